@@ -1,0 +1,20 @@
+GOTESTFLAGS ?=
+SKIPPED := $(CURDIR)/.tools/skipped
+
+.PHONY: build test lint tools
+
+build:
+	CGO_ENABLED=0 go build -trimpath -o sluice ./cmd/sluice
+
+tools:
+	@scripts/install-tools
+
+test: tools
+	@mkdir -p .tools && rm -f "$(SKIPPED)"
+	@TEST_SKIP_LIST="$(SKIPPED)" go test -count=1 -timeout 30m $(GOTESTFLAGS) ./...; status=$$?; \
+	if [ -s "$(SKIPPED)" ]; then echo "Skipped:"; sort -u "$(SKIPPED)" | sed 's/^/  /'; fi; \
+	exit $$status
+
+lint: tools
+	go vet ./...
+	PATH="$$PATH:$(CURDIR)/.tools/env/bin" golangci-lint run ./...

@@ -1,0 +1,97 @@
+package executor
+
+import "github.com/sluice/sluice/internal/stack"
+
+// SpecVersion is the format of Spec and Result. A newer one is refused.
+const SpecVersion = 1
+
+// Op is what a run does.
+type Op string
+
+// The operations.
+const (
+	// Plan makes a saved plan and keeps its working directory.
+	Plan Op = "plan"
+	// Apply applies the saved plan of an earlier run, in that run's directory.
+	Apply Op = "apply"
+	// Inspect only reads the state: where it is and how much it holds.
+	Inspect Op = "inspect"
+)
+
+// Spec is all that one run needs. It holds no credential.
+type Spec struct {
+	Version int `json:"version"`
+	// ID is unique, and made of letters, digits and dashes.
+	ID string `json:"id"`
+	Op Op     `json:"op"`
+	// Group ties together the runs of one requester, for fair scheduling.
+	Group  string           `json:"group"`
+	Source Source           `json:"source"`
+	Stack  stack.Definition `json:"stack"`
+	// TrustedName is the stack's name if its source cannot have chosen it.
+	// Environment sets match this and the stack's address, and nothing else.
+	TrustedName string `json:"trusted_name,omitempty"`
+	// State is the state that the run is expected to use.
+	State stack.StateID `json:"state"`
+	Flags stack.Flags   `json:"flags,omitzero"`
+	// PlanID is, for Apply, the ID of the run that made the plan.
+	PlanID string `json:"plan_id,omitempty"`
+	// Redact are regular expressions to mask in the log and the result.
+	Redact []string `json:"redact,omitempty"`
+}
+
+// Source names a run's files by content.
+type Source struct {
+	// Repo is "host/owner/name".
+	Repo   string `json:"repo"`
+	Commit string `json:"commit"`
+}
+
+// Outcome is how a run ended.
+type Outcome string
+
+// The outcomes.
+const (
+	Succeeded Outcome = "succeeded"
+	Failed    Outcome = "failed"
+	// Cancelled means that the run was stopped and Terraform ended in order.
+	Cancelled Outcome = "cancelled"
+	// Interrupted means that an apply ended and its state is not known to be saved.
+	Interrupted Outcome = "interrupted"
+)
+
+// Result is what came of a run. Its text is masked and bounded in size.
+type Result struct {
+	Outcome Outcome `json:"outcome"`
+	// Error is a line that names the cause, then any details such as diagnostics.
+	Error string `json:"error,omitempty"`
+	// Warnings are Sluice's own, one line each, fit for a public comment.
+	Warnings []string `json:"warnings,omitempty"`
+
+	EngineVersion string `json:"engine_version,omitempty"`
+	// State is the identity confirmed after init; empty if it got no further.
+	State stack.StateID `json:"state,omitempty"`
+	// LocalState is set when the stack has no remote backend.
+	LocalState bool `json:"local_state,omitempty"`
+	// Resources counts the managed resources in the state before the run.
+	Resources int `json:"resources,omitempty"`
+
+	// Plan is set by a Plan that succeeded.
+	Plan *PlanResult `json:"plan,omitempty"`
+}
+
+// PlanResult describes a saved plan.
+type PlanResult struct {
+	// Changes is also true for a plan that only imports, moves, forgets or sets outputs.
+	Changes bool         `json:"changes"`
+	Counts  stack.Counts `json:"counts"`
+	// Digest is the same for two plans exactly when their resource and output
+	// changes are: sensitive values included, unknown equal only to unknown,
+	// data-source reads left out.
+	Digest string `json:"digest"`
+	// Destroys and Replaces are resource addresses.
+	Destroys []string `json:"destroys,omitempty"`
+	Replaces []string `json:"replaces,omitempty"`
+	// Diff is Terraform's own text of the changes, with a mark where it was cut.
+	Diff string `json:"diff,omitempty"`
+}

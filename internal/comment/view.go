@@ -1,0 +1,71 @@
+// Package comment renders what Sluice says on a pull request.
+package comment
+
+import "github.com/sluice/sluice/internal/stack"
+
+// Markdown is text that is safe to post: Sluice's own words, and foreign text
+// only as Text, Code or Block gave it back.
+type Markdown string
+
+// View is all that the live comment shows. Its strings are foreign text.
+type View struct {
+	// Head is the pull request's commit, and Base the tip of BaseBranch that
+	// it was planned on. Once Merged, Base itself is what is planned.
+	Head, Base, BaseBranch string
+	Merged, Closed         bool
+	// Summary leaves out diffs, and all but the first line of a stack's error.
+	Summary bool
+	// Problem is why the pull request as a whole cannot be planned.
+	Problem string
+	// Notices stand above the table.
+	Notices []Markdown
+	Stacks  []Row
+	// Unclaimed are the changed files that are no stack's input.
+	Unclaimed []string
+	// Next lists what is still needed to apply.
+	Next []Markdown
+	// URL leads to the uncut text. It is empty if the server has no public address.
+	URL string
+}
+
+// State is a stack's state in a word or two.
+type State string
+
+// The states of a row.
+const (
+	NotPlanned  State = "not planned"
+	Planning    State = "planning"
+	PlanFailed  State = "plan failed"
+	NoChanges   State = "no changes"
+	Planned     State = "planned"
+	Preview     State = "preview"
+	Waiting     State = "waiting"
+	Applying    State = "applying"
+	Applied     State = "applied"
+	ApplyFailed State = "apply failed"
+	Interrupted State = "interrupted"
+	Removed     State = "removed"
+	Superseded  State = "superseded"
+)
+
+// Row is one stack.
+type Row struct {
+	Name  string
+	State State
+	// Note says more about the state in a few words, such as who holds the lock.
+	Note Markdown
+	// Counts is nil while there is no plan.
+	Counts *stack.Counts
+	// Destroys and Replaces are resource addresses.
+	Destroys, Replaces []string
+	Diff               string
+	Error              string
+	Warnings           []string
+	// Because lists the changed paths that selected the stack.
+	Because []string
+	// Engine is like "terraform 1.15.5", and Flags are those of the plan command.
+	Engine string
+	Flags  []string
+	// URL leads to the last run's plan and log; it may be empty.
+	URL string
+}

@@ -1,0 +1,63 @@
+// Package impact works out which stacks a change affects, and under which guards.
+package impact
+
+import "github.com/sluice/sluice/internal/stack"
+
+// Report is what a change means for a repository's stacks.
+type Report struct {
+	// Stacks are all that exist before or after the change, sorted by their
+	// names, which are unique.
+	Stacks []Stack
+	// Unclaimed are the changed paths that are no stack's input.
+	Unclaimed []string
+	// Policy and Owners come from the trusted commit and the operator's pins.
+	Policy stack.Policy
+	Owners []Owner
+	// GuardsError is set when the trusted commit's config cannot be read.
+	// Nothing may then be applied, and Policy asks for summary comments.
+	GuardsError string
+	// Warnings are plain text about the repository as a whole.
+	Warnings []string
+}
+
+// Owner is a stack of the trusted commit, whose guards protect its state.
+type Owner struct {
+	Address string        `json:"address"`
+	State   stack.StateID `json:"state"`
+	Guards  stack.Guards  `json:"guards"`
+}
+
+// Stack is one stack as a change leaves it.
+type Stack struct {
+	stack.Definition
+	// Because lists the changed paths that select the stack, under the base's
+	// config or the change's. It is empty for a stack that is not affected.
+	Because []string `json:"because,omitempty"`
+	// Removed means that the change deletes the stack's code, or leaves its
+	// workspace with no stack. The definition is then the base's.
+	Removed bool `json:"removed,omitempty"`
+	// OnBase means that the base has a stack at this address.
+	OnBase bool `json:"on_base,omitempty"`
+	// Error says, with file and line, why the stack cannot be planned.
+	Error string `json:"error,omitempty"`
+	// Warnings are plain text about this stack.
+	Warnings  []string `json:"warnings,omitempty"`
+	Autoplan  bool     `json:"autoplan,omitempty"`
+	DependsOn []string `json:"depends_on,omitempty"`
+
+	// Inputs is a hash of the definition, of every input file, and of the
+	// unclaimed files other than Markdown that the change touches. A plan
+	// holds for as long as it stays the same.
+	Inputs string `json:"inputs"`
+	// OwnChanges is a hash of what the change itself does to the inputs and the
+	// definition. Like a git patch id, it survives a rebase and a moving base.
+	OwnChanges string `json:"own_changes"`
+
+	// Declared is the state's identity as far as the code and config tell it.
+	Declared stack.StateID `json:"declared"`
+	// Guards are the trusted commit's: those of every stack there with this
+	// address, name or state, and for a new address those of its directory too.
+	Guards stack.Guards `json:"guards"`
+	// TrustedName is the name that the trusted commit gives this address, if any.
+	TrustedName string `json:"trusted_name,omitempty"`
+}

@@ -1,0 +1,55 @@
+// Package stack holds the plain values that describe a stack. Discovery makes
+// them, the server decides on them and the executor runs them.
+package stack
+
+// Engine is the program that runs a stack.
+type Engine string
+
+// The engines, named as their binaries are.
+const (
+	Terraform Engine = "terraform"
+	Tofu      Engine = "tofu"
+)
+
+// DefaultWorkspace is the workspace of a stack that names none.
+const DefaultWorkspace = "default"
+
+// Definition is all that is needed to run a stack in a checkout.
+type Definition struct {
+	Name string `json:"name"`
+	// Dir is relative to the repository's root, with slashes; "." is the root.
+	Dir string `json:"dir"`
+	// Workspace is never empty.
+	Workspace string `json:"workspace"`
+	Tenant    string `json:"tenant,omitempty"`
+
+	Engine Engine `json:"engine"`
+	// Version is an exact engine version, or empty for any that meets Constraints.
+	Version string `json:"version,omitempty"`
+	// Constraints are the required_version values of the stack's modules.
+	Constraints []string `json:"constraints,omitempty"`
+
+	// Vars are given as by -var. Paths below are relative to Dir.
+	Vars               []Setting `json:"vars,omitempty"`
+	VarFiles           []string  `json:"var_files,omitempty"`
+	BackendConfig      []Setting `json:"backend_config,omitempty"`
+	BackendConfigFiles []string  `json:"backend_config_files,omitempty"`
+}
+
+// Setting is a name with its value.
+type Setting struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
+
+// Address is the name that a stack has unless the config gives it another:
+// its directory, and its tenant or workspace where it has one.
+func (d Definition) Address() string {
+	switch {
+	case d.Tenant != "":
+		return d.Dir + ":" + d.Tenant
+	case d.Workspace != DefaultWorkspace:
+		return d.Dir + ":" + d.Workspace
+	}
+	return d.Dir
+}

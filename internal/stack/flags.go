@@ -1,0 +1,52 @@
+package stack
+
+import "strconv"
+
+// Flags are the choices that a plan command can make. They are the whole
+// allowlist: what has no field here cannot reach Terraform.
+type Flags struct {
+	Destroy     bool      `json:"destroy,omitempty"`
+	RefreshOnly bool      `json:"refresh_only,omitempty"`
+	NoRefresh   bool      `json:"no_refresh,omitempty"`
+	Targets     []string  `json:"targets,omitempty"`
+	Replace     []string  `json:"replace,omitempty"`
+	Vars        []Setting `json:"vars,omitempty"`
+	// VarFiles are relative to the stack's directory.
+	VarFiles    []string `json:"var_files,omitempty"`
+	Parallelism int      `json:"parallelism,omitempty"`
+}
+
+// Partial reports whether a plan with these flags can leave changes out.
+func (f Flags) Partial() bool { return len(f.Targets) > 0 || f.RefreshOnly }
+
+// Full gives the flags for a complete, ordinary plan with the same variables.
+func (f Flags) Full() Flags {
+	return Flags{Vars: f.Vars, VarFiles: f.VarFiles, Parallelism: f.Parallelism}
+}
+
+// Words spells the flags for people. Variables' values are left out.
+func (f Flags) Words() []string {
+	var words []string
+	add := func(on bool, word string) {
+		if on {
+			words = append(words, word)
+		}
+	}
+	add(f.Destroy, "-destroy")
+	add(f.RefreshOnly, "-refresh-only")
+	add(f.NoRefresh, "-refresh=false")
+	for _, address := range f.Targets {
+		words = append(words, "-target="+address)
+	}
+	for _, address := range f.Replace {
+		words = append(words, "-replace="+address)
+	}
+	for _, v := range f.Vars {
+		words = append(words, "-var="+v.Name+"=…")
+	}
+	for _, file := range f.VarFiles {
+		words = append(words, "-var-file="+file)
+	}
+	add(f.Parallelism > 0, "-parallelism="+strconv.Itoa(f.Parallelism))
+	return words
+}

@@ -1,0 +1,85 @@
+package stack
+
+import (
+	"slices"
+	"time"
+)
+
+// Trigger is what starts an apply.
+type Trigger string
+
+// The values of apply_on.
+const (
+	OnComment  Trigger = "comment"
+	OnApproval Trigger = "approval"
+	OnMerge    Trigger = "merge"
+)
+
+// LockMode says when a pull request takes a stack's lock.
+type LockMode string
+
+// The values of lock.
+const (
+	LockOnPlan  LockMode = "on_plan"
+	LockOnApply LockMode = "on_apply"
+)
+
+// Guards are the rules on a stack that a pull request cannot change.
+type Guards struct {
+	ApplyOn          Trigger `json:"apply_on"`
+	RequireApproved  bool    `json:"require_approved,omitempty"`
+	RequireMergeable bool    `json:"require_mergeable,omitempty"`
+	// Approvers are lists of users and teams; each list needs one approval.
+	// There are several when a stack has taken on another's guards.
+	Approvers [][]string `json:"approvers,omitempty"`
+	Lock      LockMode   `json:"lock"`
+	// MaxPlanAge is zero for no limit.
+	MaxPlanAge time.Duration `json:"max_plan_age,omitempty"`
+	LocalState bool          `json:"local_state,omitempty"`
+}
+
+// DefaultGuards hold where nothing is configured.
+func DefaultGuards() Guards {
+	return Guards{
+		ApplyOn:          OnComment,
+		RequireApproved:  true,
+		RequireMergeable: true,
+		Lock:             LockOnPlan,
+		MaxPlanAge:       10 * time.Minute,
+	}
+}
+
+// And gives guards that are at least as strict as both g and other.
+func (g Guards) And(other Guards) Guards {
+	byStrictness := []Trigger{OnApproval, OnComment, OnMerge}
+	if slices.Index(byStrictness, other.ApplyOn) > slices.Index(byStrictness, g.ApplyOn) {
+		g.ApplyOn = other.ApplyOn
+	}
+	g.RequireApproved = g.RequireApproved || other.RequireApproved
+	g.RequireMergeable = g.RequireMergeable || other.RequireMergeable
+	g.Approvers = slices.Clone(g.Approvers)
+	for _, list := range other.Approvers {
+		if !slices.ContainsFunc(g.Approvers, func(have []string) bool { return slices.Equal(have, list) }) {
+			g.Approvers = append(g.Approvers, list)
+		}
+	}
+	if other.Lock == LockOnPlan {
+		g.Lock = LockOnPlan
+	}
+	if other.MaxPlanAge > 0 && (g.MaxPlanAge == 0 || other.MaxPlanAge < g.MaxPlanAge) {
+		g.MaxPlanAge = other.MaxPlanAge
+	}
+	g.LocalState = g.LocalState && other.LocalState
+	return g
+}
+
+// Policy is the guards that hold for a whole repository.
+type Policy struct {
+	// Branches are globs; only pull requests into them lock or apply.
+	Branches  []string `json:"branches"`
+	Automerge bool     `json:"automerge,omitempty"`
+	// Summary keeps diffs and error details out of comments.
+	Summary bool `json:"summary,omitempty"`
+	// Redact are regular expressions that are masked in comments and logs.
+	Redact []string `json:"redact,omitempty"`
+}

@@ -1,0 +1,85 @@
+// Package testtools finds the real programs that tests run. "make test"
+// installs them under .tools.
+package testtools
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"testing"
+)
+
+// Root is the module's directory.
+func Root() string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(file), "..", "..")
+}
+
+func prefix() string { return filepath.Join(Root(), ".tools", "env") }
+
+// Missing skips a test that lacks a real part, or fails it when CI is true.
+func Missing(t testing.TB, what string) {
+	t.Helper()
+	reason := what + " is not installed; make test installs it with micromamba, mamba or conda"
+	if os.Getenv("CI") == "true" {
+		t.Fatal(reason)
+	}
+	// make test prints this list, since go test hides skips.
+	if list := os.Getenv("TEST_SKIP_LIST"); list != "" {
+		if f, err := os.OpenFile(list, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600); err == nil {
+			_, _ = fmt.Fprintf(f, "%s: %s is not installed\n", t.Name(), what)
+			_ = f.Close()
+		}
+	}
+	t.Skip(reason)
+}
+
+// Program gives the path of a pinned program, or else of the one on PATH.
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	for _, candidate := range []string{filepath.Join(prefix(), "bin", name), name} {
+		if path, err := exec.LookPath(candidate); err == nil {
+			return path
+		}
+	}
+	Missing(t, name)
+	return ""
+}
+
+// Environ is a clean environment for Terraform and OpenTofu that reaches no
+// network. The named engines are first on its PATH, and the null, local, random
+// and time providers come from a mirror on disk.
+func Environ(t testing.TB, engines ...string) []string {
+	t.Helper()
+	mirror := filepath.Join(prefix(), "plugins")
+	if _, err := os.Stat(mirror); err != nil {
+		Missing(t, "the provider mirror")
+	}
+	home := t.TempDir()
+	bin := filepath.Join(home, "bin")
+	must(t, os.Mkdir(bin, 0o700))
+	for _, engine := range engines {
+		must(t, os.Symlink(Program(t, engine), filepath.Join(bin, engine)))
+	}
+	cliConfig := filepath.Join(home, "terraformrc")
+	text := fmt.Sprintf("provider_installation {\n  filesystem_mirror {\n    path = %q\n  }\n}\n", mirror)
+	must(t, os.WriteFile(cliConfig, []byte(text), 0o600))
+	return []string{
+		"HOME=" + home,
+		"PATH=" + bin + string(os.PathListSeparator) + os.Getenv("PATH"),
+		"TF_CLI_CONFIG_FILE=" + cliConfig,
+		"CHECKPOINT_DISABLE=1",
+		"AWS_EC2_METADATA_DISABLED=true",
+		// A race-built child otherwise sleeps for a second as it exits.
+		"GORACE=atexit_sleep_ms=0",
+	}
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

@@ -1,0 +1,83 @@
+package vcs
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/sluice/sluice/internal/secret"
+)
+
+// Forge is one GitHub, GitLab or Gitea server, seen through the bot's account.
+// It is safe for concurrent use. No method repeats a write by itself.
+//
+// A failure that may pass (network, 5xx, rate limit) is an *UnavailableError,
+// and a missing object wraps ErrNotFound. Any other error is the forge's
+// refusal, worded for the person who has to fix it.
+type Forge interface {
+	// Traits are fixed and need no network.
+	Traits() Traits
+
+	// Sent reports whether a webhook's headers are of this kind of forge.
+	// Gitea's look-alike headers are not GitHub's.
+	Sent(header http.Header) bool
+	// ParseWebhook verifies a webhook in constant time and then reads it,
+	// without any network call. It fails with ErrSignature, ErrMalformed or,
+	// for an event that Sluice has no use for, an *IgnoredError.
+	ParseWebhook(header http.Header, body []byte) (Event, error)
+
+	// Self is the login that the bot's comments carry.
+	Self(ctx context.Context) (string, error)
+	Repo(ctx context.Context, repo Repo) (RepoInfo, error)
+	// Remote tells git how to read a repository. The URL comes from the
+	// forge's configured address, never from a payload.
+	Remote(ctx context.Context, repo Repo) (Remote, error)
+	// PullRef is the ref in the base repository that holds a head.
+	PullRef(number int) string
+
+	Pull(ctx context.Context, pull PullID) (Pull, error)
+	// Reviews gives each user's last verdict, less dismissed ones. It checks
+	// neither authorship nor rights.
+	Reviews(ctx context.Context, pull PullID) ([]Review, error)
+	// Mergeable waits briefly for a check that is under way. Statuses whose
+	// names start with ownPrefix never block.
+	Mergeable(ctx context.Context, pull PullID, ownPrefix string) (Mergeability, error)
+	// CanWrite is false, without an error, for a user who is unknown.
+	CanWrite(ctx context.Context, repo Repo, user string) (bool, error)
+	// InTeam takes "org/team", or a GitLab group's full path. It is false,
+	// without an error, for a team that is unknown.
+	InTeam(ctx context.Context, repo Repo, team, user string) (bool, error)
+
+	// Comments lists the whole conversation, oldest first, without system notes.
+	Comments(ctx context.Context, pull PullID) ([]Comment, error)
+	// CreateComment may have taken effect although it failed.
+	CreateComment(ctx context.Context, pull PullID, body string) (Comment, error)
+	// EditComment wraps ErrNotFound if the comment was deleted.
+	EditComment(ctx context.Context, pull PullID, id int64, body string) (Comment, error)
+	// React puts "eyes" on a comment. A repeat succeeds.
+	React(ctx context.Context, pull PullID, commentID int64) error
+	// SetStatus fits the description to the forge's limits. A repeat, and
+	// any state after any other, succeeds.
+	SetStatus(ctx context.Context, pull PullID, status Status) error
+	// Merge merges at once, with a method that the repository allows, and only
+	// if the head is still head (else ErrHeadMoved). A repeat succeeds.
+	Merge(ctx context.Context, pull PullID, head string) error
+}
+
+// Traits are the fixed facts about a forge.
+type Traits struct {
+	// Name is "GitHub", "GitLab" or "Gitea".
+	Name string
+	// Host equals Repo.Host in this forge's events.
+	Host string
+	// CommentLimit is the size in bytes up to which a comment is safe.
+	CommentLimit int
+	// PullSign stands before a pull request's number: "#" or "!".
+	PullSign string
+}
+
+// Remote is a repository's HTTP address and the credential for it.
+type Remote struct {
+	URL      string
+	User     string
+	Password secret.Value
+}
