@@ -1,0 +1,154 @@
+package comment
+
+import "strings"
+
+// minSentences keeps a few notices and next steps even in the tightest layout.
+const minSentences = 3
+
+func (l layout) problem(problem string) Markdown {
+	if problem == "" {
+		return ""
+	}
+	return textBlock(problem, l.blockBytes)
+}
+
+func (l layout) notices(notices []Markdown) Markdown {
+	quotes := atMost(notices, max(l.entries, minSentences), "notice", l.prose)
+	for i, notice := range quotes {
+		quotes[i] = "> " + indent(notice, "> ")
+	}
+	return paragraphs(quotes...)
+}
+
+// destroys lists what is lost, once for all the stacks that lose the same.
+func (l layout) destroys(rows []Row) Markdown {
+	type loss struct {
+		destroys, replaces string
+		applied            bool
+	}
+	rows = where(rows, func(r Row) bool { return len(r.Destroys)+len(r.Replaces) > 0 })
+	groups := groupBy(rows, func(r Row) loss { return loss{keyOf(r.Destroys), keyOf(r.Replaces), r.State == Applied} })
+	return section("Destroys and replacements", bullets(atMost(groups, l.entries, "list", func(group []Row) Markdown {
+		destroy, replace := Markdown("destroy"), Markdown("replace")
+		if group[0].State == Applied {
+			destroy, replace = "destroyed", "replaced"
+		}
+		items := append(l.addresses(destroy, group[0].Destroys), l.addresses(replace, group[0].Replaces)...)
+		where := Markdown("In ")
+		if len(group) > 1 {
+			where = "In each of "
+		}
+		return where + l.stackNames(group) + ":\n" + bullets(items)
+	})))
+}
+
+// addresses counts repeats, which instances become when their keys are hidden.
+func (l layout) addresses(action Markdown, addresses []string) []Markdown {
+	var items []Markdown
+	for len(addresses) > 0 && len(items) < l.items {
+		same := 1
+		for same < len(addresses) && addresses[same] == addresses[0] {
+			same++
+		}
+		item := Format("**%s** %s", action, l.code(addresses[0]))
+		if same > 1 {
+			item += " (" + Count(same, "instance") + ")"
+		}
+		items, addresses = append(items, item), addresses[same:]
+	}
+	if len(addresses) > 0 {
+		items = append(items, Format("**%s** %s more", action, number(len(addresses))))
+	}
+	return items
+}
+
+func (l layout) errors(rows []Row) Markdown {
+	groups := groupBy(where(rows, func(r Row) bool { return r.Error != "" }), func(r Row) string { return r.Error })
+	return section("Errors", atMost(groups, l.entries, "error", func(group []Row) Markdown {
+		return "In " + l.stackNames(group) + logLink(group) + ":\n\n" + textBlock(group[0].Error, l.blockBytes)
+	})...)
+}
+
+// logLink leads to the log of the group's first stack.
+func logLink(group []Row) Markdown {
+	switch {
+	case !linkable(group[0].URL):
+		return ""
+	case len(group) > 1:
+		return " (" + Link("first log", group[0].URL) + ")"
+	}
+	return " (" + Link("log", group[0].URL) + ")"
+}
+
+func (l layout) warnings(rows []Row) Markdown {
+	var warned []Row
+	for _, row := range rows {
+		for i := range row.Warnings {
+			warned = append(warned, Row{Name: row.Name, Warnings: row.Warnings[i : i+1]})
+		}
+	}
+	groups := groupBy(warned, func(r Row) string { return r.Warnings[0] })
+	return section("Warnings", bullets(atMost(groups, l.entries, "warning", func(group []Row) Markdown {
+		return "In " + l.stackNames(group) + ": " + Text(clip(group[0].Warnings[0], l.proseBytes))
+	})))
+}
+
+// origins says why stacks were selected and how they were run.
+func (l layout) origins(rows []Row, limit int) []Markdown {
+	type origin struct{ because, engine, flags string }
+	groups := groupBy(rows, func(r Row) origin { return origin{keyOf(r.Because), r.Engine, keyOf(r.Flags)} })
+	groups = withOrigin(groups)
+	return atMost(groups, limit, "reason", func(group []Row) Markdown {
+		return l.stackNames(group) + ": " + l.origin(group[0])
+	})
+}
+
+func withOrigin(groups [][]Row) [][]Row {
+	var known [][]Row
+	for _, group := range groups {
+		if row := group[0]; len(row.Because) > 0 || row.Engine != "" || len(row.Flags) > 0 {
+			known = append(known, group)
+		}
+	}
+	return known
+}
+
+func (l layout) origin(row Row) Markdown {
+	var parts []Markdown
+	if len(row.Because) > 0 {
+		parts = append(parts, "selected by "+l.codeList(row.Because))
+	}
+	if row.Engine != "" {
+		parts = append(parts, Text(clip(row.Engine, l.wordBytes)))
+	}
+	if len(row.Flags) > 0 {
+		parts = append(parts, "with "+l.codeList(row.Flags))
+	}
+	return Join(parts, " · ")
+}
+
+// otherOrigins covers the stacks that have no diff to say it in.
+func (l layout) otherOrigins(rows []Row) Markdown {
+	others := where(rows, func(r Row) bool { return !r.hasDiff() })
+	origins := l.origins(others, l.entries)
+	switch {
+	case len(origins) == 0:
+		return ""
+	case len(others) < len(rows):
+		return fold("Why the other stacks were selected", bullets(origins))
+	}
+	return fold("Why these stacks were selected", bullets(origins))
+}
+
+func (r Row) hasDiff() bool { return strings.TrimSpace(r.Diff) != "" }
+
+func (l layout) unclaimed(paths []string) Markdown {
+	if len(paths) == 0 {
+		return ""
+	}
+	return fold(Count(len(paths), "changed file")+" that no stack uses", bullets(atMost(paths, l.items, "file", l.code)))
+}
+
+func (l layout) next(steps []Markdown) Markdown {
+	return section("Next", bullets(atMost(steps, max(l.entries, minSentences), "step", l.prose)))
+}

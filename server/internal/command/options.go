@@ -1,0 +1,188 @@
+package command
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/internal/comment"
+	"github.com/sluice/sluice/internal/suggest"
+)
+
+// option is a word that begins with a dash.
+type option struct {
+	// name is in lower case, with no dashes before it.
+	name     string
+	value    string
+	hasValue bool
+}
+
+var (
+	optionWord = regexp.MustCompile(`(?s)^[` + dashes + `]{1,2}(\pL[\pL\pN_` + dashes + `]*)(.*)$`)
+	anyDash    = regexp.MustCompile(`[` + dashes + `]`)
+	boldWord   = regexp.MustCompile(`^\*\*([^*/].*)\*\*$`)
+)
+
+func readOption(text string) (option, bool) {
+	parts := optionWord.FindStringSubmatch(text)
+	if parts == nil {
+		return option{}, false
+	}
+	value, hasValue := strings.CutPrefix(parts[2], "=")
+	name := anyDash.ReplaceAllString(strings.ToLower(parts[1]), "-")
+	return option{name: name, value: value, hasValue: hasValue}, hasValue || value == ""
+}
+
+func (o option) echo() comment.Markdown { return echo("-" + o.name) }
+
+func asksForHelp(text string) bool {
+	o, ok := readOption(text)
+	return ok && (o.name == "h" || o.name == "help")
+}
+
+// isSeparator also knows the single long dash that phones make of "--".
+func isSeparator(text string) bool {
+	return text != "" && text != "-" && strings.Trim(text, dashes) == ""
+}
+
+// arguments are the words that are still to be read.
+type arguments []word
+
+func (a *arguments) take() word {
+	next := (*a)[0]
+	*a = (*a)[1:]
+	return next
+}
+
+// valueOf takes an option's value, which is never blank and never the next option.
+func (a *arguments) valueOf(o option) (string, error) {
+	value := o.value
+	if !o.hasValue && len(*a) > 0 && strings.IndexAny((*a)[0].typed, dashes) != 0 {
+		next := a.take()
+		value = next.text
+		// As a glob, a name in bold would pick every name that contains it.
+		if boldWord.MatchString(next.typed) {
+			value = boldWord.ReplaceAllString(value, "$1")
+		}
+	}
+	if strings.TrimSpace(value) == "" {
+		return "", hint("%s needs a value. Put one after it, on the same line.", o.echo())
+	}
+	return value, nil
+}
+
+// parseOptions reads what follows the verb.
+func parseOptions(verb Verb, text string) (Command, error) {
+	words, err := splitWords(unmark(text))
+	if err != nil {
+		return Command{}, err
+	}
+	if err := endSentence(words); err != nil {
+		return Command{}, err
+	}
+	cmd := Command{Verb: verb}
+	for args := arguments(words); len(args) > 0; {
+		next := args.take()
+		o, isOption := readOption(next.text)
+		switch {
+		case asksForHelp(next.text):
+			return Command{Verb: Help}, nil
+		case isOption:
+			err = cmd.setOption(o, &args)
+		case !isSeparator(next.text):
+			err = strayWord(verb, next.text, len(words) == 1)
+		case verb != Plan:
+			err = hint("Only `plan` takes Terraform flags after `--`. Leave them out of %s.", echo(string(verb)))
+		default:
+			err = readTerraformFlags(&cmd.Flags, &args)
+		}
+		if err != nil {
+			return Command{}, err
+		}
+	}
+	if err := checkTogether(cmd.Flags); err != nil {
+		return Command{}, err
+	}
+	return cmd, nil
+}
+
+var (
+	fullStop   = regexp.MustCompile(`[^.=\\]\.$`)
+	assignment = regexp.MustCompile(`(?i)^(?:[` + dashes + `]+var=|[^` + dashes + `]).*=`)
+)
+
+// endSentence drops a full stop after the last word, and refuses a question.
+// A variable's value is left as it was typed.
+func endSentence(words []word) error {
+	if len(words) == 0 {
+		return nil
+	}
+	last := &words[len(words)-1]
+	switch {
+	case assignment.MatchString(last.typed):
+	case strings.HasSuffix(last.typed, "?"):
+		return hint("This reads as a question. Leave out the question mark, or quote it if it is part of a glob.")
+	case fullStop.MatchString(last.typed):
+		last.text, last.typed = strings.TrimSuffix(last.text, "."), strings.TrimSuffix(last.typed, ".")
+	}
+	return nil
+}
+
+func (c *Command) setOption(o option, args *arguments) error {
+	switch o.name {
+	case "p", "project":
+		name, err := args.valueOf(o)
+		c.Selector.Names = append(c.Selector.Names, name)
+		return err
+	case "d", "dir":
+		if err := setOnce(&c.Selector.Dir, o, args); err != nil {
+			return err
+		}
+		c.Selector.Dir = path.Clean(c.Selector.Dir)
+		if dir := c.Selector.Dir; path.IsAbs(dir) || dir == ".." || strings.HasPrefix(dir, "../") {
+			return hint("%s is outside the repository. Give %s a path from the repository's root.", echo(dir), o.echo())
+		}
+		return nil
+	case "w", "workspace":
+		return setOnce(&c.Selector.Workspace, o, args)
+	}
+
+	switch {
+	case !slices.Contains(terraformFlags, o.name):
+		return unknownOption(c.Verb, o)
+	case c.Verb != Plan:
+		return hint("Only `plan` takes %s. Plan with it first; `apply` then applies that plan as it was shown.", o.echo())
+	case o.name != "destroy":
+		return hint("%s is a Terraform flag. Put `--` before the Terraform flags, and after any `-p`, `-d` or `-w`.", o.echo())
+	}
+	return setTerraformFlag(&c.Flags, o, args)
+}
+
+func setOnce(field *string, o option, args *arguments) (err error) {
+	if *field != "" {
+		return hint("%s can be given only once. To pick several stacks, repeat `-p NAME`.", o.echo())
+	}
+	*field, err = args.valueOf(o)
+	return err
+}
+
+const selectorOptions = "`-p NAME`, `-d DIR` and `-w WORKSPACE`"
+
+func unknownOption(verb Verb, o option) error {
+	if near := suggest.Near(o.name, []string{"project", "workspace", "destroy"}, 1); len(near) > 0 {
+		return hint("%s has no option %s. Did you mean %s?", echo(string(verb)), o.echo(), echo("--"+near[0]))
+	}
+	return hint("%s has no option %s. Pick stacks with "+selectorOptions+".", echo(string(verb)), o.echo())
+}
+
+func strayWord(verb Verb, text string, alone bool) error {
+	switch {
+	case !plainWord.MatchString(text) || strings.Contains(text, "="):
+		// Not repeated, since it may be a variable with its value.
+		return hint("Only options can follow %s on its line. Pick stacks with "+selectorOptions+".", echo(string(verb)))
+	case alone:
+		return hint("%s is not an option. If it is a stack's name, %s.", echo(text), retype(verb, "-p "+quoteWord(text)))
+	}
+	return hint("%s is not an option. Put `-p` before each stack's name, and nothing else on the command's line.", echo(text))
+}

@@ -1,0 +1,38 @@
+package command
+
+import (
+	"strings"
+
+	"github.com/sluice/sluice/internal/comment"
+)
+
+// usage is written with ´ for the backtick, which a raw string cannot hold.
+const usage = `### Sluice commands
+
+Put one command on the first line of a comment.
+
+| Command | What it does |
+|-|-|
+| ´sluice plan´ | Plan the affected stacks. With ´--destroy´, plan to destroy them. |
+| ´sluice apply´ | Apply the plans that are shown. |
+| ´sluice unlock´ | Release the locks that this pull request holds. |
+| ´sluice cancel´ | Stop what is running or waiting to run. |
+| ´sluice recover´ | After an interrupted apply, unblock the stack and plan again. |
+| ´sluice help´ | Show this text. |
+
+A command covers all of the pull request's stacks unless you pick some:
+
+| Option | Picks |
+|-|-|
+| ´-p NAME´ | Stacks by name, or by a glob such as ´prod/*´. Repeat it for more. |
+| ´-d DIR´ | The stacks in a directory, from the repository's root. |
+| ´-w WORKSPACE´ | The stacks in a workspace. |
+
+After ´--´, ´plan´ takes these Terraform flags: %s.
+
+For example: ´sluice plan -p app -- -target=module.db´`
+
+// Usage is the answer to help.
+func Usage() comment.Markdown {
+	return comment.Format(strings.ReplaceAll(usage, "´", "`"), allowedFlags())
+}
