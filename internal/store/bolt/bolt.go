@@ -1,0 +1,95 @@
+// Package bolt is the store in one bbolt file.
+package bolt
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.etcd.io/bbolt"
+	bberrors "go.etcd.io/bbolt/errors"
+
+	"github.com/sluice/sluice/internal/store"
+)
+
+// format is the layout of the buckets and of the JSON in them.
+const format = "1"
+
+// A bucket's name. Keys of several parts end each part but the last with a NUL.
+type bucket string
+
+const (
+	meta        bucket = "meta"
+	inbox       bucket = "inbox"        // pull, sequence number → Event
+	pulls       bucket = "pulls"        // pull → Pull
+	outboxes    bucket = "outboxes"     // pull → Outbox
+	activePulls bucket = "active-pulls" // pull, reason → PullID
+	runs        bucket = "runs"         // id → Run
+	activeRuns  bucket = "active-runs"  // id → id
+	lockTable   bucket = "locks"        // state → Lock
+	lockClaims  bucket = "lock-claims"  // pull, state → state
+	owners      bucket = "owners"       // repository → []Owner
+	stateGuards bucket = "state-guards" // state, repository → []Guards
+)
+
+// Store implements store.Store.
+type Store struct {
+	db *bbolt.DB
+}
+
+// Open opens the file, or creates it. It refuses a file of another format untouched.
+func Open(path string) (*Store, error) {
+	db, err := bbolt.Open(path, 0o600, &bbolt.Options{Timeout: 2 * time.Second})
+	if errors.Is(err, bberrors.ErrTimeout) {
+		return nil, fmt.Errorf("%s is in use by another Sluice; give each server its own data directory", path)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("opening %s: %w", path, err)
+	}
+	if err := db.Update(prepare); err != nil {
+		return nil, errors.Join(fmt.Errorf("opening %s: %w", path, err), db.Close())
+	}
+	return &Store{db: db}, nil
+}
+
+func prepare(tx *bbolt.Tx) error {
+	if b := tx.Bucket([]byte(meta)); b != nil {
+		if found := string(b.Get([]byte("format"))); found != format {
+			return fmt.Errorf("it has format %q and this Sluice reads format %q; upgrade Sluice", found, format)
+		}
+		return nil
+	}
+	for _, name := range []bucket{
+		meta, inbox, pulls, outboxes, activePulls, runs, activeRuns, lockTable, lockClaims, owners, stateGuards,
+	} {
+		if _, err := tx.CreateBucket([]byte(name)); err != nil {
+			return err
+		}
+	}
+	return tx.Bucket([]byte(meta)).Put([]byte("format"), []byte(format))
+}
+
+// View implements store.Store.
+func (s *Store) View(ctx context.Context, read func(store.Tx)) error {
+	return s.db.View(run(ctx, read))
+}
+
+// Update implements store.Store.
+func (s *Store) Update(ctx context.Context, write func(store.Tx)) error {
+	return s.db.Update(run(ctx, write))
+}
+
+// Close implements store.Store.
+func (s *Store) Close() error { return s.db.Close() }
+
+func run(ctx context.Context, work func(store.Tx)) func(*bbolt.Tx) error {
+	return func(raw *bbolt.Tx) error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		t := &tx{raw: raw}
+		work(t)
+		return t.err
+	}
+}

@@ -1,0 +1,125 @@
+package store
+
+import (
+	"time"
+
+	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/vcs"
+)
+
+// Pull is all that Sluice remembers of a pull request.
+type Pull struct {
+	ID vcs.PullID `json:"id"`
+	// Pull is the forge's view when it was last read; State is empty before that.
+	vcs.Pull
+	// HeadSeen is when Sluice first heard of the head.
+	HeadSeen     time.Time `json:"head_seen,omitzero"`
+	AuthorWrites bool      `json:"author_writes,omitempty"`
+	// Ignored is set for an open pull request from a fork, unless those are allowed.
+	Ignored bool `json:"ignored,omitempty"`
+
+	// Problem is why the pull request cannot be planned. Source and what
+	// follows from it are then as they last were.
+	Problem     string       `json:"problem,omitempty"`
+	Source      Source       `json:"source,omitzero"`
+	Policy      stack.Policy `json:"policy,omitzero"`
+	GuardsError string       `json:"guards_error,omitempty"`
+	Warnings    []string     `json:"warnings,omitempty"`
+	Unclaimed   []string     `json:"unclaimed,omitempty"`
+	// Stacks are the affected ones, by name.
+	Stacks []*Stack `json:"stacks,omitempty"`
+
+	Review   Review       `json:"review,omitzero"`
+	Requests []Request    `json:"requests,omitempty"`
+	Deadlock []vcs.PullID `json:"deadlock,omitempty"`
+
+	// Handled are the ids of the comments that have been acted on.
+	Handled []int64 `json:"handled,omitempty"`
+	// LastStop is the newest cancel or unlock comment; it beats an older apply
+	// that is delivered after it.
+	LastStop int64 `json:"last_stop,omitempty"`
+	// AppliedHead is the head at the last apply, and MergeAsked the last head
+	// for which automerge was tried.
+	AppliedHead string `json:"applied_head,omitempty"`
+	MergeAsked  string `json:"merge_asked,omitempty"`
+	// RecheckQueued is set while a Recheck event is in the inbox.
+	RecheckQueued bool `json:"recheck_queued,omitempty"`
+	// Serial makes the IDs of runs and replies unique.
+	Serial uint64 `json:"serial,omitempty"`
+	// Finished means closed or merged, with nothing left to do.
+	Finished bool `json:"finished,omitempty"`
+}
+
+// Stack finds an affected stack by name, or gives nil.
+func (p *Pull) Stack(name string) *Stack {
+	for _, s := range p.Stacks {
+		if s.Name == name {
+			return s
+		}
+	}
+	return nil
+}
+
+// Source is the commits that a pull request's stacks were read from.
+type Source struct {
+	Head   string `json:"head"`
+	Branch string `json:"branch"`
+	// Tip is the base branch's tip.
+	Tip string `json:"tip"`
+	// Before is the base without the change, and Commit is what is planned:
+	// Head merged into Tip, or Tip itself once Merged.
+	Before string `json:"before"`
+	Commit string `json:"commit"`
+	Merged bool   `json:"merged,omitempty"`
+}
+
+// Review is the state of the apply requirements when they were last read.
+type Review struct {
+	// Current is false when something has happened since that may change them.
+	Current  bool      `json:"current,omitempty"`
+	Verdicts []Verdict `json:"verdicts,omitempty"`
+	// Mergeable is false, with no Obstacle, while it is not known.
+	Mergeable bool   `json:"mergeable,omitempty"`
+	Obstacle  string `json:"obstacle,omitempty"`
+	// Error is why the forge would not tell.
+	Error string `json:"error,omitempty"`
+}
+
+// Verdict is a standing review by a writer who is not the author.
+type Verdict struct {
+	Person
+	ID       string `json:"id"`
+	Approved bool   `json:"approved,omitempty"`
+	Given    Moment `json:"given"`
+}
+
+// Person is a user, with those of the approving teams that the user is in.
+type Person struct {
+	User  string   `json:"user"`
+	Teams []string `json:"teams,omitempty"`
+}
+
+// Request is a plan or apply that is answered when its stacks come to rest.
+type Request struct {
+	Apply bool `json:"apply,omitempty"`
+	// Automatic marks an apply that no comment asked for.
+	Automatic bool     `json:"automatic,omitempty"`
+	Stacks    []string `json:"stacks"`
+}
+
+// Moment places something that happened on the forge, by two clocks.
+type Moment struct {
+	// Forge is the forge's own time; zero if it tells none.
+	Forge time.Time `json:"forge,omitzero"`
+	// Local is when Sluice did the thing, or first heard of it.
+	Local time.Time `json:"local"`
+}
+
+// Follows reports whether both clocks allow that m came after earlier. Forges
+// count whole seconds, so within a second only Sluice's own order can tell.
+func (m Moment) Follows(earlier Moment) bool {
+	if m.Local.Before(earlier.Local) {
+		return false
+	}
+	return m.Forge.IsZero() || earlier.Forge.IsZero() || m.Forge.Unix() >= earlier.Forge.Unix()
+}

@@ -1,0 +1,135 @@
+package store
+
+import (
+	"time"
+
+	"github.com/sluice/sluice/internal/impact"
+	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/vcs"
+)
+
+// Phase is where a stack stands in a pull request.
+//
+//	Idle → Planning → Planned → ApplyQueued → Applying → Applied
+//	          ├ PlanFailed                       ├ ApplyFailed
+//	          ├ NoChanges                        └ Interrupted
+//	          └ Orphaned
+//
+// New inputs lead back to Idle from all but Applying and Interrupted.
+type Phase string
+
+// The phases.
+const (
+	Idle        Phase = "idle"
+	Planning    Phase = "planning"
+	PlanFailed  Phase = "plan-failed"
+	NoChanges   Phase = "no-changes"
+	Planned     Phase = "planned"
+	ApplyQueued Phase = "apply-queued"
+	Applying    Phase = "applying"
+	Applied     Phase = "applied"
+	ApplyFailed Phase = "apply-failed"
+	Interrupted Phase = "interrupted"
+	// Orphaned is a removed stack whose state may still hold resources, and
+	// Left is one whose resources a writer chose to leave.
+	Orphaned Phase = "orphaned"
+	Left     Phase = "left"
+	// After a merge a stack is Superseded by a later merge, or GivenUp by unlock.
+	Superseded Phase = "superseded"
+	GivenUp    Phase = "given-up"
+)
+
+// Stack is an affected stack of a pull request.
+type Stack struct {
+	// Stack is what the newest commits say, which Phase may lag during an apply.
+	impact.Stack
+	// Added is set when a plan command brought in a stack that is not touched.
+	Added bool `json:"added,omitempty"`
+	// State is Declared until a run confirms another.
+	State stack.StateID `json:"state"`
+	// Rules are Guards, and those of all other stacks that own State.
+	Rules stack.Guards `json:"rules"`
+
+	Phase Phase `json:"phase"`
+	// Basis names the inputs, and Head the commit, that Phase is about.
+	Basis string `json:"basis"`
+	Head  string `json:"head"`
+	// Run is the newest run.
+	Run  string `json:"run,omitempty"`
+	Plan *Plan  `json:"plan,omitempty"`
+	// Failure is the first line of the newest run's error.
+	Failure string `json:"failure,omitempty"`
+	// LocalState and Resources are from the last run that read the state.
+	LocalState bool `json:"local_state,omitempty"`
+	Resources  int  `json:"resources,omitempty"`
+
+	// PlanDue asks for a plan with Flags as soon as one can start.
+	PlanDue bool        `json:"plan_due,omitempty"`
+	Flags   stack.Flags `json:"flags,omitzero"`
+	// AskedBy commented plan at the head AskedAt.
+	AskedBy string `json:"asked_by,omitempty"`
+	AskedAt string `json:"asked_at,omitempty"`
+	// PausedAt is the head at which cancel or unlock stopped automatic work.
+	PausedAt string `json:"paused_at,omitempty"`
+
+	// Shown lists the different plans that the live comment has shown, oldest first.
+	Shown  []Showing `json:"shown,omitempty"`
+	Intent *Intent   `json:"intent,omitempty"`
+	// Refusal is, as Markdown, why the last Intent came to nothing.
+	Refusal string `json:"refusal,omitempty"`
+
+	// Engaged is set from the first plan until there are no changes, or an unlock.
+	Engaged bool `json:"engaged,omitempty"`
+	// Preview marks a plan that was made, or kept, without the lock.
+	Preview bool `json:"preview,omitempty"`
+	// Blocker is the other pull request that holds the lock, and Place is this
+	// one's place in the queue, if it is queued.
+	Blocker *vcs.PullID `json:"blocker,omitempty"`
+	Place   int         `json:"place,omitempty"`
+	// AppliedStates stay locked until merge, close or unlock.
+	AppliedStates []stack.StateID `json:"applied_states,omitempty"`
+	// AppliedCommit is the source of the last apply. It outlasts an unlock.
+	AppliedCommit string `json:"applied_commit,omitempty"`
+	// Vanished marks a stack that only this pull request's own applies knew.
+	Vanished bool `json:"vanished,omitempty"`
+	// Successor is the merge that superseded this one.
+	Successor *vcs.PullID `json:"successor,omitempty"`
+	// Done means that the pull request is merged and through with the stack.
+	Done bool `json:"done,omitempty"`
+}
+
+// Plan is a saved plan with changes.
+type Plan struct {
+	Run string `json:"run"`
+	// Fingerprint is the same for equal plans.
+	Fingerprint string       `json:"fingerprint"`
+	Flags       stack.Flags  `json:"flags,omitzero"`
+	Counts      stack.Counts `json:"counts"`
+	Started     time.Time    `json:"started"`
+	Ended       time.Time    `json:"ended"`
+}
+
+// Showing records that a plan appeared in the live comment.
+type Showing struct {
+	Fingerprint string `json:"fingerprint"`
+	From        Moment `json:"from"`
+}
+
+// ShownAt gives the fingerprint of the plan that people could see at a moment,
+// or "" if there was none.
+func (s *Stack) ShownAt(moment Moment) string {
+	for i := len(s.Shown) - 1; i >= 0; i-- {
+		if moment.Follows(s.Shown[i].From) {
+			return s.Shown[i].Fingerprint
+		}
+	}
+	return ""
+}
+
+// Intent is a wish to apply one plan, or one that equals it.
+type Intent struct {
+	Fingerprint string `json:"fingerprint"`
+	// By is who commented apply; nil if approval or merge is the trigger.
+	By    *Person   `json:"by,omitempty"`
+	Since time.Time `json:"since"`
+}

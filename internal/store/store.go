@@ -1,0 +1,61 @@
+// Package store defines what Sluice keeps, and the transaction that keeps it.
+package store
+
+import (
+	"context"
+
+	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/locks"
+	"github.com/sluice/sluice/vcs"
+)
+
+// Store runs serializable transactions. A function may run more than once, so
+// it must have no other effect.
+type Store interface {
+	View(ctx context.Context, read func(Tx)) error
+	// Update is on disk, whole or not at all, when it returns.
+	Update(ctx context.Context, write func(Tx)) error
+	Close() error
+}
+
+// Tx is one transaction. Its methods return no errors: after the first failure
+// they give empty values, and View or Update fails and keeps nothing.
+type Tx interface {
+	locks.Table
+
+	// Enqueue adds an event to the end of a pull request's inbox.
+	Enqueue(pull vcs.PullID, event Event)
+	// Inbox gives the oldest events, at most limit, with their Seq set.
+	Inbox(pull vcs.PullID, limit int) []Event
+	Consume(pull vcs.PullID, event Event)
+
+	// Pull gives a new record for an unknown pull request.
+	Pull(id vcs.PullID) *Pull
+	PutPull(pull *Pull)
+	// Outbox gives an empty one for an unknown pull request.
+	Outbox(pull vcs.PullID) Outbox
+	PutOutbox(pull vcs.PullID, outbox Outbox)
+	// ActivePulls are those that are not Finished, or have events or replies waiting.
+	ActivePulls() []vcs.PullID
+
+	Run(id string) (Run, bool)
+	PutRun(run Run)
+	// ActiveRuns are the IDs of runs that are not Cleaned, oldest first.
+	ActiveRuns() []string
+
+	Owners(repo vcs.Repo) []Owner
+	// PutOwners replaces a repository's owners.
+	PutOwners(repo vcs.Repo, owners []Owner)
+	// GuardsOn gives the guards of a state's owners in all repositories.
+	GuardsOn(state stack.StateID) []stack.Guards
+}
+
+// Owner ties a state to the guards of a stack on a default branch.
+type Owner struct {
+	Address string `json:"address"`
+	// Declared is the identity that the code tells. State differs from it
+	// when a run has found the stack to use another.
+	Declared stack.StateID `json:"declared"`
+	State    stack.StateID `json:"state"`
+	Guards   stack.Guards  `json:"guards"`
+}
