@@ -1,0 +1,171 @@
+// Package config reads sluice.yaml, and the operator's pins on its guards.
+package config
+
+import (
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/sluice/sluice/internal/stack"
+)
+
+// Filename is the config's path in a repository.
+const Filename = "sluice.yaml"
+
+// Config is a valid sluice.yaml. The zero value stands for a repository with none.
+type Config struct {
+	file file
+}
+
+// Parse reads sluice.yaml. The error is an *Error.
+func Parse(raw []byte) (*Config, error) {
+	c := &Config{}
+	if err := DecodeStrict(Filename, raw, &c.file); err != nil {
+		return nil, err
+	}
+	for i, glob := range c.file.Ignore {
+		c.file.Ignore[i] = path.Clean(glob)
+	}
+	for i, entry := range c.file.Stacks {
+		c.file.Stacks[i].Dir = path.Clean(entry.Dir)
+	}
+	return c, nil
+}
+
+// Ignores reports whether ignore covers a file or directory.
+func (c *Config) Ignores(name string) bool {
+	return slices.ContainsFunc(c.file.Ignore, func(glob string) bool { return MatchesOrIsUnder(glob, name) })
+}
+
+// Policy gives the repository-wide guards that the file sets.
+func (c *Config) Policy() PolicyKeys { return c.file.PolicyKeys }
+
+type file struct {
+	Ignore     []string `yaml:"ignore"`
+	PolicyKeys `yaml:",inline"`
+	Defaults   stackKeys `yaml:"defaults"`
+	Stacks     []entry   `yaml:"stacks"`
+}
+
+func (f file) check() *badValue {
+	return firstBad(checkFromRoot("ignore", f.Ignore...), f.PolicyKeys.check())
+}
+
+func (file) homeOf(key string) string {
+	if hasKey[stackKeys](key) {
+		return "under defaults, or in an entry of stacks"
+	}
+	return ""
+}
+
+type entry struct {
+	Dir       string `yaml:"dir"`
+	stackKeys `yaml:",inline"`
+}
+
+func (e entry) check() *badValue {
+	if e.Dir == "" {
+		return &badValue{key: "dir", reason: `every entry of stacks needs one; the repository's root is "."`}
+	}
+	return firstBad(checkFromRoot("dir", e.Dir), e.stackKeys.check())
+}
+
+// stackKeys are what defaults and an entry can set. A zero value is not set.
+type stackKeys struct {
+	Name               string              `yaml:"name"`
+	Engine             stack.Engine        `yaml:"engine"`
+	Version            string              `yaml:"version"`
+	Workspace          string              `yaml:"workspace"`
+	Workspaces         []string            `yaml:"workspaces"`
+	Vars               map[string]variable `yaml:"vars"`
+	VarFiles           []string            `yaml:"var_files"`
+	BackendConfig      map[string]string   `yaml:"backend_config"`
+	BackendConfigFiles []string            `yaml:"backend_config_files"`
+	Watch              []string            `yaml:"watch"`
+	Autoplan           *bool               `yaml:"autoplan"`
+	GuardKeys          `yaml:",inline"`
+
+	source *node
+}
+
+func (k *stackKeys) setSource(n *node) { k.source = n }
+
+// lineOf gives the line of the first of keys that is present, or else of the entry.
+func (k stackKeys) lineOf(keys ...string) int {
+	if k.source == nil {
+		return 0
+	}
+	for _, key := range keys {
+		if p, ok := k.source.find(key); ok {
+			return p.line
+		}
+	}
+	return k.source.line
+}
+
+func (stackKeys) homeOf(key string) string {
+	if hasKey[file](key) {
+		return "at the top level"
+	}
+	return ""
+}
+
+var (
+	exactVersion = regexp.MustCompile(`^v?\d+\.\d+(\.\d+)?(-[0-9A-Za-z.]+)?$`)
+	settingName  = regexp.MustCompile(`^[\pL_][\pL\pN_.-]*$`)
+
+	placeholderNames = []string{"dir", "name", "workspace"}
+	placeholder      = regexp.MustCompile(`\{(\w+)\}`)
+)
+
+func (k stackKeys) check() *badValue {
+	switch {
+	case k.Version != "" && !exactVersion.MatchString(k.Version):
+		return &badValue{"version", k.Version, "is not a version such as 1.11.5; a range belongs in required_version"}
+	case k.Workspace != "" && k.Workspaces != nil:
+		return &badValue{key: "workspaces", reason: "cannot stand beside workspace; keep one of them"}
+	case k.Workspaces != nil && len(k.Workspaces) == 0:
+		return &badValue{key: "workspaces", reason: "the list is empty; use ignore to leave a directory out"}
+	case strings.ContainsFunc(k.Name, unicode.IsControl) || strings.Contains(k.Name, "{name}"):
+		return &badValue{"name", k.Name, "is not a valid name"}
+	}
+	return firstBad(
+		checkChoice("engine", k.Engine, stack.Terraform, stack.Tofu),
+		checkSettingNames("vars", slices.Sorted(maps.Keys(k.Vars))),
+		checkSettingNames("backend_config", slices.Sorted(maps.Keys(k.BackendConfig))),
+		checkRelative("var_files", k.VarFiles...),
+		checkRelative("backend_config_files", k.BackendConfigFiles...),
+		checkRelative("watch", k.Watch...),
+		checkPathGlobs("watch", k.Watch...),
+		checkPlaceholders("name", k.Name),
+		checkPlaceholders("var_files", k.VarFiles...),
+		checkPlaceholders("backend_config", slices.Sorted(maps.Values(k.BackendConfig))...),
+		checkPlaceholders("backend_config_files", k.BackendConfigFiles...),
+		checkPlaceholders("watch", k.Watch...),
+		k.GuardKeys.check(),
+	)
+}
+
+func checkSettingNames(key string, names []string) *badValue {
+	for _, name := range names {
+		if !settingName.MatchString(name) {
+			return &badValue{key, name, "is not a valid name"}
+		}
+	}
+	return nil
+}
+
+// checkPlaceholders catches a misspelling that would give many stacks one state.
+func checkPlaceholders(key string, values ...string) *badValue {
+	for _, value := range values {
+		for _, match := range placeholder.FindAllStringSubmatch(value, -1) {
+			if !slices.Contains(placeholderNames, match[1]) {
+				return &badValue{key, match[0], "is not a placeholder; " + choices(match[0], []string{"{dir}", "{name}", "{workspace}"})}
+			}
+		}
+	}
+	return nil
+}

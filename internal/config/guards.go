@@ -1,0 +1,152 @@
+package config
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/sluice/sluice/internal/stack"
+)
+
+// PolicyKeys are the guards of a whole repository. A zero value is not set.
+type PolicyKeys struct {
+	Branches  []string `yaml:"branches"`
+	Automerge *bool    `yaml:"automerge"`
+	Comment   string   `yaml:"comment"`
+	Redact    []string `yaml:"redact"`
+}
+
+// GuardKeys are the guards of a stack. A zero value is not set; an empty list is.
+type GuardKeys struct {
+	ApplyOn       stack.Trigger  `yaml:"apply_on"`
+	ApplyRequires []string       `yaml:"apply_requires"`
+	Approvers     []string       `yaml:"approvers"`
+	Lock          stack.LockMode `yaml:"lock"`
+	MaxPlanAge    *time.Duration `yaml:"max_plan_age"`
+	LocalState    *bool          `yaml:"local_state"`
+}
+
+// Override gives policy with the keys that are set in place of its own.
+func (k PolicyKeys) Override(policy stack.Policy) stack.Policy {
+	if k.Branches != nil {
+		policy.Branches = k.Branches
+	}
+	if k.Automerge != nil {
+		policy.Automerge = *k.Automerge
+	}
+	if k.Comment != "" {
+		policy.Summary = k.Comment == "summary"
+	}
+	if k.Redact != nil {
+		policy.Redact = k.Redact
+	}
+	return policy
+}
+
+// Override gives guards with the keys that are set in place of their own.
+func (k GuardKeys) Override(guards stack.Guards) stack.Guards {
+	if k.ApplyOn != "" {
+		guards.ApplyOn = k.ApplyOn
+	}
+	if k.ApplyRequires != nil {
+		guards.RequireApproved = slices.Contains(k.ApplyRequires, "approved")
+		guards.RequireMergeable = slices.Contains(k.ApplyRequires, "mergeable")
+	}
+	if k.Approvers != nil {
+		guards.Approvers = nil
+	}
+	if len(k.Approvers) > 0 {
+		var names []string
+		for _, name := range k.Approvers {
+			names = append(names, strings.TrimPrefix(name, "@"))
+		}
+		guards.Approvers = [][]string{names}
+	}
+	if k.Lock != "" {
+		guards.Lock = k.Lock
+	}
+	if k.MaxPlanAge != nil {
+		guards.MaxPlanAge = *k.MaxPlanAge
+	}
+	if k.LocalState != nil {
+		guards.LocalState = *k.LocalState
+	}
+	return guards
+}
+
+func (k PolicyKeys) check() *badValue {
+	for _, expression := range k.Redact {
+		pattern, err := regexp.Compile(expression)
+		if err != nil {
+			// The expression may spell out the very thing that it hides.
+			return &badValue{key: "redact", reason: "an item is not a valid regular expression (RE2 syntax)"}
+		}
+		if pattern.MatchString("") {
+			return &badValue{"redact", expression, "matches empty text"}
+		}
+	}
+	return firstBad(
+		checkGlobs("branches", k.Branches...),
+		checkChoice("comment", k.Comment, "full", "summary"),
+	)
+}
+
+var approverName = regexp.MustCompile(`^@?[^\s,;@]+$`)
+
+func (k GuardKeys) check() *badValue {
+	for _, requirement := range k.ApplyRequires {
+		if requirement == "" {
+			return &badValue{key: "apply_requires", reason: "an item is empty"}
+		}
+		if bad := checkChoice("apply_requires", requirement, "approved", "mergeable"); bad != nil {
+			return bad
+		}
+	}
+	for _, name := range k.Approvers {
+		if !approverName.MatchString(name) {
+			return &badValue{"approvers", name, "is not one user or team, such as ada or acme/sre"}
+		}
+	}
+	if k.MaxPlanAge != nil && *k.MaxPlanAge < 0 {
+		return &badValue{key: "max_plan_age", reason: "must not be negative; 0 turns the limit off"}
+	}
+	return firstBad(
+		checkChoice("apply_on", k.ApplyOn, stack.OnComment, stack.OnApproval, stack.OnMerge),
+		checkChoice("lock", k.Lock, stack.LockOnPlan, stack.LockOnApply),
+	)
+}
+
+func checkChoice[T ~string](key string, value T, allowed ...T) *badValue {
+	if value == "" || slices.Contains(allowed, value) {
+		return nil
+	}
+	var words []string
+	for _, word := range allowed {
+		words = append(words, string(word))
+	}
+	return &badValue{key, string(value), "is not valid; " + choices(string(value), words)}
+}
+
+func checkGlobs(key string, globs ...string) *badValue {
+	for _, glob := range globs {
+		if glob == "" {
+			return &badValue{key: key, reason: "a pattern is empty"}
+		}
+		if !doublestar.ValidatePattern(glob) {
+			return &badValue{key, glob, "is not a valid glob"}
+		}
+	}
+	return nil
+}
+
+func firstBad(results ...*badValue) *badValue {
+	for _, bad := range results {
+		if bad != nil {
+			return bad
+		}
+	}
+	return nil
+}

@@ -1,0 +1,239 @@
+package config
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
+	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
+)
+
+// Limits that keep a small file from taking all of the server's memory.
+const (
+	maxNesting = 200
+	maxNodes   = 1 << 20
+)
+
+type nodeKind int
+
+const (
+	nullNode nodeKind = iota
+	textNode
+	boolNode
+	numberNode
+	listNode
+	mapNode
+)
+
+// node is a YAML value with its aliases and merge keys resolved. A scalar keeps
+// the text it was written with, which is how 1.10 stays 1.10.
+type node struct {
+	kind  nodeKind
+	line  int
+	text  string
+	items []*node
+	pairs []pair
+	// size counts the nodes that this one expands to.
+	size int
+}
+
+type pair struct {
+	key   string
+	line  int
+	value *node
+}
+
+func (n *node) isScalar() bool {
+	return n.kind == textNode || n.kind == boolNode || n.kind == numberNode
+}
+
+func (n *node) find(key string) (pair, bool) {
+	i := slices.IndexFunc(n.pairs, func(p pair) bool { return p.key == key })
+	if i < 0 {
+		return pair{}, false
+	}
+	return n.pairs[i], true
+}
+
+func parseYAML(text string) (*node, *Error) {
+	tokens := lexer.Tokenize(text)
+	if err := checkNesting(tokens); err != nil {
+		return nil, err
+	}
+	file, err := parser.Parse(tokens, 0)
+	if err != nil {
+		return nil, syntaxError(err, text)
+	}
+	root := &node{}
+	for _, document := range file.Docs {
+		if _, isDirective := document.Body.(*ast.DirectiveNode); isDirective {
+			continue
+		}
+		body, err := anchors{}.resolve(document.Body)
+		switch {
+		case err != nil:
+			return nil, err
+		case body.kind == nullNode:
+		case root.kind != nullNode:
+			return nil, errorAt(body.line, `a second YAML document starts here; remove the "---" above it`)
+		default:
+			root = body
+		}
+	}
+	return root, nil
+}
+
+func checkNesting(tokens token.Tokens) *Error {
+	var brackets, dashes int
+	for _, t := range tokens {
+		switch t.Type {
+		case token.SequenceStartType, token.MappingStartType:
+			brackets++
+		case token.SequenceEndType, token.MappingEndType:
+			brackets--
+		case token.SequenceEntryType:
+			if t.Prev == nil || t.Prev.Position.Line != t.Position.Line {
+				dashes = 0
+			}
+			dashes++
+		default:
+		}
+		if brackets+dashes > maxNesting {
+			return errorAt(t.Position.Line, "values are nested too deeply")
+		}
+	}
+	return nil
+}
+
+// syntaxError leaves out the parser's excerpt, since a file may hold secrets.
+func syntaxError(err error, text string) *Error {
+	var located yaml.Error
+	if !errors.As(err, &located) || located.GetToken() == nil {
+		return errorAt(0, "invalid YAML")
+	}
+	line := located.GetToken().Position.Line
+	message := located.GetMessage()
+	if lines := strings.Split(text, "\n"); line >= 1 && line <= len(lines) {
+		switch source := lines[line-1]; {
+		case strings.HasPrefix(strings.TrimLeft(source, " "), "\t"):
+			message = "indent with spaces, not tabs"
+		case strings.Contains(source, ": {") && strings.Contains(source, "}"):
+			message += `; put a value that starts with "{" in quotes`
+		}
+	}
+	return errorAt(line, "invalid YAML: %s", message)
+}
+
+type anchors map[string]*node
+
+func (a anchors) resolve(source ast.Node) (*node, *Error) {
+	if source == nil {
+		return &node{size: 1}, nil
+	}
+	n := &node{line: source.GetToken().Position.Line, size: 1}
+	switch source := source.(type) {
+	case *ast.NullNode, *ast.CommentGroupNode:
+	case *ast.StringNode:
+		n.kind, n.text = textNode, source.Value
+	case *ast.LiteralNode:
+		n.kind, n.text = textNode, source.Value.Value
+	case *ast.BoolNode:
+		n.kind, n.text = boolNode, source.Token.Value
+	case *ast.IntegerNode, *ast.FloatNode, *ast.InfinityNode, *ast.NanNode:
+		n.kind, n.text = numberNode, source.GetToken().Value
+	case *ast.TagNode:
+		return a.resolveTag(source)
+	case *ast.AnchorNode:
+		value, err := a.resolve(source.Value)
+		a[source.Name.GetToken().Value] = value
+		return value, err
+	case *ast.AliasNode:
+		name := source.Value.GetToken().Value
+		if a[name] == nil {
+			return nil, errorAt(n.line, `this alias has no anchor above it; put a value that starts with "*" in quotes`)
+		}
+		return a[name], nil
+	case *ast.SequenceNode:
+		n.kind = listNode
+		for _, entry := range source.Values {
+			item, err := a.resolve(entry)
+			if err != nil {
+				return nil, err
+			}
+			n.items = append(n.items, item)
+			n.size += item.size
+		}
+	case *ast.MappingNode:
+		if err := a.resolveMap(n, source.Values); err != nil {
+			return nil, err
+		}
+	default:
+		return nil, errorAt(n.line, "this kind of YAML value is not supported")
+	}
+	if n.size > maxNodes {
+		return nil, errorAt(n.line, "aliases expand to too many values")
+	}
+	return n, nil
+}
+
+func (a anchors) resolveTag(source *ast.TagNode) (*node, *Error) {
+	if !strings.HasPrefix(source.Start.Value, "!!") {
+		return nil, errorAt(source.Start.Position.Line, `YAML tags are not supported; put a value that starts with "!" in quotes`)
+	}
+	value, err := a.resolve(source.Value)
+	if err == nil && source.Start.Value == "!!str" && value.isScalar() {
+		return &node{kind: textNode, line: value.line, text: value.text, size: 1}, nil
+	}
+	return value, err
+}
+
+func (a anchors) resolveMap(n *node, entries []*ast.MappingValueNode) *Error {
+	n.kind = mapNode
+	present := map[string]bool{}
+	var merged []*node
+	for _, entry := range entries {
+		value, err := a.resolve(entry.Value)
+		if err != nil {
+			return err
+		}
+		if n.size += value.size; n.size > maxNodes {
+			return errorAt(value.line, "aliases expand to too many values")
+		}
+		if entry.Key.IsMergeKey() {
+			if value.kind == listNode {
+				merged = append(merged, value.items...)
+			} else {
+				merged = append(merged, value)
+			}
+			continue
+		}
+		key, err := a.resolve(entry.Key)
+		switch {
+		case err != nil:
+			return err
+		case !key.isScalar():
+			return errorAt(key.line, "a key must be text")
+		case present[key.text]:
+			return errorAt(key.line, "the key %q appears twice", key.text)
+		}
+		present[key.text] = true
+		n.pairs = append(n.pairs, pair{key: key.text, line: key.line, value: value})
+	}
+	// A map's own keys win over merged ones, wherever the "<<" stands.
+	for _, other := range merged {
+		if other.kind != mapNode {
+			return errorAt(n.line, `"<<" takes a map or a list of maps`)
+		}
+		for _, p := range other.pairs {
+			if !present[p.key] {
+				present[p.key] = true
+				n.pairs = append(n.pairs, p)
+			}
+		}
+	}
+	return nil
+}

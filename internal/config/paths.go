@@ -1,0 +1,64 @@
+package config
+
+import (
+	"path"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+// MatchesOrIsUnder reports whether glob matches name or a directory above it.
+func MatchesOrIsUnder(glob, name string) bool {
+	for {
+		if doublestar.MatchUnvalidated(glob, name) {
+			return true
+		}
+		slash := strings.LastIndexByte(name, '/')
+		if slash < 0 {
+			return false
+		}
+		name = name[:slash]
+	}
+}
+
+// Escapes reports whether a path from the repository's root leaves it.
+func Escapes(name string) bool {
+	name = path.Clean(name)
+	return path.IsAbs(name) || name == ".." || strings.HasPrefix(name, "../")
+}
+
+func isGlob(name string) bool { return strings.ContainsAny(name, "*?[{") }
+
+// checkRelative refuses what is not a relative path with slashes.
+func checkRelative(key string, names ...string) *badValue {
+	for _, name := range names {
+		switch {
+		case name == "":
+			return &badValue{key: key, reason: "a path is empty"}
+		case path.IsAbs(name) || strings.HasPrefix(name, "~/"):
+			return &badValue{key, name, "leaves the repository; use a relative path"}
+		case strings.Contains(name, `\`):
+			return &badValue{key, name, `has a backslash; separate directories with "/"`}
+		}
+	}
+	return nil
+}
+
+// checkFromRoot checks globs that start at the repository's root.
+func checkFromRoot(key string, globs ...string) *badValue {
+	for _, glob := range globs {
+		if Escapes(glob) {
+			return &badValue{key, glob, "leaves the repository; use a path from its root"}
+		}
+	}
+	return firstBad(checkRelative(key, globs...), checkPathGlobs(key, globs...))
+}
+
+func checkPathGlobs(key string, globs ...string) *badValue {
+	for _, glob := range globs {
+		if strings.HasPrefix(glob, "!") {
+			return &badValue{key, glob, `starts with "!", but a pattern cannot be negated`}
+		}
+	}
+	return checkGlobs(key, globs...)
+}

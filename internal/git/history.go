@@ -1,0 +1,126 @@
+package git
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+var (
+	// ErrNoSuchCommit means that a name stands for no commit of the repository.
+	ErrNoSuchCommit = errors.New("no such commit")
+	// ErrUnrelated means that two commits cannot be merged or compared.
+	ErrUnrelated = errors.New("the two branches have no history in common")
+)
+
+// ConflictError is a merge that needs a person.
+type ConflictError struct {
+	Paths []string
+}
+
+func (e *ConflictError) Error() string {
+	if len(e.Paths) == 0 {
+		return "merge conflict"
+	}
+	return "merge conflict in " + strings.Join(e.Paths, ", ")
+}
+
+// Resolve gives the id of the commit that revision names, or ErrNoSuchCommit.
+func (r *Repo) Resolve(ctx context.Context, revision string) (string, error) {
+	if err := checkRevisions(revision); err != nil {
+		return "", err
+	}
+	id, err := r.text(ctx, "rev-parse", "--verify", "--quiet", revision+"^{commit}")
+	if answeredNo(err) {
+		return "", fmt.Errorf("%w: %s", ErrNoSuchCommit, revision)
+	}
+	return id, err
+}
+
+// Has reports whether the repository holds commit.
+func (r *Repo) Has(ctx context.Context, commit string) (bool, error) {
+	_, err := r.Resolve(ctx, commit)
+	if errors.Is(err, ErrNoSuchCommit) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Parents gives commit's parents in order.
+func (r *Repo) Parents(ctx context.Context, commit string) ([]string, error) {
+	if err := checkRevisions(commit); err != nil {
+		return nil, err
+	}
+	line, err := r.text(ctx, "rev-list", "--max-count=1", "--no-commit-header", "--format=%P", commit+"^{commit}", "--")
+	return strings.Fields(line), err
+}
+
+// IsAncestor reports whether the history of a commit includes ancestor. A
+// commit is its own ancestor.
+func (r *Repo) IsAncestor(ctx context.Context, ancestor, of string) (bool, error) {
+	if err := checkRevisions(ancestor, of); err != nil {
+		return false, err
+	}
+	_, err := r.text(ctx, "merge-base", "--is-ancestor", ancestor, of)
+	if answeredNo(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// MergeBase gives the best common ancestor, or ErrUnrelated.
+func (r *Repo) MergeBase(ctx context.Context, a, b string) (string, error) {
+	if err := checkRevisions(a, b); err != nil {
+		return "", err
+	}
+	id, err := r.text(ctx, "merge-base", a, b)
+	if answeredNo(err) {
+		return "", ErrUnrelated
+	}
+	return id, err
+}
+
+// Merge gives a commit whose parents are base and head; the same two always
+// give the same one. No ref points to it. The error is a *ConflictError or
+// ErrUnrelated where the two cannot be merged.
+func (r *Repo) Merge(ctx context.Context, base, head string) (string, error) {
+	if _, err := r.MergeBase(ctx, base, head); err != nil {
+		return "", err
+	}
+	out, err := r.run(ctx, invocation{args: []string{"merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", base, head}})
+	treeAndPaths := records(out)
+	switch {
+	case answeredNo(err) && len(treeAndPaths) > 0:
+		return "", &ConflictError{Paths: slices.Compact(treeAndPaths[1:])}
+	case err != nil:
+		return "", err
+	case len(treeAndPaths) == 0:
+		return "", errors.New("git merge-tree gave no tree")
+	}
+	date, err := r.latestDate(ctx, base, head)
+	if err != nil {
+		return "", err
+	}
+	in := invocation{args: []string{"commit-tree", "-p", base, "-p", head, "-m", "Merge for planning", treeAndPaths[0]}}
+	for _, role := range []string{"GIT_AUTHOR", "GIT_COMMITTER"} {
+		in.env = append(in.env, role+"_NAME=Sluice", role+"_EMAIL=sluice@localhost", fmt.Sprintf("%s_DATE=@%d +0000", role, date))
+	}
+	out, err = r.run(ctx, in)
+	return strings.TrimSpace(string(out)), err
+}
+
+// latestDate is a repeatable date for a merge. git walks history by date, so
+// a constant that is older than the parents would slow it down.
+func (r *Repo) latestDate(ctx context.Context, a, b string) (int64, error) {
+	dates, err := r.text(ctx, "rev-list", "--no-walk", "--no-commit-header", "--format=%ct", a, b, "--")
+	var latest int64
+	for field := range strings.FieldsSeq(dates) {
+		if date, err := strconv.ParseInt(field, 10, 64); err == nil {
+			latest = max(latest, date)
+		}
+	}
+	return latest, err
+}

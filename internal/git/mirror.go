@@ -1,0 +1,146 @@
+package git
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// OpenMirror opens the bare repository in dir, and creates it if it is missing.
+// Any number of Repos and processes may share one mirror.
+func OpenMirror(ctx context.Context, dir string) (*Repo, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	if !isMirror(dir) {
+		if err := createMirror(ctx, dir); err != nil {
+			return nil, fmt.Errorf("creating the mirror %s: %w", dir, err)
+		}
+	}
+	return &Repo{
+		dir:    dir,
+		mirror: true,
+		env:    []string{"GIT_DIR=" + dir},
+		// Housekeeping must end before the write lock is released.
+		settings:   []string{"gc.autoDetach=false", "maintenance.autoDetach=false", "core.fsync=objects,reference"},
+		stallLimit: time.Minute,
+	}, nil
+}
+
+func isMirror(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, "HEAD"))
+	return err == nil
+}
+
+func createMirror(ctx context.Context, dir string) error {
+	if err := os.MkdirAll(filepath.Dir(dir), 0o700); err != nil {
+		return err
+	}
+	draft, err := os.MkdirTemp(filepath.Dir(dir), ".new-mirror-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(draft)
+	if err := initBare(ctx, draft); err != nil {
+		return err
+	}
+	// Unlike os.Rename, the system call replaces an empty directory. It fails
+	// when another caller was quicker.
+	if err := syscall.Rename(draft, dir); err != nil && !isMirror(dir) {
+		return err
+	}
+	return nil
+}
+
+func initBare(ctx context.Context, dir string) error {
+	_, err := (&Repo{dir: dir}).text(ctx, "init", "--quiet", "--bare", "--template=", "--initial-branch=main")
+	return err
+}
+
+// Keep protects commit from garbage collection until Forget is called for
+// owner. An owner may keep many commits.
+func (r *Repo) Keep(ctx context.Context, owner, commit string) error {
+	id, err := r.Resolve(ctx, commit)
+	if err != nil {
+		return err
+	}
+	return r.writeRefs(ctx, func(lock *os.File) error {
+		_, err := r.run(ctx, invocation{args: []string{"update-ref", keptRefs(owner) + id, id}, lock: lock})
+		return err
+	})
+}
+
+// Forget drops what Keep did for owner, if anything.
+func (r *Repo) Forget(ctx context.Context, owner string) error {
+	return r.writeRefs(ctx, func(lock *os.File) error {
+		deletions, err := r.text(ctx, "for-each-ref", "--format=delete %(refname)", keptRefs(owner))
+		if err != nil || deletions == "" {
+			return err
+		}
+		_, err = r.run(ctx, invocation{args: []string{"update-ref", "--stdin"}, stdin: deletions + "\n", lock: lock})
+		return err
+	})
+}
+
+func keptRefs(owner string) string {
+	return "refs/sluice/kept/owner-" + hex.EncodeToString([]byte(owner)) + "/"
+}
+
+// writeRefs runs write as the mirror's only writer.
+func (r *Repo) writeRefs(ctx context.Context, write func(lock *os.File) error) error {
+	if !r.mirror {
+		return fmt.Errorf("%s is a checkout, whose refs Sluice does not change", r.dir)
+	}
+	lock, err := os.OpenFile(filepath.Join(r.dir, "sluice-writer"), os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if err := acquire(ctx, lock); err != nil {
+		return fmt.Errorf("waiting to write to the mirror: %w", err)
+	}
+	if err := r.removeStaleLocks(); err != nil {
+		return fmt.Errorf("removing stale lock files: %w", err)
+	}
+	return write(lock)
+}
+
+// acquire polls, because a blocking flock cannot be cancelled.
+func acquire(ctx context.Context, lock *os.File) error {
+	for {
+		err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+		if !errors.Is(err, syscall.EWOULDBLOCK) && !errors.Is(err, syscall.EINTR) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(10 * time.Millisecond):
+		}
+	}
+}
+
+// removeStaleLocks needs the write lock. Every git that writes refs holds it,
+// so a lock file that is there now was left by one that was killed.
+func (r *Repo) removeStaleLocks() error {
+	objects := filepath.Join(r.dir, "objects")
+	return filepath.WalkDir(r.dir, func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case entry.IsDir() && filepath.Dir(path) == objects && entry.Name() != "info":
+			return fs.SkipDir
+		case !entry.IsDir() && (strings.HasSuffix(path, ".lock") || entry.Name() == "packed-refs.new"):
+			return os.Remove(path)
+		}
+		return nil
+	})
+}
