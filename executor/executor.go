@@ -1,0 +1,133 @@
+// Package executor runs one stack at a time per supervisor: a child process
+// that drives Terraform or OpenTofu, outlives the server, and leaves its log and
+// its result in files. It knows no forge and no pull request.
+package executor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/sluice/sluice/executor/internal/disk"
+	"github.com/sluice/sluice/executor/internal/environment"
+	"github.com/sluice/sluice/executor/internal/rundir"
+	"github.com/sluice/sluice/executor/internal/schedule"
+	"github.com/sluice/sluice/internal/secret"
+)
+
+var errCancelled = errors.New("the run was cancelled")
+
+// Executor admits runs and starts their supervisors. It is safe for concurrent use.
+type Executor struct {
+	config    Config
+	environ   []string
+	masker    *secret.Masker
+	scheduler *schedule.Scheduler
+
+	mu sync.Mutex
+	// unstarted ends the waits of runs that have no supervisor yet, by ID.
+	unstarted map[string]context.CancelCauseFunc
+}
+
+// New checks the config and prepares the data directory. Supervisors that an
+// earlier server left running count against the limit from here on.
+func New(config Config) (*Executor, error) {
+	config, err := config.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	if err := disk.MakeDir(rundir.Root(config.DataDir)); err != nil {
+		return nil, fmt.Errorf("preparing the data directory: %w", err)
+	}
+	// Terraform prints resolved paths, and they are matched against this one.
+	if config.DataDir, err = filepath.EvalSymlinks(config.DataDir); err != nil {
+		return nil, fmt.Errorf("preparing the data directory: %w", err)
+	}
+	environ, withheld := environment.Scrub(config.Environ, config.secrets())
+	if len(withheld) > 0 {
+		config.Logger.Info("runs do not get variables that hold the server's secrets", "names", withheld)
+	}
+	e := &Executor{
+		config:    config,
+		environ:   environ,
+		masker:    new(secret.Masker).With(config.secrets()...),
+		scheduler: schedule.New(config.Parallel),
+		unstarted: map[string]context.CancelCauseFunc{},
+	}
+	if err := e.adoptSupervisors(); err != nil {
+		return nil, fmt.Errorf("looking for running supervisors: %w", err)
+	}
+	return e, nil
+}
+
+// Cancel stops a run, now or whenever it starts, and does not wait for it. The
+// engine gets one interrupt and StopGrace to end, and is then killed with all
+// that it started. Cancel can be repeated, and works across restarts.
+func (e *Executor) Cancel(id string) {
+	dir, err := rundir.Of(e.config.DataDir, id)
+	if err == nil {
+		err = dir.RequestCancel()
+	}
+	if err != nil {
+		e.config.Logger.Error("cannot ask a run to stop", "run", id, "error", err)
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if cancel, ok := e.unstarted[id]; ok {
+		cancel(errCancelled)
+	}
+}
+
+// untilCancelled gives a context that also ends, with errCancelled as its cause, on Cancel.
+func (e *Executor) untilCancelled(ctx context.Context, id string) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	e.mu.Lock()
+	e.unstarted[id] = cancel
+	e.mu.Unlock()
+	if dir, err := rundir.Of(e.config.DataDir, id); err == nil && dir.CancelRequested() {
+		cancel(errCancelled)
+	}
+	return ctx, func() {
+		e.mu.Lock()
+		delete(e.unstarted, id)
+		e.mu.Unlock()
+		cancel(nil)
+	}
+}
+
+// Discard removes a plan's working directory and plan file, and keeps its log
+// and result. A directory that a run is using goes when that run ends. One that
+// holds an errored.tfstate stays. Discard can be repeated.
+func (e *Executor) Discard(id string) error {
+	dir, err := rundir.Of(e.config.DataDir, id)
+	if err != nil {
+		return err
+	}
+	return dir.Discard()
+}
+
+// Log gives a run's masked log as far as it is written. The error is
+// fs.ErrNotExist if the run has none.
+func (e *Executor) Log(id string) (io.ReadCloser, error) {
+	dir, err := rundir.Of(e.config.DataDir, id)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", err, fs.ErrNotExist)
+	}
+	file, err := os.Open(dir.Log())
+	if err != nil {
+		return nil, err
+	}
+	reader, writer := io.Pipe()
+	go func() { // Ends at the end of the file, or when the reader is closed.
+		defer file.Close()
+		masking := e.masker.Writer(writer)
+		_, err := io.Copy(masking, file)
+		writer.CloseWithError(errors.Join(err, masking.Close()))
+	}()
+	return reader, nil
+}

@@ -1,0 +1,113 @@
+// Package disk has the file operations whose outcome after a crash matters.
+package disk
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// WriteFile replaces a file, durably and all or nothing. Only its owner can read it.
+func WriteFile(path string, content []byte) error {
+	aside, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+"-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(aside.Name())
+	_, err = aside.Write(content)
+	if err := errors.Join(err, aside.Sync(), aside.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(aside.Name(), path); err != nil {
+		return err
+	}
+	return Sync(filepath.Dir(path))
+}
+
+// WriteJSON is WriteFile for a value.
+func WriteJSON[T any](path string, value T) error {
+	content, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return WriteFile(path, content)
+}
+
+// ReadJSON reads a value from a file.
+func ReadJSON[T any](path string) (T, error) {
+	var value T
+	content, err := os.ReadFile(path)
+	if err == nil {
+		err = json.Unmarshal(content, &value)
+	}
+	return value, err
+}
+
+// Mark durably creates an empty file. The error is fs.ErrExist for all but the first caller.
+func Mark(path string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close(), Sync(filepath.Dir(path)))
+}
+
+// Exists reports whether there is anything at path.
+func Exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// MakeDir durably creates a private directory and its missing parents.
+func MakeDir(path string) error {
+	if Exists(path) {
+		return nil
+	}
+	parent := filepath.Dir(path)
+	if err := MakeDir(parent); err != nil {
+		return err
+	}
+	if err := os.Mkdir(path, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return Sync(parent)
+}
+
+// Sync flushes a file or a directory.
+func Sync(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}
+
+// Reserve takes up space that removing the file gives back. The content is
+// random, since some file systems compress.
+func Reserve(path string, size int64) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.CopyN(file, rand.Reader, size)
+	return errors.Join(err, file.Close())
+}
+
+// RemoveTree is os.RemoveAll that also gets past read-only directories.
+func RemoveTree(path string) error {
+	if err := os.RemoveAll(path); !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	// What cannot be opened up is reported by the second attempt.
+	_ = filepath.WalkDir(path, func(path string, entry fs.DirEntry, _ error) error {
+		if entry != nil && entry.IsDir() {
+			_ = os.Chmod(path, 0o700)
+		}
+		return nil
+	})
+	return os.RemoveAll(path)
+}

@@ -1,0 +1,104 @@
+package rundir
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/sluice/sluice/executor/internal/disk"
+)
+
+// ErroredState is the file in a stack's directory to which the engine writes a
+// state that the backend did not take.
+const ErroredState = "errored.tfstate"
+
+// Work holds all that a plan leaves for its apply, and goes with Discard.
+func (d Dir) Work() string { return d.file("work") }
+
+// Checkout is the repository. Sluice's own files are beside it, where a stack
+// that archives or lists its directory does not pick them up.
+func (d Dir) Checkout() string { return filepath.Join(d.Work(), "repo") }
+
+// PlanFile is the engine's saved plan.
+func (d Dir) PlanFile() string { return filepath.Join(d.Work(), "plan.tfplan") }
+
+// PlanRecord exists once the plan is complete.
+func (d Dir) PlanRecord() string { return filepath.Join(d.Work(), "plan.json") }
+
+// VarFile holds the variables that were given by name.
+func (d Dir) VarFile() string { return filepath.Join(d.Work(), "vars.tfvars.json") }
+
+// PluginCache is the run's own plugin cache.
+func (d Dir) PluginCache() string { return filepath.Join(d.Work(), "plugins") }
+
+// StateCopies stands in for a local backend's place outside the repository.
+func (d Dir) StateCopies() string { return filepath.Join(d.Work(), "state") }
+
+// Reserve holds disk space for the end of an apply.
+func (d Dir) Reserve() string { return filepath.Join(d.Work(), "reserve") }
+
+func (d Dir) workLock() string    { return d.file("work.lock") }
+func (d Dir) discardMark() string { return d.file("discard") }
+func (d Dir) stackLink() string   { return filepath.Join(d.Work(), "stack") }
+
+// Spend uses the plan up. The error is fs.ErrExist for all but the first caller.
+func (d Dir) Spend() error { return disk.Mark(d.file("spent")) }
+
+// Spent reports whether Spend was called.
+func (d Dir) Spent() bool { return disk.Exists(d.file("spent")) }
+
+// GuardErroredState tells Discard in which directory an apply is about to run.
+func (d Dir) GuardErroredState(stackDir string) error {
+	target, err := filepath.Rel(d.Work(), stackDir)
+	if err != nil {
+		return err
+	}
+	if err := os.Symlink(target, d.stackLink()); err != nil {
+		return err
+	}
+	return disk.Sync(d.Work())
+}
+
+// UseWork keeps Discard away from the working directory until done is called,
+// which then carries out any Discard that came meanwhile.
+func (d Dir) UseWork(ctx context.Context) (done func() error, err error) {
+	lock, err := disk.AwaitLock(ctx, d.workLock())
+	if err != nil {
+		return nil, err
+	}
+	return func() error {
+		lock.Release()
+		if disk.Exists(d.discardMark()) {
+			return d.Discard()
+		}
+		return nil
+	}, nil
+}
+
+// Discard removes the working directory, now or when its user is done.
+func (d Dir) Discard() error {
+	// The mark comes before the lock, so that a user that is just leaving sees it.
+	// On a full disk it can fail, and the removal matters all the more.
+	markErr := os.WriteFile(d.discardMark(), nil, 0o600)
+	lock, err := disk.TryLock(d.workLock())
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case errors.Is(err, disk.ErrLocked):
+		return markErr
+	case err != nil:
+		return err
+	}
+	defer lock.Release()
+	// The record goes first, so that a half-removed plan is not taken for a whole one.
+	if err := errors.Join(os.RemoveAll(d.PlanRecord()), os.RemoveAll(d.PlanFile()), os.RemoveAll(d.Reserve())); err != nil {
+		return err
+	}
+	// Pushing that state takes the initialized directory around it.
+	if disk.Exists(filepath.Join(d.stackLink(), ErroredState)) {
+		return nil
+	}
+	return disk.RemoveTree(d.Work())
+}

@@ -1,0 +1,20 @@
+package executor
+
+import (
+	"time"
+
+	"github.com/sluice/sluice/executor/internal/environment"
+)
+
+// job is what a supervisor is told. It arrives on standard input, because
+// environment sets can hold credentials that belong neither on disk nor in an
+// argument list.
+type job struct {
+	Spec        Spec              `json:"spec"`
+	DataDir     string            `json:"data_dir"`
+	GitDir      string            `json:"git_dir,omitempty"`
+	EnvSets     []environment.Set `json:"env_sets,omitempty"`
+	RunTimeout  time.Duration     `json:"run_timeout"`
+	StopGrace   time.Duration     `json:"stop_grace"`
+	LockTimeout time.Duration     `json:"lock_timeout"`
+}

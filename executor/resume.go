@@ -1,0 +1,74 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+
+	"github.com/sluice/sluice/executor/internal/disk"
+	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/executor/internal/rundir"
+	"github.com/sluice/sluice/executor/internal/schedule"
+)
+
+// Resume finds out what became of a run after a restart. It gives the stored
+// result, first waiting for a supervisor that is still alive. An apply whose
+// supervisor died without a result is Interrupted. It reports false for a run
+// that never started and for a plan or an inspection that died; those may be
+// admitted again. The only error is the context's.
+func (e *Executor) Resume(ctx context.Context, spec Spec) (Result, bool, error) {
+	dir, err := rundir.Of(e.config.DataDir, spec.ID)
+	if err == nil {
+		err = dir.AwaitEnd(ctx)
+	}
+	if err != nil {
+		if ctx.Err() != nil {
+			return Result{}, false, ctx.Err()
+		}
+		return unknownEnd(spec, failure.Wrap(err, "cannot tell what became of the run")), true, nil
+	}
+	result, ok := settled(dir, spec)
+	return result.masked(e.masker), ok, nil
+}
+
+// settled gives the result of a run that must not be started again. The run
+// must have no living supervisor.
+func settled(dir rundir.Dir, spec Spec) (Result, bool) {
+	result, err := readResult(dir)
+	switch {
+	case err == nil:
+		return result, true
+	case !errors.Is(err, fs.ErrNotExist):
+		return unknownEnd(spec, failure.Wrap(err, "cannot read the run's result")), true
+	case spec.Op == Apply && dir.Started():
+		return endedWith(Interrupted, errors.New("the apply's supervisor died, so its state may not be saved; check the state before the next apply")), true
+	}
+	return Result{}, false
+}
+
+func unknownEnd(spec Spec, cause error) Result {
+	if spec.Op == Apply {
+		return endedWith(Interrupted, cause)
+	}
+	return endedWith(Failed, cause)
+}
+
+// adoptSupervisors gives each living supervisor a slot until it ends. Doing so
+// before anything is admitted leaves no race between Resume and Admit.
+func (e *Executor) adoptSupervisors() error {
+	dirs, err := rundir.Living(e.config.DataDir)
+	for _, dir := range dirs {
+		request, err := disk.ReadJSON[schedule.Request](dir.Request())
+		if err != nil {
+			e.config.Logger.Warn("cannot tell which state a running supervisor uses", "dir", dir.Path(), "error", err)
+		}
+		free := e.scheduler.Adopt(request)
+		go func() {
+			defer free()
+			if err := dir.AwaitEnd(context.Background()); err != nil {
+				e.config.Logger.Error("cannot follow a running supervisor", "dir", dir.Path(), "error", err)
+			}
+		}()
+	}
+	return err
+}
