@@ -48,7 +48,7 @@ func ownLines(body string) []line {
 		case fenceLine.MatchString(text) && (fenced || len(own) == 0 || strings.Trim(text, "`~") == ""):
 			fenced = !fenced
 		case attribution.MatchString(text), mailFooter.MatchString(text):
-		case attribution.MatchString(text + " " + next): // Mail programs wrap it.
+		case attribution.MatchString(text+" "+next) && !attribution.MatchString(next): // Mail programs wrap it.
 			i++
 		case forwardedMail.MatchString(text), text == "--" && !beginsWithOption(next):
 			return own

@@ -57,14 +57,14 @@ func (a *arguments) take() word {
 
 // valueOf takes an option's value, which is never blank and never the next option.
 func (a *arguments) valueOf(o option) (string, error) {
-	value := o.value
+	given := word{text: o.value, typed: o.value}
 	if !o.hasValue && len(*a) > 0 && strings.IndexAny((*a)[0].typed, dashes) != 0 {
-		next := a.take()
-		value = next.text
-		// As a glob, a name in bold would pick every name that contains it.
-		if boldWord.MatchString(next.typed) {
-			value = boldWord.ReplaceAllString(value, "$1")
-		}
+		given = a.take()
+	}
+	value := given.text
+	// As a glob, a name in bold would pick every name that contains it.
+	if boldWord.MatchString(given.typed) {
+		value = boldWord.ReplaceAllString(value, "$1")
 	}
 	if strings.TrimSpace(value) == "" {
 		return "", hint("%s needs a value. Put one after it, on the same line.", o.echo())

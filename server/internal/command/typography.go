@@ -7,7 +7,8 @@ import (
 )
 
 // dashes are the hyphen and what keyboards and editors make of one or two.
-const dashes = "-‐‑‒–—―−"
+// The hyphen is last, so that it makes no range in a character class.
+const dashes = "‐‑‒–—―−-"
 
 // straighten undoes what phones and editors do to a character. It gives -1 for
 // one that is invisible.
