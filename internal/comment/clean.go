@@ -61,7 +61,7 @@ func clip(s string, limit int) string {
 	return s[:end] + ellipsis
 }
 
-var instanceKey = regexp.MustCompile(`\["(?:[^"\\]|\\.)*(?:"\]?|\\?$)`)
+var instanceKey = regexp.MustCompile(`\[\\?"(?:[^"\\]|\\.)*(?:"\]?|\\?$)`)
 
 // hideKeys masks for_each keys, which are often the names of customers or people.
 func hideKeys(s string) string { return instanceKey.ReplaceAllString(oneLine(s), "["+ellipsis+"]") }

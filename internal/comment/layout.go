@@ -1,6 +1,9 @@
 package comment
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // layout is how much of everything but the diffs a comment shows.
 type layout struct {
@@ -57,6 +60,16 @@ func atMost[T any](all []T, limit int, noun string, spell func(T) Markdown) []Ma
 	}
 	if rest := len(all) - len(parts); rest > 0 {
 		parts = append(parts, ellipsis+" and "+Count(rest, "more "+noun))
+	}
+	return parts
+}
+
+// atMostGroups is atMost for groups of rows, and counts what is left in stacks.
+func atMostGroups(groups [][]Row, limit int, spell func([]Row) Markdown) []Markdown {
+	shown := min(len(groups), limit)
+	parts := atMost(groups[:shown], shown, "", spell)
+	if rest := len(slices.Concat(groups[shown:]...)); rest > 0 {
+		parts = append(parts, ellipsis+" and "+Count(rest, "more stack"))
 	}
 	return parts
 }

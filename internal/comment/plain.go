@@ -38,7 +38,7 @@ func Plain(view View) string {
 	}
 
 	page.addList("Destroys and replacements", losses)
-	for _, group := range groupBy(where(rows, func(r Row) bool { return r.Error != "" }), func(r Row) string { return r.Error }) {
+	for _, group := range distinctErrors(rows) {
 		page.addSection("Error in "+strings.Join(namesOf(group), ", "), group[0].Error)
 	}
 	page.addList("Warnings", warnings)

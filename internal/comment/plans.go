@@ -43,7 +43,14 @@ func (l layout) planFold(p plan) planFold {
 	if first.Counts != nil {
 		summary += ": " + tenseOf(p.rows).all(*first.Counts)
 	}
-	return planFold{p, summary, bullets(l.origins(p.rows, l.names))}
+	if first.Counts != nil && len(p.rows) > 1 {
+		summary += " in each"
+	}
+	origins := l.origins(p.rows, l.names)
+	if len(origins) == 1 {
+		return planFold{p, summary, origins[0]}
+	}
+	return planFold{p, summary, bullets(origins)}
 }
 
 func (f planFold) around(diff string) Markdown {

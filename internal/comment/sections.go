@@ -28,17 +28,17 @@ func (l layout) destroys(rows []Row) Markdown {
 	}
 	rows = where(rows, func(r Row) bool { return len(r.Destroys)+len(r.Replaces) > 0 })
 	groups := groupBy(rows, func(r Row) loss { return loss{keyOf(r.Destroys), keyOf(r.Replaces), r.State == Applied} })
-	return section("Destroys and replacements", bullets(atMost(groups, l.entries, "list", func(group []Row) Markdown {
+	return section("Destroys and replacements", bullets(atMostGroups(groups, l.entries, func(group []Row) Markdown {
 		destroy, replace := Markdown("destroy"), Markdown("replace")
 		if group[0].State == Applied {
 			destroy, replace = "destroyed", "replaced"
 		}
 		items := append(l.addresses(destroy, group[0].Destroys), l.addresses(replace, group[0].Replaces)...)
-		where := Markdown("In ")
+		place := Markdown("In ")
 		if len(group) > 1 {
-			where = "In each of "
+			place = "In each of "
 		}
-		return where + l.stackNames(group) + ":\n" + bullets(items)
+		return place + l.stackNames(group) + ":\n" + bullets(items)
 	})))
 }
 
@@ -62,9 +62,12 @@ func (l layout) addresses(action Markdown, addresses []string) []Markdown {
 	return items
 }
 
+func distinctErrors(rows []Row) [][]Row {
+	return groupBy(where(rows, func(r Row) bool { return r.Error != "" }), func(r Row) string { return r.Error })
+}
+
 func (l layout) errors(rows []Row) Markdown {
-	groups := groupBy(where(rows, func(r Row) bool { return r.Error != "" }), func(r Row) string { return r.Error })
-	return section("Errors", atMost(groups, l.entries, "error", func(group []Row) Markdown {
+	return section("Errors", atMost(distinctErrors(rows), l.entries, "error", func(group []Row) Markdown {
 		return "In " + l.stackNames(group) + logLink(group) + ":\n\n" + textBlock(group[0].Error, l.blockBytes)
 	})...)
 }
@@ -96,21 +99,11 @@ func (l layout) warnings(rows []Row) Markdown {
 // origins says why stacks were selected and how they were run.
 func (l layout) origins(rows []Row, limit int) []Markdown {
 	type origin struct{ because, engine, flags string }
+	rows = where(rows, func(r Row) bool { return len(r.Because) > 0 || r.Engine != "" || len(r.Flags) > 0 })
 	groups := groupBy(rows, func(r Row) origin { return origin{keyOf(r.Because), r.Engine, keyOf(r.Flags)} })
-	groups = withOrigin(groups)
-	return atMost(groups, limit, "reason", func(group []Row) Markdown {
+	return atMostGroups(groups, limit, func(group []Row) Markdown {
 		return l.stackNames(group) + ": " + l.origin(group[0])
 	})
-}
-
-func withOrigin(groups [][]Row) [][]Row {
-	var known [][]Row
-	for _, group := range groups {
-		if row := group[0]; len(row.Because) > 0 || row.Engine != "" || len(row.Flags) > 0 {
-			known = append(known, group)
-		}
-	}
-	return known
 }
 
 func (l layout) origin(row Row) Markdown {

@@ -24,7 +24,7 @@ func (s State) icon() Markdown {
 	case Planned:
 		return "📋"
 	case Preview:
-		return "🔒"
+		return "👀"
 	case Waiting:
 		return "⏳"
 	case Applied:
