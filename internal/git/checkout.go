@@ -52,6 +52,14 @@ func (r *Repo) workTreeSettings(ctx context.Context) ([]string, error) {
 	return settings, nil
 }
 
+// PathOf gives the path of one of the checkout's directories from its top.
+func (r *Repo) PathOf(ctx context.Context, dir string) (string, error) {
+	inside := *r
+	inside.dir = dir
+	prefix, err := inside.text(ctx, "rev-parse", "--show-prefix")
+	return filepath.Clean(prefix), err
+}
+
 // Ignores reports whether the checkout's ignore rules cover path.
 func (r *Repo) Ignores(ctx context.Context, path string) (bool, error) {
 	_, err := r.text(ctx, "check-ignore", "--quiet", "--", "./"+path)

@@ -1,0 +1,102 @@
+// Package discover finds the stacks of a commit, and the files that each depends on.
+package discover
+
+import (
+	"context"
+	"runtime"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sluice/sluice/internal/git"
+)
+
+const (
+	cachedBlobs = 200_000
+	// maxFileSize bounds what is parsed; the parser needs many times as much memory.
+	maxFileSize = 16 << 20
+	batchSize   = 32 << 20
+)
+
+// Finder reads commits. It remembers what it learnt from each blob, so a push
+// costs only the files that changed. It is safe for concurrent use.
+type Finder struct {
+	parsed *lru.Cache[blobKey, *facts]
+}
+
+// NewFinder gives a Finder with an empty cache.
+func NewFinder() *Finder {
+	// New fails only for a size below one.
+	parsed, _ := lru.New[blobKey, *facts](cachedBlobs)
+	return &Finder{parsed: parsed}
+}
+
+// blobKey is a blob and the way to read it.
+type blobKey struct {
+	id     string
+	format format
+}
+
+// request is a file to be read in some format.
+type request struct {
+	file   git.File
+	format format
+}
+
+func (r request) key() blobKey { return blobKey{r.file.ID, r.format} }
+
+// read gives the facts of each requested file.
+func (f *Finder) read(ctx context.Context, repo *git.Repo, requests []request) (map[blobKey]*facts, error) {
+	known := make(map[blobKey]*facts, len(requests))
+	var batch []request
+	var size int64
+	for i, r := range requests {
+		if _, seen := known[r.key()]; !seen {
+			cached, ok := f.parsed.Get(r.key())
+			known[r.key()] = cached
+			if r.file.Size > maxFileSize {
+				known[r.key()] = &facts{fault: &fault{reason: "the file is larger than 16 MiB"}}
+			} else if !ok {
+				batch, size = append(batch, r), size+r.file.Size
+			}
+		}
+		if size >= batchSize || i == len(requests)-1 {
+			if err := f.parseBatch(ctx, repo, batch, known); err != nil {
+				return nil, err
+			}
+			batch, size = nil, 0
+		}
+	}
+	return known, nil
+}
+
+func (f *Finder) parseBatch(ctx context.Context, repo *git.Repo, batch []request, into map[blobKey]*facts) error {
+	ids := make([]string, len(batch))
+	for i, r := range batch {
+		ids[i] = r.file.ID
+	}
+	blobs, err := repo.Blobs(ctx, ids...)
+	if err != nil {
+		return err
+	}
+	results := make([]*facts, len(batch))
+	var parsers errgroup.Group
+	parsers.SetLimit(runtime.GOMAXPROCS(0))
+	for i, r := range batch {
+		parsers.Go(func() error {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			results[i] = parse(blobs[i], r.format)
+			return nil
+		})
+	}
+	if err := parsers.Wait(); err != nil {
+		return err
+	}
+	for i, r := range batch {
+		into[r.key()] = results[i]
+		f.parsed.Add(r.key(), results[i])
+	}
+	return nil
+}

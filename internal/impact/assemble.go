@@ -1,0 +1,92 @@
+package impact
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/sluice/sluice/internal/config"
+)
+
+func (c *comparison) report(trusted *authority) *Report {
+	claimed := c.claims()
+	subjects := c.subjects(claimed)
+	report := &Report{
+		Unclaimed: c.unclaimed(subjects),
+		Policy:    trusted.policy(),
+		Owners:    trusted.owners(),
+		Warnings:  slices.Concat(c.warnings, c.result.Resolution.Warnings),
+	}
+	if c.trusted.mistake != nil {
+		report.GuardsError = c.trusted.mistake.Error()
+	}
+
+	hashes := c.hasher(claimed, report.Unclaimed)
+	inherited := trusted.inheritance(subjects)
+	onBase := map[string]bool{}
+	for _, s := range c.base.Stacks {
+		onBase[s.Address()] = true
+	}
+	names := takenNames{}
+	for _, s := range subjects {
+		entry := Stack{
+			Definition:  s.Definition,
+			Because:     s.because,
+			Removed:     s.removed,
+			OnBase:      onBase[s.Address()],
+			Error:       s.Error,
+			Warnings:    s.warnings(),
+			Autoplan:    s.Autoplan,
+			Inputs:      hashes.inputs(s),
+			OwnChanges:  hashes.ownChanges(s),
+			Declared:    s.State,
+			Guards:      trusted.guards(s, inherited),
+			TrustedName: trusted.trustedName(s.Stack),
+		}
+		entry.Name = names.take(s.Name, s.Address())
+		report.Stacks = append(report.Stacks, entry)
+	}
+	slices.SortFunc(report.Stacks, func(a, b Stack) int { return cmp.Compare(a.Name, b.Name) })
+	return report
+}
+
+func (c *comparison) unclaimed(subjects []*subject) []string {
+	selects := map[string]bool{}
+	for _, s := range subjects {
+		for _, path := range s.because {
+			selects[path] = true
+		}
+	}
+	var paths []string
+	for _, edit := range c.edits {
+		if !selects[edit.Path] {
+			paths = append(paths, edit.Path)
+		}
+	}
+	return paths
+}
+
+func (s *subject) warnings() []string {
+	warnings := slices.Clone(s.Warnings)
+	if s.dropped {
+		warnings = append(warnings, "The new "+config.Filename+" leaves this stack out. Its code is still there, so it keeps the base's definition until the merge.")
+	}
+	if old := s.inBase; old != nil && old.State != s.State && old.Error == "" && s.Error == "" {
+		warnings = append(warnings, "This change points the stack at another state. Sluice does not migrate the old one.")
+	}
+	return warnings
+}
+
+// takenNames keeps names unique where a change gives the name of a removed or
+// dropped stack to another. The stacks that remain choose first.
+type takenNames map[string]bool
+
+func (taken takenNames) take(name, address string) string {
+	if taken[name] {
+		name = address
+	}
+	for taken[name] {
+		name += "@base"
+	}
+	taken[name] = true
+	return name
+}

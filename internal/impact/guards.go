@@ -1,0 +1,123 @@
+package impact
+
+import (
+	"regexp"
+	"slices"
+
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/discover"
+	"github.com/sluice/sluice/internal/stack"
+)
+
+// authority is what the trusted commit and the operator's pins say.
+type authority struct {
+	change  Change
+	trusted view
+	pins    []config.Pin
+
+	byAddress map[string][]*discover.Stack
+	byName    map[string][]*discover.Stack
+	byState   map[stack.StateID][]*discover.Stack
+}
+
+func newAuthority(change Change, trusted view, pins []config.Pin) *authority {
+	a := &authority{
+		change:    change,
+		trusted:   trusted,
+		pins:      slices.DeleteFunc(slices.Clone(pins), func(pin config.Pin) bool { return !pin.Covers(change.Repo) }),
+		byAddress: map[string][]*discover.Stack{},
+		byName:    map[string][]*discover.Stack{},
+		byState:   map[stack.StateID][]*discover.Stack{},
+	}
+	for _, s := range trusted.layout.Stacks {
+		a.byAddress[s.Address()] = append(a.byAddress[s.Address()], s)
+		a.byName[s.Name] = append(a.byName[s.Name], s)
+		a.byState[s.State] = append(a.byState[s.State], s)
+	}
+	return a
+}
+
+var globSyntax = regexp.MustCompile(`[*?\[\]{}\\]`)
+
+func (a *authority) policy() stack.Policy {
+	policy := a.trusted.config.Policy().Override(stack.Policy{
+		Branches: []string{globSyntax.ReplaceAllString(a.change.DefaultBranch, `\$0`)},
+		Summary:  a.change.Public,
+	})
+	for _, pin := range a.pins {
+		policy = pin.PolicyKeys.Override(policy)
+	}
+	// What the config wanted redacted is not known.
+	policy.Summary = policy.Summary || a.trusted.mistake != nil
+	return policy
+}
+
+func (a *authority) owners() []Owner {
+	var owners []Owner
+	for _, s := range a.trusted.layout.Stacks {
+		owners = append(owners, Owner{Address: s.Address(), State: s.State, Guards: a.pinned(s.Guards)})
+	}
+	return owners
+}
+
+func (a *authority) pinned(guards stack.Guards) stack.Guards {
+	for _, pin := range a.pins {
+		guards = pin.GuardKeys.Override(guards)
+	}
+	return guards
+}
+
+// guards combines the guards of every trusted stack that s might be. inherited
+// are added if its address is new.
+func (a *authority) guards(s *subject, inherited []stack.Guards) stack.Guards {
+	all := a.guardsOfKin(s.Stack)
+	if s.inBase != nil {
+		all = append(all, a.guardsOfKin(s.inBase)...)
+	}
+	if len(a.byAddress[s.Address()]) == 0 {
+		all = append(all, a.trusted.layout.Resolution.GuardsOf(s.Dir))
+		all = append(all, inherited...)
+	}
+	return a.pinned(strictest(all))
+}
+
+func (a *authority) guardsOfKin(s *discover.Stack) []stack.Guards {
+	var all []stack.Guards
+	for _, kin := range slices.Concat(a.byAddress[s.Address()], a.byName[s.Name], a.byState[s.State]) {
+		all = append(all, kin.Guards)
+	}
+	return all
+}
+
+// inheritance gives the guards of the removed stacks whose code does not say
+// where their state is. Any new stack could be one of them, moved.
+func (a *authority) inheritance(subjects []*subject) []stack.Guards {
+	var all []stack.Guards
+	for _, s := range subjects {
+		if s.removed && s.State == stack.Identify(a.change.Repo, s.Definition, stack.Backend{}) {
+			all = append(all, a.guardsOfKin(s.Stack)...)
+		}
+	}
+	if len(all) == 0 {
+		return nil
+	}
+	return []stack.Guards{strictest(all)}
+}
+
+func strictest(all []stack.Guards) stack.Guards {
+	guards := all[0]
+	for _, other := range all[1:] {
+		guards = guards.And(other)
+	}
+	return guards
+}
+
+// trustedName tells stacks at one address apart by state, and else by name.
+func (a *authority) trustedName(s *discover.Stack) string {
+	if kin := match([]*discover.Stack{s}, a.byAddress[s.Address()])[s]; kin != nil {
+		if len(a.byAddress[s.Address()]) == 1 || kin.State == s.State || kin.Name == s.Name {
+			return kin.Name
+		}
+	}
+	return ""
+}
