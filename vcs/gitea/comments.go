@@ -1,0 +1,68 @@
+package gitea
+
+import (
+	"context"
+
+	sdk "code.gitea.io/sdk/gitea"
+
+	"github.com/sluice/sluice/vcs"
+	"github.com/sluice/sluice/vcs/internal/transport"
+)
+
+// Comments implements vcs.Forge.
+func (f *Forge) Comments(ctx context.Context, pull vcs.PullID) ([]vcs.Comment, error) {
+	c, err := f.open(ctx, pull.Repo)
+	if err != nil {
+		return nil, err
+	}
+	// This list ignores paging and always comes whole.
+	all, _, err := c.ListIssueComments(c.owner, c.name, int64(pull.Number), sdk.ListIssueCommentOptions{ListOptions: sdk.ListOptions{Page: -1}})
+	if err != nil {
+		return nil, transport.Failed(err, "reading the comments of %s", pull)
+	}
+	var comments []vcs.Comment
+	for _, comment := range all {
+		comments = append(comments, convertComment(comment))
+	}
+	return comments, nil
+}
+
+// CreateComment implements vcs.Forge.
+func (f *Forge) CreateComment(ctx context.Context, pull vcs.PullID, body string) (vcs.Comment, error) {
+	c, err := f.open(ctx, pull.Repo)
+	if err != nil {
+		return vcs.Comment{}, err
+	}
+	comment, _, err := c.CreateIssueComment(c.owner, c.name, int64(pull.Number), sdk.CreateIssueCommentOption{Body: body})
+	if err != nil {
+		return vcs.Comment{}, transport.Failed(err, "commenting on %s", pull)
+	}
+	return convertComment(comment), nil
+}
+
+// EditComment implements vcs.Forge.
+func (f *Forge) EditComment(ctx context.Context, pull vcs.PullID, id int64, body string) (vcs.Comment, error) {
+	c, err := f.open(ctx, pull.Repo)
+	if err != nil {
+		return vcs.Comment{}, err
+	}
+	comment, _, err := c.EditIssueComment(c.owner, c.name, id, sdk.EditIssueCommentOption{Body: body})
+	if err != nil {
+		return vcs.Comment{}, transport.Failed(err, "editing a comment on %s", pull)
+	}
+	return convertComment(comment), nil
+}
+
+// React implements vcs.Forge.
+func (f *Forge) React(ctx context.Context, pull vcs.PullID, commentID int64) error {
+	c, err := f.open(ctx, pull.Repo)
+	if err != nil {
+		return err
+	}
+	_, _, err = c.PostIssueCommentReaction(c.owner, c.name, commentID, "eyes")
+	return transport.Failed(err, "reacting to a comment on %s", pull)
+}
+
+func convertComment(comment *sdk.Comment) vcs.Comment {
+	return vcs.Comment{ID: comment.ID, Author: login(comment.Poster), Body: comment.Body, CreatedAt: comment.Created, UpdatedAt: comment.Updated}
+}

@@ -1,0 +1,112 @@
+package github
+
+import (
+	"context"
+	"errors"
+	"strconv"
+
+	gh "github.com/google/go-github/v62/github"
+
+	"github.com/sluice/sluice/vcs"
+	"github.com/sluice/sluice/vcs/internal/textfit"
+	"github.com/sluice/sluice/vcs/internal/transport"
+	"github.com/sluice/sluice/vcs/internal/verdict"
+)
+
+const maxStatusDescription = 140
+
+// Pull implements vcs.Forge.
+func (f *Forge) Pull(ctx context.Context, pull vcs.PullID) (vcs.Pull, error) {
+	c, err := f.open(ctx, pull.Repo)
+	if err != nil {
+		return vcs.Pull{}, err
+	}
+	// A new pull request can be missing for a moment after its webhook.
+	pr, err := transport.Poll(ctx,
+		func() (*gh.PullRequest, error) { return c.pull(ctx, pull.Number) },
+		func(_ *gh.PullRequest, err error) bool { return !errors.Is(err, vcs.ErrNotFound) })
+	if err != nil {
+		return vcs.Pull{}, transport.Failed(err, "reading %s", pull)
+	}
+	return convertPull(pr), nil
+}
+
+func (c *repoClient) pull(ctx context.Context, number int) (*gh.PullRequest, error) {
+	pr, _, err := c.PullRequests.Get(ctx, c.owner, c.name, number)
+	return pr, err
+}
+
+func convertPull(pr *gh.PullRequest) vcs.Pull {
+	pull := vcs.Pull{
+		Title:  pr.GetTitle(),
+		URL:    pr.GetHTMLURL(),
+		Author: pr.GetUser().GetLogin(),
+		State:  vcs.Open,
+		Draft:  pr.GetDraft(),
+		// A deleted fork leaves no head repository, and so differs too.
+		Fork:       pr.GetHead().GetRepo().GetID() != pr.GetBase().GetRepo().GetID(),
+		Head:       pr.GetHead().GetSHA(),
+		HeadBranch: pr.GetHead().GetRef(),
+		BaseBranch: pr.GetBase().GetRef(),
+		BaseCommit: pr.GetBase().GetSHA(),
+	}
+	switch {
+	case pr.GetMerged():
+		// Before the merge, merge_commit_sha is a throwaway test merge.
+		pull.State, pull.MergeCommit, pull.MergedAt = vcs.Merged, pr.GetMergeCommitSHA(), pr.GetMergedAt().Time
+	case pr.GetState() == "closed":
+		pull.State = vcs.Closed
+	}
+	return pull
+}
+
+// Reviews implements vcs.Forge.
+func (f *Forge) Reviews(ctx context.Context, pull vcs.PullID) ([]vcs.Review, error) {
+	c, err := f.open(ctx, pull.Repo)
+	if err != nil {
+		return nil, err
+	}
+	reviews, err := c.reviews(ctx, pull.Number)
+	return reviews, transport.Failed(err, "reading the reviews of %s", pull)
+}
+
+func (c *repoClient) reviews(ctx context.Context, number int) ([]vcs.Review, error) {
+	all, err := allPages(func(page gh.ListOptions) ([]*gh.PullRequestReview, *gh.Response, error) {
+		return c.PullRequests.ListReviews(ctx, c.owner, c.name, number, &page)
+	})
+	var history []verdict.Entry
+	for _, review := range all {
+		state := review.GetState()
+		if review.User == nil || state != "APPROVED" && state != "CHANGES_REQUESTED" && state != "DISMISSED" {
+			continue
+		}
+		history = append(history, verdict.Entry{
+			Review: vcs.Review{
+				ID:       strconv.FormatInt(review.GetID(), 10),
+				User:     review.GetUser().GetLogin(),
+				Approved: state == "APPROVED",
+				At:       review.GetSubmittedAt().Time,
+			},
+			Dismissed: state == "DISMISSED",
+		})
+	}
+	return verdict.Standing(history), err
+}
+
+// SetStatus implements vcs.Forge.
+func (f *Forge) SetStatus(ctx context.Context, pull vcs.PullID, status vcs.Status) error {
+	c, err := f.open(ctx, pull.Repo)
+	if err != nil {
+		return err
+	}
+	request := &gh.RepoStatus{
+		State:       new(string(status.State)),
+		Context:     &status.Name,
+		Description: new(textfit.Line(status.Description, maxStatusDescription)),
+	}
+	if status.URL != "" {
+		request.TargetURL = &status.URL
+	}
+	_, _, err = c.Repositories.CreateStatus(ctx, c.owner, c.name, status.Commit, request)
+	return transport.Failed(err, "setting the status %s on %s", status.Name, pull)
+}

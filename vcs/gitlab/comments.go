@@ -1,0 +1,87 @@
+package gitlab
+
+import (
+	"context"
+	"errors"
+
+	gl "gitlab.com/gitlab-org/api/client-go"
+
+	"github.com/sluice/sluice/vcs"
+	"github.com/sluice/sluice/vcs/internal/transport"
+)
+
+// Comments implements vcs.Forge.
+func (f *Forge) Comments(ctx context.Context, pull vcs.PullID) ([]vcs.Comment, error) {
+	if err := f.site.Check(pull.Repo); err != nil {
+		return nil, err
+	}
+	notes, err := f.notes(ctx, pull)
+	var comments []vcs.Comment
+	for _, note := range notes {
+		if !note.System {
+			comments = append(comments, convertNote(note))
+		}
+	}
+	return comments, transport.Failed(err, "reading the comments of %s", label(pull))
+}
+
+func (f *Forge) notes(ctx context.Context, pull vcs.PullID) ([]*gl.Note, error) {
+	return allPages(func(page gl.ListOptions) ([]*gl.Note, *gl.Response, error) {
+		options := &gl.ListMergeRequestNotesOptions{ListOptions: page, OrderBy: new("created_at"), Sort: new("asc")}
+		return f.api.Notes.ListMergeRequestNotes(pull.Repo.Path, int64(pull.Number), options, gl.WithContext(ctx))
+	})
+}
+
+// CreateComment implements vcs.Forge.
+func (f *Forge) CreateComment(ctx context.Context, pull vcs.PullID, body string) (vcs.Comment, error) {
+	if err := f.site.Check(pull.Repo); err != nil {
+		return vcs.Comment{}, err
+	}
+	options := &gl.CreateMergeRequestNoteOptions{Body: &body}
+	comment, err := written(f.api.Notes.CreateMergeRequestNote(pull.Repo.Path, int64(pull.Number), options, gl.WithContext(ctx)))
+	return comment, transport.Failed(err, "commenting on %s", label(pull))
+}
+
+// EditComment implements vcs.Forge.
+func (f *Forge) EditComment(ctx context.Context, pull vcs.PullID, id int64, body string) (vcs.Comment, error) {
+	if err := f.site.Check(pull.Repo); err != nil {
+		return vcs.Comment{}, err
+	}
+	options := &gl.UpdateMergeRequestNoteOptions{Body: &body}
+	comment, err := written(f.api.Notes.UpdateMergeRequestNote(pull.Repo.Path, int64(pull.Number), id, options, gl.WithContext(ctx)))
+	return comment, transport.Failed(err, "editing a comment on %s", label(pull))
+}
+
+func written(note *gl.Note, _ *gl.Response, err error) (vcs.Comment, error) {
+	if err != nil {
+		return vcs.Comment{}, err
+	}
+	if note == nil || note.ID == 0 {
+		return vcs.Comment{}, errors.New("GitLab ran the text as quick actions and kept no comment")
+	}
+	return convertNote(note), nil
+}
+
+// React implements vcs.Forge.
+func (f *Forge) React(ctx context.Context, pull vcs.PullID, commentID int64) error {
+	if err := f.site.Check(pull.Repo); err != nil {
+		return err
+	}
+	options := &gl.CreateAwardEmojiOptions{Name: "eyes"}
+	_, _, err := f.api.AwardEmoji.CreateMergeRequestAwardEmojiOnNote(pull.Repo.Path, int64(pull.Number), commentID, options, gl.WithContext(ctx))
+	// A repeat gets 404, as a missing note does.
+	if errors.Is(err, vcs.ErrNotFound) {
+		_, _, err = f.api.Notes.GetMergeRequestNote(pull.Repo.Path, int64(pull.Number), commentID, gl.WithContext(ctx))
+	}
+	return transport.Failed(err, "reacting to a comment on %s", label(pull))
+}
+
+func convertNote(note *gl.Note) vcs.Comment {
+	return vcs.Comment{
+		ID:        note.ID,
+		Author:    note.Author.Username,
+		Body:      note.Body,
+		CreatedAt: timeOf(note.CreatedAt),
+		UpdatedAt: timeOf(note.UpdatedAt),
+	}
+}

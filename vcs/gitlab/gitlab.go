@@ -1,0 +1,146 @@
+// Package gitlab adapts GitLab.com and self-managed GitLab to vcs.Forge.
+package gitlab
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	gl "gitlab.com/gitlab-org/api/client-go"
+	"golang.org/x/time/rate"
+
+	"github.com/sluice/sluice/internal/secret"
+	"github.com/sluice/sluice/vcs"
+	"github.com/sluice/sluice/vcs/internal/site"
+	"github.com/sluice/sluice/vcs/internal/transport"
+)
+
+// Config is the bot's access to GitLab.
+type Config struct {
+	// URL is the web address, which may have a path; https://gitlab.com unless set.
+	URL   string
+	Token secret.Value
+	// WebhookSecret is the hook's secret token, or its signing token ("whsec_…").
+	WebhookSecret secret.Value
+}
+
+// Forge is one GitLab server.
+type Forge struct {
+	site     site.Site
+	api      *gl.Client
+	token    secret.Value
+	verifier verifier
+}
+
+var _ vcs.Forge = (*Forge)(nil)
+
+// New checks config, without a network call.
+func New(config Config) (*Forge, error) {
+	address, err := site.Parse(cmp.Or(config.URL, "https://gitlab.com"))
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("GitLab: %w", err)
+	case strings.HasSuffix(address.URL, "/api/v4"):
+		return nil, errors.New("GitLab: the URL must be the web address, not the API's")
+	case config.Token == "":
+		return nil, errors.New("GitLab: a token is required")
+	}
+	verifier, err := newVerifier(config.WebhookSecret)
+	if err != nil {
+		return nil, fmt.Errorf("GitLab: %w", err)
+	}
+	api, err := gl.NewClient(config.Token.Reveal(),
+		gl.WithBaseURL(address.URL),
+		gl.WithUserAgent("sluice"),
+		// The library would post a note again after a 5xx, and throttle beside the transport.
+		gl.WithoutRetries(),
+		gl.WithCustomLimiter(rate.NewLimiter(rate.Inf, 0)),
+		gl.WithHTTPClient(transport.NewClient(transport.Config{
+			Forge:          "GitLab",
+			OnUnauthorized: "the token is wrong, expired or revoked, so give Sluice a new one",
+			OnForbidden:    "check that the token has the api scope, and that the bot is at least a Developer of the project",
+			Quotas:         quotasOf(address),
+		})))
+	if err != nil {
+		return nil, fmt.Errorf("GitLab: %w", err)
+	}
+	return &Forge{site: address, api: api, token: config.Token, verifier: verifier}, nil
+}
+
+// quotasOf gives the limit in "GitLab.com settings". Other servers set their own.
+func quotasOf(address site.Site) []transport.Quota {
+	if address.Host != "gitlab.com" {
+		return nil
+	}
+	return []transport.Quota{{Calls: 60, Per: time.Minute, Counts: func(r *http.Request) bool {
+		return r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/notes")
+	}}}
+}
+
+// Traits implements vcs.Forge.
+func (f *Forge) Traits() vcs.Traits {
+	// Older servers take a million characters, newer ones 1 MiB by default.
+	return vcs.Traits{Name: "GitLab", Host: f.site.Host, CommentLimit: 1_000_000, PullSign: "!"}
+}
+
+// PullRef implements vcs.Forge.
+func (*Forge) PullRef(number int) string {
+	return "refs/merge-requests/" + strconv.Itoa(number) + "/head"
+}
+
+// Self implements vcs.Forge.
+func (f *Forge) Self(ctx context.Context) (string, error) {
+	user, _, err := f.api.Users.CurrentUser(gl.WithContext(ctx))
+	if err != nil {
+		return "", transport.Failed(err, "reading the bot's account")
+	}
+	return user.Username, nil
+}
+
+// Repo implements vcs.Forge.
+func (f *Forge) Repo(ctx context.Context, repo vcs.Repo) (vcs.RepoInfo, error) {
+	if err := f.site.Check(repo); err != nil {
+		return vcs.RepoInfo{}, err
+	}
+	project, _, err := f.api.Projects.GetProject(repo.Path, nil, gl.WithContext(ctx))
+	if err != nil {
+		return vcs.RepoInfo{}, transport.Failed(err, "reading %s", repo)
+	}
+	return vcs.RepoInfo{DefaultBranch: project.DefaultBranch, Public: project.Visibility == gl.PublicVisibility}, nil
+}
+
+// Remote implements vcs.Forge.
+func (f *Forge) Remote(_ context.Context, repo vcs.Repo) (vcs.Remote, error) {
+	if err := f.site.Check(repo); err != nil {
+		return vcs.Remote{}, err
+	}
+	return vcs.Remote{URL: f.site.CloneURL(repo), User: "oauth2", Password: f.token}, nil
+}
+
+func allPages[T any](list func(gl.ListOptions) ([]T, *gl.Response, error)) ([]T, error) {
+	var all []T
+	for page := int64(1); page != 0; {
+		items, response, err := list(gl.ListOptions{Page: page, PerPage: 100})
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, items...)
+		page = response.NextPage
+	}
+	return all, nil
+}
+
+// label writes a merge request's name as GitLab's users do.
+func label(pull vcs.PullID) string { return pull.Repo.String() + "!" + strconv.Itoa(pull.Number) }
+
+func timeOf(t *time.Time) time.Time {
+	if t == nil {
+		return time.Time{}
+	}
+	return *t
+}

@@ -1,0 +1,105 @@
+package transport
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/sluice/sluice/internal/secret"
+	"github.com/sluice/sluice/vcs"
+	"github.com/sluice/sluice/vcs/internal/textfit"
+)
+
+const maxMessageLength = 400
+
+// Refusal is a forge's error reply. A 404 is vcs.ErrNotFound.
+type Refusal struct {
+	Status int
+	// Message is the forge's explanation, on one line and without credentials.
+	Message string
+	// Advice says what to fix.
+	Advice string
+	forge  string
+}
+
+func (r *Refusal) Error() string {
+	text := fmt.Sprintf("%s answered %d %s", r.forge, r.Status, http.StatusText(r.Status))
+	if r.Message != "" && !strings.HasSuffix(text, r.Message) {
+		text += " (" + r.Message + ")"
+	}
+	if r.Advice != "" {
+		text += "; " + r.Advice
+	}
+	return text
+}
+
+// Is serves errors.Is.
+func (r *Refusal) Is(target error) bool {
+	return target == vcs.ErrNotFound && r.Status == http.StatusNotFound
+}
+
+// Refused gives the refusal in err, if it has this status.
+func Refused(err error, status int) (*Refusal, bool) {
+	refusal, ok := errors.AsType[*Refusal](err)
+	return refusal, ok && refusal.Status == status
+}
+
+// Failed wraps a client library's error with the action under way, which reads
+// better than the URL that net/http puts there. It gives nil for nil.
+func Failed(err error, format string, args ...any) error {
+	if err == nil {
+		return nil
+	}
+	if call, ok := err.(*url.Error); ok { //nolint:errorlint // A deeper one has context around it that must stay.
+		err = call.Err
+	}
+	_, unavailable := errors.AsType[*vcs.UnavailableError](err)
+	if !unavailable && (errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)) {
+		err = &vcs.UnavailableError{Err: err}
+	}
+	return fmt.Errorf("%s: %w", fmt.Sprintf(format, args...), err)
+}
+
+// message finds the explanation in an error reply. Anything but JSON is a
+// proxy's page, and is dropped.
+func message(body []byte, sent http.Header) string {
+	var reply struct {
+		// GitLab's message can be an object, and GitHub's errors strings or objects.
+		Message     json.RawMessage   `json:"message"`
+		Errors      []json.RawMessage `json:"errors"`
+		Error       string            `json:"error"`
+		Description string            `json:"error_description"`
+	}
+	// A field of an unforeseen type leaves the others usable.
+	_ = json.Unmarshal(body, &reply)
+	parts := []string{cmp.Or(plain(reply.Message), reply.Description, reply.Error)}
+	for _, detail := range reply.Errors {
+		parts = append(parts, plain(detail))
+	}
+	text := strings.Join(parts, ": ")
+	for _, name := range []string{"Authorization", "Private-Token"} {
+		if words := strings.Fields(sent.Get(name)); len(words) > 0 {
+			text = strings.ReplaceAll(text, words[len(words)-1], secret.Masked)
+		}
+	}
+	return textfit.Line(text, maxMessageLength)
+}
+
+func plain(raw json.RawMessage) string {
+	var text string
+	if json.Unmarshal(raw, &text) == nil {
+		return text
+	}
+	var detail struct {
+		Message string `json:"message"`
+	}
+	if json.Unmarshal(raw, &detail) == nil && detail.Message != "" {
+		return detail.Message
+	}
+	return string(raw)
+}

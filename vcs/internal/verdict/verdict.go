@@ -1,0 +1,65 @@
+// Package verdict words and reduces what reviewers and forges say of a pull
+// request, in the same way for every forge.
+package verdict
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/sluice/sluice/vcs"
+)
+
+// Reasons that block a merge.
+const (
+	AlreadyMerged    = "it is already merged"
+	Closed           = "it is closed"
+	Draft            = "it is a draft"
+	Conflict         = "it conflicts with the base branch"
+	Behind           = "its branch must be brought up to date with the base branch"
+	NeedsApproval    = "it lacks a required approval"
+	ChangesRequested = "a reviewer has requested changes"
+	OpenThreads      = "it has unresolved discussions"
+	StillChecking    = "the forge is still checking whether it can be merged"
+)
+
+// CheckUnmet is the reason for a required check that is missing, running or failed.
+func CheckUnmet(name string) string {
+	return fmt.Sprintf("the required check %q has not passed", name)
+}
+
+// Mergeability is the answer for a reason, which is empty if nothing blocks.
+func Mergeability(reason string) vcs.Mergeability {
+	return vcs.Mergeability{Mergeable: reason == "", Reason: reason}
+}
+
+// StateReason gives the reason that a pull request's state alone shows, if any.
+func StateReason(pull vcs.Pull) string {
+	switch {
+	case pull.State == vcs.Merged:
+		return AlreadyMerged
+	case pull.State == vcs.Closed:
+		return Closed
+	case pull.Draft:
+		return Draft
+	}
+	return ""
+}
+
+// Entry is an approval or a request for changes in a pull request's history.
+type Entry struct {
+	vcs.Review
+	Dismissed bool
+}
+
+// Standing keeps each user's last entry of a history that is oldest first. A
+// dismissal does not bring the verdict before it back.
+func Standing(history []Entry) []vcs.Review {
+	var standing []vcs.Review
+	for _, entry := range history {
+		standing = slices.DeleteFunc(standing, func(r vcs.Review) bool { return r.User == entry.User })
+		if !entry.Dismissed {
+			standing = append(standing, entry.Review)
+		}
+	}
+	return standing
+}
