@@ -1,6 +1,10 @@
 package store
 
-import "github.com/sluice/sluice/vcs"
+import (
+	"time"
+
+	"github.com/sluice/sluice/vcs"
+)
 
 // Outbox is what Sluice still has to tell a pull request, and what it has told.
 type Outbox struct {
@@ -32,5 +36,6 @@ type LiveComment struct {
 	// Tried is stored before the comment is created, as for a Reply.
 	Tried bool `json:"tried,omitempty"`
 	// Digest is a hash of the body that the forge is known to have.
-	Digest string `json:"digest,omitempty"`
+	Digest   string    `json:"digest,omitempty"`
+	EditedAt time.Time `json:"edited_at,omitzero"`
 }

@@ -103,8 +103,17 @@ type Person struct {
 type Request struct {
 	Apply bool `json:"apply,omitempty"`
 	// Automatic marks an apply that no comment asked for.
-	Automatic bool     `json:"automatic,omitempty"`
-	Stacks    []string `json:"stacks"`
+	Automatic bool `json:"automatic,omitempty"`
+	// Pending names the stacks that have no outcome yet.
+	Pending  []string  `json:"pending"`
+	Outcomes []Outcome `json:"outcomes,omitempty"`
+}
+
+// Outcome is one line of a reply: "<Verb> <Stack>: <Detail>." Both are Markdown.
+type Outcome struct {
+	Stack  string `json:"stack"`
+	Verb   string `json:"verb"`
+	Detail string `json:"detail,omitempty"`
 }
 
 // Moment places something that happened on the forge, by two clocks.

@@ -75,8 +75,6 @@ type Stack struct {
 	// Shown lists the different plans that the live comment has shown, oldest first.
 	Shown  []Showing `json:"shown,omitempty"`
 	Intent *Intent   `json:"intent,omitempty"`
-	// Refusal is, as Markdown, why the last Intent came to nothing.
-	Refusal string `json:"refusal,omitempty"`
 
 	// Engaged is set from the first plan until there are no changes, or an unlock.
 	Engaged bool `json:"engaged,omitempty"`

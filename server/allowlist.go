@@ -1,0 +1,53 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/vcs"
+)
+
+// allowlist says which repositories Sluice serves. Case does not count, "*"
+// crosses slashes, as GitLab's groups nest, and a host needs no port.
+type allowlist struct {
+	include, exclude []*regexp.Regexp
+}
+
+func newAllowlist(globs []string) (allowlist, error) {
+	var list allowlist
+	for _, entry := range globs {
+		glob, excluded := strings.CutPrefix(strings.TrimSpace(entry), "!")
+		switch {
+		case glob == "":
+			continue
+		case strings.Contains(glob, "://") || !strings.Contains(glob, "*") && strings.Count(glob, "/") < 2:
+			return list, fmt.Errorf("the allowlist entry %q is not like github.com/acme/infra or github.com/acme/*", entry)
+		}
+		pattern := regexp.MustCompile("(?i)^" + strings.ReplaceAll(regexp.QuoteMeta(glob), `\*`, ".*") + "$")
+		if excluded {
+			list.exclude = append(list.exclude, pattern)
+		} else {
+			list.include = append(list.include, pattern)
+		}
+	}
+	if len(list.include) == 0 {
+		return list, errors.New("no repository is allowed: set --repo-allowlist, for example to 'github.com/acme/*'")
+	}
+	return list, nil
+}
+
+func (a allowlist) check(repo vcs.Repo) error {
+	names := []string{repo.String()}
+	if host, _, err := net.SplitHostPort(repo.Host); err == nil {
+		names = append(names, host+"/"+repo.Path)
+	}
+	matches := func(pattern *regexp.Regexp) bool { return slices.ContainsFunc(names, pattern.MatchString) }
+	if !slices.ContainsFunc(a.include, matches) || slices.ContainsFunc(a.exclude, matches) {
+		return fmt.Errorf("%s is not on this server's --repo-allowlist", repo)
+	}
+	return nil
+}

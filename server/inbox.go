@@ -1,0 +1,137 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/server/internal/command"
+	"github.com/sluice/sluice/server/internal/decide"
+)
+
+const (
+	// maxBatch is the most events that one decision takes in.
+	maxBatch = 200
+	// patience is how often a refusal is retried before it is believed: a new
+	// pull request can be missing from the API, and its head from git.
+	patience = 4
+)
+
+// handleEvents decides on the oldest events, and reports whether there were any.
+func (w *worker) handleEvents(ctx context.Context) (bool, error) {
+	var events []store.Event
+	var stored *store.Pull
+	err := w.store.View(ctx, func(tx store.Tx) {
+		if events = batch(tx.Inbox(w.id, maxBatch)); len(events) > 0 {
+			stored = tx.Pull(w.id)
+		}
+	})
+	if err != nil || len(events) == 0 {
+		return false, err
+	}
+	in := decide.Input{Pull: w.id, Style: w.forge.style, Events: events}
+	if events[0].Kind == store.Commented {
+		if in.Order, err = w.readOrder(ctx, stored, events[0]); err != nil {
+			return true, err
+		}
+		if in.Order == nil {
+			return true, w.store.Update(ctx, func(tx store.Tx) { tx.Consume(w.id, events[0]) })
+		}
+	}
+	talk := in.Order != nil && (in.Order.Hint != "" || in.Order.Command.Verb == command.Help)
+	if decide.NeedsFacts(events[0]) && !talk {
+		if in.Facts, err = w.gather(ctx, stored, events, in.Order); err != nil {
+			if w.worthRetrying(err) {
+				return true, err
+			}
+			in.Unreadable = w.describe(err)
+			w.log.Error("the forge refused to tell about the pull request", "error", in.Unreadable)
+		}
+	}
+	return true, w.decide(ctx, in)
+}
+
+func (w *worker) worthRetrying(err error) bool {
+	return unavailable(err) || w.inbox.failures < patience
+}
+
+// batch gives the first events that one decision can take in: a comment alone,
+// or else a row of events that all need facts, or all need none.
+func batch(events []store.Event) []store.Event {
+	for i := 1; i < len(events); i++ {
+		if events[0].Kind == store.Commented || events[i].Kind == store.Commented ||
+			decide.NeedsFacts(events[i]) != decide.NeedsFacts(events[0]) {
+			return events[:i]
+		}
+	}
+	return events
+}
+
+// readOrder gives nil for a comment that asks nothing new of Sluice.
+func (w *worker) readOrder(ctx context.Context, stored *store.Pull, event store.Event) (*decide.Order, error) {
+	said := event.Comment
+	self, err := w.forge.Self(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if strings.EqualFold(said.Author, self) || slices.Contains(stored.Handled, said.ID) {
+		return nil, nil
+	}
+	order := &decide.Order{
+		CommentID: said.ID,
+		Made:      store.Moment{Forge: said.CreatedAt, Local: event.At},
+		By:        store.Person{User: said.Author},
+	}
+	order.Command, err = command.Parse(said.Body, self)
+	if hint, ok := errors.AsType[*command.HintError](err); ok {
+		order.Hint = hint.Hint
+		return order, nil
+	} else if errors.Is(err, command.ErrNotCommand) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	if w.reacted != said.ID {
+		// A reaction is worth something only at once, so it skips the outbox.
+		w.reacted = said.ID
+		w.log.Info("command", "verb", order.Command.Verb, "user", said.Author)
+		if err := w.forge.React(ctx, w.id, said.ID); err != nil {
+			w.log.Warn("no reaction", "error", w.describe(err))
+		}
+	}
+	return order, nil
+}
+
+func (w *worker) decide(ctx context.Context, in decide.Input) error {
+	var effects decide.Effects
+	in.Now = time.Now()
+	if err := w.store.Update(ctx, func(tx store.Tx) { effects = decide.Decide(tx, in) }); err != nil {
+		return err
+	}
+	w.follow(effects)
+	if effects.Finished {
+		w.forgetCommits(ctx)
+	}
+	return nil
+}
+
+// forgetCommits lets git collect what a pull request needed, unless a reopening
+// would need it to destroy what only that pull request ever applied.
+func (w *worker) forgetCommits(ctx context.Context) {
+	var pull *store.Pull
+	err := w.store.View(ctx, func(tx store.Tx) { pull = tx.Pull(w.id) })
+	if err != nil || pull.Source.Commit == "" || !pull.Source.Merged && pull.AppliedHead != "" {
+		return
+	}
+	mirror, err := w.mirrors.open(ctx, w.id.Repo.String())
+	if err == nil {
+		err = mirror.Forget(ctx, strconv.Itoa(w.id.Number))
+	}
+	if err != nil && ctx.Err() == nil {
+		w.log.Warn("its commits stay in the mirror", "error", w.describe(err))
+	}
+}

@@ -1,0 +1,165 @@
+package decide
+
+import (
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/comment"
+	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/locks"
+	"github.com/sluice/sluice/vcs"
+)
+
+// A plan that was made for an apply is good for at least this long, or a tiny
+// max_plan_age would have it planned for ever.
+const minPlanAge = time.Minute
+
+// wishOnApproval wishes for an apply once the requirements seem to hold.
+// advanceApply then reads them again.
+func (d *decision) wishOnApproval(s *store.Stack) {
+	p := d.pull
+	if s.Rules.ApplyOn != stack.OnApproval || p.State != vcs.Open || p.Draft || !workable(p) ||
+		s.Phase != store.Planned || s.PlanDue || s.Preview || s.Removed || s.Intent != nil || s.PausedAt == p.Head {
+		return
+	}
+	intent := &store.Intent{Fingerprint: s.Plan.Fingerprint, Since: d.Now}
+	if intent.Fingerprint == lastShown(s) && len(d.unmet(s, intent)) == 0 {
+		s.Intent = intent
+	}
+}
+
+// advanceApply takes a wish as far as it can go. The same checks run when the
+// apply is queued and, on facts read anew, when its turn has come.
+func (d *decision) advanceApply(s *store.Stack) {
+	queued := s.Phase == store.ApplyQueued
+	if s.Intent == nil || s.PlanDue || !hasPlan(s) || queued && !d.ready[s.Run] && !d.reviewed() {
+		return
+	}
+	lock := d.tx.Lock(s.State)
+	switch unmet := d.unmet(s, s.Intent); {
+	case d.reviewed() && len(unmet) > 0:
+		d.refuse(s, comment.Join(unmet, "; "))
+	case !lock.MayApply(d.Pull):
+		if !queued || d.ready[s.Run] {
+			d.withdraw(s)
+		}
+	case !d.reviewed():
+		d.withdraw(s)
+		d.wantsFacts = true
+	case d.outdated(s, lock):
+		s.PlanDue = true
+	case !queued:
+		d.queueApply(s)
+	case d.ready[s.Run]:
+		d.startApply(s, lock)
+	}
+}
+
+// reviewed reports whether the requirements were read for this very decision.
+func (d *decision) reviewed() bool { return d.fresh() && d.Facts.Review != nil }
+
+// outdated reports whether a plan has to be made again, and found equal, first.
+func (d *decision) outdated(s *store.Stack, lock locks.Lock) bool {
+	if s.Preview || s.Plan.Started.Before(lock.ChangedAt) {
+		return true
+	}
+	limit := s.Rules.MaxPlanAge
+	if limit > 0 && s.Plan.Started.After(s.Intent.Since) {
+		limit = max(limit, minPlanAge)
+	}
+	return limit > 0 && d.Now.Sub(s.Plan.Ended) > limit
+}
+
+func (d *decision) queueApply(s *store.Stack) {
+	plan, found := d.tx.Run(s.Plan.Run)
+	if !found {
+		s.PlanDue = true
+		return
+	}
+	spec := plan.Spec
+	spec.Op, spec.PlanID, spec.State, spec.TrustedName = executor.Apply, s.Plan.Run, s.State, s.TrustedName
+	by := ""
+	if s.Intent.By != nil {
+		by = s.Intent.By.User
+	}
+	s.Phase, s.Run = store.ApplyQueued, d.addRun(spec, by)
+	d.expectOutcome(s)
+}
+
+// startApply records the apply, after which it may begin and its plan is spent.
+func (d *decision) startApply(s *store.Stack, lock locks.Lock) {
+	if !lock.BeginApply(d.Pull, s.Run) {
+		return
+	}
+	d.tx.PutLock(lock)
+	d.changeRun(s.Run, func(run *store.Run) {
+		run.Started = d.Now
+		s.AppliedCommit = run.Spec.Source.Commit
+	})
+	s.Phase, s.Intent = store.Applying, nil
+	if !slices.Contains(s.AppliedStates, s.State) {
+		s.AppliedStates = append(s.AppliedStates, s.State)
+	}
+	d.pull.AppliedHead = d.pull.Head
+}
+
+func (d *decision) applyEnded(s *store.Stack, run store.Run) {
+	lock := d.tx.Lock(run.Spec.State)
+	s.Failure = firstLine(run.Result.Error)
+	const spent = "The plan is spent; comment `plan` to see what is left"
+	switch run.Result.Outcome {
+	case executor.Interrupted:
+		s.Phase, s.PlanDue, lock.Interrupted = store.Interrupted, false, true
+		d.tx.PutLock(lock)
+		d.conclude(s, "Was interrupted while applying", d.recoverHint(s))
+		return
+	case executor.Succeeded:
+		s.Phase = store.Applied
+		var detail comment.Markdown
+		if !s.PlanDue {
+			s.Flags = s.Plan.Flags.Full()
+		}
+		if s.Plan.Flags.Partial() {
+			s.PlanDue, detail = true, "that was only a part, so a full plan follows"
+		}
+		d.conclude(s, "Applied", detail)
+	case executor.Cancelled:
+		s.Phase = store.ApplyFailed
+		d.conclude(s, "Cancelled the apply of", "some changes may have been made. "+spent)
+	default:
+		s.Phase = store.ApplyFailed
+		d.conclude(s, "Failed to apply", comment.Format("%s. %s", sentence(s.Failure), spent))
+	}
+	d.dropRun(s.Plan.Run)
+	d.endApply(lock, run.Ended)
+}
+
+func (d *decision) endApply(lock locks.Lock, at time.Time) {
+	lock.EndApply(at)
+	d.tx.PutLock(lock)
+}
+
+// withdraw takes back an apply that has not started. The plan and the wish stay.
+func (d *decision) withdraw(s *store.Stack) {
+	if s.Phase == store.ApplyQueued {
+		d.stopRun(s.Run)
+		s.Phase, s.Run = store.Planned, s.Plan.Run
+	}
+}
+
+// refuse ends the wish to apply a stack, if there is one, and says why.
+func (d *decision) refuse(s *store.Stack, reason comment.Markdown) {
+	d.endIntent(s, notApplied, reason)
+}
+
+const notApplied comment.Markdown = "Did not apply"
+
+func (d *decision) endIntent(s *store.Stack, verb, detail comment.Markdown) {
+	if s.Intent != nil {
+		d.withdraw(s)
+		s.Intent = nil
+		d.conclude(s, verb, detail)
+	}
+}

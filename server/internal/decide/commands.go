@@ -1,0 +1,230 @@
+package decide
+
+import (
+	"slices"
+
+	"github.com/sluice/sluice/internal/comment"
+	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/server/internal/command"
+	"github.com/sluice/sluice/vcs"
+)
+
+// obey acts on a comment once. Every path through it ends in a reply, now or
+// through a Request.
+func (d *decision) obey(order Order) {
+	p := d.pull
+	if slices.Contains(p.Handled, order.CommentID) {
+		return
+	}
+	p.Handled = append(p.Handled, order.CommentID)
+	d.review()
+	if answer := d.answerAtOnce(order); answer != "" {
+		d.reply(answer)
+		return
+	}
+	stacks, problem := d.selectStacks(order.Command)
+	if problem != "" {
+		d.reply(problem)
+		return
+	}
+	d.settleLocks()
+
+	verb := order.Command.Verb
+	if verb == command.Cancel || verb == command.Unlock {
+		p.LastStop = max(p.LastStop, order.CommentID)
+	}
+	act := map[command.Verb]func(*store.Stack, Order) (verb, detail comment.Markdown){
+		command.Plan: d.plan, command.Apply: d.apply, command.Unlock: d.unlock,
+		command.Cancel: d.cancel, command.Recover: d.recover,
+	}[verb]
+	request := store.Request{Apply: verb == command.Apply}
+	var outcomes, idle []store.Outcome
+	for _, s := range stacks {
+		switch said, detail := act(s, order); said {
+		case accepted:
+			request.Pending = append(request.Pending, s.Name)
+		case nothingToDo:
+			idle = append(idle, outcome(s, comment.Format("Had nothing to %s for", comment.Markdown(verb)), detail))
+		default:
+			outcomes = append(outcomes, outcome(s, said, detail))
+		}
+	}
+	if len(request.Pending) > 0 {
+		p.Requests = append(p.Requests, request)
+	} else if len(outcomes) == 0 {
+		outcomes = idle
+	}
+	if len(outcomes) > 0 {
+		d.reply(report(outcomes))
+	}
+}
+
+// What a command's handler says in place of a verb for the reply.
+const (
+	accepted    comment.Markdown = "accepted"
+	nothingToDo comment.Markdown = "nothing to do"
+)
+
+// answerAtOnce gives the reply to a comment that touches no stack.
+func (d *decision) answerAtOnce(order Order) comment.Markdown {
+	p, verb := d.pull, order.Command.Verb
+	switch {
+	case order.Hint != "":
+		return order.Hint
+	case verb == command.Help:
+		return command.Usage()
+	case d.Facts == nil:
+		return comment.Format("The forge refused to give what this command needs: %s. "+
+			"Ask Sluice's operator to check its token, then comment again.", sentence(d.Unreadable))
+	case !order.Writes:
+		return comment.Format("Commands need write access to this repository, which %s does not have. "+
+			"Ask someone who has it.", comment.Code(order.By.User))
+	case p.Ignored:
+		return "Sluice ignores pull requests from forks, since a plan runs their code. " +
+			"Push the branch to this repository, or ask the operator for `--allow-forks`."
+	case verb != command.Plan && verb != command.Apply:
+		return ""
+	case p.State == vcs.Closed:
+		return "This pull request is closed. Reopen it first."
+	case p.Problem != "":
+		return comment.Format("This pull request cannot be planned or applied. Fix this, then comment `plan`:\n\n%s", comment.Block(p.Problem))
+	case p.State == vcs.Merged && p.Finished && !d.fresh():
+		return "This pull request is merged and has nothing left to do. Open a new one, which may be empty, and comment `plan -p NAME` there."
+	case verb == command.Apply && order.CommentID < p.LastStop:
+		return "Nothing was applied, because a later `cancel` or `unlock` arrived first. Comment `apply` again to go ahead."
+	case verb == command.Plan && p.Fork && p.State == vcs.Open && p.HeadSeen.After(order.Made.Local):
+		return comment.Format("The fork may have been pushed to since you commented. Review %s, then comment `plan` again.", shortCommit(p.Head))
+	}
+	return ""
+}
+
+func (d *decision) plan(s *store.Stack, order Order) (verb, detail comment.Markdown) {
+	const notPlanned = "Did not plan"
+	switch {
+	case s.Phase == store.Interrupted:
+		return notPlanned, d.recoverHint(s)
+	case s.Done:
+		return nothingToDo, "this merged pull request is through with it"
+	case s.Removed && order.Command.Flags.Destroy && !order.Command.Selector.Named(s.Definition):
+		return notPlanned, comment.Format("destroying a removed stack needs its name, as in %s", hint("plan --destroy", s))
+	}
+	if !dueAfterMerge(d.pull, s) {
+		d.refuse(s, "a new plan was asked for")
+	}
+	s.PlanDue, s.Flags = true, order.Command.Flags
+	s.AskedAt, s.AskedBy, s.PausedAt = d.pull.Head, order.By.User, ""
+	return accepted, ""
+}
+
+func (d *decision) apply(s *store.Stack, order Order) (verb, detail comment.Markdown) {
+	p := d.pull
+	intent := &store.Intent{Fingerprint: s.ShownAt(order.Made), By: &order.By, Since: d.Now}
+	switch {
+	case settled(s) || s.Done:
+		return nothingToDo, "there are no changes left"
+	case s.Phase == store.Interrupted:
+		return notApplied, d.recoverHint(s)
+	case s.Phase == store.Applying || s.Intent != nil:
+		return "Is already applying", ""
+	case s.PlanDue && len(s.Shown) > 0:
+		return notApplied, inputsChanged
+	case planning(s):
+		return notApplied, "it is still being planned. Review the plan when it is shown, then comment `apply`"
+	case s.Phase == store.Orphaned:
+		return notApplied, d.removalHint(s)
+	case s.Plan == nil:
+		return notApplied, comment.Format("it has no plan. Comment %s first", hint("plan", s))
+	case s.Removed && !order.Command.Selector.Named(s.Definition):
+		return notApplied, comment.Format("destroying a removed stack needs its name, as in %s", hint("apply", s))
+	case s.Rules.ApplyOn == stack.OnMerge && p.State == vcs.Open:
+		return notApplied, "it is applied on merge (`apply_on: merge`), so merge the pull request"
+	case intent.Fingerprint != s.Plan.Fingerprint:
+		return notApplied, "its plan was shown only after that comment was made. Review it, then comment `apply` again"
+	}
+	unmet := d.unmet(s, intent)
+	if !d.reviewed() {
+		unmet = d.barriers(s)
+	}
+	if s.Blocker != nil && mayLock(p) {
+		unmet = append(unmet, d.lockHint(s))
+	}
+	if len(unmet) > 0 {
+		return notApplied, comment.Join(unmet, "; ")
+	}
+	s.Intent, s.PausedAt = intent, ""
+	if s.Phase == store.ApplyFailed {
+		// Its plan is spent. A fresh one is applied only if it is equal.
+		s.PlanDue = true
+	}
+	return accepted, ""
+}
+
+func (d *decision) cancel(s *store.Stack, _ Order) (verb, detail comment.Markdown) {
+	switch {
+	case s.Phase == store.Applying:
+		d.stopRun(s.Run)
+		s.PlanDue = false
+		verb, detail = "Is stopping the apply of", "Terraform gets time to save its state"
+	case planning(s):
+		d.refuse(s, "it was cancelled")
+		d.reset(s)
+		s.PlanDue = false
+		verb, detail = "Cancelled the plan of", "comment `plan` to start again"
+	case s.Intent != nil:
+		d.refuse(s, "it was cancelled")
+		verb, detail = "Cancelled the apply of", "it had not started, so `apply` can start it again"
+	default:
+		return nothingToDo, "no plan or apply is under way"
+	}
+	s.PausedAt = d.pull.Head
+	return verb, detail
+}
+
+func (d *decision) unlock(s *store.Stack, order Order) (verb, detail comment.Markdown) {
+	const notUnlocked = "Did not unlock"
+	p := d.pull
+	leave := s.Removed && order.Command.Selector.Named(s.Definition) && !settled(s)
+	switch {
+	case s.Phase == store.Applying:
+		return notUnlocked, "its apply is running. Wait for it, or comment `cancel`"
+	case s.Phase == store.Interrupted:
+		return notUnlocked, d.recoverHint(s)
+	case dueAfterMerge(p, s):
+		return notUnlocked, "its apply is due after the merge. Wait for it, or comment `cancel` first"
+	case leave && strandsKeptState(s):
+		return notUnlocked, comment.Format("that would strand its state. %s", keptStateRemedy)
+	case s.Done || !leave && !s.Engaged && !s.PlanDue && len(s.AppliedStates) == 0 && p.State != vcs.Merged:
+		return nothingToDo, "there is no lock or plan"
+	}
+	d.refuse(s, "it was unlocked")
+	d.abandon(s)
+	s.PausedAt = p.Head
+	switch {
+	case leave:
+		s.Phase = store.Left
+		return "Unlocked", "its resources are left as they are, and no longer hold up this pull request"
+	case p.State == vcs.Merged:
+		s.Phase = store.GivenUp
+		return "Unlocked", "its merged changes are not applied, and will be part of its next plan"
+	case s.Added && len(s.Because) == 0 && s.AppliedCommit == "":
+		p.Stacks = slices.DeleteFunc(p.Stacks, func(other *store.Stack) bool { return other == s })
+		return "Unlocked", "it is no longer part of this pull request"
+	}
+	return "Unlocked", "its plan is dropped. Comment `plan`, or push, to plan and lock it again"
+}
+
+func (d *decision) recover(s *store.Stack, order Order) (verb, detail comment.Markdown) {
+	if s.Phase != store.Interrupted {
+		return nothingToDo, "no apply was interrupted"
+	}
+	if unmet := missingApprovers(s, []store.Person{order.By}, "`recover` has to come from %s"); len(unmet) > 0 {
+		return "Did not recover", comment.Join(unmet, "; ")
+	}
+	run, _ := d.tx.Run(s.Run)
+	d.endApply(d.tx.Lock(run.Spec.State), d.Now)
+	d.dropRun(s.Run)
+	d.reset(s)
+	s.PlanDue, s.AskedAt, s.AskedBy, s.PausedAt = true, d.pull.Head, order.By.User, ""
+	return "Unblocked", "its state may lack what the interrupted apply made, so compare the next plan with that apply's log"
+}

@@ -1,0 +1,90 @@
+package decide
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/internal/comment"
+	"github.com/sluice/sluice/internal/impact"
+	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/server/internal/command"
+	"github.com/sluice/sluice/vcs"
+)
+
+// Facts are the forge and git as they are now.
+type Facts struct {
+	Pull         vcs.Pull
+	AuthorWrites bool
+	// Ignored is set for an open pull request from a fork, unless those are allowed.
+	Ignored bool
+
+	// Report and Source are set if NeedsSource, unless there is a Problem.
+	Report  *impact.Report
+	Source  store.Source
+	Problem string
+
+	// Review is set if NeedsReview. Its verdicts have only their Forge time.
+	Review *store.Review
+}
+
+// Order is a comment that is meant for Sluice.
+type Order struct {
+	CommentID int64
+	Made      store.Moment
+	By        store.Person
+	Writes    bool
+	// Command is set unless there is a Hint.
+	Command command.Command
+	Hint    comment.Markdown
+}
+
+// NeedsFacts reports whether an event can only be decided with fresh facts.
+func NeedsFacts(event store.Event) bool {
+	return event.Kind != store.RunEnded && event.Kind != store.LockChanged
+}
+
+// NeedsReview reports whether the apply requirements are worth the forge calls.
+// When a decision misses them it asks again with a Recheck.
+func NeedsReview(stored *store.Pull, now vcs.Pull, events []store.Event) bool {
+	if now.State == vcs.Closed || now.Head != stored.Head {
+		return false
+	}
+	routine := !slices.ContainsFunc(events, func(e store.Event) bool { return e.Kind != store.Swept })
+	return slices.ContainsFunc(stored.Stacks, func(s *store.Stack) bool {
+		// Forges send no event when other checks pass, so the sweep looks.
+		automatic := s.Rules.ApplyOn == stack.OnApproval || s.Intent != nil
+		return (hasPlan(s) || s.Phase == store.ApplyFailed) && (!routine || automatic || !stored.Review.Current)
+	})
+}
+
+// NeedsMergeability reports whether a Review has to say if the forge would merge.
+func NeedsMergeability(stored *store.Pull) bool {
+	return slices.ContainsFunc(stored.Stacks, func(s *store.Stack) bool { return s.Rules.RequireMergeable })
+}
+
+// Teams lists the teams whose members may have to approve.
+func Teams(stored *store.Pull, report *impact.Report) []string {
+	var teams []string
+	add := func(guards stack.Guards) {
+		for _, name := range slices.Concat(guards.Approvers...) {
+			if strings.Contains(name, "/") {
+				teams = append(teams, plainName(name))
+			}
+		}
+	}
+	for _, s := range stored.Stacks {
+		add(s.Rules)
+	}
+	if report != nil {
+		for _, s := range report.Stacks {
+			if len(s.Because) > 0 || stored.Stack(s.Name) != nil {
+				add(s.Guards)
+			}
+		}
+	}
+	slices.Sort(teams)
+	return slices.Compact(teams)
+}
+
+func plainName(name string) string { return strings.ToLower(strings.TrimPrefix(name, "@")) }

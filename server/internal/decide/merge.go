@@ -1,0 +1,96 @@
+package decide
+
+import (
+	"slices"
+
+	"github.com/sluice/sluice/internal/comment"
+	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/vcs"
+)
+
+// observeMerge acts once on a merge: what is not applied yet is planned again
+// at the base's tip, and applied by itself only under apply_on: merge.
+func (d *decision) observeMerge() {
+	p := d.pull
+	if p.State != vcs.Merged || p.Source.Merged {
+		return
+	}
+	if !d.fresh() {
+		d.finishWithoutSource()
+		return
+	}
+	p.Source.Merged = true
+	for _, s := range p.Stacks {
+		d.takeOnGuards(s)
+		d.refuse(s, "the pull request was merged first. Review the new plan, then comment `apply`")
+		s.PausedAt = ""
+		if inApply(s) {
+			continue
+		}
+		if !mayLock(p) && p.GuardsError == "" {
+			d.abandon(s)
+			s.Done = true
+			continue
+		}
+		if d.expire(s); settled(s) {
+			continue
+		}
+		d.reset(s)
+		s.PlanDue = true
+		reviewed := s.ShownAt(store.Moment{Forge: p.MergedAt, Local: d.Now})
+		if s.Rules.ApplyOn == stack.OnMerge && !s.Removed && reviewed != "" {
+			s.Intent = &store.Intent{Fingerprint: reviewed, Since: d.Now}
+			d.expectOutcome(s)
+		}
+	}
+}
+
+// finishWithoutSource keeps locks from hanging on commits that can no longer be
+// fetched, where the record shows that the merge leaves nothing to apply.
+func (d *decision) finishWithoutSource() {
+	p := d.pull
+	previews := p.Source.Branch == p.BaseBranch && p.GuardsError == "" && !mayLock(p)
+	through := p.Source.Head == p.Head && !slices.ContainsFunc(p.Stacks, func(s *store.Stack) bool { return !settled(s) })
+	if !previews && !through || slices.ContainsFunc(p.Stacks, inApply) {
+		return
+	}
+	p.Source.Merged, p.Problem = true, ""
+	for _, s := range p.Stacks {
+		if !settled(s) {
+			d.abandon(s)
+		}
+		s.Done = true
+	}
+}
+
+// yieldToLaterMerge leaves a stack to a later merge, whose plan holds both changes.
+func (d *decision) yieldToLaterMerge(s *store.Stack) {
+	lock := d.tx.Lock(s.State)
+	place := lock.Place(d.Pull)
+	if place < 0 || inApply(s) || settled(s) {
+		return
+	}
+	for _, claim := range lock.Claims {
+		if claim.Supersedes(lock.Claims[place]) {
+			d.refuse(s, comment.Format("%s was merged later, and its plan holds these changes too", d.pullRef(claim.Pull)))
+			d.abandon(s)
+			s.Phase, s.Successor = store.Superseded, &claim.Pull
+			return
+		}
+	}
+}
+
+func (d *decision) warnOfUnmergedApplies() {
+	var applied []string
+	for _, s := range d.pull.Stacks {
+		if s.AppliedCommit != "" {
+			applied = append(applied, s.Name)
+		}
+	}
+	if len(applied) > 0 {
+		d.reply(comment.Format("This pull request was closed after applying %s. Those changes are live but not on %s, "+
+			"so the next plan there will undo them. Reopen it to merge or revert them.",
+			comment.CodeList(applied, namesPerLine), comment.Code(d.pull.BaseBranch)))
+	}
+}

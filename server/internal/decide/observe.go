@@ -1,0 +1,157 @@
+package decide
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/internal/impact"
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/vcs"
+)
+
+// A label on a pull request that was merged long before Sluice heard of it must
+// not set off plans and take locks.
+const oldMerge = 24 * time.Hour
+
+// NeedsSource reports whether a pull request's commits have to be read.
+func NeedsSource(stored *store.Pull, now vcs.Pull, at time.Time) bool {
+	switch {
+	case now.State != vcs.Merged:
+		return now.State == vcs.Open
+	case stored.State == "":
+		return now.MergedAt.IsZero() || at.Sub(now.MergedAt) < oldMerge
+	}
+	return !stored.Finished || stored.State != vcs.Merged
+}
+
+// observe brings the record up to the facts.
+func (d *decision) observe() {
+	p, facts := d.pull, d.Facts
+	if facts.Pull.State == vcs.Merged && !NeedsSource(p, facts.Pull, d.Now) {
+		p.Source.Merged = true
+	}
+	if facts.Pull.Head != p.Head {
+		p.HeadSeen = d.Now
+		p.Review.Current = false
+	}
+	for _, event := range d.Events {
+		// Only the first look at a head may date it back to its webhook.
+		if event.Head == facts.Pull.Head && facts.Pull.Head != p.Head && event.At.Before(p.HeadSeen) {
+			p.HeadSeen = event.At
+		}
+	}
+	closing := facts.Pull.State == vcs.Closed && p.State != vcs.Closed
+	p.Pull, p.AuthorWrites, p.Ignored, p.Problem = facts.Pull, facts.AuthorWrites, facts.Ignored, facts.Problem
+	if closing {
+		d.warnOfUnmergedApplies()
+	}
+	if facts.Review != nil {
+		d.observeReview(*facts.Review)
+	}
+	if facts.Report != nil {
+		d.observeReport(facts.Report)
+	}
+	d.observeMerge()
+}
+
+func (d *decision) observeReview(review store.Review) {
+	known := d.pull.Review.Verdicts
+	review.Verdicts = slices.Clone(review.Verdicts)
+	for i := range review.Verdicts {
+		verdict := &review.Verdicts[i]
+		verdict.Given.Local = d.Now
+		for _, old := range known {
+			if old.ID == verdict.ID && old.User == verdict.User {
+				verdict.Given.Local = old.Given.Local
+			}
+		}
+	}
+	if review.Error != "" {
+		// They count for nothing now, but their dates must not start afresh.
+		review.Verdicts = known
+	}
+	review.Current = true
+	d.pull.Review = review
+}
+
+func (d *decision) observeReport(report *impact.Report) {
+	p := d.pull
+	source := d.Facts.Source
+	// After a merge git no longer tells the change as it was reviewed.
+	keepOwnChanges := source.Merged && source.Head == p.Source.Head
+	source.Merged = p.Source.Merged
+	p.Source, p.GuardsError, p.Warnings, p.Unclaimed = source, report.GuardsError, report.Warnings, report.Unclaimed
+	p.Policy = report.Policy
+	if report.GuardsError == "" {
+		d.recordOwners(report.Owners)
+	}
+
+	old := map[string]*store.Stack{}
+	for _, s := range p.Stacks {
+		old[s.Name] = s
+	}
+	p.Stacks = nil
+	for _, found := range report.Stacks {
+		s := old[found.Name]
+		if s == nil && len(found.Because) == 0 || s != nil && len(found.Because) == 0 && !outlastsItsChanges(s) {
+			continue
+		}
+		delete(old, found.Name)
+		p.Stacks = append(p.Stacks, update(s, found, keepOwnChanges))
+	}
+	for _, s := range old {
+		d.loseStack(s, report)
+	}
+	sortStacks(p)
+}
+
+// outlastsItsChanges reports whether a stack stays affected when no changed
+// path selects it any more, as after a revert.
+func outlastsItsChanges(s *store.Stack) bool { return s.Added || s.AppliedCommit != "" }
+
+func update(s *store.Stack, found impact.Stack, keepOwnChanges bool) *store.Stack {
+	switch {
+	case s == nil:
+		return &store.Stack{Stack: found, State: found.Declared, Phase: store.Idle}
+	case s.Done:
+		return s
+	case keepOwnChanges:
+		found.OwnChanges = s.OwnChanges
+	}
+	if found.Declared != s.Declared {
+		s.State = found.Declared
+	}
+	s.Stack, s.Vanished = found, false
+	return s
+}
+
+// loseStack deals with a stack that the newest commits do not select by its name.
+func (d *decision) loseStack(s *store.Stack, report *impact.Report) {
+	p := d.pull
+	if s.AppliedCommit == "" {
+		d.reset(s)
+		return
+	}
+	heir := slices.IndexFunc(report.Stacks, func(found impact.Stack) bool { return found.Declared == s.Declared })
+	if heir >= 0 && !inApply(s) && !s.Done {
+		d.reset(s)
+		renamed := p.Stack(report.Stacks[heir].Name)
+		if renamed == nil {
+			renamed = update(nil, report.Stacks[heir], false)
+			p.Stacks = append(p.Stacks, renamed)
+		}
+		renamed.State, renamed.AppliedCommit = s.State, s.AppliedCommit
+		renamed.AppliedStates = append(renamed.AppliedStates, s.AppliedStates...)
+		return
+	}
+	if heir < 0 {
+		s.Removed, s.Vanished, s.Error, s.Because = true, true, "", nil
+	}
+	// The heir takes over when the apply has ended.
+	p.Stacks = append(p.Stacks, s)
+}
+
+func sortStacks(p *store.Pull) {
+	slices.SortFunc(p.Stacks, func(a, b *store.Stack) int { return cmp.Compare(a.Name, b.Name) })
+}

@@ -1,0 +1,60 @@
+package decide
+
+import (
+	"slices"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/vcs"
+)
+
+// inApply reports whether a stack's state may be half-written. Nothing but the
+// apply's end, or recover, moves it on.
+func inApply(s *store.Stack) bool {
+	return s.Phase == store.Applying || s.Phase == store.Interrupted
+}
+
+// hasPlan reports whether a stack has a saved plan that is not spent.
+func hasPlan(s *store.Stack) bool {
+	return s.Phase == store.Planned || s.Phase == store.ApplyQueued
+}
+
+func planning(s *store.Stack) bool { return s.Phase == store.Planning || s.PlanDue }
+
+// settled reports whether a stack's state matches the code at this head.
+func settled(s *store.Stack) bool {
+	return !s.PlanDue && slices.Contains([]store.Phase{store.Applied, store.NoChanges, store.Left}, s.Phase)
+}
+
+func lastShown(s *store.Stack) string {
+	if len(s.Shown) == 0 {
+		return ""
+	}
+	return s.Shown[len(s.Shown)-1].Fingerprint
+}
+
+// mayLock reports whether the base is one of the branches that lock and apply.
+func mayLock(p *store.Pull) bool {
+	return slices.ContainsFunc(p.Policy.Branches, func(glob string) bool {
+		matched, _ := doublestar.Match(glob, p.BaseBranch)
+		return matched
+	})
+}
+
+// workable reports whether the record describes the pull request as it is now.
+func workable(p *store.Pull) bool {
+	return p.State != vcs.Closed && !p.Ignored && p.Problem == "" && p.Source.Commit != ""
+}
+
+// dueAfterMerge reports whether a merge's own apply is still to come.
+func dueAfterMerge(p *store.Pull, s *store.Stack) bool {
+	return p.State == vcs.Merged && s.Intent != nil && s.Intent.By == nil
+}
+
+// appliesOnMerge reports whether merging now would apply the stack's whole plan.
+func appliesOnMerge(p *store.Pull, s *store.Stack) bool {
+	return p.State == vcs.Open && s.Rules.ApplyOn == stack.OnMerge && s.Phase == store.Planned && !s.PlanDue &&
+		!s.Plan.Flags.Partial() && s.Blocker == nil && len(words{pull: p}.barriers(s)) == 0
+}

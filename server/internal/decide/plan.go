@@ -1,0 +1,123 @@
+package decide
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"strings"
+
+	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/internal/store"
+)
+
+// advancePlan starts the plan that is due. A preview is due again once the
+// pull request has the lock, since the holder may have changed the state.
+func (d *decision) advancePlan(s *store.Stack) {
+	if s.Rules.Lock == stack.LockOnPlan && (s.Phase == store.Planning || hasPlan(s)) {
+		s.PlanDue = s.PlanDue || s.Preview && s.Blocker == nil
+		s.Preview = s.Preview || s.Blocker != nil
+	}
+	if !s.PlanDue || inApply(s) {
+		return
+	}
+	d.reset(s)
+	if !d.fresh() {
+		d.wantsFacts = true
+		return
+	}
+	s.PlanDue = false
+	if s.Error != "" {
+		s.Phase, s.Run, s.Failure = store.PlanFailed, "", firstLine(s.Error)
+		d.refuse(s, "its plan failed")
+		return
+	}
+	spec := executor.Spec{
+		Op:          executor.Plan,
+		Source:      executor.Source{Repo: d.Pull.Repo.String(), Commit: d.sourceOf(s)},
+		Stack:       s.Definition,
+		TrustedName: s.TrustedName,
+		State:       s.State,
+		Flags:       s.Flags,
+	}
+	if s.Removed && !s.Flags.Destroy {
+		spec.Op = executor.Inspect
+	}
+	s.Phase, s.Run, s.Engaged = store.Planning, d.addRun(spec, s.AskedBy), true
+	s.Preview = s.Rules.Lock == stack.LockOnPlan && s.Blocker != nil
+}
+
+// sourceOf gives a commit that has the stack's code.
+func (d *decision) sourceOf(s *store.Stack) string {
+	switch {
+	case s.Vanished:
+		return s.AppliedCommit
+	case s.Removed:
+		return d.pull.Source.Before
+	}
+	return d.pull.Source.Commit
+}
+
+func (d *decision) planEnded(s *store.Stack, run store.Run) {
+	result := run.Result
+	d.confirmState(s, result.State)
+	switch result.Outcome {
+	case executor.Succeeded:
+		s.LocalState, s.Resources = result.LocalState, result.Resources
+	case executor.Cancelled:
+		// Nobody here asked for that, so the machine is going down.
+		s.Phase, s.PlanDue = store.Idle, true
+		return
+	default:
+		s.Phase, s.Failure = store.PlanFailed, firstLine(result.Error)
+		d.refuse(s, "its plan failed")
+		return
+	}
+
+	flags := run.Spec.Flags
+	switch {
+	case result.Plan == nil && (s.Resources > 0 || s.LocalState && !s.Rules.LocalState):
+		s.Phase = store.Orphaned
+		d.refuse(s, "the stack is removed")
+	case result.Plan != nil && result.Plan.Changes:
+		d.keepPlan(s, run)
+	case flags.Partial() || flags.Destroy:
+		// That says nothing about the rest of the stack.
+		s.Phase, s.Flags, s.PlanDue = store.Idle, flags.Full(), true
+		d.refuse(s, "that plan has no changes any more")
+	default:
+		s.Phase, s.Engaged = store.NoChanges, false
+		d.endIntent(s, "Had nothing to apply for", "")
+	}
+}
+
+func (d *decision) keepPlan(s *store.Stack, run store.Run) {
+	s.Phase = store.Planned
+	s.Plan = &store.Plan{
+		Run:         run.Spec.ID,
+		Fingerprint: fingerprint(s, run),
+		Flags:       run.Spec.Flags,
+		Counts:      run.Result.Plan.Counts,
+		Started:     run.Started,
+		Ended:       run.Ended,
+	}
+	d.pull.Review.Current = false
+	if s.Intent != nil && s.Intent.Fingerprint != s.Plan.Fingerprint {
+		d.refuse(s, "a fresh plan differs from the one that was reviewed. Review it, then comment `apply`")
+	}
+}
+
+// fingerprint is the same for two plans exactly when they count as equal.
+func fingerprint(s *store.Stack, run store.Run) string {
+	flags := run.Spec.Flags
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", []string{
+		string(run.Spec.Stack.Engine), run.Result.EngineVersion, string(s.State),
+		fmt.Sprintf("%q %q", flags.Words(), flags.Vars), run.Result.Plan.Digest, s.OwnChanges,
+	}))
+	return hex.EncodeToString(sum[:])
+}
+
+func firstLine(text string) string {
+	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
+	return line
+}

@@ -1,0 +1,155 @@
+package decide
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/sluice/sluice/internal/comment"
+	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/vcs"
+)
+
+// reconcile moves every stack one step towards where it should be.
+func (d *decision) reconcile() {
+	p := d.pull
+	d.review()
+	for _, s := range p.Stacks {
+		d.wishOnApproval(s)
+	}
+	d.settleLocks()
+	for _, s := range p.Stacks {
+		if s.Done || !workable(p) {
+			continue
+		}
+		d.yieldToLaterMerge(s)
+		d.advanceApply(s)
+		d.advancePlan(s)
+		s.Done = p.Source.Merged && (settled(s) || s.Phase == store.Superseded || s.Phase == store.GivenUp)
+	}
+	d.settleLocks()
+	d.findDeadlock()
+
+	// The comment says what is still needed, so read that once the plans are in.
+	if workable(p) && !p.Review.Current && slices.ContainsFunc(p.Stacks, hasPlan) && !slices.ContainsFunc(p.Stacks, planning) {
+		d.wantsFacts = true
+	}
+}
+
+// review voids whatever no longer holds. It is idempotent.
+func (d *decision) review() {
+	for _, s := range d.pull.Stacks {
+		d.takeOnGuards(s)
+		switch {
+		case s.Done || inApply(s):
+		case d.pull.State == vcs.Closed:
+			d.refuse(s, "the pull request was closed")
+			d.abandon(s)
+			s.Basis, s.PausedAt = "", ""
+		case !workable(d.pull):
+			d.suspend(s)
+		default:
+			d.expire(s)
+		}
+	}
+}
+
+// suspend holds a stack back while its pull request cannot be read.
+func (d *decision) suspend(s *store.Stack) {
+	if dueAfterMerge(d.pull, s) {
+		d.withdraw(s)
+	} else {
+		d.refuse(s, "the pull request cannot be planned at present; the plan comment says why")
+	}
+	if s.Phase == store.Planning && s.Head != d.pull.Head {
+		d.reset(s)
+		s.Basis = ""
+	}
+}
+
+// basis names all that a plan depends on besides the state.
+func (d *decision) basis(s *store.Stack) string {
+	basis := s.Inputs + " " + d.pull.BaseBranch + " " + strconv.FormatBool(s.Removed)
+	if d.pull.Fork && d.pull.State == vcs.Open {
+		// Each head of a fork needs a writer's own plan command.
+		basis += " " + d.pull.Head
+	}
+	return basis
+}
+
+// expire voids a plan whose inputs have changed, and lets a push retry what
+// had failed or been stopped.
+func (d *decision) expire(s *store.Stack) {
+	p := d.pull
+	pushed := s.Head != p.Head
+	stuck := s.Phase == store.Idle || s.Phase == store.PlanFailed || s.Phase == store.ApplyFailed
+	s.Head = p.Head
+	if s.Basis == d.basis(s) && (!pushed || !stuck) || s.Phase == store.Left && s.Removed {
+		return
+	}
+	if !dueAfterMerge(p, s) {
+		d.refuse(s, inputsChanged)
+	}
+	if pushed && s.AskedAt != p.Head {
+		s.Flags, s.AskedBy = stack.Flags{}, ""
+	}
+	d.reset(s)
+	s.Basis = d.basis(s)
+	s.PlanDue = whyNoAutoplan(p, s) == ""
+}
+
+const inputsChanged comment.Markdown = "its inputs have changed since the plan, on this branch or on the base. " +
+	"Review the new plan, then comment `apply`"
+
+// whyNoAutoplan says why a stack waits for a plan command, or "" if it does not.
+func whyNoAutoplan(p *store.Pull, s *store.Stack) comment.Markdown {
+	switch {
+	case s.PausedAt == p.Head:
+		return "cancelled or unlocked"
+	case s.AskedAt == p.Head || p.State == vcs.Merged:
+		return ""
+	case p.Fork:
+		return "from a fork"
+	case p.Draft:
+		return "draft"
+	case !p.AuthorWrites:
+		return "the author has no write access"
+	case !s.Autoplan && !s.Removed:
+		return "autoplan is off"
+	}
+	return ""
+}
+
+// reset stops a stack's queued or planning run and drops its plan.
+func (d *decision) reset(s *store.Stack) {
+	d.withdraw(s)
+	if s.Phase == store.Planning {
+		d.stopRun(s.Run)
+	}
+	if s.Plan != nil {
+		d.dropRun(s.Plan.Run)
+	}
+	s.Phase, s.Plan, s.Failure, s.Preview = store.Idle, nil, "", false
+}
+
+// abandon resets a stack and gives up its locks.
+func (d *decision) abandon(s *store.Stack) {
+	d.reset(s)
+	s.PlanDue, s.Engaged, s.Intent, s.AppliedStates = false, false, nil, nil
+	s.Flags, s.AskedAt, s.AskedBy = stack.Flags{}, "", ""
+}
+
+// fresh reports whether the commits were read for this very decision.
+func (d *decision) fresh() bool { return d.Facts != nil && d.Facts.Report != nil }
+
+func (d *decision) automerge() {
+	p := d.pull
+	due := p.Policy.Automerge && p.State == vcs.Open && workable(p) && !p.Draft && p.AppliedHead == p.Head &&
+		!slices.ContainsFunc(p.Stacks, func(s *store.Stack) bool { return !settled(s) })
+	switch {
+	case !due && d.outbox.Merge != "":
+		d.outbox.Merge, p.MergeAsked = "", ""
+	case due && p.MergeAsked != p.Head:
+		d.outbox.Merge, p.MergeAsked = p.Head, p.Head
+	}
+}

@@ -1,0 +1,121 @@
+package decide
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/internal/comment"
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/vcs"
+)
+
+// barriers lists why a stack cannot be applied, whoever approves it.
+func (w words) barriers(s *store.Stack) []comment.Markdown {
+	p := w.pull
+	var found []comment.Markdown
+	switch {
+	case p.GuardsError != "":
+		found = append(found, "`sluice.yaml` on the default branch cannot be read, so its guards are unknown. Fix it first")
+	case !mayLock(p):
+		found = append(found, comment.Format("only pull requests into %s are applied, so this is a preview",
+			comment.CodeList(p.Policy.Branches, 5)))
+	}
+	if s.LocalState && !s.Rules.LocalState {
+		found = append(found, "it has no remote backend, so its real state may be on somebody's laptop. "+
+			"Add a backend, or set `local_state: true` in `sluice.yaml` on the default branch")
+	}
+	if !s.OnBase && !s.Removed && s.Resources == 0 {
+		if at := slices.IndexFunc(p.Stacks, strandsKeptState); at >= 0 {
+			found = append(found, comment.Format("if it is %s under a new name, it would start from an empty state: %s",
+				comment.Code(p.Stacks[at].Name), keptStateRemedy))
+		}
+	}
+	return found
+}
+
+const keptStateRemedy comment.Markdown = "Sluice keeps that state by directory and workspace. Undo the move, " +
+	"destroy the old stack, or have the operator move its file under `states` in the data directory and comment `plan`"
+
+func strandsKeptState(s *store.Stack) bool {
+	return s.Removed && s.LocalState && s.Rules.LocalState && s.Resources > 0 && !settled(s)
+}
+
+// unmet lists what keeps a wish from being applied, by the requirements as
+// they were last read. The lock is not among them.
+func (w words) unmet(s *store.Stack, intent *store.Intent) []comment.Markdown {
+	p := w.pull
+	if barriers := w.barriers(s); len(barriers) > 0 {
+		return barriers
+	}
+	if p.State == vcs.Merged && intent.By != nil {
+		return missingApprovers(s, []store.Person{*intent.By}, "the `apply` has to come from %s")
+	}
+	needsApproval := s.Rules.RequireApproved || len(s.Rules.Approvers) > 0
+	needsMergeable := s.Rules.RequireMergeable && p.State == vcs.Open
+	if p.Review.Error != "" && (needsApproval || needsMergeable) {
+		return []comment.Markdown{comment.Format("the requirements cannot be read from the forge: %s", sentence(p.Review.Error))}
+	}
+	var unmet []comment.Markdown
+	if needsApproval {
+		unmet = w.missingApprovals(s, intent)
+	}
+	if needsMergeable && !p.Review.Mergeable {
+		need := comment.Markdown("the pull request has to be mergeable")
+		if p.Review.Obstacle != "" {
+			need = comment.Format("%s (%s)", need, sentence(p.Review.Obstacle))
+		}
+		unmet = append(unmet, need)
+	}
+	return unmet
+}
+
+func (w words) missingApprovals(s *store.Stack, intent *store.Intent) []comment.Markdown {
+	p := w.pull
+	var covering []store.Person
+	var outdated, objecting []string
+	for _, verdict := range p.Review.Verdicts {
+		switch {
+		case !verdict.Approved:
+			objecting = append(objecting, verdict.User)
+		case p.State == vcs.Merged && !p.MergedAt.IsZero() && verdict.Given.Forge.Unix() > p.MergedAt.Unix():
+		case s.ShownAt(verdict.Given) == intent.Fingerprint,
+			intent.By != nil && strings.EqualFold(intent.By.User, verdict.User):
+			covering = append(covering, verdict.Person)
+		default:
+			outdated = append(outdated, verdict.User)
+		}
+	}
+	unmet := missingApprovers(s, covering, "it needs an approval from %s")
+	if len(unmet) == 0 && len(covering) == 0 {
+		unmet = append(unmet, "it needs an approval from a writer who is not the author")
+	}
+	if len(unmet) > 0 && len(outdated) > 0 && p.State == vcs.Open {
+		unmet = append(unmet, comment.Format("the approval of %s is older than this plan, "+
+			"and counts again once they approve anew or comment `apply` themselves", comment.CodeList(outdated, 5)))
+	}
+	if len(objecting) > 0 {
+		unmet = append(unmet, comment.Format("the changes that %s requested have to be resolved", comment.CodeList(objecting, 5)))
+	}
+	return unmet
+}
+
+func missingApprovers(s *store.Stack, people []store.Person, format string) []comment.Markdown {
+	var unmet []comment.Markdown
+	for _, list := range s.Rules.Approvers {
+		if slices.ContainsFunc(people, func(person store.Person) bool { return listed(person, list) }) {
+			continue
+		}
+		names := make([]comment.Markdown, len(list))
+		for i, name := range list {
+			names[i] = comment.Code(name)
+		}
+		unmet = append(unmet, comment.Format(format, comment.Join(names, " or ")))
+	}
+	return unmet
+}
+
+func listed(person store.Person, list []string) bool {
+	return slices.ContainsFunc(list, func(name string) bool {
+		return plainName(name) == plainName(person.User) || slices.Contains(person.Teams, plainName(name))
+	})
+}

@@ -1,0 +1,46 @@
+package decide
+
+import (
+	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/store"
+)
+
+func (d *decision) addRun(spec executor.Spec, by string) string {
+	spec.Version, spec.ID, spec.Group, spec.Redact = executor.SpecVersion, d.newID(), d.Pull.String(), d.pull.Policy.Redact
+	d.tx.PutRun(store.Run{Spec: spec, Pull: d.Pull, By: by, Created: d.Now})
+	d.effects.Runs = append(d.effects.Runs, spec.ID)
+	return spec.ID
+}
+
+func (d *decision) changeRun(id string, change func(*store.Run)) {
+	if run, found := d.tx.Run(id); found {
+		change(&run)
+		d.tx.PutRun(run)
+		d.effects.Runs = append(d.effects.Runs, id)
+	}
+}
+
+func (d *decision) stopRun(id string) { d.changeRun(id, func(run *store.Run) { run.Stop = true }) }
+
+func (d *decision) dropRun(id string) { d.changeRun(id, func(run *store.Run) { run.Dropped = true }) }
+
+// runEnded takes in a result. One that no stack waits for any more is dropped.
+func (d *decision) runEnded(id string) {
+	run, found := d.tx.Run(id)
+	if !found || run.Result == nil {
+		return
+	}
+	s := d.pull.Stack(run.Spec.Stack.Name)
+	switch {
+	case s == nil || s.Run != id:
+	case s.Phase == store.Planning:
+		d.planEnded(s, run)
+	case s.Phase == store.Applying:
+		d.applyEnded(s, run)
+	case s.Phase == store.ApplyQueued:
+		d.refuse(s, "the apply could not start; comment `apply` to try again")
+	}
+	if s == nil || s.Plan == nil || s.Plan.Run != id && (s.Run != id || s.Phase != store.Interrupted) {
+		d.dropRun(id)
+	}
+}

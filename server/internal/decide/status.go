@@ -1,0 +1,83 @@
+package decide
+
+import (
+	"slices"
+
+	"github.com/sluice/sluice/internal/comment"
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/vcs"
+)
+
+// StatusPrefix starts the names of Sluice's commit statuses.
+const StatusPrefix = "sluice/"
+
+// Statuses gives the commit statuses that a pull request's head should have.
+// Their text changes seldom, as forges cap the number of updates.
+func Statuses(p *store.Pull, style Style) []vcs.Status {
+	if p.State == vcs.Closed || p.Ignored || p.Problem == "" && p.Source.Commit == "" {
+		return nil
+	}
+	plan := vcs.Status{Commit: p.Head, Branch: p.HeadBranch, URL: words{style, p}.pullURL()}
+	apply := plan
+	plan.Name, apply.Name = StatusPrefix+"plan", StatusPrefix+"apply"
+	plan.State, plan.Description = planStatus(p)
+	apply.State, apply.Description = applyStatus(p)
+	// Whoever sees the plan status turn final finds the other in place.
+	return []vcs.Status{apply, plan}
+}
+
+func count(p *store.Pull, match func(*store.Stack) bool) (n int) {
+	for _, s := range p.Stacks {
+		if match(s) {
+			n++
+		}
+	}
+	return n
+}
+
+func inPhase(phases ...store.Phase) func(*store.Stack) bool {
+	return func(s *store.Stack) bool { return slices.Contains(phases, s.Phase) }
+}
+
+func stacks(n int) string { return string(comment.Count(n, "stack")) }
+
+func planStatus(p *store.Pull) (vcs.StatusState, string) {
+	failed := count(p, inPhase(store.PlanFailed))
+	idle := count(p, func(s *store.Stack) bool { return s.Phase == store.Idle && !s.Done })
+	switch {
+	case p.Problem != "":
+		return vcs.Failure, "Cannot plan; the comment says why"
+	case len(p.Stacks) == 0:
+		return vcs.Success, "No stack is affected"
+	case count(p, func(s *store.Stack) bool { return planning(s) || inApply(s) && s.Head != p.Head }) > 0:
+		return vcs.Pending, "Planning"
+	case failed > 0:
+		return vcs.Failure, stacks(failed) + " failed to plan"
+	case idle > 0:
+		return vcs.Pending, "Comment plan to plan " + stacks(idle)
+	}
+	return vcs.Success, stacks(len(p.Stacks)) + " planned"
+}
+
+func applyStatus(p *store.Pull) (vcs.StatusState, string) {
+	failed := count(p, inPhase(store.ApplyFailed, store.Interrupted))
+	onMerge := count(p, func(s *store.Stack) bool { return appliesOnMerge(p, s) })
+	switch {
+	case p.Problem != "":
+		return vcs.Pending, "Not applied yet"
+	case len(p.Stacks) == 0:
+		return vcs.Success, "No stack is affected"
+	case count(p, func(s *store.Stack) bool { return s.Intent != nil || s.Phase == store.Applying }) > 0:
+		return vcs.Pending, "Applying"
+	case failed > 0:
+		return vcs.Failure, stacks(failed) + " failed to apply"
+	case count(p, settled)+onMerge == len(p.Stacks):
+		if onMerge > 0 {
+			return vcs.Success, stacks(onMerge) + " will apply on merge"
+		}
+		return vcs.Success, "Every stack is applied or has no changes"
+	case !mayLock(p) && p.GuardsError == "":
+		return vcs.Pending, "Previews only: this base branch is not applied"
+	}
+	return vcs.Pending, "Not applied yet"
+}

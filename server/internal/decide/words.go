@@ -1,0 +1,80 @@
+package decide
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/sluice/sluice/internal/comment"
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/server/internal/command"
+	"github.com/sluice/sluice/vcs"
+)
+
+// Style is what wording depends on besides the record.
+type Style struct {
+	// PullSign stands before a pull request's number on this forge.
+	PullSign string
+	// PublicURL is the server's address, with no trailing slash.
+	PublicURL string
+}
+
+// words phrases things about one pull request.
+type words struct {
+	style Style
+	pull  *store.Pull
+}
+
+func (w words) pullRef(other vcs.PullID) comment.Markdown {
+	switch {
+	case other.Repo == w.pull.ID.Repo:
+		return comment.Markdown(w.style.PullSign + strconv.Itoa(other.Number))
+	case w.pull.Policy.Summary:
+		// This comment may be public, and that repository private.
+		return "a pull request of another repository"
+	}
+	return comment.Code(other.String())
+}
+
+func (w words) lockHint(s *store.Stack) comment.Markdown {
+	hint := comment.Format("it is locked by %s, until that is merged, closed or unlocked", w.pullRef(*s.Blocker))
+	if s.Place > 0 {
+		hint += ", and is planned again when its turn comes"
+	}
+	return hint
+}
+
+func (w words) recoverHint(s *store.Stack) comment.Markdown {
+	return comment.Format("its apply did not end in order, so its state may be incomplete and it stays locked. "+
+		"Check the log and the backend, then comment %s", hint("recover", s))
+}
+
+func (w words) removalHint(s *store.Stack) comment.Markdown {
+	orphans := comment.Format("%s would be orphaned", comment.Count(s.Resources, "resource"))
+	switch {
+	case s.LocalState && !s.Rules.LocalState:
+		return comment.Format("it is removed, and its local state is not with Sluice. "+
+			"Destroy its resources yourself if there are any, then comment %s", hint("unlock", s))
+	case s.LocalState:
+		return comment.Format("it is removed, and %s. Comment %s to destroy them. If it has moved: %s",
+			orphans, hint("plan --destroy", s), keptStateRemedy)
+	}
+	return comment.Format("it is removed, and %s. Comment %s to destroy them, or %s to leave them",
+		orphans, hint("plan --destroy", s), hint("unlock", s))
+}
+
+// hint spells a command for one stack.
+func hint(verb string, s *store.Stack) comment.Markdown {
+	return comment.Code(verb + " -p " + command.Quote(s.Name))
+}
+
+// sentence fits foreign text into the middle of one of Sluice's sentences.
+func sentence(text string) comment.Markdown {
+	const limit = 300
+	runes := []rune(strings.TrimRight(firstLine(text), ". "))
+	if len(runes) > limit {
+		runes = append(runes[:limit], '…')
+	}
+	return comment.Text(string(runes))
+}
+
+func shortCommit(commit string) comment.Markdown { return comment.Code(commit[:min(7, len(commit))]) }

@@ -1,0 +1,170 @@
+package server
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/store"
+)
+
+// An apply whose forge is slow to answer lends its turn to other runs.
+const maxTurnHeld = 30 * time.Second
+
+// resumeRuns must come before any decision, which may record more applies.
+func (s *Server) resumeRuns(ctx context.Context) error {
+	var active []string
+	err := s.store.View(ctx, func(tx store.Tx) {
+		active = tx.ActiveRuns()
+		for _, id := range active {
+			if run, _ := tx.Run(id); run.Spec.Op == executor.Apply && !run.Started.IsZero() {
+				s.recordedEarlier[id] = true
+			}
+		}
+	})
+	if err != nil {
+		return err
+	}
+	for _, id := range active {
+		s.runs.kick(id)
+	}
+	return nil
+}
+
+// tendRun brings the executor in line with a run's record.
+func (s *Server) tendRun(ctx context.Context, id string, kicks <-chan struct{}) {
+	var retry backoff
+	for {
+		done, err := s.advanceRun(ctx, id, kicks)
+		if done && err == nil || ctx.Err() != nil {
+			return
+		}
+		if err != nil {
+			retry.fail(err)
+			s.log.Error("a run waits", "run", id, "error", s.describe(err))
+			pause(ctx, retry.next, nil)
+		}
+	}
+}
+
+func (s *Server) advanceRun(ctx context.Context, id string, kicks <-chan struct{}) (done bool, err error) {
+	run, err := s.readRun(ctx, id)
+	switch {
+	case err != nil:
+		return false, err
+	case run.Result == nil:
+		result, err := s.execute(ctx, run, kicks)
+		if err != nil {
+			return false, err
+		}
+		s.log.Info("run ended", "pull", run.Pull.String(), "run", id,
+			"op", run.Spec.Op, "stack", run.Spec.Stack.Name, "outcome", result.Outcome)
+		return false, s.changeRun(ctx, run, store.RunEnded, func(r *store.Run) { r.Result, r.Ended = &result, time.Now() })
+	case run.Dropped && !run.Cleaned:
+		if err := s.executor.Discard(id); err != nil {
+			return false, err
+		}
+		return true, s.changeRun(ctx, run, "", func(r *store.Run) { r.Cleaned = true })
+	}
+	return true, nil
+}
+
+func (s *Server) readRun(ctx context.Context, id string) (run store.Run, err error) {
+	err = s.store.View(ctx, func(tx store.Tx) { run, _ = tx.Run(id) })
+	return run, err
+}
+
+// changeRun updates a run's record and, given a kind of event, tells its pull request.
+func (s *Server) changeRun(ctx context.Context, run store.Run, kind store.EventKind, change func(*store.Run)) error {
+	err := s.store.Update(ctx, func(tx store.Tx) {
+		current, _ := tx.Run(run.Spec.ID)
+		change(&current)
+		tx.PutRun(current)
+		if kind != "" {
+			tx.Enqueue(run.Pull, store.Event{Kind: kind, At: time.Now(), Run: run.Spec.ID})
+		}
+	})
+	if err == nil && kind != "" {
+		s.pulls.kick(run.Pull)
+	}
+	return err
+}
+
+func (s *Server) execute(ctx context.Context, run store.Run, kicks <-chan struct{}) (executor.Result, error) {
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	answered := make(chan struct{})
+	watcher.Go(func() { s.watchRun(ctx, run.Spec.ID, kicks, sync.OnceFunc(func() { close(answered) })) })
+
+	result, found, err := s.executor.Resume(ctx, run.Spec)
+	if found || err != nil {
+		return result, err
+	}
+	if s.recordedEarlier[run.Spec.ID] {
+		// Its requirements were read too long ago to start it now.
+		return executor.Result{Outcome: executor.Failed, Error: "Sluice stopped just before this apply began, so nothing was changed"}, nil
+	}
+	slot, err := s.executor.Admit(ctx, run.Spec)
+	if err != nil {
+		return result, err
+	}
+	defer slot.Release()
+	if run.Spec.Op == executor.Apply {
+		return s.applyIfRecorded(ctx, run, slot, answered)
+	}
+	if err := s.changeRun(ctx, run, "", func(r *store.Run) { r.Started = time.Now() }); err != nil {
+		return result, err
+	}
+	return slot.Run(ctx)
+}
+
+// watchRun passes on a wish to stop a run, and calls answered once a decision
+// has either stopped it or recorded its start.
+func (s *Server) watchRun(ctx context.Context, id string, kicks <-chan struct{}, answered func()) {
+	var retry backoff
+	for ctx.Err() == nil {
+		run, err := s.readRun(ctx, id)
+		if err != nil {
+			retry.fail(err)
+			pause(ctx, retry.next, kicks)
+			continue
+		}
+		if run.Stop {
+			s.executor.Cancel(id)
+		}
+		if run.Stop || !run.Started.IsZero() {
+			answered()
+		}
+		select {
+		case <-kicks:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// applyIfRecorded has the requirements read once more, now that the apply has
+// its turn, and starts it only if that decision has recorded it.
+func (s *Server) applyIfRecorded(ctx context.Context, run store.Run, slot *executor.Slot, answered <-chan struct{}) (executor.Result, error) {
+	if err := s.changeRun(ctx, run, store.ApplyReady, func(*store.Run) {}); err != nil {
+		return executor.Result{}, err
+	}
+	lend := time.AfterFunc(maxTurnHeld, slot.Release)
+	select {
+	case <-answered:
+	case <-ctx.Done():
+	}
+	lent := !lend.Stop()
+	run, err := s.readRun(ctx, run.Spec.ID)
+	if err != nil || run.Started.IsZero() {
+		return executor.Result{Outcome: executor.Cancelled}, err
+	}
+	if lent {
+		if slot, err = s.executor.Admit(ctx, run.Spec); err != nil {
+			return executor.Result{}, err
+		}
+	}
+	return slot.Run(ctx)
+}

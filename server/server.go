@@ -1,0 +1,178 @@
+// Package server takes webhooks in, has them decided, has runs executed, and
+// sends the replies out.
+//
+//	webhook → inbox → facts → decide → runs → executor
+//	                            └→ outbox → forge
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/url"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/impact"
+	"github.com/sluice/sluice/internal/secret"
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/server/internal/decide"
+	"github.com/sluice/sluice/vcs"
+)
+
+// Forges refuse many calls at once, and each reader may run git.
+const maxReaders = 8
+
+// Config sets up a Server.
+type Config struct {
+	DataDir string
+	// PublicURL is where people reach the server; comments link to it.
+	PublicURL string
+	Store     store.Store
+	Forges    []vcs.Forge
+	// Allowlist holds globs on "host/owner/name"; one that starts with "!" excludes.
+	Allowlist  []string
+	AllowForks bool
+	// Pins override the guards that repositories set.
+	Pins []config.Pin
+	// APIToken opens the pages.
+	APIToken secret.Value
+	// Secrets are masked in all that the server says, and given to no run.
+	Secrets       []secret.Value
+	SweepInterval time.Duration
+	// Executor has its DataDir, Secrets, GitDir and Logger filled in.
+	Executor executor.Config
+	Logger   *slog.Logger
+}
+
+// Server is one running Sluice.
+type Server struct {
+	config    Config
+	log       *slog.Logger
+	store     store.Store
+	forges    map[string]*forge
+	allowlist allowlist
+	masker    *secret.Masker
+	mirrors   *mirrors
+	analyzer  *impact.Analyzer
+	executor  *executor.Executor
+	readers   *semaphore.Weighted
+
+	pulls *crew[vcs.PullID]
+	runs  *crew[string]
+	// recordedEarlier holds the applies that an earlier process let begin.
+	recordedEarlier map[string]bool
+}
+
+// New checks the config. It calls no forge.
+func New(config Config) (*Server, error) {
+	config.PublicURL = strings.TrimRight(config.PublicURL, "/")
+	if err := config.check(); err != nil {
+		return nil, err
+	}
+	s := &Server{
+		config: config, log: config.Logger, store: config.Store, forges: map[string]*forge{},
+		mirrors:  &mirrors{dir: filepath.Join(config.DataDir, "mirrors")},
+		analyzer: impact.NewAnalyzer(config.Pins), readers: semaphore.NewWeighted(maxReaders),
+		recordedEarlier: map[string]bool{},
+	}
+	for _, f := range config.Forges {
+		traits := f.Traits()
+		if s.forges[traits.Host] != nil {
+			return nil, fmt.Errorf("two forges have the host %s", traits.Host)
+		}
+		s.forges[traits.Host] = newForge(f, decide.Style{PullSign: traits.PullSign, PublicURL: config.PublicURL})
+	}
+	var err error
+	if s.allowlist, err = newAllowlist(config.Allowlist); err != nil {
+		return nil, err
+	}
+	if s.masker, err = s.maskerFor(nil); err != nil {
+		return nil, err
+	}
+	runner := config.Executor
+	runner.DataDir, runner.Secrets, runner.GitDir, runner.Logger = config.DataDir, config.Secrets, s.mirrors.gitDir, config.Logger
+	if s.executor, err = executor.New(runner); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (c Config) check() error {
+	public, err := url.Parse(c.PublicURL)
+	switch {
+	case err != nil || public.Host == "" || public.Scheme != "http" && public.Scheme != "https":
+		return fmt.Errorf("the public URL %q is not like https://sluice.example.com", c.PublicURL)
+	case c.APIToken == "":
+		return errors.New("the API token is empty")
+	case c.SweepInterval <= 0:
+		return errors.New("the sweep interval must be more than zero")
+	}
+	return nil
+}
+
+func (s *Server) maskerFor(patterns []string) (*secret.Masker, error) {
+	values := make([]string, len(s.config.Secrets))
+	for i, value := range s.config.Secrets {
+		values[i] = value.Reveal()
+	}
+	return secret.NewMasker(values, patterns)
+}
+
+// Serve takes up the work that an earlier process left, and serves until ctx
+// ends. Runs that have started go on without it.
+func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
+	group, ctx := errgroup.WithContext(ctx)
+	s.pulls, s.runs = newCrew(ctx, s.workOnPull), newCrew(ctx, s.tendRun)
+	defer s.pulls.wait()
+	defer s.runs.wait()
+	if err := s.resumeRuns(ctx); err != nil {
+		return err
+	}
+	web := &http.Server{
+		Handler:           s.routes(),
+		ReadHeaderTimeout: 10 * time.Second,
+		ReadTimeout:       time.Minute,
+		IdleTimeout:       2 * time.Minute,
+		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
+	}
+	group.Go(func() error {
+		if err := web.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			return err
+		}
+		return nil
+	})
+	group.Go(func() error {
+		s.sweepUntilDone(ctx)
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+		defer cancel()
+		if web.Shutdown(grace) != nil {
+			return web.Close()
+		}
+		return nil
+	})
+	s.log.Info("listening", "address", listener.Addr().String(), "webhook", s.config.PublicURL+"/events")
+	return group.Wait()
+}
+
+// follow starts the work that a stored decision calls for.
+func (s *Server) follow(effects decide.Effects) {
+	for _, id := range effects.Runs {
+		s.runs.kick(id)
+	}
+	for _, id := range effects.Pulls {
+		s.pulls.kick(id)
+	}
+}
+
+// describe words an error for a log or a comment.
+func (s *Server) describe(err error) string { return s.masker.Mask(err.Error()) }

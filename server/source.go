@@ -1,0 +1,112 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/git"
+	"github.com/sluice/sluice/internal/impact"
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/vcs"
+)
+
+// authorsProblem reports whether an error lies in the commits, so that trying
+// again is of no use.
+func authorsProblem(err error) bool {
+	_, conflict := errors.AsType[*git.ConflictError](err)
+	_, badConfig := errors.AsType[*config.Error](err)
+	return conflict || badConfig || errors.Is(err, git.ErrUnrelated)
+}
+
+// readSource fetches a pull request's commits and works out its stacks.
+func (w *worker) readSource(ctx context.Context, stored *store.Pull, pull vcs.Pull) (store.Source, *impact.Report, error) {
+	source := store.Source{Head: pull.Head, Branch: pull.BaseBranch, Merged: pull.State == vcs.Merged}
+	info, err := w.forge.Repo(ctx, w.id.Repo)
+	if err != nil {
+		return source, nil, err
+	}
+	mirror, err := w.mirrors.open(ctx, w.id.Repo.String())
+	if err != nil {
+		return source, nil, err
+	}
+	change := impact.Change{Repo: w.id.Repo.String(), DefaultBranch: info.DefaultBranch, Public: info.Public}
+	if source.Tip, change.Trusted, err = w.fetch(ctx, mirror, pull, info.DefaultBranch); err != nil {
+		return source, nil, err
+	}
+
+	old := stored.Source
+	switch {
+	case source.Merged:
+		source.Commit, change.Changed = source.Tip, pull.Head
+		source.Before, err = forkPoint(ctx, mirror, pull, source.Tip, old)
+	case old.Head == source.Head && old.Tip == source.Tip && !stored.Finished:
+		source.Before, source.Commit, change.Changed = source.Tip, old.Commit, old.Commit
+	default:
+		source.Commit, err = mirror.Merge(ctx, source.Tip, pull.Head)
+		source.Before, change.Changed = source.Tip, source.Commit
+	}
+	if err == nil && (source.Commit != old.Commit || stored.Finished) {
+		err = mirror.Keep(ctx, strconv.Itoa(w.id.Number), source.Commit)
+	}
+	if err != nil {
+		return source, nil, err
+	}
+	change.Base, change.Result = source.Before, source.Commit
+	report, err := w.analyzer.Analyze(ctx, mirror, change)
+	return source, report, err
+}
+
+// fetch gives the tips of the base branch and of the default branch.
+func (w *worker) fetch(ctx context.Context, mirror *git.Repo, pull vcs.Pull, defaultBranch string) (base, trusted string, err error) {
+	remote, err := w.forge.Remote(ctx, w.id.Repo)
+	if err != nil {
+		return "", "", err
+	}
+	tips, err := mirror.Fetch(ctx, remote, "refs/heads/"+pull.BaseBranch, "refs/heads/"+defaultBranch, w.forge.PullRef(w.id.Number))
+	if err != nil {
+		return "", "", err
+	}
+	// Either of the API and git may be the one that lags.
+	if tips[2] != pull.Head {
+		if has, err := mirror.Has(ctx, pull.Head); err != nil || !has || w.inbox.failures < patience {
+			return "", "", errors.Join(err, fmt.Errorf("the forge names %.7s as the head, but git gives %.7s", pull.Head, tips[2]))
+		}
+	}
+	if pull.State == vcs.Merged && pull.MergeCommit != "" && w.inbox.failures < patience {
+		if landed, _ := mirror.IsAncestor(ctx, pull.MergeCommit, tips[0]); !landed {
+			return "", "", fmt.Errorf("git does not show the merge on %s yet", pull.BaseBranch)
+		}
+	}
+	return tips[0], tips[1], nil
+}
+
+// forkPoint finds the commit from which a merged pull request's own changes
+// start. That takes a commit of the base that does not hold the head yet.
+func forkPoint(ctx context.Context, mirror *git.Repo, pull vcs.Pull, tip string, old store.Source) (string, error) {
+	if old.Merged && old.Head == pull.Head {
+		return old.Before, nil
+	}
+	candidates := []string{tip}
+	if pull.MergeCommit != "" && pull.MergeCommit != pull.Head {
+		if parents, err := mirror.Parents(ctx, pull.MergeCommit); err == nil && len(parents) > 1 {
+			candidates = append(candidates, parents[0])
+		}
+	}
+	for _, candidate := range append(candidates, pull.BaseCommit, old.Tip) {
+		if has, err := mirror.Has(ctx, candidate); candidate == "" || err != nil || !has {
+			continue
+		}
+		point, err := mirror.MergeBase(ctx, candidate, pull.Head)
+		if err != nil || point != pull.Head {
+			return point, err
+		}
+	}
+	if old.Head == pull.Head {
+		// It was seen before the merge, and had no commit of its own.
+		return pull.Head, nil
+	}
+	return "", errors.New("git no longer tells which changes this pull request merged; plan its stacks from another one with plan -p NAME")
+}

@@ -1,0 +1,68 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/vcs"
+)
+
+// GitHub and GitLab send nothing larger.
+const maxWebhookBytes = 25 << 20
+
+// receiveWebhook stores an event and does no other work before it answers. The
+// answer's text is for whoever reads the forge's list of deliveries.
+func (s *Server) receiveWebhook(c echo.Context) error {
+	request := c.Request()
+	refuse := func(code int, err error) error {
+		s.log.Warn("webhook refused", "status", code, "error", s.describe(err))
+		return c.String(code, s.describe(err)+"\n")
+	}
+	at := slices.IndexFunc(s.config.Forges, func(f vcs.Forge) bool { return f.Sent(request.Header) })
+	if at < 0 {
+		return refuse(http.StatusBadRequest, errors.New("this is no webhook of a forge that this server is set up for"))
+	}
+	sender := s.config.Forges[at]
+
+	body, err := io.ReadAll(http.MaxBytesReader(c.Response().Writer, request.Body, maxWebhookBytes))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return refuse(http.StatusRequestEntityTooLarge, fmt.Errorf("the webhook is larger than %d MiB", maxWebhookBytes>>20))
+	} else if err != nil {
+		return refuse(http.StatusBadRequest, fmt.Errorf("reading the webhook: %w", err))
+	}
+
+	event, err := sender.ParseWebhook(request.Header, body)
+	switch _, ignored := errors.AsType[*vcs.IgnoredError](err); {
+	case ignored:
+		return c.String(http.StatusOK, s.describe(err)+"\n")
+	case errors.Is(err, vcs.ErrSignature):
+		return refuse(http.StatusUnauthorized, err)
+	case err != nil:
+		return refuse(http.StatusBadRequest, err)
+	}
+	if err := s.allowlist.check(event.Pull.Repo); err != nil {
+		if sender.Traits().Name == "GitLab" {
+			// Four failures in a row would pause a group's hook for all its projects.
+			return refuse(http.StatusOK, err)
+		}
+		return refuse(http.StatusForbidden, err)
+	}
+
+	entry := store.Event{Kind: store.Changed, At: time.Now(), Head: event.Head, Comment: event.Comment}
+	if event.Comment != nil {
+		entry.Kind = store.Commented
+	}
+	if err := s.store.Update(request.Context(), func(tx store.Tx) { tx.Enqueue(event.Pull, entry) }); err != nil {
+		return refuse(http.StatusServiceUnavailable, fmt.Errorf("the event could not be stored, so deliver it again: %w", err))
+	}
+	s.log.Debug("webhook stored", "pull", event.Pull.String(), "kind", entry.Kind, "delivery", event.Delivery)
+	s.pulls.kick(event.Pull)
+	return c.String(http.StatusAccepted, "accepted\n")
+}
