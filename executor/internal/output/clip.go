@@ -11,13 +11,21 @@ import (
 const (
 	maxDiff  = 256 << 10
 	maxError = 32 << 10
-	// markRoom is left free for the mark of a cut.
-	markRoom = 128
+	// markRoom is left free for the mark of a cut, and for a line above an error.
+	markRoom = 1024
 )
 
 // ClipError bounds the text of an error, keeping its start and its end.
-func ClipError(text string) string {
-	c := newClip(maxError)
+func ClipError(text string) string { return clipTo(maxError, text) }
+
+// ClipDiff is ClipError for a plan's changes.
+func ClipDiff(text string) string { return clipTo(maxDiff, text) }
+
+func clipTo(limit int, text string) string {
+	if len(text) <= limit {
+		return text
+	}
+	c := newClip(limit)
 	c.add(text)
 	return c.String()
 }

@@ -1,0 +1,154 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/sluice/sluice/executor/internal/backend"
+	"github.com/sluice/sluice/executor/internal/checkout"
+	"github.com/sluice/sluice/executor/internal/disk"
+	"github.com/sluice/sluice/executor/internal/engine"
+	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/executor/internal/localstate"
+	"github.com/sluice/sluice/executor/internal/rundir"
+)
+
+// An apply holds back disk space for its result and for a state that only it
+// can save. The plan file has that state in it, compressed.
+const (
+	minReserve       = 1 << 20
+	maxReserve       = 128 << 20
+	reservePerZipped = 20
+)
+
+var (
+	errNoPlan = errors.New("the saved plan is gone; plan again")
+	errSpent  = errors.New("an apply has already used this plan; plan again")
+)
+
+// unsavedError is the end of an apply whose state is not known to be saved.
+type unsavedError struct {
+	line    string
+	details error
+}
+
+func (e *unsavedError) Error() string { return failure.Wrap(e.details, "%s", e.line).Error() }
+func (e *unsavedError) Unwrap() error { return e.details }
+
+func (r *run) apply(ctx context.Context) error {
+	record, err := r.spendPlan()
+	if err != nil {
+		return err
+	}
+	planned := record.Spec
+	r.result.State, r.result.LocalState, r.result.Resources = record.State.ID, record.State.Local != nil, record.Resources
+	r.concealInputs(planned.Stack, record.Variables)
+	source, err := checkout.Open(r.planDir.Checkout(), planned.Stack.Dir)
+	if err != nil {
+		return err
+	}
+	if err := r.exportEnvironment(ctx); err != nil {
+		return err
+	}
+	if err := r.confirmState(source, record); err != nil {
+		return err
+	}
+	cli, err := engine.Reopen(ctx, r.engineSetup(source), record.Binary)
+	if err != nil {
+		return err
+	}
+	r.useEngine(cli)
+
+	options := engine.ApplyOptions{PlanFile: r.planDir.PlanFile(), Flags: planned.Flags, LockTimeout: r.LockTimeout}
+	if record.Variables.Ephemeral {
+		options.VarFiles = record.Variables.Files
+	}
+	kept := localstate.For(r.DataDir, planned.Source.Repo, planned.Stack)
+	if record.State.Local == nil {
+		if err := kept.CheckNotStranded(ctx); err != nil {
+			return err
+		}
+		return r.applyPlan(ctx, cli, source, options)
+	}
+	end, err := kept.BeginApply(ctx, *record.State.Local)
+	if err != nil {
+		return err
+	}
+	options.StateFile = kept.Path()
+	err = r.applyPlan(ctx, cli, source, options)
+	if keepErr := end(); keepErr != nil {
+		if unsaved, ok := errors.AsType[*unsavedError](err); ok {
+			return &unsavedError{line: unsaved.line, details: errors.Join(keepErr, unsaved.details)}
+		}
+		return &unsavedError{line: "the local state was not saved whole", details: errors.Join(keepErr, err)}
+	}
+	return err
+}
+
+// spendPlan uses the plan up, whatever comes of the apply.
+func (r *run) spendPlan() (planRecord, error) {
+	record, err := disk.ReadJSON[planRecord](r.planDir.PlanRecord())
+	planned, asked := record.Spec, r.Spec
+	switch {
+	case r.planDir.Spent():
+		return record, errSpent
+	case errors.Is(err, fs.ErrNotExist):
+		return record, errNoPlan
+	case err != nil:
+		return record, failure.Wrap(err, "cannot read the saved plan; plan again")
+	// The apply's spec chose the environment sets, and so the credentials.
+	case planned.Source.Repo != asked.Source.Repo || planned.Stack.Address() != asked.Stack.Address() || planned.Stack.Workspace != asked.Stack.Workspace:
+		return record, errors.New("the saved plan is for another stack; plan again")
+	}
+	if err := r.planDir.Spend(); err != nil {
+		return record, failure.Wrap(err, "cannot record the start of the apply")
+	}
+	return record, nil
+}
+
+func (r *run) confirmState(source checkout.Stack, record planRecord) error {
+	used, err := backend.Read(source.Dir())
+	if err != nil {
+		return err
+	}
+	r.concealSettings(used.Settings)
+	if identify(record.Spec, record.State.Workspace, used) != record.State.ID || backend.Route(used) != record.State.Route {
+		return errors.New("the apply's environment leads to another state than the plan's did; give both phases the same backend variables, and plan again")
+	}
+	return nil
+}
+
+func (r *run) applyPlan(ctx context.Context, cli *engine.CLI, source checkout.Stack, options engine.ApplyOptions) error {
+	info, err := os.Stat(options.PlanFile)
+	if err != nil {
+		return errNoPlan
+	}
+	defer os.Remove(r.planDir.Reserve())
+	size := min(minReserve+reservePerZipped*info.Size(), maxReserve)
+	if err := errors.Join(r.planDir.GuardErroredState(source.Dir()), disk.Reserve(r.planDir.Reserve(), size)); err != nil {
+		return failure.Wrap(err, "cannot set aside room for the state, so nothing was applied")
+	}
+
+	applied, err := cli.Apply(ctx, options)
+	errored := filepath.Join(source.Dir(), rundir.ErroredState)
+	if applied.Dump != nil {
+		_ = os.Remove(r.planDir.Reserve()) // The write reports any lack of room.
+		if dumpErr := disk.WriteFile(errored, applied.Dump); dumpErr != nil {
+			return &unsavedError{line: "the state could be saved neither to the backend nor to disk", details: errors.Join(dumpErr, err)}
+		}
+	}
+	switch {
+	case disk.Exists(errored):
+		name, relErr := filepath.Rel(r.DataDir, errored)
+		return &unsavedError{
+			line:    "the backend did not take the state; push " + name + ` from the data directory with "state push" before the next apply`,
+			details: errors.Join(err, relErr, disk.Sync(errored)),
+		}
+	case applied.Unsaved:
+		return &unsavedError{line: "the engine did not end in order, so its state may not be saved; check the state before the next apply", details: err}
+	}
+	return err
+}

@@ -1,0 +1,136 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/sluice/sluice/executor/internal/backend"
+	"github.com/sluice/sluice/executor/internal/checkout"
+	"github.com/sluice/sluice/executor/internal/engine"
+	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/executor/internal/localstate"
+	"github.com/sluice/sluice/executor/internal/plugincache"
+	"github.com/sluice/sluice/internal/stack"
+)
+
+// stateRecord says which state a plan was made on.
+type stateRecord struct {
+	ID stack.StateID `json:"id"`
+	// Workspace is the one in use, which a backend that has only one chooses itself.
+	Workspace string `json:"workspace"`
+	Route     string `json:"route"`
+	// Local is nil for a remote backend.
+	Local *localstate.Copy `json:"local,omitempty"`
+}
+
+type initialized struct {
+	stateRecord
+	backend stack.Backend
+	// absent is set when an inspection finds that its workspace does not exist.
+	absent bool
+}
+
+// initialize leaves the directory ready to plan the stack's workspace.
+func (r *run) initialize(ctx context.Context, cli *engine.CLI, source checkout.Stack) (initialized, error) {
+	def := r.Spec.Stack
+	cache, err := plugincache.Use(r.dir.PluginCache(), source.Dir(), def.Engine)
+	if err := errors.Join(err, cli.Select(def.Workspace)); err != nil {
+		return initialized{}, failure.Wrap(err, "cannot prepare the working directory")
+	}
+	initErr := cli.Init(ctx, backendConfig(def))
+	used, err := backend.Read(source.Dir())
+	r.concealSettings(used.Settings)
+	// Init also fails on a workspace that does not exist, but only after it has
+	// saved the backend, and it then leaves the selection alone.
+	mayLackWorkspace := used.Type != "" && def.Workspace != stack.DefaultWorkspace && cli.Selected() == def.Workspace
+	if initErr != nil && !mayLackWorkspace {
+		return initialized{}, initErr
+	}
+	if err != nil {
+		return initialized{}, err
+	}
+
+	state := initialized{backend: used, stateRecord: stateRecord{Workspace: def.Workspace, Route: backend.Route(used)}}
+	if def.Workspace == stack.DefaultWorkspace && !used.Local() {
+		state.Workspace = cli.Selected()
+	}
+	state.ID = identify(r.Spec, state.Workspace, used)
+	if initErr == nil {
+		r.result.State, r.result.LocalState = state.ID, used.Local()
+	}
+	kept := localstate.For(r.DataDir, r.Spec.Source.Repo, def)
+	if used.Local() {
+		state.Local, err = r.openLocal(ctx, cli, source, used, kept, initErr != nil)
+	} else if err = kept.CheckNotStranded(ctx); err == nil {
+		state.absent, err = r.openWorkspace(ctx, cli, initErr)
+	}
+	if err != nil {
+		return initialized{}, err
+	}
+	r.result.State, r.result.LocalState = state.ID, used.Local()
+	if err := cache.Publish(); err != nil {
+		r.log.Printf("cannot add to the shared plugin cache: %v", err)
+	}
+	return state, nil
+}
+
+func backendConfig(def stack.Definition) engine.BackendConfig {
+	return engine.BackendConfig{Files: def.BackendConfigFiles, Settings: slices.Clone(def.BackendConfig)}
+}
+
+func identify(spec Spec, workspace string, used stack.Backend) stack.StateID {
+	def := spec.Stack
+	def.Workspace = workspace
+	return stack.Identify(spec.Source.Repo, def, used)
+}
+
+// openWorkspace sees to it that a remote backend has the stack's workspace. It
+// creates one only if the backend's list lacks it, and never for an inspection.
+func (r *run) openWorkspace(ctx context.Context, cli *engine.CLI, initErr error) (absent bool, err error) {
+	name := r.Spec.Stack.Workspace
+	if name == stack.DefaultWorkspace || initErr == nil && cli.Selected() == name {
+		return false, nil
+	}
+	names, err := cli.Workspaces(ctx)
+	switch exists := slices.Contains(names, name); {
+	case initErr != nil && (err != nil || exists):
+		return false, initErr
+	case err != nil:
+		return false, err
+	case r.Spec.Op == Inspect && !exists:
+		return true, nil
+	case exists: // Another run has just created it.
+		err = cli.Select(name)
+	default:
+		if err = cli.CreateWorkspace(ctx, name); err == nil {
+			r.warn("The workspace %q did not exist, so it was created.", name)
+		}
+	}
+	if err == nil && initErr != nil {
+		err = cli.Init(ctx, backendConfig(r.Spec.Stack))
+	}
+	return false, err
+}
+
+// openLocal gives the engine a copy of the stack's local state.
+func (r *run) openLocal(ctx context.Context, cli *engine.CLI, source checkout.Stack, used stack.Backend, kept localstate.Kept, initFailed bool) (*localstate.Copy, error) {
+	def := r.Spec.Stack
+	staged, err := kept.Stage(ctx, source, used, def.Workspace, r.dir.StateCopies())
+	if err != nil {
+		return nil, err
+	}
+	if err := cli.Select(def.Workspace); err != nil {
+		return nil, failure.Wrap(err, "cannot select the workspace")
+	}
+	config := backendConfig(def)
+	switch {
+	case len(staged.Relocation) > 0:
+		r.warn("The local backend's path is outside the repository, so Sluice does not read or write it.")
+		config.Settings = append(config.Settings, staged.Relocation...)
+		err = cli.Reconfigure(ctx, config)
+	case initFailed || staged.LacksProviders:
+		err = cli.Init(ctx, config)
+	}
+	return &staged.Copy, err
+}

@@ -1,0 +1,114 @@
+// Package backend finds out which state an initialized directory uses.
+package backend
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/sluice/sluice/executor/internal/disk"
+	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/internal/stack"
+)
+
+type fallback struct{ setting, variable string }
+
+// fallbacks are the variables that stand in for locating settings, by backend.
+var fallbacks = map[string][]fallback{
+	"http":   {{"address", "TF_HTTP_ADDRESS"}},
+	"consul": {{"address", "CONSUL_HTTP_ADDR"}},
+	"pg": {
+		{"conn_str", "PG_CONN_STR"}, {"schema_name", "PG_SCHEMA_NAME"}, {"table_name", "PG_TABLE_NAME"},
+		{"host", "PGHOST"}, {"port", "PGPORT"}, {"dbname", "PGDATABASE"}, {"user", "PGUSER"},
+	},
+	"kubernetes": {
+		{"namespace", "KUBE_NAMESPACE"}, {"host", "KUBE_HOST"},
+		{"config_context", "KUBE_CTX"}, {"config_context_cluster", "KUBE_CTX_CLUSTER"},
+	},
+	"cloud": {{"hostname", "TF_CLOUD_HOSTNAME"}, {"organization", "TF_CLOUD_ORGANIZATION"}},
+}
+
+// routes are the variables that can send a backend to another server. They are
+// no part of an identity, since one server has many names and discovery sees none.
+var routes = map[string][]string{
+	"s3":      {"AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_S3_ENDPOINT"},
+	"gcs":     {"GOOGLE_BACKEND_STORAGE_CUSTOM_ENDPOINT", "GOOGLE_STORAGE_CUSTOM_ENDPOINT"},
+	"azurerm": {"ARM_ENVIRONMENT", "ARM_METADATA_HOST", "ARM_METADATA_HOSTNAME"},
+	"consul":  {"CONSUL_NAMESPACE", "CONSUL_PARTITION"},
+	"pg":      {"PGHOSTADDR", "PGSERVICE"},
+	"oss":     {"ALICLOUD_OSS_ENDPOINT", "ALIBABA_CLOUD_OSS_ENDPOINT", "OSS_ENDPOINT"},
+	"cos":     {"TENCENTCLOUD_ENDPOINT", "TENCENTCLOUD_REGION"},
+}
+
+type saved struct {
+	Backend struct {
+		Type   string          `json:"type"`
+		Config json.RawMessage `json:"config"`
+	} `json:"backend"`
+	StateStore struct {
+		Type string `json:"type"`
+	} `json:"state_store"`
+}
+
+// Read gives the backend that init saved in dir, completed from this process's
+// environment. Its settings can hold credentials.
+func Read(dir string) (stack.Backend, error) {
+	file, err := disk.ReadJSON[saved](filepath.Join(dir, ".terraform", "terraform.tfstate"))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return stack.Backend{}, failure.Wrap(err, "cannot tell which backend init chose")
+	}
+	b := stack.Backend{Type: file.Backend.Type, Settings: flatten("", file.Backend.Config)}
+	if file.StateStore.Type != "" {
+		b.Type = "state_store " + file.StateStore.Type
+	}
+	for _, f := range fallbacks[b.Type] {
+		if value := os.Getenv(f.variable); value != "" && b.Get(f.setting) == "" {
+			b.Settings = append(b.Settings, stack.Setting{Name: f.setting, Value: value})
+		}
+	}
+	return b, nil
+}
+
+// flatten keeps the strings, which are all that locate a state.
+func flatten(name string, raw json.RawMessage) []stack.Setting {
+	var (
+		text   *string
+		object map[string]json.RawMessage
+		blocks []json.RawMessage
+	)
+	var settings []stack.Setting
+	switch {
+	case json.Unmarshal(raw, &text) == nil:
+		if text != nil {
+			settings = append(settings, stack.Setting{Name: name, Value: *text})
+		}
+	case json.Unmarshal(raw, &object) == nil:
+		for key, value := range object {
+			if name != "" {
+				key = name + "." + key
+			}
+			settings = append(settings, flatten(key, value)...)
+		}
+	case json.Unmarshal(raw, &blocks) == nil && len(blocks) == 1:
+		settings = flatten(name, blocks[0])
+	}
+	return settings
+}
+
+// Route is a hash of the variables of this process that choose the backend's
+// server without changing its state's identity.
+func Route(b stack.Backend) string {
+	hash := sha256.New()
+	for _, variable := range routes[b.Type] {
+		fmt.Fprintf(hash, "%q", os.Getenv(variable))
+	}
+	return fmt.Sprintf("%x", hash.Sum(nil))
+}
+
+// MayExecute reports whether the backend can run plans and applies by itself.
+func MayExecute(b stack.Backend) bool { return slices.Contains([]string{"remote", "cloud"}, b.Type) }

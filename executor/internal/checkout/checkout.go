@@ -1,0 +1,46 @@
+// Package checkout makes a run's own copy of a repository, and keeps the paths
+// that a stack names inside it.
+package checkout
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"github.com/sluice/sluice/executor/internal/failure"
+)
+
+// Create checks the commit out at root, which must have no symlinks in its path.
+// The history is borrowed from gitDir; its configuration and hooks are not.
+func Create(ctx context.Context, gitDir, commit, root string) error {
+	gitDir, err := filepath.Abs(gitDir)
+	if err == nil {
+		err = git(ctx, "clone", "--quiet", "--shared", "--no-checkout", "--template=", "--", gitDir, root)
+	}
+	if err == nil {
+		err = git(ctx, "-C", root, "checkout", "--quiet", "--detach", commit+"^{commit}", "--")
+	}
+	if err != nil {
+		return failure.Wrap(err, "cannot check out commit %.12s", commit)
+	}
+	return nil
+}
+
+func git(ctx context.Context, args ...string) error {
+	cmd := exec.CommandContext(ctx, "git", append([]string{"-c", "core.hooksPath=" + os.DevNull}, args...)...)
+	cmd.Env = []string{
+		"PATH=" + os.Getenv("PATH"),
+		"GIT_CONFIG_GLOBAL=" + os.DevNull,
+		"GIT_CONFIG_NOSYSTEM=1",
+		"GIT_ATTR_NOSYSTEM=1",
+		"GIT_TERMINAL_PROMPT=0",
+	}
+	cmd.WaitDelay = time.Second
+	if text, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("git: %w\n%s", err, text)
+	}
+	return nil
+}

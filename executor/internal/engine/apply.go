@@ -1,0 +1,65 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/hashicorp/terraform-exec/tfexec"
+
+	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/internal/stack"
+)
+
+// ApplyOptions say what to apply.
+type ApplyOptions struct {
+	PlanFile string
+	// Flags are the plan's.
+	Flags       stack.Flags
+	LockTimeout time.Duration
+	// StateFile, if set, replaces a local backend's own file.
+	StateFile string
+	// VarFiles are for ephemeral variables, which a saved plan does not hold.
+	VarFiles []string
+}
+
+// Applied says what became of the state, whether or not the apply succeeded.
+type Applied struct {
+	// Unsaved is set when the backend may lack changes that were made.
+	Unsaved bool
+	// Dump is the state, if the engine could only print it.
+	Dump []byte
+}
+
+// Apply applies a saved plan under the backend's lock.
+func (c *CLI) Apply(ctx context.Context, o ApplyOptions) (Applied, error) {
+	// Without a plan, terraform-exec would make one and approve it.
+	if o.PlanFile == "" {
+		return Applied{}, failure.New("there is no saved plan to apply; plan again")
+	}
+	options := []tfexec.ApplyOption{
+		tfexec.DirOrPlan(o.PlanFile),
+		tfexec.Lock(true),
+		tfexec.LockTimeout(o.LockTimeout.String()),
+		tfexec.Parallelism(parallelismOf(o.Flags)),
+		tfexec.State(o.StateFile),
+	}
+	for _, file := range o.VarFiles {
+		options = append(options, tfexec.VarFile(file))
+	}
+	stdout := c.setup.Log.Stream()
+	stderr, dump := c.setup.Log.ApplyErrorStream()
+	err := c.run(ctx, command{name: "apply", stdout: stdout, stderr: stderr}, func(ctx context.Context) error {
+		return c.tf.Apply(ctx, options...)
+	})
+	failed, ok := errors.AsType[*Error](err)
+	if !ok {
+		return Applied{}, err
+	}
+	// An interrupt is fatal only before the engine has set up its handler, and so before any work.
+	if ctx.Err() != nil && failed.status.Signal() == c.interrupt() && stdout.Text() == "" {
+		return Applied{}, err
+	}
+	unsaved := failed.disorderly() || failed.reports("Failed to persist state to backend")
+	return Applied{Unsaved: unsaved, Dump: dump.State()}, err
+}

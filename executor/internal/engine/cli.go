@@ -1,0 +1,98 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"github.com/hashicorp/terraform-exec/tfexec"
+
+	"github.com/sluice/sluice/executor/internal/output"
+	"github.com/sluice/sluice/executor/internal/process"
+	"github.com/sluice/sluice/internal/stack"
+)
+
+// Setup is where an engine runs.
+type Setup struct {
+	// Dir is the stack's directory.
+	Dir       string
+	Log       *output.Log
+	StopGrace time.Duration
+}
+
+// CLI runs one engine's commands in one directory, one at a time and with this
+// process's environment. It is for supervisors only, since stopping a command
+// kills everything else in the session.
+type CLI struct {
+	setup  Setup
+	binary Binary
+	tf     *tfexec.Terraform
+}
+
+func newCLI(setup Setup, binary Binary) (*CLI, error) {
+	tf, err := tfexec.NewTerraform(setup.Dir, binary.Path)
+	if err != nil {
+		return nil, err
+	}
+	// This is how process.Guard gives up on pipes that a stray process keeps open.
+	if err := tf.SetEnableLegacyPipeClosing(true); err != nil {
+		return nil, err
+	}
+	return &CLI{setup: setup, binary: binary, tf: tf}, nil
+}
+
+// Binary is the program that c runs.
+func (c *CLI) Binary() Binary { return c.binary }
+
+type command struct {
+	name string
+	// stdout is nil for a command that prints data, which can hold secrets in clear.
+	stdout *output.Stream
+	// stderr is optional.
+	stderr *output.Stream
+}
+
+func (c *CLI) run(ctx context.Context, cmd command, call func(context.Context) error) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if cmd.stderr == nil {
+		cmd.stderr = c.setup.Log.Stream()
+	}
+	c.tf.SetStderr(cmd.stderr)
+	c.tf.SetStdout(io.Discard)
+	if cmd.stdout != nil {
+		c.setup.Log.Printf("%s %s", c.binary.Engine, cmd.name)
+		c.tf.SetStdout(cmd.stdout)
+		defer cmd.stdout.Close()
+	}
+	stopping := func() bool { return cmd.stderr.Stopping() || cmd.stdout != nil && cmd.stdout.Stopping() }
+	err := process.Guard{Interrupt: c.interrupt(), Grace: c.setup.StopGrace, Stopping: stopping}.Run(ctx, call)
+	cmd.stderr.Close()
+	if err == nil && stopping() {
+		// Some versions exit with 0 after leaving the rest of the work undone.
+		err = errors.New("it was interrupted")
+	}
+	if err == nil {
+		return nil
+	}
+	failed := &Error{command: string(c.binary.Engine) + " " + cmd.name, stderr: cmd.stderr.Text()}
+	// terraform-exec's own text holds all of stderr, unmasked.
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		failed.status, _ = exit.Sys().(syscall.WaitStatus)
+	} else {
+		failed.cause = err
+	}
+	return failed
+}
+
+func (c *CLI) interrupt() syscall.Signal {
+	// Before 1.1, Terraform ran inside a wrapper that ignores SIGINT and passes on SIGTERM.
+	if c.binary.Engine == stack.Terraform && c.binary.Version != "" && !c.binary.atLeast("1.1") {
+		return syscall.SIGTERM
+	}
+	return syscall.SIGINT
+}

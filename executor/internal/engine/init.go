@@ -1,0 +1,108 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/hashicorp/terraform-exec/tfexec"
+
+	"github.com/sluice/sluice/internal/stack"
+)
+
+// BackendConfig completes a backend block. The settings win over the files.
+type BackendConfig struct {
+	Files    []string
+	Settings []stack.Setting
+}
+
+// Init initializes the directory. It never migrates state.
+func (c *CLI) Init(ctx context.Context, config BackendConfig) error {
+	return c.init(ctx, config)
+}
+
+// Reconfigure is Init for a directory whose backend settings have changed.
+func (c *CLI) Reconfigure(ctx context.Context, config BackendConfig) error {
+	return c.init(ctx, config, tfexec.Reconfigure(true))
+}
+
+func (c *CLI) init(ctx context.Context, config BackendConfig, options ...tfexec.InitOption) error {
+	for _, file := range config.Files {
+		options = append(options, tfexec.BackendConfig(file))
+	}
+	for _, setting := range config.Settings {
+		options = append(options, tfexec.BackendConfig(setting.Name+"="+setting.Value))
+	}
+	return c.run(ctx, command{name: "init", stdout: c.setup.Log.Stream()}, func(ctx context.Context) error {
+		return c.tf.Init(ctx, options...)
+	})
+}
+
+// ShareVarFiles gives the files to the commands other than plan that need them
+// in engines that allow variables in backends and module sources. terraform-exec
+// has no option for that, so they go through the environment.
+func (c *CLI) ShareVarFiles(files []string) error {
+	var commands []string
+	switch {
+	case c.binary.Engine == stack.Tofu && c.binary.atLeast("1.8"):
+		commands = []string{"init", "show", "state_pull", "workspace_list", "workspace_new"}
+	case c.binary.Engine == stack.Terraform && c.binary.atLeast("1.15"):
+		commands = []string{"init"}
+	}
+	var errs []error
+	for _, command := range commands {
+		name := "TF_CLI_ARGS_" + command
+		for _, file := range files {
+			errs = append(errs, os.Setenv(name, os.Getenv(name)+" '-var-file="+strings.ReplaceAll(file, "'", `'"'"'`)+"'"))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// selection is where the engines note the selected workspace.
+func (c *CLI) selection() string { return filepath.Join(c.setup.Dir, ".terraform", "environment") }
+
+// Select selects a workspace without asking whether it exists. Unlike the
+// command, it works before init, which then installs the providers that this
+// workspace's state needs and copes with backends that have no default workspace.
+func (c *CLI) Select(workspace string) error {
+	if err := os.MkdirAll(filepath.Dir(c.selection()), 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(c.selection(), []byte(workspace), 0o600)
+}
+
+// Selected gives the selected workspace. Init changes it to a backend's only one.
+func (c *CLI) Selected() string {
+	name, _ := os.ReadFile(c.selection()) // No file means the default.
+	return cmp.Or(strings.TrimSpace(string(name)), stack.DefaultWorkspace)
+}
+
+// Workspaces lists the backend's workspaces.
+func (c *CLI) Workspaces(ctx context.Context) (names []string, err error) {
+	err = c.run(ctx, command{name: "workspace list"}, func(ctx context.Context) (err error) {
+		names, _, err = c.tf.WorkspaceList(ctx)
+		return err
+	})
+	return names, err
+}
+
+// CreateWorkspace creates a workspace and selects it.
+func (c *CLI) CreateWorkspace(ctx context.Context, name string) error {
+	return c.run(ctx, command{name: "workspace new", stdout: c.setup.Log.Stream()}, func(ctx context.Context) error {
+		return c.tf.WorkspaceNew(ctx, name)
+	})
+}
+
+// PullState gives the selected workspace's state, which is empty if there is none.
+func (c *CLI) PullState(ctx context.Context) ([]byte, error) {
+	var state string
+	err := c.run(ctx, command{name: "state pull"}, func(ctx context.Context) (err error) {
+		state, err = c.tf.StatePull(ctx)
+		return err
+	})
+	return []byte(state), err
+}

@@ -1,0 +1,106 @@
+package engine
+
+import (
+	"context"
+	"errors"
+
+	"github.com/hashicorp/terraform-exec/tfexec"
+	tfjson "github.com/hashicorp/terraform-json"
+
+	"github.com/sluice/sluice/executor/internal/disk"
+	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/internal/stack"
+)
+
+const defaultParallelism = 10
+
+// PlanOptions say what to plan.
+type PlanOptions struct {
+	// Out is the file to save the plan in.
+	Out string
+	// VarFiles are all of the variables, the flags' included.
+	VarFiles []string
+	Flags    stack.Flags
+	// MayBeRemote is set for a backend that can execute a run itself.
+	MayBeRemote bool
+}
+
+// Planned is a saved plan.
+type Planned struct {
+	// Changes is the engine's own verdict.
+	Changes bool
+	// Diff is masked and bounded.
+	Diff string
+	// JSON holds sensitive values in clear.
+	JSON *tfjson.Plan
+}
+
+// Plan makes a saved plan, without taking the backend's lock.
+func (c *CLI) Plan(ctx context.Context, o PlanOptions) (Planned, error) {
+	var planned Planned
+	stdout, diff := c.setup.Log.PlanStream(o.Flags.RefreshOnly)
+	stderr := c.setup.Log.Stream()
+	err := c.run(ctx, command{name: "plan", stdout: stdout, stderr: stderr}, func(ctx context.Context) (err error) {
+		planned.Changes, err = c.tf.Plan(ctx, o.arguments()...)
+		return err
+	})
+	if failed, ok := errors.AsType[*Error](err); ok && failed.reports("Custom parallelism values are currently not supported") {
+		return planned, failure.New("the workspace uses remote execution, which Sluice does not support; set its execution mode to local")
+	}
+	if err != nil {
+		return planned, err
+	}
+	// A Go panic exits with 2, which is also the status of a plan with changes.
+	if !disk.Exists(o.Out) {
+		return planned, failure.Wrap(errors.New(stderr.Text()), "%s plan crashed and saved no plan", c.binary.Engine)
+	}
+
+	err = c.run(ctx, command{name: "show"}, func(ctx context.Context) (err error) {
+		planned.JSON, err = c.tf.ShowPlanFile(ctx, o.Out, tfexec.JSONNumber(true))
+		return err
+	})
+	if err == nil && planned.Changes && diff.String() == "" {
+		// This version words its plans in a way that Diff does not know.
+		err = c.run(ctx, command{name: "show"}, func(ctx context.Context) error {
+			text, err := c.tf.ShowPlanFileRaw(ctx, o.Out)
+			diff.Add(text)
+			return err
+		})
+	}
+	planned.Diff = diff.String()
+	return planned, err
+}
+
+func (o PlanOptions) arguments() []tfexec.PlanOption {
+	parallelism := parallelismOf(o.Flags)
+	// Remote execution refuses any but the default parallelism before it uploads
+	// or queues anything. That tells the mode without handling the API's token.
+	if o.MayBeRemote && parallelism == defaultParallelism {
+		parallelism--
+	}
+	options := []tfexec.PlanOption{
+		tfexec.Out(o.Out),
+		tfexec.Lock(false),
+		tfexec.Parallelism(parallelism),
+		tfexec.Destroy(o.Flags.Destroy),
+		tfexec.RefreshOnly(o.Flags.RefreshOnly),
+		tfexec.Refresh(!o.Flags.NoRefresh),
+	}
+	for _, file := range o.VarFiles {
+		options = append(options, tfexec.VarFile(file))
+	}
+	for _, address := range o.Flags.Targets {
+		options = append(options, tfexec.Target(address))
+	}
+	for _, address := range o.Flags.Replace {
+		options = append(options, tfexec.Replace(address))
+	}
+	return options
+}
+
+func parallelismOf(flags stack.Flags) int {
+	if flags.Parallelism > 0 {
+		return flags.Parallelism
+	}
+	return defaultParallelism
+}

@@ -1,0 +1,152 @@
+// Package localstate keeps the states of stacks that have no remote backend.
+//
+// A plan works on a copy. An apply writes straight to the kept file, so however
+// it ends, nothing is left to move out of a working directory.
+package localstate
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/sluice/sluice/executor/internal/disk"
+	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/internal/stack"
+)
+
+// The engines rewrite a state in place, so a full disk or a kill can cut it
+// short. The file with this suffix is a synced copy from before the last apply.
+const previousSuffix = ".previous"
+
+// Kept is one stack's place for its state.
+type Kept struct {
+	dataDir string
+	// name is relative to dataDir.
+	name string
+}
+
+// For gives the place for a stack of repo.
+func For(dataDir, repo string, def stack.Definition) Kept {
+	return Kept{dataDir: dataDir, name: filepath.Join("states", segment(repo), segment(def.Dir), segment(def.Workspace), "terraform.tfstate")}
+}
+
+// segment makes one file name of a path, so that no two stacks' places nest.
+func segment(path string) string {
+	if strings.Trim(path, ".") == "" {
+		return strings.ReplaceAll(path, ".", "%2E")
+	}
+	return url.PathEscape(path)
+}
+
+// Path is the state's file, which need not exist.
+func (k Kept) Path() string { return filepath.Join(k.dataDir, k.name) }
+
+func (k Kept) lock(ctx context.Context) (*disk.Lock, error) {
+	lock, err := disk.AwaitLock(ctx, filepath.Join(filepath.Dir(k.Path()), "sluice.lock"))
+	if err != nil {
+		return nil, failure.Wrap(err, "cannot lock the kept local state")
+	}
+	return lock, nil
+}
+
+// Read gives the state, or nil if there is none. It waits for a running apply.
+func (k Kept) Read(ctx context.Context) ([]byte, error) {
+	if !disk.Exists(filepath.Dir(k.Path())) {
+		return nil, nil
+	}
+	lock, err := k.lock(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer lock.Release()
+	return k.read()
+}
+
+func (k Kept) read() ([]byte, error) {
+	text, err := os.ReadFile(k.Path())
+	// The engine's lock creates an empty file before the first state is written.
+	if errors.Is(err, fs.ErrNotExist) || err == nil && len(text) == 0 && !disk.Exists(k.Path()+previousSuffix) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, failure.Wrap(err, "cannot read the kept local state")
+	}
+	if _, err := Parse(text); err != nil || len(text) == 0 {
+		return nil, failure.New("the kept local state %s in the data directory is damaged; replace it with the last apply's errored.tfstate if it left one, or else with %s beside it",
+			k.name, filepath.Base(k.name)+previousSuffix)
+	}
+	return text, nil
+}
+
+// CheckNotStranded fails if the state has resources, which a stack that has
+// moved to a remote backend would create a second time.
+func (k Kept) CheckNotStranded(ctx context.Context) error {
+	text, err := k.Read(ctx)
+	if err != nil {
+		return err
+	}
+	if contents, err := Parse(text); err != nil || contents.Resources > 0 || contents.Opaque {
+		return failure.Wrap(err, "the stack now has a remote backend, but Sluice keeps a local state for it; push %s from the data directory with \"state push\", remove that file, and plan again", k.name)
+	}
+	return nil
+}
+
+// revision tells one content of the kept state from another.
+func revision(text []byte) string { return fmt.Sprintf("%x", sha256.Sum256(text)) }
+
+// BeginApply takes the state for an apply, provided it is still what the plan's
+// copy was made from. If none is kept, it starts from that copy, which is then a
+// committed state. end flushes and checks what the engine wrote, and lets others in.
+func (k Kept) BeginApply(ctx context.Context, planned Copy) (end func() error, err error) {
+	if err := disk.MakeDir(filepath.Dir(k.Path())); err != nil {
+		return nil, failure.Wrap(err, "cannot make a place for the local state")
+	}
+	lock, err := k.lock(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := k.secure(planned); err != nil {
+		lock.Release()
+		return nil, err
+	}
+	return func() error {
+		defer lock.Release()
+		if err := errors.Join(disk.Sync(k.Path()), disk.Sync(filepath.Dir(k.Path()))); err != nil && disk.Exists(k.Path()) {
+			return failure.Wrap(err, "cannot flush the kept local state")
+		}
+		_, err := k.read()
+		return err
+	}, nil
+}
+
+func (k Kept) secure(planned Copy) error {
+	text, err := k.read()
+	if err != nil {
+		return err
+	}
+	// The engine's own check passes any plan that was made on an empty state.
+	if revision(text) != planned.Revision {
+		return failure.New("the state has changed since this plan was made; plan again")
+	}
+	if text == nil {
+		if text, err = os.ReadFile(planned.Path); errors.Is(err, fs.ErrNotExist) || err == nil && len(text) == 0 {
+			return nil
+		}
+		if err == nil {
+			err = disk.WriteFile(k.Path(), text)
+		}
+	}
+	if err == nil {
+		err = disk.WriteFile(k.Path()+previousSuffix, text)
+	}
+	if err != nil {
+		return failure.Wrap(err, "cannot secure the local state before the apply")
+	}
+	return nil
+}

@@ -1,0 +1,45 @@
+package output
+
+import "regexp"
+
+var stateVersion = regexp.MustCompile(`^  "version": \d+,$`)
+
+// StateDump catches the state that an engine prints as its last resort, when it
+// can write it neither to the backend nor to a file. That is the only copy, and
+// it is full of secrets.
+type StateDump struct {
+	stream *Stream
+	// opened is set after a brace that may start the state.
+	opened, inside bool
+	state          []byte
+}
+
+// ApplyErrorStream starts a stream for the standard error of apply.
+func (l *Log) ApplyErrorStream() (*Stream, *StateDump) {
+	stream := l.Stream()
+	dump := &StateDump{stream: stream}
+	stream.divert = dump.take
+	return stream, dump
+}
+
+// State gives the state, or nil if none was printed.
+func (d *StateDump) State() []byte { return d.state }
+
+func (d *StateDump) take(line string) bool {
+	if d.opened {
+		d.opened, d.inside = false, stateVersion.MatchString(line)
+		if d.inside {
+			d.state = []byte("{\n")
+			d.stream.emit("[Sluice kept the printed state out of the log]")
+		} else {
+			d.stream.emit("{")
+		}
+	}
+	if d.inside {
+		d.state = append(append(d.state, line...), '\n')
+		d.inside = line != "}"
+		return true
+	}
+	d.opened = line == "{"
+	return d.opened
+}

@@ -1,0 +1,131 @@
+package output
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+
+	"github.com/sluice/sluice/internal/secret"
+)
+
+const (
+	logHead = 2 << 20
+	logTail = 2 << 20
+)
+
+// Log is a run's log file. Its start is written as it comes; of the rest only
+// the end is kept, apart from a plan's text, which is never cut. It is safe for
+// concurrent use.
+type Log struct {
+	paths *strings.Replacer
+
+	mu       sync.Mutex
+	file     *os.File
+	headRoom int
+	midLine  bool
+	tail     tail
+	// err is kept for Close, since an engine whose output is not drained blocks.
+	err        error
+	masker     *secret.Masker
+	quoted     *secret.Masker
+	valueFiles []string
+}
+
+// CreateLog starts a log. paths shortens the absolute paths in it.
+func CreateLog(path string, masker *secret.Masker, paths *strings.Replacer) (*Log, error) {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	return &Log{paths: paths, file: file, headRoom: logHead, tail: tail{limit: logTail}, masker: masker}, nil
+}
+
+// Conceal masks the values everywhere from now on.
+func (l *Log) Conceal(values ...string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.masker = l.masker.With(values...)
+}
+
+// ConcealInDiagnostics masks the values where a diagnostic quotes them, and the
+// lines of the files where it shows them.
+func (l *Log) ConcealInDiagnostics(values, files []string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var quoted []string
+	for _, value := range values {
+		// The lines of a value would each be masked, without the quotes.
+		if !strings.Contains(value, "\n") {
+			quoted = append(quoted, `"`+value+`"`)
+		}
+	}
+	l.quoted = l.quoted.With(quoted...)
+	l.valueFiles = append(l.valueFiles, files...)
+}
+
+// Masker masks all that is concealed everywhere.
+func (l *Log) Masker() *secret.Masker {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.masker
+}
+
+// Clean masks text and shortens its paths.
+func (l *Log) Clean(text string) string { return l.paths.Replace(l.Masker().Mask(text)) }
+
+// Printf adds a line of Sluice's own.
+func (l *Log) Printf(format string, args ...any) {
+	l.add(l.Clean("sluice: "+fmt.Sprintf(format, args...)) + "\n")
+}
+
+// Close writes out the end. Its error is the first that the log met.
+func (l *Log) Close() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.flushTail()
+	return errors.Join(l.err, l.file.Sync(), l.file.Close())
+}
+
+func (l *Log) add(line string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	n := min(len(line), l.headRoom)
+	l.headRoom -= n
+	// A secret that only the server knows is masked later, and only if it is whole.
+	if n < len(line) && len(line) <= logTail/2 {
+		n = 0
+	}
+	l.write(line[:n])
+	l.tail.add(line[n:])
+}
+
+func (l *Log) addUncut(line string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.flushTail()
+	l.write(line)
+}
+
+func (l *Log) flushTail() {
+	end, cut := l.tail.text()
+	if cut > 0 {
+		if l.midLine {
+			l.write("\n")
+		}
+		l.write(cutMark(cut))
+	}
+	l.write(end)
+	l.tail = tail{limit: logTail}
+}
+
+func (l *Log) write(text string) {
+	if text == "" {
+		return
+	}
+	l.midLine = !strings.HasSuffix(text, "\n")
+	if _, err := l.file.WriteString(text); err != nil && l.err == nil {
+		l.err = err
+	}
+}

@@ -1,0 +1,172 @@
+// Package summary reduces a plan's JSON to its totals and its digest.
+package summary
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	tfjson "github.com/hashicorp/terraform-json"
+
+	"github.com/sluice/sluice/internal/stack"
+)
+
+// Summary is what a plan does, without its values.
+type Summary struct {
+	Counts             stack.Counts
+	Destroys, Replaces []string
+	Digest             string
+	// Resources counts the managed resources in the state that was planned on.
+	Resources int
+}
+
+// Options say how the plan was made.
+type Options struct {
+	// Changes is the engine's own verdict. Terraform 0.13 lists every output as
+	// changed, so outputs count only with it.
+	Changes bool
+	// RefreshOnly makes drift the plan's changes.
+	RefreshOnly bool
+	// Checkout is left out of values, since each plan has its own.
+	Checkout string
+}
+
+// effect is all of one change that an equal plan must share.
+type effect struct {
+	Kind     string
+	Address  string
+	From     string
+	Deposed  string
+	Provider string
+	Change   *tfjson.Change
+	Action   *tfjson.ActionInvocation
+}
+
+// Of sums a plan up.
+func Of(plan *tfjson.Plan, o Options) (Summary, error) {
+	s := Summary{Resources: priorResources(plan)}
+	var effects []effect
+	for _, resource := range plan.ResourceChanges {
+		if managed(resource) && s.count(resource) {
+			effects = append(effects, resourceEffect("resource", resource))
+		}
+	}
+	for _, resource := range plan.ResourceDrift {
+		if o.RefreshOnly && managed(resource) {
+			effects = append(effects, resourceEffect("drift", resource))
+		}
+	}
+	for name, change := range plan.OutputChanges {
+		if o.Changes && change != nil && !change.Actions.NoOp() {
+			s.Counts.Outputs++
+			effects = append(effects, effect{Kind: "output", Address: name, Change: change})
+		}
+	}
+	for _, action := range plan.ActionInvocations {
+		effects = append(effects, effect{Kind: "action", Action: action})
+	}
+	var err error
+	s.Digest, err = digest(effects, o.Checkout)
+	return s, err
+}
+
+func managed(resource *tfjson.ResourceChange) bool {
+	return resource.Mode == tfjson.ManagedResourceMode && resource.Change != nil
+}
+
+// count adds a resource to the totals, and reports whether anything happens to it.
+func (s *Summary) count(resource *tfjson.ResourceChange) bool {
+	actions := resource.Change.Actions
+	moved := resource.PreviousAddress != "" && resource.PreviousAddress != resource.Address
+	imported := resource.Change.Importing != nil
+	tally := func(total *int, happens bool) {
+		if happens {
+			*total++
+		}
+	}
+	tally(&s.Counts.Add, slices.Contains(actions, tfjson.ActionCreate))
+	tally(&s.Counts.Change, actions.Update())
+	tally(&s.Counts.Destroy, slices.Contains(actions, tfjson.ActionDelete))
+	tally(&s.Counts.Forget, slices.Contains(actions, tfjson.ActionForget))
+	tally(&s.Counts.Move, moved)
+	tally(&s.Counts.Import, imported)
+	switch {
+	case actions.Replace():
+		s.Replaces = append(s.Replaces, resource.Address)
+	case actions.Delete() && resource.DeposedKey != "":
+		s.Destroys = append(s.Destroys, resource.Address+" (deposed)")
+	case actions.Delete():
+		s.Destroys = append(s.Destroys, resource.Address)
+	}
+	return moved || imported || !actions.NoOp()
+}
+
+func resourceEffect(kind string, resource *tfjson.ResourceChange) effect {
+	change := *resource.Change
+	// These explain a change, and their order can differ between equal plans.
+	change.ReplacePaths, change.GeneratedConfig = nil, ""
+	return effect{
+		Kind: kind, Address: resource.Address, From: resource.PreviousAddress,
+		Deposed: resource.DeposedKey, Provider: resource.ProviderName, Change: &change,
+	}
+}
+
+func digest(effects []effect, checkout string) (string, error) {
+	path, err := json.Marshal(checkout)
+	if err != nil {
+		return "", err
+	}
+	var lines [][]byte
+	for _, e := range effects {
+		// Objects are written in the order of their keys, and numbers as they were read.
+		line, err := json.Marshal(e)
+		if err != nil {
+			return "", err
+		}
+		if checkout != "" {
+			// No JSON holds a raw NUL, so no other value can come out the same.
+			line = bytes.ReplaceAll(line, bytes.Trim(path, `"`), []byte{0})
+		}
+		lines = append(lines, line)
+	}
+	slices.SortFunc(lines, bytes.Compare)
+	return fmt.Sprintf("%x", sha256.Sum256(bytes.Join(lines, []byte("\n")))), nil
+}
+
+// priorResources undoes what planning has already done to the prior state: it
+// has gained what is to be imported, and lost what the refresh found gone.
+func priorResources(plan *tfjson.Plan) int {
+	total := 0
+	if plan.PriorState != nil && plan.PriorState.Values != nil {
+		total = moduleResources(plan.PriorState.Values.RootModule)
+	}
+	for _, resource := range plan.ResourceChanges {
+		if managed(resource) && resource.Change.Importing != nil {
+			total--
+		}
+	}
+	for _, resource := range plan.ResourceDrift {
+		if managed(resource) && resource.Change.Actions.Delete() {
+			total++
+		}
+	}
+	return max(total, 0)
+}
+
+func moduleResources(module *tfjson.StateModule) int {
+	if module == nil {
+		return 0
+	}
+	total := 0
+	for _, resource := range module.Resources {
+		if resource.Mode == tfjson.ManagedResourceMode {
+			total++
+		}
+	}
+	for _, child := range module.ChildModules {
+		total += moduleResources(child)
+	}
+	return total
+}

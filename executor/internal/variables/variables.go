@@ -1,0 +1,130 @@
+package variables
+
+import (
+	"os"
+	"regexp"
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+	ctyjson "github.com/zclconf/go-cty/cty/json"
+
+	"github.com/sluice/sluice/executor/internal/disk"
+	"github.com/sluice/sluice/executor/internal/environment"
+	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/internal/stack"
+)
+
+var automaticFile = regexp.MustCompile(`(^terraform|\.auto)\.tfvars(\.json)?$`)
+
+// Inputs are a run's variables.
+type Inputs struct {
+	// Files are the arguments of -var-file, in order.
+	Files []string `json:"files,omitempty"`
+	// Ephemeral is set when the apply needs Files too.
+	Ephemeral bool `json:"ephemeral,omitempty"`
+	// Secrets are the strings in sensitive and ephemeral variables.
+	Secrets []string `json:"secrets,omitempty"`
+	// Values are the strings that were given to any variable.
+	Values []string `json:"values,omitempty"`
+	// Unused are the names in the stack's Vars that its module does not declare.
+	Unused []string `json:"-"`
+}
+
+// Prepare works out the variables of the module in dir. Those given by name are
+// written to the file generated, because any user can read an argument list.
+// That file comes last, so they win over all others, as -var does.
+func Prepare(dir string, def stack.Definition, flags stack.Flags, generated string) (Inputs, error) {
+	m := readModule(dir, def.Engine)
+	in := Inputs{Files: slices.Concat(def.VarFiles, flags.VarFiles)}
+	in.noteSources(m, dir)
+
+	named := map[string]ctyjson.SimpleJSONValue{}
+	for i, setting := range slices.Concat(def.Vars, flags.Vars) {
+		declared, ok := m.variables[setting.Name]
+		if !ok && !m.incomplete {
+			// A config's defaults reach stacks that have no use for them; a flag is a typo.
+			if i >= len(def.Vars) {
+				return in, failure.New("the stack declares no variable %q", setting.Name)
+			}
+			in.Unused = append(in.Unused, setting.Name)
+			continue
+		}
+		value, ok := declared.parse(setting.Value)
+		if !ok {
+			return in, failure.New(`the value of variable %q must be written as in HCL, such as ["a", "b"] or {a = "b"}`, setting.Name)
+		}
+		in.note(declared, value)
+		named[setting.Name] = ctyjson.SimpleJSONValue{Value: value}
+	}
+	if len(named) > 0 {
+		if err := disk.WriteJSON(generated, named); err != nil {
+			return in, failure.Wrap(err, "cannot write the stack's variables")
+		}
+		in.Files = append(in.Files, generated)
+	}
+	return in, nil
+}
+
+// parse reads a value as -var and TF_VAR_* do.
+func (d declaration) parse(text string) (cty.Value, bool) {
+	if !d.expression {
+		return cty.StringVal(text), true
+	}
+	expression, diagnostics := hclsyntax.ParseExpression([]byte(text), "", hcl.InitialPos)
+	if diagnostics.HasErrors() {
+		return cty.StringVal(text), false
+	}
+	value, diagnostics := expression.Value(nil)
+	return value, !diagnostics.HasErrors()
+}
+
+// noteSources notes the values that the engine finds by itself or in Files.
+func (in *Inputs) noteSources(m module, dir string) {
+	for name, declared := range m.variables {
+		in.Ephemeral = in.Ephemeral || declared.ephemeral
+		if declared.secret() {
+			in.note(declared, declared.defaultValue)
+		}
+		if text, ok := os.LookupEnv("TF_VAR_" + name); ok {
+			value, _ := declared.parse(text)
+			in.note(declared, value)
+		}
+	}
+	automatic := slices.DeleteFunc(fileNames(dir), func(name string) bool { return !automaticFile.MatchString(name) })
+	for _, file := range slices.Concat(automatic, in.Files) {
+		body, _ := parseFile(dir + "/" + file)
+		attributes, _ := body.JustAttributes()
+		for name, attribute := range attributes {
+			value, _ := attribute.Expr.Value(nil)
+			in.note(m.variables[name], value)
+		}
+	}
+}
+
+func (d declaration) secret() bool { return d.sensitive || d.ephemeral }
+
+func (in *Inputs) note(declared declaration, value cty.Value) {
+	if value.IsNull() || !value.IsKnown() {
+		return
+	}
+	var text string
+	switch {
+	case value.CanIterateElements():
+		for _, element := range value.AsValueSlice() {
+			in.note(declared, element)
+		}
+	case value.Type() == cty.String:
+		text = value.AsString()
+	case value.Type() == cty.Number:
+		text = value.AsBigFloat().Text('f', -1)
+	}
+	if !environment.Maskable(text) {
+		return
+	}
+	in.Values = append(in.Values, text)
+	if declared.secret() {
+		in.Secrets = append(in.Secrets, text)
+	}
+}

@@ -1,0 +1,146 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/sluice/sluice/executor/internal/engine"
+	"github.com/sluice/sluice/executor/internal/environment"
+	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/executor/internal/output"
+	"github.com/sluice/sluice/executor/internal/rundir"
+	"github.com/sluice/sluice/internal/secret"
+	"github.com/sluice/sluice/internal/stack"
+)
+
+// run is a supervisor's work in progress.
+type run struct {
+	job
+	dir rundir.Dir
+	// planDir holds the working directory: it is dir, or an apply's plan's.
+	planDir rundir.Dir
+	log       *output.Log
+	// secretVars are the secret TF_VAR_* values, which a saved plan carries to its apply.
+	secretVars []string
+	result     Result
+}
+
+func (r *run) begin() error {
+	masker, err := secret.NewMasker(environment.Secrets(os.Environ()), r.Spec.Redact)
+	if err != nil {
+		return err
+	}
+	if r.Spec.Op == Apply {
+		if r.planDir, err = rundir.Of(r.DataDir, r.Spec.PlanID); err != nil {
+			return err
+		}
+		if err := r.dir.MarkStarted(); err != nil {
+			return err
+		}
+	}
+	paths := strings.NewReplacer(
+		r.planDir.Checkout()+"/", "", r.planDir.Checkout(), ".", r.planDir.Work()+"/", "", r.DataDir+"/", "<data-dir>/")
+	r.log, err = output.CreateLog(r.dir.Log(), masker, paths)
+	return err
+}
+
+func (r *run) unusable(err error) error {
+	if r.Spec.Op == Apply && errors.Is(err, os.ErrNotExist) {
+		return errNoPlan
+	}
+	return failure.Wrap(err, "cannot use the working directory")
+}
+
+func (r *run) execute(ctx context.Context) error {
+	if r.Spec.Op == Apply {
+		return r.apply(ctx)
+	}
+	return r.plan(ctx)
+}
+
+// exportEnvironment gives this process the run's environment.
+func (r *run) exportEnvironment(ctx context.Context) error {
+	for _, set := range r.EnvSets {
+		// Held back until it is known what to mask in it.
+		var complaints strings.Builder
+		printed, err := set.Export(ctx, &complaints)
+		for _, variable := range printed {
+			if environment.Maskable(variable.Value) {
+				r.conceal(variable.Name, variable.Value)
+			}
+		}
+		for _, variable := range append(printed, set.Values...) {
+			r.conceal(variable.Name, environment.SecretsOf(variable.Name, variable.Value)...)
+		}
+		if complaints.Len() > 0 {
+			r.log.Printf("an environment set's command said:\n%s", strings.TrimSpace(complaints.String()))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return environment.Settle()
+}
+
+func (r *run) conceal(variable string, values ...string) {
+	r.log.Conceal(values...)
+	if strings.HasPrefix(variable, "TF_VAR_") {
+		r.secretVars = append(r.secretVars, values...)
+	}
+}
+
+func (r *run) concealSettings(settings []stack.Setting) {
+	for _, setting := range settings {
+		r.log.Conceal(environment.SecretsOf(setting.Name, setting.Value)...)
+	}
+}
+
+func (r *run) warn(format string, args ...any) {
+	warning := fmt.Sprintf(format, args...)
+	r.result.Warnings = append(r.result.Warnings, warning)
+	r.log.Printf("%s", warning)
+}
+
+// conclude closes the log and gives the result of a run that ended with err,
+// having been told to stop for the given cause, if any.
+func (r *run) conclude(err, cause error) Result {
+	outcome := Failed
+	unsaved, interrupted := errors.AsType[*unsavedError](err)
+	switch {
+	case err == nil:
+		outcome = Succeeded
+	case interrupted:
+		outcome = Interrupted
+		if cause != nil {
+			err = failure.Wrap(unsaved.details, "%s, and %s", cause, unsaved.line)
+		}
+	case cause != nil:
+		if !errors.Is(cause, errTimedOut) {
+			outcome = Cancelled
+		}
+		if !errors.Is(err, cause) {
+			err = failure.Wrap(err, "%s", cause)
+		}
+	}
+	result := r.result.masked(r.log.Masker())
+	result.Outcome = outcome
+	if err != nil {
+		result.Error = output.ClipError(r.log.Clean(failure.Text(err)))
+		said := result.Error
+		if _, logged := errors.AsType[*engine.Error](err); logged {
+			said, _, _ = strings.Cut(said, "\n")
+		}
+		r.log.Printf("%s", said)
+	}
+	if result.Plan != nil {
+		result.Plan.Diff = output.ClipDiff(result.Plan.Diff)
+	}
+	r.log.Printf("%s %s", r.Spec.Op, outcome)
+	if err := r.log.Close(); err != nil {
+		result.Warnings = append(result.Warnings, "The log is incomplete, because it could not be written.")
+	}
+	return result
+}

@@ -1,0 +1,102 @@
+package executor
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/executor/internal/process"
+	"github.com/sluice/sluice/executor/internal/rundir"
+)
+
+const (
+	cancelPoll = 100 * time.Millisecond
+	// A service manager signals the engine along with its supervisor. This is the
+	// engine's time to say so, and be spared a second interrupt, which is fatal.
+	signalEcho = 2 * time.Second
+)
+
+var (
+	errSignalled = errors.New("the run was stopped by a signal to its supervisor")
+	errTimedOut  = errors.New("the run timed out")
+)
+
+// Supervise carries out the run in runDir, and is all that the process started
+// by Config.Supervisor does. The end of ctx stops the run as Cancel does, except
+// that a plan then leaves no result and can be made again.
+func Supervise(ctx context.Context, runDir string) error {
+	dir, err := rundir.Inherit(runDir)
+	if err != nil {
+		return err
+	}
+	r := &run{dir: dir, planDir: dir}
+	if err := json.NewDecoder(os.Stdin).Decode(&r.job); err != nil {
+		return fmt.Errorf("reading the job: %w", err)
+	}
+	if err := r.begin(); err != nil {
+		return writeResult(dir, endedWith(Failed, failure.Wrap(err, "cannot start the run")))
+	}
+
+	running, stop := r.untilStopped(ctx)
+	defer stop()
+	leave, err := r.planDir.UseWork(running)
+	if err != nil {
+		err = r.unusable(err)
+		leave = func() error { return nil }
+	} else {
+		err = r.execute(running)
+	}
+	process.KillAll()
+
+	cause := context.Cause(running)
+	if cause == nil && ctx.Err() != nil {
+		cause = errSignalled
+	}
+	result := r.conclude(err, cause)
+	// Only a plan that can be applied has any use for its working directory.
+	var discardErr error
+	if r.Spec.Op != Apply && result.Plan == nil {
+		discardErr = dir.Discard()
+	}
+	discardErr = errors.Join(discardErr, leave())
+	if r.Spec.Op != Apply && err != nil && errors.Is(cause, errSignalled) {
+		return errors.Join(cause, discardErr)
+	}
+	return errors.Join(writeResult(dir, result), discardErr)
+}
+
+// untilStopped gives a context whose cause says why the run must stop.
+func (r *run) untilStopped(signalled context.Context) (context.Context, func()) {
+	ctx, stop := context.WithCancelCause(context.WithoutCancel(signalled))
+	if r.dir.CancelRequested() {
+		stop(errCancelled)
+	}
+	go func() {
+		poll := time.NewTicker(cancelPoll)
+		defer poll.Stop()
+		signal, timeout := signalled.Done(), time.After(r.RunTimeout)
+		var echoed <-chan time.Time
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-poll.C:
+				if r.dir.CancelRequested() {
+					stop(errCancelled)
+				}
+			case <-timeout:
+				stop(fmt.Errorf("%w after %s", errTimedOut, r.RunTimeout))
+			case <-signal:
+				signal, echoed = nil, time.After(signalEcho)
+			case <-echoed:
+				stop(errSignalled)
+			}
+		}
+	}()
+	return ctx, func() { stop(nil) }
+}
+
