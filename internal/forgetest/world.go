@@ -4,6 +4,7 @@
 package forgetest
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/sluice/sluice/vcs"
@@ -13,7 +14,7 @@ import (
 const (
 	// Bot is Sluice's account.
 	Bot = "sluice-bot"
-	// Author, Reviewer and Operator can write. Only Operator is in Team.
+	// Author, Reviewer and Operator can write. Of them only Operator is in Team.
 	Author   = "author"
 	Reviewer = "reviewer"
 	Operator = "operator"
@@ -21,6 +22,12 @@ const (
 	Reader = "reader"
 	// Team is a team, or on GitLab a group.
 	Team = "acme/sre"
+)
+
+const (
+	organization = "acme"
+	teamName     = "sre"
+	mainBranch   = "main"
 )
 
 // World is one running forge. It is safe for concurrent use.
@@ -37,8 +44,29 @@ type Account struct {
 	// Kind is "github", "gitlab" or "gitea", as in the server's flags.
 	Kind          string
 	URL           string
-	Token         string
 	WebhookSecret string
+	// Login is Bot, or for a GitHub App Bot with "[bot]" added.
+	Login string
+	// A World from NewGitHubApp has an AppID and an AppKey in place of a Token.
+	Token  string
+	AppID  int64
+	AppKey string
+}
+
+// Faults makes a forge fail. The Worlds of the doubles implement it.
+type Faults interface {
+	// SetDown makes the API and git answer 503. People can still act, and
+	// their webhooks are sent.
+	SetDown(down bool)
+	// RateLimit refuses the next calls to the API, each with a reset a second away.
+	RateLimit(calls int)
+	// DropNextCommentReply lets the bot's next new comment take effect, and then
+	// cuts the connection.
+	DropNextCommentReply()
+	// RefuseFetches makes git alone answer 503.
+	RefuseFetches(refuse bool)
+	// MuteWebhooks loses the webhooks of whatever happens meanwhile.
+	MuteWebhooks(mute bool)
 }
 
 // RepoOptions describe a new repository.
@@ -87,8 +115,27 @@ type Repo interface {
 	// Merge merges as Reviewer and deletes the source branch.
 	Merge(ctx context.Context, number int, style MergeStyle) error
 
+	// Protect sets the rules of main, once. Writers can still push to it.
+	Protect(ctx context.Context, rules Protection) error
+	// ReportCheck sets a status on the head as another CI system would.
+	ReportCheck(ctx context.Context, number int, name string, state vcs.StatusState) error
+
+	// Reactions gives the names of the reactions to a comment.
+	Reactions(ctx context.Context, number int, commentID int64) ([]string, error)
 	// See gives what a visitor of the pull request's page sees.
 	See(ctx context.Context, number int) (Page, error)
+}
+
+// Protection is what a merge into main needs.
+type Protection struct {
+	// Statuses must be green. GitLab cannot name them: with any, the whole
+	// pipeline must succeed.
+	Statuses  []string
+	Approvals int
+	// SquashOnly forbids the other merge styles.
+	SquashOnly bool
+	// Ruleset makes GitHub use a ruleset in place of branch protection.
+	Ruleset bool
 }
 
 // PullOptions describe a new pull request.
@@ -100,6 +147,13 @@ type PullOptions struct {
 	// ForkFiles, if set, are committed to Branch in a fork of User's.
 	ForkFiles Files
 }
+
+func (o PullOptions) withDefaults() PullOptions {
+	o.Base, o.User = cmp.Or(o.Base, mainBranch), cmp.Or(o.User, Author)
+	return o
+}
+
+func (o PullOptions) title() string { return "Change " + o.Branch }
 
 // MergeStyle is how a pull request lands.
 type MergeStyle string

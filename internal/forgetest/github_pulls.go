@@ -1,0 +1,138 @@
+package forgetest
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	gh "github.com/google/go-github/v62/github"
+
+	"github.com/sluice/sluice/vcs"
+)
+
+const gitHubPageSize = 30
+
+func (g *gitHub) getUser(c call) {
+	if g.app != nil {
+		c.refuse(http.StatusForbidden, "Resource not accessible by integration")
+		return
+	}
+	c.answer(http.StatusOK, gh.User{Login: new(Bot)})
+}
+
+func (*gitHub) getMembership(c call) {
+	if c.PathValue("org")+"/"+c.PathValue("team") != Team || c.PathValue("user") != Operator {
+		c.notFound()
+		return
+	}
+	c.answer(http.StatusOK, gh.Membership{State: new("active")})
+}
+
+func (*gitHub) getPermission(c call) {
+	switch user := c.PathValue("user"); {
+	case canWrite(user):
+		c.answer(http.StatusOK, gh.RepositoryPermissionLevel{Permission: new("write")})
+	case user == Reader:
+		c.answer(http.StatusOK, gh.RepositoryPermissionLevel{Permission: new("read")})
+	default:
+		c.refuse(http.StatusNotFound, user+" is not a user")
+	}
+}
+
+func (*gitHub) getRepo(c call) { c.answer(http.StatusOK, gitHubRepo(c.repo)) }
+
+func gitHubRepo(r *repository) *gh.Repository {
+	allowsAll := !r.protection.SquashOnly || r.protection.Ruleset
+	return &gh.Repository{
+		ID: &r.id, Name: &r.name, FullName: &r.path, Private: new(!r.public), DefaultBranch: new(mainBranch),
+		AllowMergeCommit: &allowsAll, AllowRebaseMerge: &allowsAll, AllowSquashMerge: new(true),
+	}
+}
+
+func (g *gitHub) pullJSON(r *repository, p *pull) *gh.PullRequest {
+	pr := &gh.PullRequest{
+		ID:      new(r.id*1000 + int64(p.number)),
+		Number:  &p.number,
+		Title:   new(p.title()),
+		HTMLURL: new(fmt.Sprintf("%s/%s/pull/%d", g.account.URL, r.path, p.number)),
+		User:    &gh.User{Login: &p.User},
+		State:   new("open"),
+		Draft:   &p.Draft,
+		Merged:  new(p.state == vcs.Merged),
+		Head:    &gh.PullRequestBranch{Ref: &p.Branch, SHA: &p.head, Repo: gitHubRepo(r)},
+		Base:    &gh.PullRequestBranch{Ref: &p.Base, SHA: &p.baseCommit, Repo: gitHubRepo(r)},
+		// Until the merge this names a throwaway commit.
+		MergeCommitSHA: new(cmp.Or(p.landed, strings.Repeat("f", 40))),
+		MergeableState: new("unknown"),
+	}
+	if p.fromFork() {
+		pr.Head.Repo = &gh.Repository{ID: new(-r.id), FullName: new(p.User + "/" + r.name), Fork: new(true)}
+	}
+	if p.state != vcs.Open {
+		pr.State = new("closed")
+	}
+	if p.state == vcs.Merged {
+		pr.MergedAt = &gh.Timestamp{Time: p.mergedAt}
+	}
+	return pr
+}
+
+func (g *gitHub) getPull(c call) {
+	r, p := c.repo, c.pull
+	pr := g.pullJSON(r, p)
+	if p.state == vcs.Open && !p.stillChecking() {
+		conflicts, err := r.conflicts(c.Context(), p)
+		if c.failed(err) {
+			return
+		}
+		pr.Mergeable, pr.MergeableState = new(!conflicts), new(g.mergeState(r, p, conflicts))
+	}
+	c.answer(http.StatusOK, pr)
+}
+
+func (g *gitHub) mergeState(r *repository, p *pull, conflicts bool) string {
+	switch {
+	case conflicts:
+		return "dirty"
+	case !r.reviewsPass(p) || !g.checksPass(r, p):
+		return "blocked"
+	case slices.ContainsFunc(r.newestStatuses(p.head), func(s *status) bool { return s.State != vcs.Success }):
+		return "unstable"
+	}
+	return "clean"
+}
+
+func (*gitHub) listReviews(c call) {
+	c.answer(http.StatusOK, convertAll(pageOf(c, gitHubPageSize, c.pull.reviews), func(v *review) gh.PullRequestReview {
+		state := "CHANGES_REQUESTED"
+		if v.dismissed() {
+			state = "DISMISSED"
+		} else if v.approved {
+			state = "APPROVED"
+		}
+		return gh.PullRequestReview{ID: &v.id, User: &gh.User{Login: &v.user}, State: &state, SubmittedAt: &gh.Timestamp{Time: v.at}}
+	}))
+}
+
+func (g *gitHub) merge(c call) {
+	var request struct {
+		SHA    string     `json:"sha"`
+		Method MergeStyle `json:"merge_method"`
+	}
+	if !c.read(&request) {
+		return
+	}
+	if request.SHA != "" && request.SHA != c.pull.head {
+		c.refuse(http.StatusConflict, "Head branch was modified. Review and try the merge again.")
+		return
+	}
+	err := c.repo.land(c.Context(), c.pull, g.account.Login, cmp.Or(request.Method, MergeCommit))
+	if errors.Is(err, errNotMergeable) {
+		c.refuse(http.StatusMethodNotAllowed, "Pull Request is not mergeable")
+	} else if !c.failed(err) {
+		c.answer(http.StatusOK, gh.PullRequestMergeResult{SHA: &c.pull.landed, Merged: new(true)})
+	}
+}
