@@ -55,7 +55,7 @@ func analyzeWorkTree(ctx context.Context, dir, since string) (*impact.Report, er
 		return nil, err
 	}
 	report := *full
-	report.Warnings = append(warnings, full.Warnings...)
+	report.Warnings = slices.Concat(warnings, full.Warnings)
 	report.Stacks = slices.DeleteFunc(slices.Clone(full.Stacks), func(s impact.Stack) bool {
 		inScope := scope == "." || strings.HasPrefix(s.Dir+"/", scope+"/")
 		return !inScope || since != "" && len(s.Because) == 0

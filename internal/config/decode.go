@@ -206,7 +206,8 @@ func hasKey[T any](key string) bool {
 func decodeScalar(n *node, key string, into reflect.Value) *Error {
 	if n.kind == mapNode {
 		return errorAt(n.line, `%s must be a single value; put it in quotes if it starts with "{" or holds ": "`, key)
-	} else if n.kind == listNode {
+	}
+	if n.kind == listNode {
 		return errorAt(n.line, "%s must be a single value, not a list", key)
 	}
 	if own, ok := into.Addr().Interface().(encoding.TextUnmarshaler); ok {

@@ -2,6 +2,8 @@ package config
 
 import (
 	"errors"
+	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -109,6 +111,9 @@ func checkNesting(tokens token.Tokens) *Error {
 	return nil
 }
 
+// needsQuotes finds a glob, placeholder or mention that YAML takes for its own syntax.
+var needsQuotes = regexp.MustCompile(`(?:[:,-] +|\[ *)([*{@])(?:[*/.]|\w+\}|[\w/-]+ *(?:[],]|$)|$)`)
+
 // syntaxError leaves out the parser's excerpt, since a file may hold secrets.
 func syntaxError(err error, text string) *Error {
 	var located yaml.Error
@@ -121,11 +126,36 @@ func syntaxError(err error, text string) *Error {
 		switch source := lines[line-1]; {
 		case strings.HasPrefix(strings.TrimLeft(source, " "), "\t"):
 			message = "indent with spaces, not tabs"
-		case strings.Contains(source, ": {") && strings.Contains(source, "}"):
-			message += `; put a value that starts with "{" in quotes`
+		case strings.Contains(source, noBreakSpace):
+			message = noBreakSpaceAdvice
+		case strings.HasPrefix(source, "```"):
+			message = "remove the Markdown code fence"
+		case needsQuotes.MatchString(source):
+			message += fmt.Sprintf("; put a value that starts with %q in quotes", needsQuotes.FindStringSubmatch(source)[1])
 		}
 	}
 	return errorAt(line, "invalid YAML: %s", message)
+}
+
+const (
+	noBreakSpace       = "\u00a0"
+	noBreakSpaceAdvice = "the line has a no-break space, as text from a web page does; replace it with a plain space"
+)
+
+// checkUnquoted catches text that is valid YAML, but not what its author sees.
+func checkUnquoted(t *token.Token) string {
+	switch {
+	case t.Type != token.StringType:
+		return ""
+	case strings.IndexAny(t.Value, "“”„‘’") == 0:
+		return `use straight quotes (" or '), not curly ones`
+	case strings.HasPrefix(t.Value, noBreakSpace), strings.HasSuffix(t.Value, noBreakSpace), strings.Contains(t.Value, ":"+noBreakSpace):
+		return noBreakSpaceAdvice
+	case strings.Contains(strings.TrimSpace(t.Origin), "\t"):
+		// The parser drops it.
+		return "put a value that holds a tab in quotes"
+	}
+	return ""
 }
 
 type anchors map[string]*node
@@ -139,6 +169,9 @@ func (a anchors) resolve(source ast.Node) (*node, *Error) {
 	case *ast.NullNode, *ast.CommentGroupNode:
 	case *ast.StringNode:
 		n.kind, n.text = textNode, source.Value
+		if mistake := checkUnquoted(source.Token); mistake != "" {
+			return nil, errorAt(n.line, "%s", mistake)
+		}
 	case *ast.LiteralNode:
 		n.kind, n.text = textNode, source.Value.Value
 	case *ast.BoolNode:

@@ -98,7 +98,9 @@ func constant(expr hcl.Expression) cty.Value {
 	costly := expr.Range().End.Byte-expr.Range().Start.Byte > 64<<10
 	if native, ok := expr.(hclsyntax.Expression); ok && !costly {
 		_ = hclsyntax.VisitAll(native, func(node hclsyntax.Node) hcl.Diagnostics {
-			switch node.(type) {
+			switch node := node.(type) {
+			case *hclsyntax.LiteralValueExpr:
+				costly = costly || isHuge(node.Val)
 			case *hclsyntax.ForExpr, *hclsyntax.BinaryOpExpr:
 				costly = true
 			}
@@ -115,16 +117,19 @@ func constant(expr hcl.Expression) cty.Value {
 	return value
 }
 
+// isHuge spots a number such as 1e99999999, which takes minutes to spell out.
+func isHuge(value cty.Value) bool {
+	if value.Type() != cty.Number || !value.IsKnown() || value.IsNull() {
+		return false
+	}
+	exponent := value.AsBigFloat().MantExp(nil)
+	return exponent > 256 || exponent < -256
+}
+
 // textOf spells a known string, number or bool.
 func textOf(value cty.Value) (string, bool) {
-	if !value.IsKnown() || value.IsNull() {
+	if !value.IsKnown() || value.IsNull() || isHuge(value) {
 		return "", false
-	}
-	// Spelling out 1e999999999 would take a gigabyte.
-	if value.Type() == cty.Number {
-		if exponent := value.AsBigFloat().MantExp(nil); exponent > 256 || exponent < -256 {
-			return "", false
-		}
 	}
 	text, err := convert.Convert(value, cty.String)
 	if err != nil {

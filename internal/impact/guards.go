@@ -115,9 +115,7 @@ func strictest(all []stack.Guards) stack.Guards {
 // trustedName tells stacks at one address apart by state, and else by name.
 func (a *authority) trustedName(s *discover.Stack) string {
 	if kin := match([]*discover.Stack{s}, a.byAddress[s.Address()])[s]; kin != nil {
-		if len(a.byAddress[s.Address()]) == 1 || kin.State == s.State || kin.Name == s.Name {
-			return kin.Name
-		}
+		return kin.Name
 	}
 	return ""
 }

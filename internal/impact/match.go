@@ -16,12 +16,22 @@ type likeness struct {
 func match(stacks, others []*discover.Stack) map[*discover.Stack]*discover.Stack {
 	pairs := make(map[*discover.Stack]*discover.Stack, len(stacks))
 	taken := make(map[*discover.Stack]bool, len(others))
+	sharing := map[string]int{}
+	for _, other := range others {
+		sharing[other.Address()]++
+	}
 	for _, likenessOf := range []func(*discover.Stack) likeness{
 		func(s *discover.Stack) likeness { return likeness{s.Address(), s.Name, s.State} },
 		func(s *discover.Stack) likeness { return likeness{address: s.Address(), state: s.State} },
 		func(s *discover.Stack) likeness { return likeness{address: s.Address(), name: s.Name} },
 		func(s *discover.Stack) likeness { return likeness{state: s.State} },
-		func(s *discover.Stack) likeness { return likeness{address: s.Address()} },
+		func(s *discover.Stack) likeness {
+			if sharing[s.Address()] > 1 {
+				// The address does not say which of them it is.
+				return likeness{s.Address(), s.Name, s.State}
+			}
+			return likeness{address: s.Address()}
+		},
 	} {
 		free := map[likeness][]*discover.Stack{}
 		for _, other := range others {

@@ -1,0 +1,101 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/sluice/sluice/internal/git/gittest"
+)
+
+// expectStacks compares all that the command prints: output, diagnostics, then its error.
+func expectStacks(t *testing.T, want string, args ...string) {
+	t.Helper()
+	var stdout, stderr bytes.Buffer
+	cmd := newStacksCommand()
+	cmd.SilenceUsage, cmd.SilenceErrors = true, true
+	cmd.SetOut(&stdout)
+	cmd.SetErr(&stderr)
+	cmd.SetArgs(args)
+	err := cmd.ExecuteContext(t.Context())
+	got := stdout.String()
+	for line := range strings.Lines(stderr.String()) {
+		got += "stderr: " + line
+	}
+	if err != nil {
+		got += fmt.Sprintln("failed:", err)
+	}
+	if diff := cmp.Diff(strings.TrimPrefix(want, "\n"), got); diff != "" {
+		t.Errorf("sluice stacks %q (-want +got):\n%s", args, diff)
+	}
+}
+
+func TestStacksInAPlainDirectory(t *testing.T) {
+	dir := t.TempDir()
+	t.Setenv("GIT_CEILING_DIRECTORIES", filepath.Dir(dir))
+	expectStacks(t, "[]\n", dir, "--json")
+	expectStacks(t, "failed: --changed-since needs git history, but "+dir+" is not in a git repository\n", dir, "--changed-since", "main")
+
+	gittest.Write(t, dir, gittest.Files{"my app/x.tofu": "", "sluice.yaml": "defaults: {version: 1.10, workspace: blue}"})
+	expectStacks(t, `
+[
+  {
+    "name": "my app:blue",
+    "dir": "my app",
+    "workspace": "blue",
+    "depends_on": [],
+    "because": [],
+    "removed": false
+  }
+]
+`, dir, "--json")
+
+	gittest.Write(t, dir, gittest.Files{"bad/x.tf": "\n}"})
+	expectStacks(t, `
+NAME         DIR     WORKSPACE  ENGINE
+bad:blue     bad     blue       terraform 1.10
+my app:blue  my app  blue       tofu 1.10
+stderr: error: bad:blue: bad/x.tf:2: Argument or block definition required
+failed: 1 of 2 stacks cannot be planned
+`, dir)
+
+	gittest.Write(t, dir, gittest.Files{"sluice.yaml": "ignored: [bad]"})
+	expectStacks(t, `failed: sluice.yaml:1: unknown key "ignored"; did you mean "ignore"?`+"\n", dir)
+}
+
+func TestStacksChangedSinceTheMergeBase(t *testing.T) {
+	c := gittest.New(t)
+	start := c.Commit(gittest.Files{
+		"envs/a/x.tf": `module "m" { source = "../../modules/m" }`, "modules/m/x.tf": "", "b/x.tf": "", "c/x.tf": "", "d/x.tf": "", ".gitignore": "scratch",
+	})
+	c.Commit(gittest.Files{"d/x.tf": "# only on main"})
+	c.Git("checkout", "-b", "feature", start)
+	expectStacks(t, "No stack is affected.\n", c.Dir, "--changed-since", "main")
+
+	c.Commit(gittest.Files{"b": gittest.Deleted})
+	gittest.Write(t, c.Dir, gittest.Files{"modules/m/x.tf": "# uncommitted", "new/x.tf": "", "scratch/x.tf": "", "notes.txt": ""})
+	expectStacks(t, `
+NAME         DIR     WORKSPACE  ENGINE     BECAUSE
+b (removed)  b       default    terraform  b/x.tf
+envs/a       envs/a  default    terraform  modules/m/x.tf
+new          new     default    terraform  new/x.tf
+
+Changed, but no stack's input: notes.txt
+`, c.Dir, "--changed-since", "main")
+	expectStacks(t, "failed: --changed-since: no such commit: mian; name a branch, tag or commit that has been fetched\n", c.Dir, "--changed-since", "mian")
+
+	t.Chdir(filepath.Join(c.Dir, "envs"))
+	expectStacks(t, "NAME    DIR     WORKSPACE  ENGINE\nenvs/a  envs/a  default    terraform\n")
+	expectStacks(t, "NAME  DIR  WORKSPACE  ENGINE\n.     .    default    terraform\n", "../scratch")
+
+	gittest.Write(t, c.Dir, gittest.Files{"new/sluice.yaml": "defaults: {name: n}"})
+	expectStacks(t, `
+NAME  DIR  WORKSPACE  ENGINE
+n     .    default    terraform
+stderr: warning: the server reads sluice.yaml only at a repository's root, and not in new
+`, "../new")
+}
