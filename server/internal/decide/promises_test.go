@@ -1,0 +1,373 @@
+package decide
+
+import (
+	"flag"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/internal/store/bolt"
+	"github.com/sluice/sluice/server/internal/command"
+	"github.com/sluice/sluice/vcs"
+)
+
+type stackOf struct {
+	pull vcs.PullID
+	name string
+}
+
+type codeOf struct {
+	stackOf
+	code code
+}
+
+// books record what really happened, independently of what Sluice stores.
+type books struct {
+	// lastDiffs holds, by stack, the last diff that a live comment showed.
+	lastDiffs map[vcs.PullID]map[string]string
+	// applyAsked holds who commented apply while a stack showed a diff.
+	applyAsked map[stackOf]map[string][]string
+	shown      map[stackOf][]string
+	spent      map[string]bool
+	started    map[string]bool
+	// applying maps a state to its running or interrupted apply.
+	applying map[stack.StateID]store.Run
+	// owes maps a state to the open pull request that has applied to it.
+	owes map[stack.StateID]vcs.PullID
+	// matched holds code that was applied or had no changes; planned, code with a full plan.
+	matched, planned map[codeOf]bool
+	applied          map[stackOf]bool
+}
+
+func newBooks() books {
+	return books{
+		lastDiffs: map[vcs.PullID]map[string]string{}, applyAsked: map[stackOf]map[string][]string{},
+		shown: map[stackOf][]string{}, spent: map[string]bool{}, started: map[string]bool{},
+		applying: map[stack.StateID]store.Run{}, owes: map[stack.StateID]vcs.PullID{},
+		matched: map[codeOf]bool{}, planned: map[codeOf]bool{}, applied: map[stackOf]bool{},
+	}
+}
+
+func (b books) published(p *forgePull) {
+	if b.lastDiffs[p.id] == nil {
+		b.lastDiffs[p.id] = map[string]string{}
+	}
+	for _, row := range p.visible.Stacks {
+		if key := (stackOf{p.id, row.Name}); row.Diff != "" {
+			b.lastDiffs[p.id][row.Name], b.shown[key] = row.Diff, append(b.shown[key], row.Diff)
+		}
+	}
+}
+
+func (b books) commented(p *forgePull, said *vcs.Comment) {
+	for name, diff := range b.lastDiffs[p.id] {
+		if key := (stackOf{p.id, name}); strings.HasPrefix(said.Body, "apply") && said.Author != "reader" {
+			if b.applyAsked[key] == nil {
+				b.applyAsked[key] = map[string][]string{}
+			}
+			b.applyAsked[key][diff] = append(b.applyAsked[key][diff], said.Author)
+		}
+	}
+}
+
+func (b books) ended(run store.Run, source code) {
+	spec, result := run.Spec, run.Result
+	if b.started[spec.ID] && result.Outcome != executor.Interrupted {
+		delete(b.applying, spec.State)
+	}
+	if result.Outcome == executor.Succeeded && !spec.Flags.Partial() {
+		key := codeOf{stackOf{run.Pull, spec.Stack.Name}, source}
+		b.planned[key] = true
+		b.matched[key] = b.matched[key] || spec.Op == executor.Apply || !result.Plan.Changes && !spec.Flags.Destroy
+	}
+}
+
+// checkDecision holds a decision to the promises.
+func (w *world) checkDecision(p *forgePull, in Input, effects Effects) {
+	freed := p.State != vcs.Open || in.Order != nil && in.Order.Command.Verb == command.Unlock
+	maps.DeleteFunc(w.books.owes, func(_ stack.StateID, owner vcs.PullID) bool { return freed && owner == p.id })
+	if in.Order != nil && in.Order.Command.Verb == command.Recover {
+		maps.DeleteFunc(w.books.applying, func(_ stack.StateID, run store.Run) bool {
+			current, _ := w.tx.Run(run.Spec.ID)
+			return run.Pull == p.id && current.Result != nil
+		})
+	}
+	for _, id := range effects.Runs {
+		if run, _ := w.tx.Run(id); run.Spec.Op == executor.Apply && !run.Started.IsZero() && !w.books.started[id] {
+			w.checkApply(p, run)
+		}
+	}
+	w.checkGreen(p)
+}
+
+func (w *world) checkApply(p *forgePull, run store.Run) {
+	b, spec := w.books, run.Spec
+	key := stackOf{p.id, spec.Stack.Name}
+	plan, _ := w.tx.Run(spec.PlanID)
+	if plan.Result == nil || plan.Result.Plan == nil || plan.Pull != p.id || plan.Dropped || b.spent[spec.PlanID] {
+		w.t.Fatalf("promise 2: %v applies a plan that is missing, dropped or spent", key)
+	}
+	diff := plan.Result.Plan.Diff
+	if !slices.Contains(b.shown[key], diff) {
+		w.t.Fatalf("promise 2: %v applies %q, which was never shown", key, diff)
+	}
+	w.checkConsent(p, run, diff)
+
+	if planned, now := w.commits[plan.Spec.Source.Commit][key.name], w.source(p)[key.name]; planned != now {
+		w.t.Fatalf("promise 3: %v applies a plan of %v, but the code is %v", key, planned, now)
+	}
+	if planned, now := w.running[spec.PlanID], w.real[spec.State]; planned != now {
+		w.t.Fatalf("promise 3: %v applies a plan made on %q, but the state is %q", key, planned, now)
+	}
+	if p.State == vcs.Closed || p.BaseBranch != "main" {
+		w.t.Fatalf("%v applies although it is %s, into %s", key, p.State, p.BaseBranch)
+	}
+
+	lock := w.tx.Lock(spec.State)
+	owner, owed := b.owes[spec.State]
+	if other, busy := b.applying[spec.State]; busy {
+		w.t.Fatalf("promise 4: %v applies while %v does", key, other.Pull)
+	} else if lock.Place(p.id) != 0 || owed && owner != p.id {
+		w.t.Fatalf("promise 4: %v applies without the lock: %+v, applied by %v", key, lock, owner)
+	}
+	b.spent[spec.PlanID], b.started[spec.ID], b.applying[spec.State], b.applied[key] = true, true, run, true
+	if p.State == vcs.Open {
+		b.owes[spec.State] = p.id
+	}
+}
+
+// checkConsent holds that the people who had to agree to an apply saw its diff.
+func (w *world) checkConsent(p *forgePull, run store.Run, diff string) {
+	key := stackOf{p.id, run.Spec.Stack.Name}
+	trigger := map[vcs.PullState]stack.Trigger{vcs.Open: stack.OnApproval, vcs.Merged: stack.OnMerge}[p.State]
+	switch {
+	case run.By == "" && w.guards.ApplyOn != trigger, p.State == vcs.Open && w.guards.ApplyOn == stack.OnMerge:
+		w.t.Fatalf("%v applies on the wrong trigger", key)
+	case run.By != "" && !slices.Contains(w.books.applyAsked[key][diff], run.By):
+		w.t.Fatalf("promise 2: %s never asked to apply %q of %v", run.By, diff, key)
+	case !w.guards.RequireApproved || p.State == vcs.Merged && run.By != "":
+		return
+	}
+	approved := false
+	for user, review := range p.reviews {
+		if !review.Approved {
+			w.t.Fatalf("%v applies although %s requests changes", key, user)
+		}
+		approved = approved || review.saw[key.name] == diff || user == run.By
+	}
+	if !approved {
+		w.t.Fatalf("%v applies %q, which no approver saw", key, diff)
+	}
+}
+
+func (w *world) checkGreen(p *forgePull) {
+	pull := w.tx.Pull(p.id)
+	green := slices.ContainsFunc(Statuses(pull, testStyle), func(s vcs.Status) bool {
+		return s.Name == "sluice/apply" && s.State == vcs.Success && s.Commit == p.Head
+	})
+	// Sluice can answer only for the base that it has seen.
+	if !green || p.State != vcs.Open || !maps.Equal(w.commits[pull.Source.Commit], w.source(p)) {
+		return
+	}
+	for name, source := range w.source(p) {
+		key := codeOf{stackOf{p.id, name}, source}
+		affected := w.touches(p, name) && pull.Source.Tip == w.tip() || w.books.applied[key.stackOf]
+		if affected && !w.books.matched[key] && (w.guards.ApplyOn != stack.OnMerge || !w.books.planned[key]) {
+			w.t.Fatalf("promise 5: sluice/apply is green, but %v is not applied", key)
+		}
+	}
+}
+
+// inWorld runs a story on a real, empty store.
+func inWorld(t *testing.T, fail failer, story func(*world)) {
+	path := filepath.Join(t.TempDir(), "sluice.db")
+	db, err := bolt.Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer os.Remove(path)
+	defer db.Close()
+	if err := db.Update(t.Context(), func(tx store.Tx) { story(newWorld(fail, tx)) }); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Explore further with: go test -run TestPromises -rapid.seed=N -rapid.checks=100000
+func TestPromisesHoldInAnyOrderOfEvents(t *testing.T) {
+	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
+		if err := seed.Set("1"); err != nil {
+			t.Fatal(err)
+		}
+	}
+	applies := map[stack.Trigger]int{}
+	rapid.Check(t, func(rt *rapid.T) {
+		inWorld(t, rt, func(w *world) {
+			drawRules(rt, w)
+			for range 3 {
+				w.open(drawEdits(rt))
+			}
+			for range rapid.IntRange(60, 120).Draw(rt, "steps") {
+				takeRandomStep(rt, w)
+			}
+			applies[w.guards.ApplyOn] += len(w.books.started)
+			checkWindDown(w)
+		})
+	})
+	for _, trigger := range []stack.Trigger{stack.OnComment, stack.OnApproval, stack.OnMerge} {
+		if applies[trigger] < 20 {
+			t.Errorf("only %d applies on %s were reached, which shows too little", applies[trigger], trigger)
+		}
+	}
+	t.Log("applies checked:", applies)
+}
+
+// pick draws evenly, where rapid's own choices favour the first entries.
+func pick[T any](t *rapid.T, from ...T) T {
+	n := 0
+	for range 10 {
+		if n *= 2; rapid.Bool().Draw(t, "bit") {
+			n++
+		}
+	}
+	return from[n%len(from)]
+}
+
+func drawRules(t *rapid.T, w *world) {
+	w.guards.ApplyOn = pick(t, stack.OnComment, stack.OnApproval, stack.OnMerge)
+	w.guards.Lock = pick(t, stack.LockOnPlan, stack.LockOnApply)
+	w.guards.RequireApproved = pick(t, true, true, false)
+	w.guards.MaxPlanAge = pick(t, 0, 10*time.Minute)
+	w.policy.Automerge = pick(t, false, false, true)
+	if pick(t, false, false, true) {
+		w.states["c"] = w.states["a"]
+	}
+}
+
+func drawEdits(t *rapid.T) map[string]int {
+	return map[string]int{pick(t, stackNames...): pick(t, 0, 1, 2, 3), pick(t, stackNames...): pick(t, 0, 1, 2, 3)}
+}
+
+func takeRandomStep(t *rapid.T, w *world) {
+	p := pick(t, w.pulls[max(0, len(w.pulls)-5):]...)
+	switch pick(t, "person", "person", "webhook", "webhook", "decide", "decide", "decide", "run", "run", "publish", "settle", "cooperate") {
+	case "person":
+		actAtRandom(t, w, p)
+	case "webhook":
+		if len(w.inTransit) > 0 {
+			hook := pick(t, w.inTransit...)
+			fate := pick(t, "once", "once", "once", "twice", "lost")
+			if fate != "lost" {
+				w.deliver(hook)
+			}
+			if at := slices.Index(w.inTransit, hook); fate != "twice" {
+				w.inTransit = slices.Delete(w.inTransit, at, at+1)
+			}
+		}
+	case "decide":
+		w.decide(p)
+	case "run":
+		if runs := w.unended(); len(runs) > 0 {
+			w.step(pick(t, runs...), pick(t, executor.Succeeded, executor.Succeeded, executor.Failed, executor.Interrupted))
+		}
+	case "publish":
+		w.publish(p)
+	case "settle":
+		w.settle()
+	case "cooperate":
+		cooperate(t, w, p)
+	}
+}
+
+// cooperate does all that an apply takes, which chance alone seldom would, and
+// leaves the apply to meet the next random steps.
+func cooperate(t *rapid.T, w *world, p *forgePull) {
+	w.finishPlans()
+	if p.State == vcs.Open {
+		w.review(p, "reviewer", true)
+	}
+	if w.guards.ApplyOn == stack.OnMerge && p.State == vcs.Open && p.BaseBranch == "main" {
+		w.setState(p, vcs.Merged)
+		w.open(drawEdits(t))
+	} else {
+		w.comment(p, "author", "apply")
+	}
+	if pick(t, true, false) {
+		w.hear()
+	}
+}
+
+func actAtRandom(t *rapid.T, w *world, p *forgePull) {
+	user := pick(t, "author", "reviewer", "reviewer", "reader")
+	act := pick(t, "push", "push", "base", "approve", "approve", "approve", "approve", "object", "dismiss",
+		"apply", "apply", "apply", "apply", "command", "command", "close", "merge", "merge", "retarget", "wait", "git")
+	switch open := p.State == vcs.Open; {
+	case act == "push" && open:
+		w.push(p, drawEdits(t))
+	case act == "base":
+		w.pushToBase(pick(t, stackNames...))
+	case act == "approve" && open, act == "object" && open:
+		w.review(p, "reviewer", act == "approve")
+	case act == "dismiss":
+		delete(p.reviews, "reviewer")
+	case act == "apply":
+		w.comment(p, user, pick(t, "apply", "apply", "apply -p a"))
+	case act == "command":
+		w.comment(p, user, pick(t, "plan", "plan -p b", "plan --destroy", "plan -- -target=x.y", "cancel", "unlock", "recover"))
+	case act == "close" && open:
+		w.setState(p, vcs.Closed)
+	case p.State == vcs.Closed:
+		w.setState(p, vcs.Open)
+	case act == "merge" && open && p.BaseBranch == "main":
+		w.setState(p, vcs.Merged)
+		w.open(drawEdits(t))
+	case act == "retarget" && open:
+		p.BaseBranch = pick(t, "main", "feature")
+		w.notify(p)
+	case act == "wait":
+		w.now = w.now.Add(time.Hour)
+		w.sweep()
+	case act == "git":
+		w.gitDown = !w.gitDown && pick(t, true, false)
+	}
+}
+
+// checkWindDown holds that people can always get every lock and run back, and
+// that every command is answered on the way.
+func checkWindDown(w *world) {
+	w.gitDown, w.policy.Automerge = false, false
+	for _, p := range w.pulls {
+		w.notify(p)
+	}
+	w.settle()
+	for _, p := range w.pulls {
+		if p.State == vcs.Open {
+			w.setState(p, vcs.Closed)
+		}
+	}
+	for _, verb := range []string{"plan", "recover", "cancel", "unlock"} {
+		for _, p := range w.pulls {
+			replies := len(p.replies)
+			w.comment(p, "reviewer", verb)
+			if w.settle(); len(p.replies) == replies {
+				w.t.Fatalf("promise 8: %s on %v got no answer", verb, p.id)
+			}
+		}
+	}
+	for _, p := range w.pulls {
+		if held := w.tx.LocksOf(p.id); len(held) > 0 || len(w.tx.Pull(p.id).Requests) > 0 {
+			w.t.Fatalf("%v still has locks %+v or requests %+v", p.id, held, w.tx.Pull(p.id).Requests)
+		}
+	}
+	if pulls, runs := w.tx.ActivePulls(), w.tx.ActiveRuns(); len(pulls) > 0 || len(runs) > 0 {
+		w.t.Fatalf("still active: %v and %v", pulls, runs)
+	}
+}

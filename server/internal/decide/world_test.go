@@ -1,0 +1,376 @@
+package decide
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/comment"
+	"github.com/sluice/sluice/internal/impact"
+	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/server/internal/command"
+	"github.com/sluice/sluice/vcs"
+)
+
+var (
+	testRepo   = vcs.Repo{Host: "forge.test", Path: "acme/infra"}
+	testStyle  = Style{PullSign: "#", PublicURL: "https://sluice.test"}
+	stackNames = []string{"a", "b", "c"}
+)
+
+// code is a stack's source: pull requests edit one part, direct pushes the other.
+type code struct{ edited, pushed int }
+
+func (c code) String() string { return fmt.Sprintf("%d/%d", c.edited, c.pushed) }
+
+// world is everything outside the deciding code: a forge, git and Terraform in
+// miniature. It keeps its own books, against which promises_test.go checks.
+type world struct {
+	t   failer
+	tx  store.Tx
+	now time.Time
+
+	guards stack.Guards
+	policy stack.Policy
+	// states maps a stack to its state; two may share one.
+	states map[string]stack.StateID
+	base   map[string]code
+	// real is what each state holds.
+	real    map[stack.StateID]string
+	commits map[string]map[string]code
+	pulls   []*forgePull
+	// inTransit are the webhooks that the forge has sent and Sluice has not got.
+	inTransit []webhook
+	// running holds, by run, what its state held when it began.
+	running map[string]string
+	asked   map[string]bool
+	gitDown bool
+	serial  int
+
+	books books
+}
+
+type failer interface {
+	Helper()
+	Fatalf(format string, args ...any)
+}
+
+type forgePull struct {
+	vcs.Pull
+	id    vcs.PullID
+	edits map[string]int
+	// before is the base as the merge found it.
+	before  map[string]code
+	reviews map[string]*forgeReview
+	// visible is the live comment, and replies are the other comments.
+	visible  comment.View
+	statuses map[string]vcs.Status
+	replies  []string
+}
+
+type forgeReview struct {
+	store.Verdict
+	// saw holds the diffs in the live comment when the review was given.
+	saw map[string]string
+}
+
+type webhook struct {
+	pull  *forgePull
+	event store.Event
+}
+
+func newWorld(t failer, tx store.Tx) *world {
+	w := &world{
+		t: t, tx: tx, now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC),
+		guards: stack.DefaultGuards(), policy: stack.Policy{Branches: []string{"main"}},
+		states: map[string]stack.StateID{}, base: map[string]code{}, real: map[stack.StateID]string{},
+		commits: map[string]map[string]code{}, running: map[string]string{}, asked: map[string]bool{}, books: newBooks(),
+	}
+	for _, name := range stackNames {
+		w.states[name], w.base[name] = stack.StateID(name), code{}
+		w.real[w.states[name]] = code{}.String()
+	}
+	return w
+}
+
+// tick moves on by more than the forge's clock can tell apart.
+func (w *world) tick() time.Time {
+	w.now = w.now.Add(time.Second)
+	return w.now
+}
+
+func (w *world) next() int {
+	w.serial++
+	return w.serial
+}
+
+func (w *world) notify(p *forgePull) {
+	w.inTransit = append(w.inTransit, webhook{p, store.Event{Kind: store.Changed, Head: p.Head}})
+}
+
+func (w *world) open(edits map[string]int) *forgePull {
+	p := &forgePull{
+		Pull: vcs.Pull{Author: "author", State: vcs.Open, BaseBranch: "main"},
+		id:   vcs.PullID{Repo: testRepo, Number: len(w.pulls) + 1}, edits: map[string]int{},
+		reviews: map[string]*forgeReview{}, statuses: map[string]vcs.Status{},
+	}
+	w.pulls = append(w.pulls, p)
+	w.push(p, edits)
+	return p
+}
+
+// push sets stacks' edited parts; zero reverts the pull request's edit.
+func (w *world) push(p *forgePull, edits map[string]int) {
+	maps.Copy(p.edits, edits)
+	maps.DeleteFunc(p.edits, func(_ string, value int) bool { return value == 0 })
+	p.Head = "head" + strconv.Itoa(w.next())
+	w.notify(p)
+}
+
+func (w *world) pushToBase(name string) {
+	w.base[name] = code{w.base[name].edited, w.next()}
+}
+
+func (w *world) setState(p *forgePull, state vcs.PullState) {
+	if state == vcs.Merged {
+		p.before, w.base, p.MergedAt = w.base, w.source(p), w.tick()
+	}
+	p.State = state
+	w.notify(p)
+}
+
+func (w *world) review(p *forgePull, user string, approved bool) {
+	review := &forgeReview{saw: maps.Clone(w.books.lastDiffs[p.id]), Verdict: store.Verdict{
+		Person: person(user), ID: strconv.Itoa(w.next()), Approved: approved, Given: store.Moment{Forge: w.tick()},
+	}}
+	p.reviews[user] = review
+	w.notify(p)
+}
+
+func person(user string) store.Person {
+	if user == "operator" {
+		return store.Person{User: user, Teams: []string{"acme/sre"}}
+	}
+	return store.Person{User: user}
+}
+
+func (w *world) comment(p *forgePull, user, body string) {
+	said := &vcs.Comment{ID: int64(w.next()), Author: user, Body: body, CreatedAt: w.tick()}
+	w.inTransit = append(w.inTransit, webhook{p, store.Event{Kind: store.Commented, Comment: said}})
+	w.books.commented(p, said)
+}
+
+func (w *world) tip() string { return fmt.Sprint(w.base) }
+
+// source is what a plan of the pull request would see now.
+func (w *world) source(p *forgePull) map[string]code {
+	source := maps.Clone(w.base)
+	for name, value := range p.edits {
+		if p.State != vcs.Merged {
+			source[name] = code{value, source[name].pushed}
+		}
+	}
+	return source
+}
+
+func (w *world) touches(p *forgePull, name string) bool {
+	before := w.base
+	if p.State == vcs.Merged {
+		before = p.before
+	}
+	return p.edits[name] != 0 && p.edits[name] != before[name].edited
+}
+
+func (w *world) deliver(hook webhook) {
+	hook.event.At = w.tick()
+	w.tx.Enqueue(hook.pull.id, hook.event)
+}
+
+func (w *world) facts(p *forgePull, events []store.Event) *Facts {
+	stored := w.tx.Pull(p.id)
+	facts := &Facts{Pull: p.Pull, AuthorWrites: true}
+	if !NeedsSource(stored, p.Pull, w.now) {
+		return facts
+	}
+	if w.gitDown {
+		facts.Problem = "git is down"
+		return facts
+	}
+	source := w.source(p)
+	commit := fmt.Sprint(source)
+	w.commits[commit] = source
+	facts.Source = store.Source{Head: p.Head, Branch: p.BaseBranch, Tip: w.tip(), Commit: commit, Merged: p.State == vcs.Merged}
+	facts.Report = &impact.Report{Policy: w.policy}
+	for _, name := range stackNames {
+		found := impact.Stack{
+			Definition: stack.Definition{Name: name, Dir: name, Workspace: stack.DefaultWorkspace, Engine: stack.Terraform},
+			OnBase:     true, Autoplan: true, Inputs: source[name].String(), OwnChanges: strconv.Itoa(p.edits[name]),
+			Declared: w.states[name], Guards: w.guards,
+		}
+		if w.touches(p, name) {
+			found.Because = []string{name + "/main.tf"}
+		}
+		facts.Report.Stacks = append(facts.Report.Stacks, found)
+	}
+	if NeedsReview(stored, p.Pull, events) {
+		facts.Review = &store.Review{Mergeable: !p.Draft}
+		for _, user := range slices.Sorted(maps.Keys(p.reviews)) {
+			facts.Review.Verdicts = append(facts.Review.Verdicts, p.reviews[user].Verdict)
+		}
+	}
+	return facts
+}
+
+// decide handles a pull request's oldest event, and reports whether it had one.
+func (w *world) decide(p *forgePull) bool {
+	events := w.tx.Inbox(p.id, 1)
+	if len(events) == 0 {
+		return false
+	}
+	in := Input{Pull: p.id, Now: w.tick(), Style: testStyle, Events: events}
+	if said := events[0].Comment; said != nil {
+		in.Order = &Order{
+			CommentID: said.ID, Made: store.Moment{Forge: said.CreatedAt, Local: events[0].At},
+			By: person(said.Author), Writes: said.Author != "reader",
+		}
+		var err error
+		in.Order.Command, err = command.Parse(said.Body, "sluice-bot")
+		if hint, ok := errors.AsType[*command.HintError](err); ok {
+			in.Order.Hint = hint.Hint
+		} else if err != nil {
+			w.t.Fatalf("%q: %v", said.Body, err)
+		}
+	}
+	if NeedsFacts(events[0]) {
+		in.Facts = w.facts(p, events)
+	}
+	w.checkDecision(p, in, Decide(w.tx, in))
+	return true
+}
+
+// publish sends a pull request's outbox, and reports whether it held anything.
+func (w *world) publish(p *forgePull) bool {
+	box, pull := w.tx.Outbox(p.id), w.tx.Pull(p.id)
+	if box.Empty() {
+		return false
+	}
+	w.tx.PutOutbox(p.id, store.Outbox{})
+	for _, reply := range box.Replies {
+		p.replies = append(p.replies, reply.Body)
+	}
+	if box.Refresh {
+		p.visible = View(w.tx, pull, testStyle)
+		w.books.published(p)
+		for _, status := range Statuses(pull, testStyle) {
+			p.statuses[strings.TrimPrefix(status.Name, StatusPrefix)] = status
+		}
+		in := Input{Pull: p.id, Now: w.tick(), Style: testStyle}
+		w.checkDecision(p, in, Shown(w.tx, in, Unshown(pull), store.Moment{Forge: w.now, Local: w.now}))
+	}
+	if box.Merge == p.Head && p.State == vcs.Open {
+		w.setState(p, vcs.Merged)
+	}
+	return true
+}
+
+func (w *world) unended() []store.Run {
+	var runs []store.Run
+	for _, id := range w.tx.ActiveRuns() {
+		switch run, _ := w.tx.Run(id); {
+		case run.Result == nil:
+			runs = append(runs, run)
+		case run.Dropped:
+			run.Cleaned = true
+			w.tx.PutRun(run)
+		}
+	}
+	return runs
+}
+
+// step moves a run on as the executor would, and reports whether it could.
+func (w *world) step(run store.Run, outcome executor.Outcome) bool {
+	spec := run.Spec
+	found, begun := w.running[spec.ID]
+	switch {
+	case run.Stop && (run.Started.IsZero() || outcome == executor.Succeeded):
+		outcome = executor.Cancelled
+	case spec.Op == executor.Apply && run.Started.IsZero():
+		if w.asked[spec.ID] {
+			return false
+		}
+		w.asked[spec.ID] = true
+		w.tx.Enqueue(run.Pull, store.Event{Kind: store.ApplyReady, At: w.tick(), Run: spec.ID})
+		return true
+	case spec.Op != executor.Apply && !begun:
+		w.running[spec.ID], run.Started = w.real[spec.State], w.tick()
+		w.tx.PutRun(run)
+		return true
+	}
+
+	want := w.commits[spec.Source.Commit][spec.Stack.Name].String()
+	if spec.Flags.Destroy {
+		want = "nothing"
+	} else if spec.Flags.Partial() {
+		want = "part of " + want
+	}
+	run.Result, run.Ended = &executor.Result{Outcome: outcome, State: spec.State, Resources: 1, EngineVersion: "1.0.0"}, w.tick()
+	switch {
+	case spec.Op == executor.Apply && outcome == executor.Succeeded:
+		w.real[spec.State] = want
+	case outcome == executor.Succeeded:
+		diff := found + " -> " + want
+		run.Result.Plan = &executor.PlanResult{Changes: found != want, Digest: diff, Diff: diff}
+	case outcome == executor.Interrupted && spec.Op == executor.Apply:
+		w.real[spec.State] = "half of " + want
+	default:
+		run.Result.Error = "it broke"
+	}
+	w.books.ended(run, w.commits[spec.Source.Commit][spec.Stack.Name])
+	w.tx.PutRun(run)
+	w.tx.Enqueue(run.Pull, store.Event{Kind: store.RunEnded, At: w.now, Run: spec.ID})
+	return true
+}
+
+// hear delivers and decides all events, and sends all replies, but runs nothing.
+func (w *world) hear() { w.drain(func(store.Run) bool { return false }) }
+
+// finishPlans is like settle, but leaves applies queued.
+func (w *world) finishPlans() {
+	w.drain(func(run store.Run) bool { return run.Spec.Op != executor.Apply && w.step(run, executor.Succeeded) })
+}
+
+// settle lets everything come to rest, with every run succeeding.
+func (w *world) settle() { w.drain(func(run store.Run) bool { return w.step(run, executor.Succeeded) }) }
+
+func (w *world) drain(step func(store.Run) bool) {
+	w.t.Helper()
+	for range 300 {
+		busy := len(w.inTransit) > 0
+		for _, hook := range w.inTransit {
+			w.deliver(hook)
+		}
+		w.inTransit = nil
+		for _, p := range w.pulls {
+			busy = w.decide(p) || w.publish(p) || busy
+		}
+		for _, run := range w.unended() {
+			busy = busy || step(run)
+		}
+		if !busy {
+			return
+		}
+	}
+	w.t.Fatalf("Sluice never comes to rest")
+}
+
+func (w *world) sweep() {
+	for _, id := range w.tx.ActivePulls() {
+		w.tx.Enqueue(id, store.Event{Kind: store.Swept, At: w.tick()})
+	}
+}
