@@ -1,0 +1,53 @@
+package contract
+
+import (
+	"time"
+
+	"github.com/sluice/sluice/internal/forgetest"
+	"github.com/sluice/sluice/vcs"
+)
+
+func testOutage(s *Scene, faults forgetest.Faults) {
+	pull, head := s.OpenChange()
+	remote, err := s.Forge.Remote(s.Ctx, pull.Repo)
+	s.Must(err)
+	faults.SetDown(true)
+	for _, err := range everyNetworkCall(s.Ctx, s.Forge, pull, head) {
+		Unavailable(s, err)
+	}
+	faults.SetDown(false)
+
+	faults.RefuseFetches(true)
+	Equal(s, "state after the outage", s.Pull(pull).State, vcs.Open)
+	if _, err := s.fetch(remote, pull); err == nil {
+		s.Error("a refused fetch succeeded")
+	}
+	faults.RefuseFetches(false)
+	Equal(s, "pull ref", s.clone(pull).git("rev-parse", "refs/pull"), head)
+}
+
+func testRateLimit(s *Scene, faults forgetest.Faults) {
+	pull, _ := s.OpenChange()
+	s.Pull(pull)
+	faults.RateLimit(2)
+	for range 2 {
+		start := time.Now()
+		_, err := s.Forge.CreateComment(s.Ctx, pull, "refused")
+		retryAt := Unavailable(s, err).RetryAt
+		if !retryAt.After(start) || time.Until(retryAt) > 3*time.Second {
+			s.Fatalf("got a retry at %s for a call at %s", retryAt, start)
+		}
+		<-time.After(time.Until(retryAt))
+	}
+	posted := s.comment(pull, "posted")
+	Equal(s, "comments", s.See(pull).Comments, []vcs.Comment{posted})
+}
+
+func testLostReply(s *Scene, faults forgetest.Faults) {
+	pull, _ := s.OpenChange()
+	s.Pull(pull)
+	faults.DropNextCommentReply()
+	_, err := s.Forge.CreateComment(s.Ctx, pull, "once")
+	Unavailable(s, err)
+	Equal(s, "number of comments", len(s.comments(pull)), 1)
+}

@@ -1,0 +1,185 @@
+package contract
+
+import (
+	"errors"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/sluice/sluice/internal/forgetest"
+	"github.com/sluice/sluice/vcs"
+	"github.com/sluice/sluice/vcs/internal/site"
+)
+
+// nextDelivery waits for a webhook, and parses it.
+func (s *Scene) nextDelivery() (Delivery, vcs.Event, error) {
+	s.Helper()
+	select {
+	case d := <-s.deliveries:
+		if !s.Forge.Sent(d.Header) {
+			s.Errorf("Sent is false for the forge's own headers %v", d.Header)
+		}
+		event, err := s.Forge.ParseWebhook(d.Header, d.Body)
+		return d, event, err
+	case <-s.Ctx.Done():
+		s.Fatal("no webhook came")
+		return Delivery{}, vcs.Event{}, nil
+	}
+}
+
+func ignored(err error) bool {
+	ignored, ok := errors.AsType[*vcs.IgnoredError](err)
+	return ok && ignored.Reason != ""
+}
+
+func testWebhooks(s *Scene) {
+	s.Push("release", "release.tf", "# release\n")
+	pull, head := s.Open(forgetest.PullOptions{Branch: "change", Draft: true})
+	seen := map[string]bool{}
+	next := func(after string) vcs.Event {
+		s.Helper()
+		_, event, err := s.nextDelivery()
+		if err != nil || event.Pull != pull || event.Delivery == "" || seen[event.Delivery] || event.Head != head && event.Comment == nil {
+			s.Fatalf("after %s: got %+v, %v", after, event, err)
+		}
+		seen[event.Delivery] = true
+		return event
+	}
+	step := func(name string, err error) {
+		s.Helper()
+		s.Must(err)
+		Equal(s, "comment of the event after "+name, next(name).Comment, nil)
+	}
+	step("open", nil)
+	step("ready", s.Repo.MarkReady(s.Ctx, pull.Number))
+	head = s.Push("change", "more.tf", "# more\n")
+	step("push", nil)
+
+	_, err := s.Repo.Comment(s.Ctx, pull.Number, forgetest.Reader, "sluice plan")
+	s.Must(err)
+	Equal(s, "a person's comment", next("comment").Comment, &s.comments(pull)[0])
+	own := s.comment(pull, "Planning")
+	Equal(s, "the bot's comment", next("the bot's comment").Comment, &own)
+	_, err = s.Forge.EditComment(s.Ctx, pull, own.ID, "sluice apply")
+	s.Must(err)
+	if _, event, err := s.nextDelivery(); !ignored(err) {
+		s.Errorf("an edit: got %+v, %v", event, err)
+	}
+
+	step("request for changes", s.Repo.RequestChanges(s.Ctx, pull.Number, forgetest.Reviewer))
+	step("approval", s.Repo.Approve(s.Ctx, pull.Number, forgetest.Reviewer))
+	step("retarget", s.Repo.Retarget(s.Ctx, pull.Number, "release"))
+	step("close", s.Repo.ClosePull(s.Ctx, pull.Number))
+	step("reopen", s.Repo.Reopen(s.Ctx, pull.Number))
+	step("merge", s.Repo.Merge(s.Ctx, pull.Number, forgetest.MergeCommit))
+}
+
+var eventHeaders = []string{"X-GitHub-Event", "X-Gitlab-Event", "X-Gitea-Event"}
+
+func testBadWebhooks(s *Scene) {
+	pull, head := s.OpenChange()
+	genuine, _, err := s.nextDelivery()
+	s.Must(err)
+	secret := s.World.Account().WebhookSecret
+	parse := func(body, signedWith string, edit func(http.Header)) error {
+		d := Delivery{Header: genuine.Header.Clone(), Body: []byte(body)}
+		edit(d.Header)
+		s.subject.Sign(d, signedWith)
+		_, err := s.Forge.ParseWebhook(d.Header, d.Body)
+		return err
+	}
+	asIs := func(http.Header) {}
+	body := string(genuine.Body)
+	s.Must(parse(body, secret, asIs))
+
+	unsigned := http.Header{}
+	for _, name := range eventHeaders {
+		unsigned.Set(name, genuine.Header.Get(name))
+	}
+	_, unsignedErr := s.Forge.ParseWebhook(unsigned, genuine.Body)
+	for what, err := range map[string]error{
+		"no signature":               unsignedErr,
+		"another secret":             parse(body, "another", asIs),
+		"an empty secret":            parse(body, "", asIs),
+		"another secret, broken too": parse("{", "another", asIs),
+	} {
+		if !errors.Is(err, vcs.ErrSignature) {
+			s.Errorf("%s: got %v, want ErrSignature", what, err)
+		}
+	}
+
+	with := func(old, value string) string { return strings.ReplaceAll(body, `"`+old+`"`, `"`+value+`"`) }
+	path := pull.Repo.Path
+	for what, broken := range map[string]string{
+		"empty":              "",
+		"cut short":          body[:len(body)/2],
+		"an array":           "[]",
+		"no repository":      with(path, ""),
+		"no owner":           with(path, "infra"),
+		"dot segments":       with(path, "acme/.."),
+		"an empty part":      with(path, "acme//infra"),
+		"an absolute path":   with(path, "/acme/infra"),
+		"a query":            with(path, "acme/infra?x=1"),
+		"an option for head": with(head, "--all"),
+	} {
+		if err := parse(broken, secret, asIs); !errors.Is(err, vcs.ErrMalformed) {
+			s.Errorf("%s: got %v, want ErrMalformed", what, err)
+		}
+	}
+
+	otherEvent := func(header http.Header) {
+		for _, name := range eventHeaders {
+			if header.Get(name) != "" {
+				header.Set(name, "ping")
+			}
+		}
+	}
+	if err := parse("{}", secret, otherEvent); !ignored(err) {
+		s.Errorf("an unused event: got %v, want it ignored", err)
+	}
+	if err := parse(strings.NewReplacer(`"opened"`, `"assigned"`, `"open"`, `"assigned"`).Replace(body), secret, asIs); !ignored(err) {
+		s.Errorf("an unused action: got %v, want it ignored", err)
+	}
+
+	for forge, names := range map[string][]string{
+		"GitHub": {"X-GitHub-Event"}, "GitLab": {"X-Gitlab-Event"}, "Gitea": {"X-Gitea-Event", "X-GitHub-Event"}, "nobody": nil,
+	} {
+		header := http.Header{}
+		for _, name := range names {
+			header.Set(name, "ping")
+		}
+		Equal(s, "Sent for the headers of "+forge, s.Forge.Sent(header), forge == s.subject.Name)
+	}
+}
+
+// FuzzWebhook feeds signed bodies to an adapter; seeds are bodies by event. What
+// it accepts must be safe to use, and what it does not must have a known error.
+func FuzzWebhook(f *testing.F, subject Subject, seeds map[string]string) {
+	account := forgetest.Account{URL: "https://git.example.com", Token: "token", WebhookSecret: "secret"}
+	forge, err := subject.Connect(account)
+	if err != nil {
+		f.Fatal(err)
+	}
+	for event, body := range seeds {
+		f.Add(event, "application/json", body)
+	}
+	f.Fuzz(func(t *testing.T, kind, contentType, body string) {
+		d := Delivery{Header: http.Header{"Content-Type": {contentType}}, Body: []byte(body)}
+		for _, name := range eventHeaders {
+			d.Header.Set(name, kind)
+		}
+		subject.Sign(d, account.WebhookSecret)
+		event, err := forge.ParseWebhook(d.Header, d.Body)
+		if err != nil {
+			if !ignored(err) && !errors.Is(err, vcs.ErrMalformed) && !errors.Is(err, vcs.ErrSignature) {
+				t.Fatalf("unknown error: %v", err)
+			}
+			return
+		}
+		repo := event.Pull.Repo
+		if repo.Host != "git.example.com" || !site.ValidPath(repo.Path) || !strings.Contains(repo.Path, "/") ||
+			event.Pull.Number <= 0 || strings.Trim(event.Head, "0123456789abcdef") != "" {
+			t.Fatalf("accepted %+v", event)
+		}
+	})
+}
