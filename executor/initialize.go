@@ -2,7 +2,6 @@ package executor
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/sluice/sluice/executor/internal/backend"
@@ -35,40 +34,34 @@ type initialized struct {
 func (r *run) initialize(ctx context.Context, cli *engine.CLI, source checkout.Stack) (initialized, error) {
 	def := r.Spec.Stack
 	cache, err := plugincache.Use(r.dir.PluginCache(), source.Dir(), def.Engine)
-	if err := errors.Join(err, cli.Select(def.Workspace)); err != nil {
-		return initialized{}, failure.Wrap(err, "cannot prepare the working directory")
+	if err != nil {
+		return initialized{}, failure.Wrap(err, "cannot prepare the plugin cache")
 	}
-	initErr := cli.Init(ctx, backendConfig(def))
+	if err := cli.Init(ctx, backendConfig(def), def.Workspace); err != nil {
+		return initialized{}, err
+	}
 	used, err := backend.Read(source.Dir())
-	r.concealSettings(used.Settings)
-	// Init also fails on a workspace that does not exist, but only after it has
-	// saved the backend, and it then leaves the selection alone.
-	mayLackWorkspace := used.Type != "" && def.Workspace != stack.DefaultWorkspace && cli.Selected() == def.Workspace
-	if initErr != nil && !mayLackWorkspace {
-		return initialized{}, initErr
-	}
 	if err != nil {
 		return initialized{}, err
 	}
+	r.concealSettings(used.Settings)
 
 	state := initialized{backend: used, stateRecord: stateRecord{Workspace: def.Workspace, Route: backend.Route(used)}}
-	if def.Workspace == stack.DefaultWorkspace && !used.Local() {
+	if def.Workspace == stack.DefaultWorkspace {
 		state.Workspace = cli.Selected()
 	}
 	state.ID = identify(r.Spec, state.Workspace, used)
-	if initErr == nil {
-		r.result.State, r.result.LocalState = state.ID, used.Local()
-	}
+	r.result.State, r.result.LocalState = state.ID, used.Local()
+
 	kept := localstate.For(r.DataDir, r.Spec.Source.Repo, def)
 	if used.Local() {
-		state.Local, err = r.openLocal(ctx, cli, source, used, kept, initErr != nil)
+		state.Local, err = r.openLocal(ctx, cli, source, used, kept)
 	} else if err = kept.CheckNotStranded(ctx); err == nil {
-		state.absent, err = r.openWorkspace(ctx, cli, initErr)
+		state.absent, err = r.openWorkspace(ctx, cli)
 	}
 	if err != nil {
 		return initialized{}, err
 	}
-	r.result.State, r.result.LocalState = state.ID, used.Local()
 	if err := cache.Publish(); err != nil {
 		r.log.Printf("cannot add to the shared plugin cache: %v", err)
 	}
@@ -87,50 +80,43 @@ func identify(spec Spec, workspace string, used stack.Backend) stack.StateID {
 
 // openWorkspace sees to it that a remote backend has the stack's workspace. It
 // creates one only if the backend's list lacks it, and never for an inspection.
-func (r *run) openWorkspace(ctx context.Context, cli *engine.CLI, initErr error) (absent bool, err error) {
+func (r *run) openWorkspace(ctx context.Context, cli *engine.CLI) (absent bool, err error) {
 	name := r.Spec.Stack.Workspace
-	if name == stack.DefaultWorkspace || initErr == nil && cli.Selected() == name {
+	if name == stack.DefaultWorkspace || cli.Selected() == name {
 		return false, nil
 	}
 	names, err := cli.Workspaces(ctx)
-	switch exists := slices.Contains(names, name); {
-	case initErr != nil && (err != nil || exists):
-		return false, initErr
+	switch {
 	case err != nil:
 		return false, err
-	case r.Spec.Op == Inspect && !exists:
+	case slices.Contains(names, name): // Another run has just created it.
+		return false, cli.Select(name)
+	case r.Spec.Op == Inspect:
 		return true, nil
-	case exists: // Another run has just created it.
-		err = cli.Select(name)
-	default:
-		if err = cli.CreateWorkspace(ctx, name); err == nil {
-			r.warn("The workspace %q did not exist, so it was created.", name)
-		}
 	}
-	if err == nil && initErr != nil {
-		err = cli.Init(ctx, backendConfig(r.Spec.Stack))
+	if err := cli.CreateWorkspace(ctx, name); err != nil {
+		return false, err
 	}
-	return false, err
+	r.warn("The workspace %q did not exist, so it was created.", name)
+	return false, nil
 }
 
 // openLocal gives the engine a copy of the stack's local state.
-func (r *run) openLocal(ctx context.Context, cli *engine.CLI, source checkout.Stack, used stack.Backend, kept localstate.Kept, initFailed bool) (*localstate.Copy, error) {
+func (r *run) openLocal(ctx context.Context, cli *engine.CLI, source checkout.Stack, used stack.Backend, kept localstate.Kept) (*localstate.Copy, error) {
 	def := r.Spec.Stack
 	staged, err := kept.Stage(ctx, source, used, def.Workspace, r.dir.StateCopies())
-	if err != nil {
-		return nil, err
-	}
-	if err := cli.Select(def.Workspace); err != nil {
-		return nil, failure.Wrap(err, "cannot select the workspace")
+	if err == nil {
+		err = cli.Select(def.Workspace)
 	}
 	config := backendConfig(def)
 	switch {
+	case err != nil:
 	case len(staged.Relocation) > 0:
-		r.warn("The local backend's path is outside the repository, so Sluice does not read or write it.")
+		r.warn("The local backend's path is outside the repository, so Sluice does not use it.")
 		config.Settings = append(config.Settings, staged.Relocation...)
 		err = cli.Reconfigure(ctx, config)
-	case initFailed || staged.LacksProviders:
-		err = cli.Init(ctx, config)
+	case staged.LacksProviders:
+		err = cli.Init(ctx, config, def.Workspace)
 	}
 	return &staged.Copy, err
 }

@@ -51,7 +51,7 @@ func (r *run) plan(ctx context.Context) error {
 		return err
 	}
 	r.useEngine(cli)
-	if err := cli.ShareVarFiles(inputs.Files); err != nil {
+	if err := cli.ShareVarFiles(inputs.Files, inputs.Constants); err != nil {
 		return err
 	}
 

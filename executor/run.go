@@ -22,7 +22,7 @@ type run struct {
 	dir rundir.Dir
 	// planDir holds the working directory: it is dir, or an apply's plan's.
 	planDir rundir.Dir
-	log       *output.Log
+	log     *output.Log
 	// secretVars are the secret TF_VAR_* values, which a saved plan carries to its apply.
 	secretVars []string
 	result     Result

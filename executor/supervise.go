@@ -99,4 +99,3 @@ func (r *run) untilStopped(signalled context.Context) (context.Context, func()) 
 	}()
 	return ctx, func() { stop(nil) }
 }
-

@@ -13,7 +13,7 @@ import (
 // ErrOutside means that a path leaves the checkout.
 var ErrOutside = errors.New("the path leaves the repository")
 
-var loadedByEngine = regexp.MustCompile(`\.(tf|tofu|tfvars)(\.json)?$|^\.terraform\.lock\.hcl$`)
+var loadedByEngine = regexp.MustCompile(`(\.tf|\.tofu|\.auto\.tfvars|^terraform\.tfvars)(\.json)?$|^\.terraform\.lock\.hcl$`)
 
 // Stack is a stack's directory in a checkout.
 type Stack struct{ root, dir string }

@@ -6,10 +6,12 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/hashicorp/terraform-exec/tfexec"
 
+	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -19,9 +21,24 @@ type BackendConfig struct {
 	Settings []stack.Setting
 }
 
-// Init initializes the directory. It never migrates state.
-func (c *CLI) Init(ctx context.Context, config BackendConfig) error {
-	return c.init(ctx, config)
+var missingWorkspace = regexp.MustCompile(`(?m)^Error: (Currently selected workspace .* does not exist|Failed to select workspace)`)
+
+// Init initializes the directory for a workspace, and never migrates state. If
+// the backend lacks that workspace, another is left selected.
+//
+// The workspace is selected first, so that init installs the providers that its
+// state needs and copes with backends that have no default workspace.
+func (c *CLI) Init(ctx context.Context, config BackendConfig, workspace string) error {
+	if err := c.Select(workspace); err != nil {
+		return err
+	}
+	err := c.init(ctx, config)
+	if failed, ok := errors.AsType[*Error](err); ok && workspace != stack.DefaultWorkspace && missingWorkspace.MatchString(failed.stderr) {
+		if c.Init(ctx, config, stack.DefaultWorkspace) == nil {
+			return nil
+		}
+	}
+	return err
 }
 
 // Reconfigure is Init for a directory whose backend settings have changed.
@@ -42,15 +59,16 @@ func (c *CLI) init(ctx context.Context, config BackendConfig, options ...tfexec.
 }
 
 // ShareVarFiles gives the files to the commands other than plan that need them
-// in engines that allow variables in backends and module sources. terraform-exec
-// has no option for that, so they go through the environment.
-func (c *CLI) ShareVarFiles(files []string) error {
+// for variables in backends and module sources. OpenTofu allows any variable
+// there, and Terraform those declared as constants. terraform-exec has no option
+// for this, so the files go through the environment.
+func (c *CLI) ShareVarFiles(files []string, constants bool) error {
 	var commands []string
 	switch {
 	case c.binary.Engine == stack.Tofu && c.binary.atLeast("1.8"):
 		commands = []string{"init", "show", "state_pull", "workspace_list", "workspace_new"}
-	case c.binary.Engine == stack.Terraform && c.binary.atLeast("1.15"):
-		commands = []string{"init"}
+	case c.binary.Engine == stack.Terraform && constants:
+		commands = []string{"init", "show", "state_pull"}
 	}
 	var errs []error
 	for _, command := range commands {
@@ -65,14 +83,14 @@ func (c *CLI) ShareVarFiles(files []string) error {
 // selection is where the engines note the selected workspace.
 func (c *CLI) selection() string { return filepath.Join(c.setup.Dir, ".terraform", "environment") }
 
-// Select selects a workspace without asking whether it exists. Unlike the
-// command, it works before init, which then installs the providers that this
-// workspace's state needs and copes with backends that have no default workspace.
+// Select selects a workspace. Unlike the command, it works before init and does
+// not ask whether the workspace exists.
 func (c *CLI) Select(workspace string) error {
-	if err := os.MkdirAll(filepath.Dir(c.selection()), 0o700); err != nil {
-		return err
+	err := errors.Join(os.MkdirAll(filepath.Dir(c.selection()), 0o700), os.WriteFile(c.selection(), []byte(workspace), 0o600))
+	if err != nil {
+		return failure.Wrap(err, "cannot select the workspace")
 	}
-	return os.WriteFile(c.selection(), []byte(workspace), 0o600)
+	return nil
 }
 
 // Selected gives the selected workspace. Init changes it to a backend's only one.

@@ -32,6 +32,10 @@ func (d *diagnostics) mask(line string, quoted *secret.Masker, valueFiles []stri
 	if strings.HasPrefix(line, "Error: ") || strings.HasPrefix(line, "Warning: ") {
 		*d = diagnostics{inside: true}
 	}
+	// Without colour, nothing marks a diagnostic's end.
+	if line == "Outputs:" {
+		d.inside = false
+	}
 	if !d.inside {
 		return line
 	}

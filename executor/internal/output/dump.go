@@ -2,7 +2,14 @@ package output
 
 import "regexp"
 
-var stateVersion = regexp.MustCompile(`^  "version": \d+,$`)
+const dumpMark = "[Sluice kept the printed state out of the log]"
+
+var (
+	// Terraform indents a state, and starts it with its version.
+	stateVersion = regexp.MustCompile(`^  "version": \d+,$`)
+	// OpenTofu prints it on one line, plain or encrypted.
+	oneLineState = regexp.MustCompile(`^\{"(version|serial)":\d+,.*"lineage":`)
+)
 
 // StateDump catches the state that an engine prints as its last resort, when it
 // can write it neither to the backend nor to a file. That is the only copy, and
@@ -30,7 +37,7 @@ func (d *StateDump) take(line string) bool {
 		d.opened, d.inside = false, stateVersion.MatchString(line)
 		if d.inside {
 			d.state = []byte("{\n")
-			d.stream.emit("[Sluice kept the printed state out of the log]")
+			d.stream.emit(dumpMark)
 		} else {
 			d.stream.emit("{")
 		}
@@ -38,6 +45,11 @@ func (d *StateDump) take(line string) bool {
 	if d.inside {
 		d.state = append(append(d.state, line...), '\n')
 		d.inside = line != "}"
+		return true
+	}
+	if oneLineState.MatchString(line) {
+		d.state = []byte(line + "\n")
+		d.stream.emit(dumpMark)
 		return true
 	}
 	d.opened = line == "{"

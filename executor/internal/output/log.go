@@ -72,8 +72,8 @@ func (l *Log) Masker() *secret.Masker {
 	return l.masker
 }
 
-// Clean masks text and shortens its paths.
-func (l *Log) Clean(text string) string { return l.paths.Replace(l.Masker().Mask(text)) }
+// Clean shortens the paths in text and masks it.
+func (l *Log) Clean(text string) string { return l.Masker().Mask(l.paths.Replace(text)) }
 
 // Printf adds a line of Sluice's own.
 func (l *Log) Printf(format string, args ...any) {

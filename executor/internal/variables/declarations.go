@@ -21,15 +21,15 @@ var (
 
 	moduleSchema   = &hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{{Type: "variable", LabelNames: []string{"name"}}}}
 	variableSchema = &hcl.BodySchema{Attributes: []hcl.AttributeSchema{
-		{Name: "type"}, {Name: "default"}, {Name: "sensitive"}, {Name: "ephemeral"},
+		{Name: "type"}, {Name: "default"}, {Name: "sensitive"}, {Name: "ephemeral"}, {Name: "const"},
 	}}
 )
 
 type declaration struct {
 	// expression is set where -var reads its value as HCL and not as a string.
-	expression           bool
-	sensitive, ephemeral bool
-	defaultValue         cty.Value
+	expression                     bool
+	sensitive, ephemeral, constant bool
+	defaultValue                   cty.Value
 }
 
 type module struct {
@@ -64,6 +64,8 @@ func (d declaration) merge(body hcl.Body) declaration {
 			d.sensitive = isTrue(value)
 		case "ephemeral":
 			d.ephemeral = isTrue(value)
+		case "const":
+			d.constant = isTrue(value)
 		}
 	}
 	return d

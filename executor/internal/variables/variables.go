@@ -24,6 +24,8 @@ type Inputs struct {
 	Files []string `json:"files,omitempty"`
 	// Ephemeral is set when the apply needs Files too.
 	Ephemeral bool `json:"ephemeral,omitempty"`
+	// Constants is set when a variable is declared with const, for init to use.
+	Constants bool `json:"-"`
 	// Secrets are the strings in sensitive and ephemeral variables.
 	Secrets []string `json:"secrets,omitempty"`
 	// Values are the strings that were given to any variable.
@@ -84,6 +86,7 @@ func (d declaration) parse(text string) (cty.Value, bool) {
 func (in *Inputs) noteSources(m module, dir string) {
 	for name, declared := range m.variables {
 		in.Ephemeral = in.Ephemeral || declared.ephemeral
+		in.Constants = in.Constants || declared.constant
 		if declared.secret() {
 			in.note(declared, declared.defaultValue)
 		}

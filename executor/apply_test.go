@@ -1,0 +1,116 @@
+package executor_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/stack"
+)
+
+func TestApplyRunsInItsPlansOwnDirectory(t *testing.T) {
+	t.Parallel()
+	const report = `echo "found=$(cat artefact) $(cat ../README) $(git rev-list --count HEAD)"`
+	f := newFixture(t, files{"README": "whole", "app/main.tf": provisioned(report)},
+		// The wrapper stands in for a data source that writes a file.
+		withWrapper(t, `[ "$1" != plan ] || echo "for-$TENANT" >>artefact`),
+		func(c *executor.Config) {
+			c.EnvSets = []executor.EnvSet{{Values: []stack.Setting{{Name: "TENANT", Value: "{workspace}"}}}}
+			// Runs that shared this would also share their selected workspace.
+			c.Environ = append(c.Environ, "TF_DATA_DIR="+t.TempDir())
+		})
+	f.commit(nil)
+	blue, green := f.spec(inWorkspace("blue")), f.spec(inWorkspace("green"))
+	blueRun, greenRun := f.start(blue), f.start(green)
+	f.check(blue, <-blueRun, executor.Succeeded)
+	f.check(green, <-greenRun, executor.Succeeded)
+
+	f.restart()
+	apply := f.applyOf(blue)
+	f.succeed(apply)
+	contains(t, f.log(apply), "found=for-blue whole 2")
+	equal(t, "the source has the artefact", exists(filepath.Join(f.source, "app", "artefact")), false)
+
+	for range 2 {
+		must(t, f.Discard(green.ID))
+		must(t, f.Discard("unknown"))
+	}
+	equal(t, "a discarded directory exists", exists(f.data("runs", green.ID, "work")), false)
+	contains(t, f.log(green), "terraform_data.first will be created")
+	if result, found, err := f.Resume(t.Context(), green); err != nil || !found || result.Plan == nil {
+		t.Errorf("after Discard, Resume gave %+v, %t, %v", result, found, err)
+	}
+	f.expect(f.applyOf(green), executor.Failed, "the saved plan is gone")
+}
+
+func TestPlanIsSpentWhateverTheOutcome(t *testing.T) {
+	t.Parallel()
+	attempts := filepath.Join(t.TempDir(), "attempts")
+	server := newStateServer(t)
+	f := newFixture(t, files{"app/main.tf": server.httpBackend() + provisioned("echo tried >>'"+attempts+"'; false")})
+	apply := f.planned()
+
+	other := apply
+	other.ID, other.Stack.Dir = f.nextID(), "other"
+	f.expect(other, executor.Failed, "the saved plan is for another stack")
+	f.expect(apply, executor.Failed, "terraform apply failed: local-exec provisioner error")
+	f.expect(apply, executor.Failed, "local-exec provisioner error")
+	apply.ID = f.nextID()
+	f.expect(apply, executor.Failed, "already used this plan")
+	equal(t, "the attempts", read(t, attempts), "tried\n")
+	contains(t, server.state("/app"), `"first"`)
+}
+
+func TestBackendLock(t *testing.T) {
+	t.Parallel()
+	server := newStateServer(t)
+	server.locked = true
+	f := newFixture(t, files{"app/main.tf": server.httpBackend() + oneResource}, func(c *executor.Config) { c.LockTimeout = time.Millisecond })
+	f.expect(f.planned(), executor.Failed, "Error acquiring the state lock")
+}
+
+func TestRefusedStateIsKept(t *testing.T) {
+	for name, command := range map[string]string{
+		"in errored.tfstate": "true",
+		// As on a full disk, the engine cannot write that file and prints the state.
+		"from the engine's output": "echo cut-short >errored.tfstate",
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachEngine(t, func(t *testing.T, engine stack.Engine) {
+				server := newStateServer(t)
+				server.refuseWrites = true
+				f := newFixture(t, files{"app/main.tf": server.httpBackend() + provisioned(command), "app/errored.tfstate": "committed"})
+				f.engine = engine
+				apply := f.planned()
+				errored := filepath.Join("runs", apply.PlanID, "work", "repo", "app", "errored.tfstate")
+				result := f.expect(apply, executor.Interrupted, "push "+errored)
+				must(t, f.Discard(apply.PlanID))
+				contains(t, read(t, f.data(errored)), `"first"`, `"second"`)
+				lacks(t, f.log(apply)+result.Error, "lineage")
+
+				must(t, os.Remove(f.data(errored)))
+				must(t, f.Discard(apply.PlanID))
+				equal(t, "the directory exists once the state is dealt with", exists(f.data("runs", apply.PlanID, "work")), false)
+			})
+		})
+	}
+}
+
+func TestApplyStaysOnItsPlansState(t *testing.T) {
+	t.Parallel()
+	server := newStateServer(t)
+	address := func(phase executor.Op, path string) executor.EnvSet {
+		withPassword := strings.Replace(server.URL, "//", "//me:hunter2@", 1)
+		return executor.EnvSet{Phases: []executor.Op{phase}, Values: []stack.Setting{{Name: "TF_HTTP_ADDRESS", Value: withPassword + path}}}
+	}
+	f := newFixture(t, files{"app/main.tf": "terraform {\nbackend \"http\" {}\n}\n" + oneResource}, func(c *executor.Config) {
+		c.EnvSets = []executor.EnvSet{address(executor.Plan, "/one"), address(executor.Apply, "/two")}
+	})
+	plan := f.spec()
+	equal(t, "the state", f.succeed(plan).State, stack.StateID("http "+server.host()+"/one"))
+	f.expect(f.applyOf(plan), executor.Failed, "leads to another state")
+	equal(t, "what was stored", server.state("/one")+server.state("/two"), "")
+}
