@@ -42,7 +42,7 @@ func (c *CLI) Apply(ctx context.Context, o ApplyOptions) (Applied, error) {
 		tfexec.Lock(true),
 		tfexec.LockTimeout(o.LockTimeout.String()),
 		tfexec.Parallelism(parallelismOf(o.Flags)),
-		tfexec.State(o.StateFile),
+		tfexec.State(o.StateFile), //nolint:staticcheck // A saved plan fixes its backend, so only this flag can redirect the state.
 	}
 	for _, file := range o.VarFiles {
 		options = append(options, tfexec.VarFile(file))
