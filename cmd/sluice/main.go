@@ -28,6 +28,6 @@ func newRootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand()
+	root.AddCommand(newServeCommand(), newDemoCommand(), newStacksCommand(), newVersionCommand(), newSuperviseCommand())
 	return root
 }

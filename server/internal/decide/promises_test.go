@@ -308,7 +308,7 @@ func cooperate(t *rapid.T, w *world, p *forgePull) {
 func actAtRandom(t *rapid.T, w *world, p *forgePull) {
 	user := pick(t, "author", "reviewer", "reviewer", "reader")
 	act := pick(t, "push", "push", "base", "approve", "approve", "approve", "approve", "object", "dismiss",
-		"apply", "apply", "apply", "apply", "command", "command", "close", "merge", "merge", "retarget", "wait", "git")
+		"apply", "apply", "apply", "apply", "command", "command", "close", "merge", "merge", "retarget", "wait", "git", "outage", "outage")
 	switch open := p.State == vcs.Open; {
 	case act == "push" && open:
 		w.push(p, drawEdits(t))
@@ -337,13 +337,15 @@ func actAtRandom(t *rapid.T, w *world, p *forgePull) {
 		w.sweep()
 	case act == "git":
 		w.gitDown = !w.gitDown && pick(t, true, false)
+	case act == "outage":
+		w.commentsDown = !w.commentsDown
 	}
 }
 
 // checkWindDown holds that people can always get every lock and run back, and
 // that every command is answered on the way.
 func checkWindDown(w *world) {
-	w.gitDown, w.policy.Automerge = false, false
+	w.gitDown, w.commentsDown, w.policy.Automerge = false, false, false
 	for _, p := range w.pulls {
 		w.notify(p)
 	}

@@ -85,6 +85,8 @@ func (d *decision) expire(s *store.Stack) {
 	stuck := s.Phase == store.Idle || s.Phase == store.PlanFailed || s.Phase == store.ApplyFailed
 	s.Head = p.Head
 	if s.Basis == d.basis(s) && (!pushed || !stuck) || s.Phase == store.Left && s.Removed {
+		// A draft may have become ready.
+		s.PlanDue = s.PlanDue || s.Phase == store.Idle && whyNoAutoplan(p, s) == ""
 		return
 	}
 	if !dueAfterMerge(p, s) {

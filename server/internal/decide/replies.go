@@ -101,6 +101,7 @@ func (w words) planOutcome(s *store.Stack) store.Outcome {
 func report(outcomes []store.Outcome) comment.Markdown {
 	var lines []comment.Markdown
 	for _, group := range groupByFate(outcomes) {
+		slices.Sort(group.names)
 		line := comment.Format("**%s** %s", comment.Markdown(group.Verb), comment.CodeList(group.names, namesPerLine))
 		if group.Detail != "" {
 			line = comment.Format("%s: %s", line, comment.Markdown(group.Detail))

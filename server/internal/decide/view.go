@@ -198,10 +198,8 @@ func (w words) lockNote(s *store.Stack) comment.Markdown {
 func (w words) nextSteps() []comment.Markdown {
 	var needs []store.Outcome
 	for _, s := range w.pull.Stacks {
-		if workable(w.pull) || s.Phase == store.Interrupted {
-			for _, need := range w.needs(s) {
-				needs = append(needs, outcome(s, "", need))
-			}
+		if steps := w.needs(s); len(steps) > 0 && (workable(w.pull) || s.Phase == store.Interrupted) {
+			needs = append(needs, outcome(s, "", comment.Join(steps, "; ")))
 		}
 	}
 	var lines []comment.Markdown
@@ -256,9 +254,7 @@ func (w words) needsToApply(s *store.Stack) []comment.Markdown {
 		needs = append(needs, missingApprovers(s, nil, "the `apply` has to come from %s")...)
 		return append(needs, comment.Format("its merged changes are not applied. Comment %s, or `unlock` to leave them to its next plan", apply))
 	}
-	if p.Review.Current {
-		needs = append(needs, w.unmet(s, &store.Intent{Fingerprint: s.Plan.Fingerprint})...)
-	}
+	needs = append(needs, w.unmet(s, &store.Intent{Fingerprint: s.Plan.Fingerprint})...)
 	switch {
 	case s.Rules.ApplyOn == stack.OnMerge && s.Removed:
 		return append(needs, comment.Format("merge, then comment %s", apply))

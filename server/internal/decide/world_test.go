@@ -50,8 +50,9 @@ type world struct {
 	// running holds, by run, what its state held when it began.
 	running map[string]string
 	asked   map[string]bool
-	gitDown bool
-	serial  int
+
+	gitDown, commentsDown bool
+	serial                int
 
 	books books
 }
@@ -257,7 +258,7 @@ func (w *world) decide(p *forgePull) bool {
 // publish sends a pull request's outbox, and reports whether it held anything.
 func (w *world) publish(p *forgePull) bool {
 	box, pull := w.tx.Outbox(p.id), w.tx.Pull(p.id)
-	if box.Empty() {
+	if box.Empty() || w.commentsDown {
 		return false
 	}
 	w.tx.PutOutbox(p.id, store.Outbox{})
@@ -346,7 +347,9 @@ func (w *world) finishPlans() {
 }
 
 // settle lets everything come to rest, with every run succeeding.
-func (w *world) settle() { w.drain(func(run store.Run) bool { return w.step(run, executor.Succeeded) }) }
+func (w *world) settle() {
+	w.drain(func(run store.Run) bool { return w.step(run, executor.Succeeded) })
+}
 
 func (w *world) drain(step func(store.Run) bool) {
 	w.t.Helper()

@@ -1,0 +1,83 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sluice/sluice/internal/demo"
+	"github.com/sluice/sluice/internal/forgetest"
+	"github.com/sluice/sluice/internal/secret"
+)
+
+func newDemoCommand() *cobra.Command {
+	var once bool
+	command := &cobra.Command{
+		Use:   "demo",
+		Short: "Plan and apply a pull request on a built-in stand-in for GitHub",
+		Args:  cobra.NoArgs,
+		RunE:  func(command *cobra.Command, _ []string) error { return runDemo(command, once) },
+	}
+	command.Flags().BoolVar(&once, "once", false, "exit after the apply, non-zero if anything failed")
+	return command
+}
+
+func runDemo(command *cobra.Command, once bool) (err error) {
+	ctx, stop := context.WithCancel(command.Context())
+	defer stop()
+	out := command.OutOrStdout()
+	scratch, err := os.MkdirTemp("", "sluice-demo-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	terraformDir, err := demo.FindTerraform(ctx, scratch, out)
+	if err != nil {
+		return err
+	}
+	forge, err := forgetest.NewGitHub(filepath.Join(scratch, "github"))
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, forge.Close()) }()
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	options := demoOptions(forge.Account(), filepath.Join(scratch, "data"), listener.Addr())
+	environ := []string{"PATH=" + terraformDir + string(os.PathListSeparator) + os.Getenv("PATH"), "HOME=" + os.Getenv("HOME")}
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return serve(ctx, options, listener, environ, command.ErrOrStderr()) })
+	group.Go(func() error {
+		defer stop()
+		story, err := demo.New(ctx, forge, options.PublicURL+"/events", out)
+		if err != nil {
+			return err
+		}
+		if err := story.Play(ctx); err != nil || once {
+			return err
+		}
+		_, _ = fmt.Fprintf(out, "\nThe links open with any user name and the password %s\n", options.APIToken.Reveal())
+		return story.Converse(ctx, command.InOrStdin())
+	})
+	return group.Wait()
+}
+
+func demoOptions(account forgetest.Account, dataDir string, address net.Addr) serveOptions {
+	var options serveOptions
+	options.bind(pflag.NewFlagSet("defaults", pflag.ContinueOnError))
+	options.DataDir, options.PublicURL, options.RepoAllowlist = dataDir, guessURL(address), "*/acme/infra"
+	options.GitHubURL, options.GitHubToken, options.GitHubWebhookSecret = account.URL, secret.Value(account.Token), secret.Value(account.WebhookSecret)
+	options.APIToken, options.LogLevel = secret.Value(rand.Text()), slog.LevelWarn
+	return options
+}

@@ -1,0 +1,125 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/secret"
+	"github.com/sluice/sluice/internal/store/bolt"
+	"github.com/sluice/sluice/internal/textfile"
+	"github.com/sluice/sluice/server"
+)
+
+func newServeCommand() *cobra.Command {
+	var options serveOptions
+	command := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the server",
+		Long:  "Run the server.\n\nEvery flag is also a variable, such as SLUICE_DATA_DIR, and a key of the --config file.",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if err := options.load(command.Flags(), os.Getenv); err != nil {
+				return err
+			}
+			listener, err := new(net.ListenConfig).Listen(command.Context(), "tcp", options.Listen)
+			if err != nil {
+				return err
+			}
+			return serve(command.Context(), options, listener, os.Environ(), command.ErrOrStderr())
+		},
+	}
+	options.bind(command.Flags())
+	return command
+}
+
+// serve wires up a server and runs it until ctx ends. Runs inherit environ.
+func serve(ctx context.Context, o serveOptions, listener net.Listener, environ []string, logTo io.Writer) (err error) {
+	defer listener.Close()
+	log := slog.New(slog.NewTextHandler(logTo, &slog.HandlerOptions{Level: o.LogLevel}))
+	forges, err := o.forges()
+	if err != nil {
+		return err
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	if o.DataDir, err = makeDataDir(o.DataDir); err != nil {
+		return fmt.Errorf("the data directory: %w", err)
+	}
+	db, err := bolt.Open(filepath.Join(o.DataDir, "sluice.db"))
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, db.Close()) }()
+	if o.APIToken == "" {
+		path := filepath.Join(o.DataDir, "admin-token")
+		if o.APIToken, err = keptToken(path); err != nil {
+			return err
+		}
+		log.Info("the token that opens plans and logs is in a file", "file", path)
+	}
+	if o.PublicURL == "" {
+		o.PublicURL = guessURL(listener.Addr())
+	}
+	s, err := server.New(server.Config{
+		DataDir: o.DataDir, PublicURL: o.PublicURL, Store: db, Forges: forges,
+		Allowlist: strings.Split(o.RepoAllowlist, ","), AllowForks: o.AllowForks, Pins: o.Guards,
+		APIToken: o.APIToken, Secrets: o.secretValues(), SweepInterval: o.SweepInterval, Logger: log,
+		Executor: executor.Config{
+			Parallel: o.Parallel, RunTimeout: o.RunTimeout,
+			Supervisor: []string{self, "supervise"}, Environ: environ, EnvSets: o.envSets(),
+		},
+	})
+	if err != nil {
+		return err
+	}
+	return s.Serve(ctx, listener)
+}
+
+func makeDataDir(dir string) (string, error) {
+	if dir == "" {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return "", fmt.Errorf("%w; set --data-dir", err)
+		}
+		dir = filepath.Join(home, ".sluice")
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return "", err
+	}
+	return filepath.Abs(dir)
+}
+
+// keptToken reads the token at path, and makes one if there is none.
+func keptToken(path string) (secret.Value, error) {
+	text, err := textfile.Read(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", err
+	}
+	if token := strings.TrimSpace(string(text)); token != "" {
+		return secret.Value(token), nil
+	}
+	token := rand.Text()
+	return secret.Value(token), os.WriteFile(path, []byte(token+"\n"), 0o600)
+}
+
+func guessURL(address net.Addr) string {
+	host, port, _ := net.SplitHostPort(address.String())
+	if name, err := os.Hostname(); err == nil && net.ParseIP(host).IsUnspecified() {
+		host = name
+	}
+	return "http://" + net.JoinHostPort(host, port)
+}

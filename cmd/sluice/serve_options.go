@@ -1,0 +1,183 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/secret"
+	"github.com/sluice/sluice/internal/textfile"
+)
+
+// serveOptions are the server's flags, and the keys of its config file.
+type serveOptions struct {
+	Listen        string        `yaml:"listen"`
+	DataDir       string        `yaml:"data-dir"`
+	PublicURL     string        `yaml:"public-url"`
+	RepoAllowlist string        `yaml:"repo-allowlist"`
+	AllowForks    bool          `yaml:"allow-forks"`
+	Parallel      int           `yaml:"parallel"`
+	RunTimeout    time.Duration `yaml:"run-timeout"`
+	SweepInterval time.Duration `yaml:"sweep-interval"`
+	LogLevel      slog.Level    `yaml:"log-level"`
+	APIToken      secret.Value  `yaml:"api-token"`
+	APITokenFile  string        `yaml:"api-token-file"`
+
+	GitHubURL               string       `yaml:"github-url"`
+	GitHubToken             secret.Value `yaml:"github-token"`
+	GitHubTokenFile         string       `yaml:"github-token-file"`
+	GitHubAppID             int64        `yaml:"github-app-id"`
+	GitHubAppKey            secret.Value `yaml:"github-app-key"`
+	GitHubAppKeyFile        string       `yaml:"github-app-key-file"`
+	GitHubWebhookSecret     secret.Value `yaml:"github-webhook-secret"`
+	GitHubWebhookSecretFile string       `yaml:"github-webhook-secret-file"`
+
+	GitLabURL               string       `yaml:"gitlab-url"`
+	GitLabToken             secret.Value `yaml:"gitlab-token"`
+	GitLabTokenFile         string       `yaml:"gitlab-token-file"`
+	GitLabWebhookSecret     secret.Value `yaml:"gitlab-webhook-secret"`
+	GitLabWebhookSecretFile string       `yaml:"gitlab-webhook-secret-file"`
+
+	GiteaURL               string       `yaml:"gitea-url"`
+	GiteaToken             secret.Value `yaml:"gitea-token"`
+	GiteaTokenFile         string       `yaml:"gitea-token-file"`
+	GiteaWebhookSecret     secret.Value `yaml:"gitea-webhook-secret"`
+	GiteaWebhookSecretFile string       `yaml:"gitea-webhook-secret-file"`
+
+	// Only the config file has these.
+	Guards []config.Pin `yaml:"guards"`
+	Env    []envSet     `yaml:"env"`
+}
+
+// secretOption is a secret that can be given as it is, or in a file.
+type secretOption struct {
+	flag, usage string
+	value       *secret.Value
+	file        *string
+}
+
+func (o *serveOptions) secrets() []secretOption {
+	return []secretOption{
+		{"api-token", "token that opens plans and logs (default: one made in the data directory)", &o.APIToken, &o.APITokenFile},
+		{"github-token", "GitHub access token", &o.GitHubToken, &o.GitHubTokenFile},
+		{"github-app-key", "GitHub App's private key, in PEM", &o.GitHubAppKey, &o.GitHubAppKeyFile},
+		{"github-webhook-secret", "secret of the GitHub webhook", &o.GitHubWebhookSecret, &o.GitHubWebhookSecretFile},
+		{"gitlab-token", "GitLab access token", &o.GitLabToken, &o.GitLabTokenFile},
+		{"gitlab-webhook-secret", "secret or signing token of the GitLab webhook", &o.GitLabWebhookSecret, &o.GitLabWebhookSecretFile},
+		{"gitea-token", "Gitea access token", &o.GiteaToken, &o.GiteaTokenFile},
+		{"gitea-webhook-secret", "secret of the Gitea webhook", &o.GiteaWebhookSecret, &o.GiteaWebhookSecretFile},
+	}
+}
+
+func (o *serveOptions) bind(flags *pflag.FlagSet) {
+	flags.SortFlags = false
+	flags.String("config", "", "YAML `file` with any of these flags as keys, and guards and env")
+	flags.StringVar(&o.Listen, "listen", ":4141", "`address` to listen on")
+	flags.StringVar(&o.DataDir, "data-dir", "", "`directory` for the database, clones, runs and kept states (default ~/.sluice)")
+	flags.StringVar(&o.PublicURL, "public-url", "", "`URL` at which people reach the server (default: this host and port)")
+	flags.StringVar(&o.RepoAllowlist, "repo-allowlist", "", "repositories to serve, as `globs` like 'host/owner/*,!host/owner/x'")
+	flags.BoolVar(&o.AllowForks, "allow-forks", false, "plan pull requests from forks when a writer comments plan")
+	flags.IntVar(&o.Parallel, "parallel", runtime.GOMAXPROCS(0), "most runs at once")
+	flags.DurationVar(&o.RunTimeout, "run-timeout", 3*time.Hour, "stop a run that takes longer")
+	flags.DurationVar(&o.SweepInterval, "sweep-interval", 5*time.Minute, "how often known pull requests are compared with the forge")
+	flags.TextVar(&o.LogLevel, "log-level", slog.LevelInfo, "debug, info, warn or error")
+	flags.StringVar(&o.GitHubURL, "github-url", "", "`URL` of GitHub Enterprise (default https://github.com)")
+	flags.Int64Var(&o.GitHubAppID, "github-app-id", 0, "GitHub App's id, in place of a token")
+	flags.StringVar(&o.GitLabURL, "gitlab-url", "", "`URL` of a self-managed GitLab (default https://gitlab.com)")
+	flags.StringVar(&o.GiteaURL, "gitea-url", "", "`URL` of Gitea")
+	for _, option := range o.secrets() {
+		flags.StringVar((*string)(option.value), option.flag, "", option.usage)
+		flags.StringVar(option.file, option.flag+"-file", "", "`file` that holds --"+option.flag)
+	}
+}
+
+func variableFor(flag string) string {
+	return "SLUICE_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
+// load fills in what the command line left open: from SLUICE_* variables, then
+// from the config file.
+func (o *serveOptions) load(flags *pflag.FlagSet, getenv func(string) string) error {
+	type setting struct{ flag, source, value string }
+	var fromEnv, fromLine []setting
+	path := getenv(variableFor("config"))
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if variable := variableFor(flag.Name); flag.Changed {
+			fromLine = append(fromLine, setting{flag.Name, "--" + flag.Name, flag.Value.String()})
+		} else if value := getenv(variable); value != "" {
+			fromEnv = append(fromEnv, setting{flag.Name, variable, value})
+		}
+		if flag.Name == "config" && flag.Changed {
+			path = flag.Value.String()
+		}
+	})
+	if path != "" {
+		raw, err := os.ReadFile(path)
+		if err != nil {
+			return fmt.Errorf("reading the config: %w", err)
+		}
+		if err := config.DecodeStrict(path, raw, o); err != nil {
+			return err
+		}
+	}
+	for _, layer := range [][]setting{fromEnv, fromLine} {
+		for _, s := range layer {
+			o.clearSecret(s.flag)
+		}
+		for _, s := range layer {
+			if err := flags.Lookup(s.flag).Value.Set(s.value); err != nil {
+				return fmt.Errorf("%s: %w", s.source, err)
+			}
+		}
+	}
+	if o.Parallel < 1 || o.RunTimeout <= 0 {
+		return errors.New("--parallel and --run-timeout must be more than zero")
+	}
+	return o.readSecrets()
+}
+
+// clearSecret lets either form of a secret override both forms from a weaker source.
+func (o *serveOptions) clearSecret(flag string) {
+	for _, option := range o.secrets() {
+		if option.flag == strings.TrimSuffix(flag, "-file") {
+			*option.value, *option.file = "", ""
+		}
+	}
+}
+
+func (o *serveOptions) readSecrets() error {
+	for _, option := range o.secrets() {
+		text := option.value.Reveal()
+		if *option.file != "" {
+			if text != "" {
+				return fmt.Errorf("give --%s or --%[1]s-file, not both", option.flag)
+			}
+			raw, err := textfile.Read(*option.file)
+			if err != nil {
+				return fmt.Errorf("--%s-file: %w", option.flag, err)
+			}
+			if text = strings.TrimSpace(string(raw)); text == "" {
+				return fmt.Errorf("--%s-file: %s is empty", option.flag, *option.file)
+			}
+		}
+		*option.value = secret.Value(strings.TrimSpace(text))
+	}
+	return nil
+}
+
+func (o *serveOptions) secretValues() []secret.Value {
+	var values []secret.Value
+	for _, option := range o.secrets() {
+		if *option.value != "" {
+			values = append(values, *option.value)
+		}
+	}
+	return values
+}

@@ -1,0 +1,77 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/sluice/sluice/internal/testtools"
+)
+
+func fileWith(t *testing.T, content string) string {
+	path := filepath.Join(t.TempDir(), "file")
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func loadOptions(env map[string]string, args ...string) (*serveOptions, error) {
+	options, flags := new(serveOptions), pflag.NewFlagSet("serve", pflag.ContinueOnError)
+	options.bind(flags)
+	if err := flags.Parse(args); err != nil {
+		return nil, err
+	}
+	return options, options.load(flags, func(name string) string { return env[name] })
+}
+
+func TestFlagsBeatVariablesBeatTheFile(t *testing.T) {
+	o, err := loadOptions(map[string]string{
+		"SLUICE_CONFIG":           fileWith(t, "listen: file\ndata-dir: file\npublic-url: file\nsweep-interval: 1m\ngitea-token: file\n"),
+		"SLUICE_LISTEN":           "variable",
+		"SLUICE_DATA_DIR":         "variable",
+		"SLUICE_GITEA_TOKEN_FILE": fileWith(t, "\ufeffsaved on Windows\r\n"),
+	}, "--listen", "flag")
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := strings.Join([]string{o.Listen, o.DataDir, o.PublicURL, o.GiteaToken.Reveal()}, ", ")
+	if want := "flag, variable, file, saved on Windows"; got != want || o.SweepInterval != time.Minute {
+		t.Errorf("got %q and %s, want %q", got, o.SweepInterval, want)
+	}
+}
+
+func TestEveryFlagIsAKeyOfTheFileAndIsDocumented(t *testing.T) {
+	manual, err := os.ReadFile(filepath.Join(testtools.Root(), "docs", "server.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	newServeCommand().Flags().VisitAll(func(flag *pflag.Flag) {
+		if _, err := loadOptions(nil, "--config", fileWith(t, flag.Name+":\n")); err != nil && flag.Name != "config" {
+			t.Error(err)
+		}
+		if !strings.Contains(string(manual), "`--"+strings.TrimSuffix(flag.Name, "-file")) {
+			t.Errorf("--%s is not in the manual", flag.Name)
+		}
+	})
+}
+
+func TestBadOptionsNameTheirCause(t *testing.T) {
+	for want, args := range map[string][]string{
+		`:2: unknown key "lisen"`: {"--config", fileWith(t, "parallel: 1\nlisen: x\n")},
+		"not both":                {"--api-token", "x", "--api-token-file", fileWith(t, "y")},
+		"is empty":                {"--gitea-token-file", fileWith(t, "\n")},
+		"more than zero":          {"--parallel", "0"},
+	} {
+		if _, err := loadOptions(nil, args...); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", args, err, want)
+		}
+	}
+	if _, err := loadOptions(map[string]string{"SLUICE_PARALLEL": "many"}); err == nil || !strings.Contains(err.Error(), "SLUICE_PARALLEL") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -1,0 +1,182 @@
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/sluice/sluice/internal/forgetest"
+	"github.com/sluice/sluice/vcs"
+)
+
+// onDoubles is for what a real forge cannot be made to do.
+func onDoubles(t *testing.T, scenario func(*team, forgetest.Faults)) {
+	on(t, func(t *team) { scenario(t, t.world.(forgetest.Faults)) }, "github", "gitlab")
+}
+
+func (t *team) awaitLog(want string) {
+	t.Helper()
+	until(t.T, func() string {
+		if strings.Contains(t.sluice.log.String(), want) {
+			return ""
+		}
+		return "the server to log " + want
+	})
+}
+
+func TestAnAcknowledgedCommandSurvivesADownForgeAndAKill(t *testing.T) {
+	onDoubles(t, func(t *team, faults forgetest.Faults) {
+		t.begin(t.app("one"))
+		p := t.openApproved(t.app("two"))
+		p.awaitComment(": comment `apply`")
+
+		faults.SetDown(true)
+		p.comment(author, "apply")
+		t.awaitLog("msg=command")
+		t.awaitLog("events wait")
+		t.sluice.stop(syscall.SIGKILL)
+		t.sluice.start()
+		faults.RateLimit(2)
+		faults.SetDown(false)
+		p.awaitReply(applied)
+		t.wantState("app", "two", 1)
+	})
+}
+
+func TestACommentWhoseAnswerIsLostIsNotPostedTwice(t *testing.T) {
+	onDoubles(t, func(t *team, faults forgetest.Faults) {
+		t.begin(t.app("one"))
+		faults.DropNextCommentReply()
+		p := t.open(t.app("two"))
+		p.awaitPlan(row("app", "planned"))
+
+		faults.DropNextCommentReply()
+		p.say(author, "help", "`sluice unlock`")
+		p.say(author, "sluice aply", "apply")
+		p.say(author, "cancel", "Had nothing to cancel")
+		wantText(t.T, t.sluice.log.String(), "posting the plan comment", "posting a reply")
+	})
+}
+
+func TestADeletedLiveCommentComesBack(t *testing.T) {
+	onEveryForge(t, func(t *team) {
+		t.begin(t.app("one"))
+		p := t.open(t.app("two"))
+		p.awaitPlan()
+		must(t.T, t.repo.DeleteComment(t.Context(), p.number, p.see().live.ID))
+		p.say(author, "plan", "Planned")
+		wantText(t.T, p.see().live.Body, `"two"`)
+	})
+}
+
+func TestTheSweepHealsMissedWebhooks(t *testing.T) {
+	onDoubles(t, func(t *team, faults forgetest.Faults) {
+		t.sluice.args = append(t.sluice.args, "--sweep-interval", "1s")
+		t.begin(with(t.app("one"), "sluice.yaml", "defaults: {apply_on: merge, apply_requires: []}\n"))
+		first := t.open(t.app("two"))
+		first.awaitPlan()
+		second := t.open(t.app("three"))
+		second.awaitPlan("locked by")
+
+		faults.MuteWebhooks(true)
+		first.close()
+		second.awaitComment(row("app", "planned"))
+		second.push(t.app("four"))
+		second.awaitPlan(`"four"`)
+		second.merge(forgetest.Squash)
+		second.awaitReply(applied)
+		t.wantState("app", "four", 1)
+	})
+}
+
+func TestTheSweepAtStartHealsWhatHappenedWhileDown(t *testing.T) {
+	onEveryForge(t, func(t *team) {
+		t.begin(t.app("one"))
+		p := t.open(t.app("two"))
+		p.awaitPlan()
+		t.sluice.stop(syscall.SIGTERM)
+		p.push(t.app("three"))
+		until(t.T, func() string {
+			if t.sluice.missed.Load() == 0 {
+				return "the webhook to be lost"
+			}
+			return ""
+		})
+		t.sluice.start()
+		p.awaitPlan(`"three"`)
+	})
+}
+
+func TestAFailedFetchIsAnErrorAndNeverUpToDate(t *testing.T) {
+	onDoubles(t, func(t *team, faults forgetest.Faults) {
+		t.begin(t.app("one"))
+		p := t.openApproved(t.app("two"))
+		p.awaitComment(": comment `apply`")
+		faults.RefuseFetches(true)
+		p.say(author, "apply", "cannot be planned or applied", "503")
+		wantNoText(t.T, p.awaitStatuses(vcs.Failure, vcs.Pending).String(), t.world.Account().Token)
+		t.wantState("app", "", 0)
+
+		faults.RefuseFetches(false)
+		p.say(author, "apply", applied)
+	})
+}
+
+func TestAnApplyOutlivesTheServer(t *testing.T) {
+	onOneForge(t, func(t *team) {
+		t.begin(t.app("one"))
+		gate := t.newGate()
+		p := t.openApproved(with(t.app("two"), "app/gate.tf", gate.code()))
+		p.comment(author, "apply")
+		gate.awaitApply()
+		t.sluice.stop(syscall.SIGKILL)
+		t.sluice.start()
+		gate.open()
+		p.awaitReply(applied)
+		t.wantState("app", "two", 1)
+	})
+}
+
+func TestAnInterruptedApplyIsReportedAndNeverRetried(t *testing.T) {
+	onOneForge(t, func(t *team) {
+		t.begin(t.app("one"))
+		gate := t.newGate()
+		p := t.openApproved(with(t.app("two"), "app/gate.tf", gate.code()))
+		p.comment(author, "apply")
+		gate.awaitApply()
+
+		t.sluice.stop(syscall.SIGKILL)
+		terraform, err := os.ReadFile(gate.path + ".pid")
+		must(t.T, err)
+		for _, pid := range []string{parentOf(t.T, string(terraform)), string(terraform)} {
+			id, err := strconv.Atoi(strings.TrimSpace(pid))
+			must(t.T, err)
+			// On Linux Terraform may already have gone with its supervisor.
+			_ = syscall.Kill(id, syscall.SIGKILL)
+		}
+		t.sluice.start()
+
+		p.awaitReply("Was interrupted", "`recover -p app`")
+		p.wantApplyStatus(vcs.Failure)
+		p.say(author, "apply", "Did not apply")
+		p.say(author, "unlock", "Did not unlock")
+		p.say(author, "recover", "Unblocked")
+		p.awaitComment(row("app", "planned"))
+		t.wantState("app", "", 1)
+	})
+}
+
+// parentOf gives the supervisor of the test's own Terraform.
+func parentOf(t *testing.T, pid string) string {
+	field := func(name, pid string) string {
+		out, err := exec.CommandContext(t.Context(), "ps", "-ww", "-o", name+"=", "-p", strings.TrimSpace(pid)).Output()
+		must(t, err)
+		return string(out)
+	}
+	parent := field("ppid", pid)
+	wantText(t, field("args", parent), binary+" supervise")
+	return parent
+}

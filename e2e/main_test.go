@@ -1,0 +1,100 @@
+// Package e2e runs the built binary with real Terraform against a real Gitea
+// and the GitHub and GitLab doubles, and asserts on what people see there.
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/sluice/sluice/internal/forgetest"
+	"github.com/sluice/sluice/internal/testtools"
+)
+
+var (
+	scratch string
+	binary  string
+
+	// One Gitea serves all tests, as it takes seconds to start.
+	giteaOnce sync.Once
+	gitea     forgetest.World
+	giteaErr  error
+)
+
+func TestMain(m *testing.M) {
+	code, err := runAll(m)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		code = 1
+	}
+	os.Exit(code)
+}
+
+func runAll(m *testing.M) (code int, err error) {
+	if scratch, err = os.MkdirTemp("", "sluice-e2e-"); err != nil {
+		return 0, err
+	}
+	defer os.RemoveAll(scratch)
+	binary = filepath.Join(scratch, "sluice")
+	args := []string{"build", "-o", binary}
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		args = append(args, "-race")
+	}
+	if out, err := exec.CommandContext(context.Background(), "go", append(args, "../cmd/sluice")...).CombinedOutput(); err != nil {
+		return 0, fmt.Errorf("building sluice: %w\n%s", err, out)
+	}
+	code = m.Run()
+	if gitea != nil {
+		err = gitea.Close()
+	}
+	return code, err
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func forge(t *testing.T, kind string) forgetest.World {
+	t.Helper()
+	if kind == "gitea" {
+		program := testtools.Program(t, "gitea")
+		giteaOnce.Do(func() {
+			gitea, giteaErr = forgetest.NewGitea(context.Background(), filepath.Join(scratch, "gitea"), program)
+		})
+		must(t, giteaErr)
+		return gitea
+	}
+	start := forgetest.NewGitHub
+	if kind == "gitlab" {
+		start = forgetest.NewGitLab
+	}
+	world, err := start(t.TempDir())
+	must(t, err)
+	t.Cleanup(func() { must(t, world.Close()) })
+	return world
+}
+
+// onEveryForge runs a scenario three times.
+func onEveryForge(t *testing.T, scenario func(*team)) { on(t, scenario, "github", "gitlab", "gitea") }
+
+// onOneForge is for a scenario in which the kind of forge plays no part.
+func onOneForge(t *testing.T, scenario func(*team)) { on(t, scenario, "github") }
+
+func on(t *testing.T, scenario func(*team), kinds ...string) {
+	t.Parallel()
+	for _, kind := range kinds {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			scenario(newTeam(t, forge(t, kind)))
+		})
+	}
+}

@@ -1,0 +1,7 @@
+variable "name" {
+  type = string
+}
+
+resource "terraform_data" "service" {
+  input = "${var.name} runs web:1.0"
+}

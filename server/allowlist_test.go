@@ -1,0 +1,33 @@
+package server
+
+import (
+	"testing"
+
+	"github.com/sluice/sluice/vcs"
+)
+
+func TestAllowlist(t *testing.T) {
+	list, err := newAllowlist([]string{"git.test/Acme/*", " !git.test/acme/secret", "other.test:3000/team/infra", ""})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for repo, want := range map[vcs.Repo]bool{
+		{Host: "git.test", Path: "acme/infra"}:          true,
+		{Host: "git.test:8443", Path: "acme/sub/infra"}: true,
+		{Host: "other.test:3000", Path: "team/infra"}:   true,
+		{Host: "git.test:8443", Path: "ACME/Secret"}:    false,
+		{Host: "git.test", Path: "acme-fans/infra"}:     false,
+		{Host: "gitxtest", Path: "acme/infra"}:          false,
+		{Host: "other.test:3001", Path: "team/infra"}:   false,
+		{Host: "other.test:3000", Path: "team/infra2"}:  false,
+	} {
+		if err := list.check(repo); (err == nil) != want {
+			t.Errorf("%s: %v", repo, err)
+		}
+	}
+	for _, bad := range []string{"", "!git.test/acme/x", "acme/infra", "https://git.test/acme/*"} {
+		if _, err := newAllowlist([]string{bad}); err == nil {
+			t.Errorf("%q was taken", bad)
+		}
+	}
+}
