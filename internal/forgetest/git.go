@@ -116,7 +116,7 @@ func (g gitDir) merge(ctx context.Context, base, head string, style MergeStyle, 
 }
 
 func (g gitDir) rebase(ctx context.Context, base, head string, fastForwards bool) (landed string, err error) {
-	tree := gitDir(g + ".rebase")
+	tree := g + ".rebase"
 	if _, err := g.run(ctx, "worktree", "add", "--detach", string(tree), head); err != nil {
 		return "", err
 	}

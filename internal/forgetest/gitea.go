@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"os"
 	"path/filepath"
 
 	sdk "code.gitea.io/sdk/gitea"
@@ -75,7 +76,7 @@ func (w *giteaWorld) populate(ctx context.Context) error {
 		members []string
 	}{
 		{"automation", sdk.AccessModeAdmin, []string{Bot}},
-		{"developers", sdk.AccessModeWrite, []string{Author, Reviewer, Operator}},
+		{"developers", sdk.AccessModeWrite, []string{Author, Reviewer, Operator, Bot}},
 		{"readers", sdk.AccessModeRead, []string{Reader}},
 		{teamName, sdk.AccessModeRead, []string{Operator, Bot}},
 	} {
@@ -108,6 +109,13 @@ func (w *giteaWorld) NewRepo(ctx context.Context, options RepoOptions) (Repo, er
 		return nil, err
 	}
 	r := &giteaRepo{world: w, name: options.Name, pullBranches: map[int]string{}}
+	// Each hook starts the Gitea binary, which is most of what a push costs.
+	// These two only refuse pushes; post-receive does the work.
+	for _, hook := range []string{"pre-receive", "update"} {
+		if err := os.RemoveAll(filepath.Join(string(r.stored()), "hooks", hook)); err != nil {
+			return nil, err
+		}
+	}
 	if r.clone, err = initBare(ctx, filepath.Join(w.dir, "clones", options.Name)); err != nil {
 		return nil, err
 	}

@@ -44,7 +44,7 @@ type gitLabHookNote struct {
 	ID        int64     `json:"id"`
 	Action    string    `json:"action"`
 	Note      string    `json:"note"`
-	On        string    `json:"noteable_type"`
+	On        string    `json:"noteable_type"` //nolint:misspell // GitLab's spelling.
 	CreatedAt time.Time `json:"created_at"`
 	UpdatedAt time.Time `json:"updated_at"`
 }

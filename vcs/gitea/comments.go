@@ -2,6 +2,8 @@ package gitea
 
 import (
 	"context"
+	"errors"
+	"net/http"
 
 	sdk "code.gitea.io/sdk/gitea"
 
@@ -18,7 +20,7 @@ func (f *Forge) Comments(ctx context.Context, pull vcs.PullID) ([]vcs.Comment, e
 	// This list ignores paging and always comes whole.
 	all, _, err := c.ListIssueComments(c.owner, c.name, int64(pull.Number), sdk.ListIssueCommentOptions{ListOptions: sdk.ListOptions{Page: -1}})
 	if err != nil {
-		return nil, transport.Failed(err, "reading the comments of %s", pull)
+		return nil, transport.Failed(c.explainFailure(err, pull.Number), "reading the comments of %s", pull)
 	}
 	var comments []vcs.Comment
 	for _, comment := range all {
@@ -35,7 +37,7 @@ func (f *Forge) CreateComment(ctx context.Context, pull vcs.PullID, body string)
 	}
 	comment, _, err := c.CreateIssueComment(c.owner, c.name, int64(pull.Number), sdk.CreateIssueCommentOption{Body: body})
 	if err != nil {
-		return vcs.Comment{}, transport.Failed(err, "commenting on %s", pull)
+		return vcs.Comment{}, transport.Failed(c.explainFailure(err, pull.Number), "commenting on %s", pull)
 	}
 	return convertComment(comment), nil
 }
@@ -61,6 +63,17 @@ func (f *Forge) React(ctx context.Context, pull vcs.PullID, commentID int64) err
 	}
 	_, _, err = c.PostIssueCommentReaction(c.owner, c.name, commentID, "eyes")
 	return transport.Failed(err, "reacting to a comment on %s", pull)
+}
+
+// explainFailure sees through the 500 that Gitea gives for the comments of a
+// missing pull request, which a caller would take for an outage.
+func (c *repoClient) explainFailure(err error, number int) error {
+	if _, failed := transport.Refused(err, http.StatusInternalServerError); failed {
+		if _, missing := c.pull(number); errors.Is(missing, vcs.ErrNotFound) {
+			return missing
+		}
+	}
+	return err
 }
 
 func convertComment(comment *sdk.Comment) vcs.Comment {

@@ -40,13 +40,13 @@ func New(config Config) (*Forge, error) {
 	address, err := site.Parse(config.URL)
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("Gitea: %w", err)
+		return nil, fmt.Errorf("setting up Gitea: %w", err)
 	case strings.HasSuffix(address.URL, "/api/v1"):
-		return nil, errors.New("Gitea: the URL must be the web address, not the API's")
+		return nil, errors.New("setting up Gitea: the URL must be the web address, not the API's")
 	case config.Token == "":
-		return nil, errors.New("Gitea: a token is required")
+		return nil, errors.New("setting up Gitea: a token is required")
 	case config.WebhookSecret == "":
-		return nil, errors.New("Gitea: a webhook secret is required")
+		return nil, errors.New("setting up Gitea: a webhook secret is required")
 	}
 	client := transport.NewClient(transport.Config{
 		Forge:          "Gitea",
@@ -58,8 +58,8 @@ func New(config Config) (*Forge, error) {
 
 // Traits implements vcs.Forge.
 func (f *Forge) Traits() vcs.Traits {
-	// Gitea sets no limit. This one keeps a comment under the 1 MB that a proxy
-	// in front of it often allows, also once JSON has escaped it.
+	// Gitea sets no limit. This one leaves room for JSON's escapes under the
+	// 1 MB that a proxy in front of it often allows.
 	return vcs.Traits{Name: "Gitea", Host: f.site.Host, CommentLimit: 256 << 10, PullSign: "#"}
 }
 

@@ -1,6 +1,7 @@
 package gitea
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -29,7 +30,31 @@ func (c *repoClient) canWrite(user string) (bool, error) {
 	if err != nil || result == nil {
 		return false, err
 	}
-	return writes(result.Permission), nil
+	if writes(result.Permission) {
+		return true, nil
+	}
+	return c.writesThroughTeam(user)
+}
+
+// writesThroughTeam finds the rights that the permission call leaves out since
+// Gitea 1.24: those that a team has to the code alone.
+func (c *repoClient) writesThroughTeam(user string) (bool, error) {
+	teams, _, err := c.GetRepoTeams(c.owner, c.name)
+	if _, ownedByUser := transport.Refused(err, http.StatusMethodNotAllowed); ownedByUser {
+		return false, nil
+	}
+	for _, team := range teams {
+		if writes(team.Permission) || !writes(sdk.AccessMode(team.UnitsMap[string(sdk.RepoUnitCode)])) {
+			continue
+		}
+		// A team that the bot cannot see into matters only if no other has the user.
+		member, memberErr := c.isMember(team, user)
+		if member {
+			return true, nil
+		}
+		err = cmp.Or(err, memberErr)
+	}
+	return false, err
 }
 
 func writes(mode sdk.AccessMode) bool {

@@ -24,10 +24,12 @@ func TestContract(t *testing.T) {
 	contract.Run(t, subject)
 }
 
+const noteOn = `"noteable_type"` //nolint:misspell // GitLab's spelling.
+
 // noteBody is a Note Hook as a server before 16.11 sends it, with more attributes added.
 func noteBody(attributes string) string {
 	return `{"user":{"username":"author"},"project":{"path_with_namespace":"acme/platform/infra"},"merge_request":{"id":900,"iid":7},
-		"object_attributes":{"id":9,"note":"plan","noteable_type":"MergeRequest",` + attributes + `}}`
+		"object_attributes":{"id":9,"note":"plan",` + noteOn + `:"MergeRequest",` + attributes + `}}`
 }
 
 func FuzzParseWebhook(f *testing.F) {

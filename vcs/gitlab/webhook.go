@@ -39,7 +39,7 @@ type (
 			ID        int64  `json:"id"`
 			Action    string `json:"action"`
 			Text      string `json:"note"`
-			On        string `json:"noteable_type"`
+			On        string `json:"noteable_type"` //nolint:misspell // GitLab's spelling.
 			System    bool   `json:"system"`
 			CreatedAt string `json:"created_at"`
 			UpdatedAt string `json:"updated_at"`

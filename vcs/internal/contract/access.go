@@ -146,7 +146,8 @@ func testCancelled(s *Scene) {
 	ctx, cancel := context.WithCancel(s.Ctx)
 	cancel()
 	for method, err := range everyNetworkCall(ctx, s.Forge, pull, head) {
-		if !errors.Is(Unavailable(s, err), context.Canceled) {
+		Unavailable(s, err)
+		if !errors.Is(err, context.Canceled) {
 			s.Errorf("%s: got %v, want context.Canceled", method, err)
 		}
 	}

@@ -98,7 +98,8 @@ func testComments(s *Scene) {
 
 	// The forge's clock must have moved on, for an edit's time to tell anything.
 	var later vcs.Comment
-	for other := s.comment(pull, "0"); !later.UpdatedAt.After(made.UpdatedAt); {
+	retry := time.Tick(50 * time.Millisecond)
+	for other := s.comment(pull, "0"); !later.UpdatedAt.After(made.UpdatedAt); <-retry {
 		var err error
 		later, err = s.Forge.EditComment(s.Ctx, pull, other.ID, time.Now().String())
 		s.Must(err)

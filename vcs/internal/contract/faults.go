@@ -33,7 +33,7 @@ func testRateLimit(s *Scene, faults forgetest.Faults) {
 	for range 2 {
 		start := time.Now()
 		_, err := s.Forge.CreateComment(s.Ctx, pull, "refused")
-		retryAt := Unavailable(s, err).RetryAt
+		retryAt := Unavailable(s, err)
 		if !retryAt.After(start) || time.Until(retryAt) > 3*time.Second {
 			s.Fatalf("got a retry at %s for a call at %s", retryAt, start)
 		}

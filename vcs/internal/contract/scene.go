@@ -148,14 +148,14 @@ func (s *Scene) wantMergeable(pull vcs.PullID) {
 	s.WantBlocked(pull, "")
 }
 
-// Unavailable expects a failure that may pass.
-func Unavailable(t testing.TB, err error) *vcs.UnavailableError {
+// Unavailable expects a failure that may pass, and gives the time for a retry.
+func Unavailable(t testing.TB, err error) time.Time {
 	t.Helper()
 	unavailable, ok := errors.AsType[*vcs.UnavailableError](err)
 	if !ok {
 		t.Fatalf("got %v, want an UnavailableError", err)
 	}
-	return unavailable
+	return unavailable.RetryAt
 }
 
 // Refused expects a failure that will not pass, and whose text holds words.

@@ -33,8 +33,13 @@ func ignored(err error) bool {
 }
 
 func testWebhooks(s *Scene) {
+	// Gitea reports a push to a pull request that opens while the push is still
+	// queued, so another push stands between the two.
+	head := s.Push("change", "change.tf", "# new\n")
 	s.Push("release", "release.tf", "# release\n")
-	pull, head := s.Open(forgetest.PullOptions{Branch: "change", Draft: true})
+	number, err := s.Repo.Open(s.Ctx, forgetest.PullOptions{Branch: "change", Draft: true})
+	s.Must(err)
+	pull := vcs.PullID{Repo: s.Repo.ID(), Number: number}
 	seen := map[string]bool{}
 	next := func(after string) vcs.Event {
 		s.Helper()
@@ -55,7 +60,7 @@ func testWebhooks(s *Scene) {
 	head = s.Push("change", "more.tf", "# more\n")
 	step("push", nil)
 
-	_, err := s.Repo.Comment(s.Ctx, pull.Number, forgetest.Reader, "sluice plan")
+	_, err = s.Repo.Comment(s.Ctx, pull.Number, forgetest.Reader, "sluice plan")
 	s.Must(err)
 	Equal(s, "a person's comment", next("comment").Comment, &s.comments(pull)[0])
 	own := s.comment(pull, "Planning")
