@@ -4,7 +4,6 @@ package gitea
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"strconv"
 	"strings"
@@ -40,13 +39,13 @@ func New(config Config) (*Forge, error) {
 	address, err := site.Parse(config.URL)
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("setting up Gitea: %w", err)
+		return nil, err
 	case strings.HasSuffix(address.URL, "/api/v1"):
-		return nil, errors.New("setting up Gitea: the URL must be the web address, not the API's")
+		return nil, errors.New("the URL must be the web address, not the API's")
 	case config.Token == "":
-		return nil, errors.New("setting up Gitea: a token is required")
+		return nil, errors.New("a token is required")
 	case config.WebhookSecret == "":
-		return nil, errors.New("setting up Gitea: a webhook secret is required")
+		return nil, errors.New("a webhook secret is required")
 	}
 	client := transport.NewClient(transport.Config{
 		Forge:          "Gitea",

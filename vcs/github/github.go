@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"strconv"
 
 	gh "github.com/google/go-github/v62/github"
@@ -41,18 +40,18 @@ var _ vcs.Forge = (*Forge)(nil)
 func New(config Config) (*Forge, error) {
 	address, err := site.Parse(cmp.Or(config.URL, "https://github.com"))
 	if err != nil {
-		return nil, fmt.Errorf("setting up GitHub: %w", err)
+		return nil, err
 	}
 	api, err := endpointsOf(address)
 	if err != nil {
-		return nil, fmt.Errorf("setting up GitHub: %w", err)
+		return nil, err
 	}
 	if config.WebhookSecret == "" {
-		return nil, errors.New("setting up GitHub: a webhook secret is required")
+		return nil, errors.New("a webhook secret is required")
 	}
 	identity, err := newIdentity(config, api)
 	if err != nil {
-		return nil, fmt.Errorf("setting up GitHub: %w", err)
+		return nil, err
 	}
 	return &Forge{site: address, api: api, identity: identity, webhookSecret: config.WebhookSecret}, nil
 }

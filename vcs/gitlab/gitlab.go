@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"strconv"
 	"strings"
@@ -44,15 +43,15 @@ func New(config Config) (*Forge, error) {
 	address, err := site.Parse(cmp.Or(config.URL, "https://gitlab.com"))
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("setting up GitLab: %w", err)
+		return nil, err
 	case strings.HasSuffix(address.URL, "/api/v4"):
-		return nil, errors.New("setting up GitLab: the URL must be the web address, not the API's")
+		return nil, errors.New("the URL must be the web address, not the API's")
 	case config.Token == "":
-		return nil, errors.New("setting up GitLab: a token is required")
+		return nil, errors.New("a token is required")
 	}
 	verifier, err := newVerifier(config.WebhookSecret)
 	if err != nil {
-		return nil, fmt.Errorf("setting up GitLab: %w", err)
+		return nil, err
 	}
 	api, err := gl.NewClient(config.Token.Reveal(),
 		gl.WithBaseURL(address.URL),
@@ -67,7 +66,7 @@ func New(config Config) (*Forge, error) {
 			Quotas:         quotasOf(address),
 		})))
 	if err != nil {
-		return nil, fmt.Errorf("setting up GitLab: %w", err)
+		return nil, err
 	}
 	return &Forge{site: address, api: api, token: config.Token, verifier: verifier}, nil
 }
