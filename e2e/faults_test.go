@@ -110,6 +110,19 @@ func TestTheSweepAtStartHealsWhatHappenedWhileDown(t *testing.T) {
 	})
 }
 
+func TestAMergeThatGitShowsBeforeTheAPIIsStillApplied(t *testing.T) {
+	onOneForge(t, func(t *team) {
+		t.begin(with(t.app("one"), "sluice.yaml", onMerge))
+		p := t.open(t.app("two"))
+		p.awaitPlan()
+		t.pushTo("main", t.app("two"))
+		p.approve(reviewer)
+		t.awaitLog("does not call it merged yet")
+		p.merge(forgetest.MergeCommit)
+		p.awaitReply(applied)
+	})
+}
+
 func TestAFailedFetchIsAnErrorAndNeverUpToDate(t *testing.T) {
 	onDoubles(t, func(t *team, faults forgetest.Faults) {
 		t.begin(t.app("one"))

@@ -166,9 +166,10 @@ func TestApplyOnMergeWithADifferentPlan(t *testing.T) {
 	onEveryForge(t, func(t *team) {
 		t.begin(with(t.app("one"), "sluice.yaml", onMerge))
 		p := t.openApproved(t.app("two"))
+		p.awaitComment(": merge to apply")
 		t.pushTo("main", files{"app/extra.tf": `resource "terraform_data" "extra" {}`})
 		p.merge(forgetest.MergeCommit)
-		p.awaitReply("Did not apply")
+		p.awaitReply("Did not apply", "differs from the one that was reviewed")
 		p.awaitComment(row("app", "planned"), "terraform_data.extra", "its merged changes are not applied")
 		t.wantState("app", "", 0)
 		p.say(author, "apply", applied)

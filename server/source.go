@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/sluice/sluice/internal/config"
@@ -56,7 +57,18 @@ func (w *worker) readSource(ctx context.Context, stored *store.Pull, pull vcs.Pu
 	}
 	change.Base, change.Result = source.Before, source.Commit
 	report, err := w.analyzer.Analyze(ctx, mirror, change)
+	if err == nil && w.inbox.failures < patience && seemsToBeMerging(stored, source, report) {
+		return source, nil, errors.New("the base has this pull request's changes, but the forge does not call it merged yet")
+	}
 	return source, report, err
+}
+
+// seemsToBeMerging catches the moment in which git has a merge and the API does
+// not. Believing it would drop the reviewed plans that the merge is to apply.
+func seemsToBeMerging(stored *store.Pull, source store.Source, report *impact.Report) bool {
+	return !source.Merged && source.Head == stored.Source.Head && source.Branch == stored.Source.Branch &&
+		slices.ContainsFunc(stored.Stacks, func(s *store.Stack) bool { return len(s.Because) > 0 }) &&
+		!slices.ContainsFunc(report.Stacks, func(s impact.Stack) bool { return len(s.Because) > 0 })
 }
 
 // fetch gives the tips of the base branch and of the default branch.
