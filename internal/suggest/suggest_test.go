@@ -8,7 +8,7 @@ import (
 func TestNear(t *testing.T) {
 	known := []string{"prod/network", "network", "database", "network"}
 	for typed, want := range map[string][]string{
-		"netwrok":  {"network"},
+		"ntework":  {"network"},
 		"Network":  {"network", "prod/network"},
 		"frontend": nil,
 	} {

@@ -45,10 +45,11 @@ func (w *world) wantComment(p *forgePull, want ...string) {
 	w.wantText(comment.Render(p.visible, 60000), want...)
 }
 
-func (w *world) wantReal(name, want string) {
+// wantReal checks what the state of stack a holds.
+func (w *world) wantReal(want string) {
 	w.t.Helper()
-	if got := w.real[w.states[name]]; got != want {
-		w.t.Fatalf("the state of %s holds %q, want %q", name, got, want)
+	if got := w.real["a"]; got != want {
+		w.t.Fatalf("the state holds %q, want %q", got, want)
 	}
 }
 
@@ -98,7 +99,7 @@ func TestApplyCoversOnlyPlansShownBeforeIt(t *testing.T) {
 		w.inTransit = late
 		w.settle()
 		w.wantText(p.replies[1], "shown only after that comment")
-		w.wantReal("a", "0/0")
+		w.wantReal("0/0")
 	})
 }
 
@@ -110,7 +111,7 @@ func TestALateApplyLosesToTheCancelThatFollowedIt(t *testing.T) {
 		w.inTransit[1], w.inTransit[2] = w.inTransit[2], w.inTransit[1]
 		w.settle()
 		w.wantText(p.replies[1], "a later `cancel` or `unlock` arrived first")
-		w.wantReal("a", "0/0")
+		w.wantReal("0/0")
 	})
 }
 
@@ -121,7 +122,7 @@ func TestANewerPlanNeedsTheApproverAgain(t *testing.T) {
 		w.settle()
 		w.say(p, "author", "apply", "Did not apply", "the approval of `reviewer` is older than this plan")
 		w.say(p, "reviewer", "apply", "**Applied** `a`")
-		w.wantReal("a", "2/0")
+		w.wantReal("2/0")
 	})
 }
 
@@ -150,7 +151,7 @@ func TestRequirementsAreReadAgainWhenTheApplyHasItsTurn(t *testing.T) {
 		delete(p.reviews, "reviewer")
 		w.settle()
 		w.wantText(p.replies[0], "Did not apply", "needs an approval")
-		w.wantReal("a", "0/0")
+		w.wantReal("0/0")
 	})
 }
 
@@ -160,7 +161,7 @@ func TestAnOldPlanIsMadeAgainAndAppliedOnlyIfEqual(t *testing.T) {
 		w.now = w.now.Add(11 * time.Minute)
 		w.real["a"] = "drifted"
 		w.say(p, "author", "apply", "a fresh plan differs")
-		w.wantReal("a", "drifted")
+		w.wantReal("drifted")
 
 		w.now = w.now.Add(11 * time.Minute)
 		w.say(p, "reviewer", "apply", "**Applied** `a`")
@@ -186,7 +187,7 @@ func TestAFailedApplySpendsItsPlan(t *testing.T) {
 		w.wantText(p.replies[0], "Failed to apply", "it broke", "The plan is spent")
 		w.wantStatuses(p, vcs.Success, vcs.Failure)
 		w.say(p, "author", "apply", "a fresh plan differs")
-		w.wantReal("a", "half")
+		w.wantReal("half")
 	})
 }
 
@@ -283,7 +284,7 @@ func TestALaterMergeSupersedesOneThatWaits(t *testing.T) {
 		w.setState(second, vcs.Merged)
 		w.settle()
 		w.wantComment(first, "superseded", "by #2")
-		w.wantReal("a", "2/0")
+		w.wantReal("2/0")
 	})
 }
 
@@ -297,7 +298,7 @@ func TestAnUnrelatedMergeDoesNotDisplaceOneThatIsDue(t *testing.T) {
 		w.wantText(infra.replies[0], "due after the merge")
 		w.setState(unrelated, vcs.Merged)
 		w.settle()
-		w.wantReal("a", "1/0")
+		w.wantReal("1/0")
 	})
 }
 
