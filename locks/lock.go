@@ -46,6 +46,8 @@ type Lock struct {
 	Interrupted bool   `json:"interrupted,omitempty"`
 	// ChangedAt is when the last apply ended. Plans from before it are outdated.
 	ChangedAt time.Time `json:"changed_at,omitzero"`
+	// Watchers have no claim, but want to hear when the next apply ends.
+	Watchers []vcs.PullID `json:"watchers,omitempty"`
 }
 
 // Holder gives the claim that holds the lock, if one does.
@@ -117,7 +119,19 @@ func (l *Lock) BeginApply(pull vcs.PullID, run string) bool {
 	return true
 }
 
-// EndApply records that the state is saved, or that a person has recovered it.
-func (l *Lock) EndApply(now time.Time) {
+// Watch adds a watcher, and reports whether it is new.
+func (l *Lock) Watch(pull vcs.PullID) bool {
+	if slices.Contains(l.Watchers, pull) {
+		return false
+	}
+	l.Watchers = append(l.Watchers, pull)
+	return true
+}
+
+// EndApply records that the state is saved, or that a person has recovered it,
+// and gives the watchers, who are then forgotten.
+func (l *Lock) EndApply(now time.Time) (watchers []vcs.PullID) {
+	watchers, l.Watchers = l.Watchers, nil
 	l.Apply, l.Interrupted, l.ChangedAt = "", false, now
+	return watchers
 }

@@ -15,14 +15,18 @@ const (
 
 // backoff spaces out the attempts at something that fails.
 type backoff struct {
-	failures int
-	next     time.Time
+	// refusals counts the failures that were no outage.
+	failures, refusals int
+	next               time.Time
 }
 
 // fail sets the next attempt, to when the forge asked for it if it did.
 func (b *backoff) fail(err error) {
 	b.next = time.Now().Add(min(firstRetry<<min(b.failures, 10), lastRetry))
 	b.failures++
+	if !unavailable(err) {
+		b.refusals++
+	}
 	if down, ok := errors.AsType[*vcs.UnavailableError](err); ok && down.RetryAt.After(b.next) {
 		b.next = down.RetryAt
 	}

@@ -56,7 +56,7 @@ func (w *worker) handleEvents(ctx context.Context) (bool, error) {
 }
 
 func (w *worker) worthRetrying(err error) bool {
-	return unavailable(err) || w.inbox.failures < patience
+	return unavailable(err) || w.inbox.refusals < patience
 }
 
 // batch gives the first events that one decision can take in: a comment alone,

@@ -25,9 +25,11 @@ const (
 // before the next, so a crash repeats at most one, and that harmlessly.
 type delivery struct {
 	*worker
-	pull   *store.Pull
-	box    store.Outbox
-	masker *secret.Masker
+	pull *store.Pull
+	box  store.Outbox
+	// statuses are those that the head should have.
+	statuses []vcs.Status
+	masker   *secret.Masker
 }
 
 // deliver gives when to come back, or zero if all is sent.
@@ -40,6 +42,7 @@ func (w *worker) deliver(ctx context.Context) (time.Time, error) {
 			return
 		}
 		d.pull = tx.Pull(w.id)
+		d.statuses = decide.Statuses(tx, d.pull, w.forge.style)
 		if held = d.heldUntil(); d.box.Refresh && held.IsZero() {
 			view = decide.View(tx, d.pull, w.forge.style)
 		}
@@ -61,7 +64,7 @@ func (w *worker) deliver(ctx context.Context) (time.Time, error) {
 		}
 		refusals = errors.Join(refusals, err)
 	}
-	if refusals != nil && w.outbox.failures >= maxRefusals {
+	if refusals != nil && w.outbox.refusals >= maxRefusals {
 		w.log.Error("giving up on replies that the forge keeps refusing", "error", w.describe(refusals))
 		d.box.Refresh, d.box.Replies = false, nil
 		refusals = d.save(ctx)
@@ -87,7 +90,7 @@ func (d *delivery) save(ctx context.Context) error {
 func pending(status vcs.Status) bool { return status.State == vcs.Pending }
 
 func (d *delivery) changedStatuses() []vcs.Status {
-	return slices.DeleteFunc(decide.Statuses(d.pull, d.forge.style), func(status vcs.Status) bool {
+	return slices.DeleteFunc(slices.Clone(d.statuses), func(status vcs.Status) bool {
 		return slices.Contains(d.box.Statuses, status)
 	})
 }
@@ -159,7 +162,7 @@ func (d *delivery) merge(ctx context.Context) error {
 	}
 	err := d.forge.Merge(ctx, d.id, d.box.Merge)
 	moved := errors.Is(err, vcs.ErrHeadMoved)
-	if unavailable(err) || err != nil && !moved && d.outbox.failures < patience {
+	if unavailable(err) || err != nil && !moved && d.outbox.refusals < patience {
 		return err
 	}
 	if err != nil {

@@ -34,11 +34,14 @@ func (w *worker) readSource(ctx context.Context, stored *store.Pull, pull vcs.Pu
 		return source, nil, err
 	}
 	change := impact.Change{Repo: w.id.Repo.String(), DefaultBranch: info.DefaultBranch, Public: info.Public}
-	if source.Tip, change.Trusted, err = w.fetch(ctx, mirror, pull, info.DefaultBranch); err != nil {
+	old, tipWhileOpen := stored.Source, ""
+	if !old.Merged {
+		tipWhileOpen = old.Tip
+	}
+	if source.Tip, change.Trusted, err = w.fetch(ctx, mirror, pull, info.DefaultBranch, tipWhileOpen); err != nil {
 		return source, nil, err
 	}
 
-	old := stored.Source
 	switch {
 	case source.Merged:
 		source.Commit, change.Changed = source.Tip, pull.Head
@@ -57,7 +60,7 @@ func (w *worker) readSource(ctx context.Context, stored *store.Pull, pull vcs.Pu
 	}
 	change.Base, change.Result = source.Before, source.Commit
 	report, err := w.analyzer.Analyze(ctx, mirror, change)
-	if err == nil && w.inbox.failures < patience && seemsToBeMerging(stored, source, report) {
+	if err == nil && w.inbox.refusals < patience && seemsToBeMerging(stored, source, report) {
 		return source, nil, errors.New("the base has this pull request's changes, but the forge does not call it merged yet")
 	}
 	return source, report, err
@@ -72,7 +75,7 @@ func seemsToBeMerging(stored *store.Pull, source store.Source, report *impact.Re
 }
 
 // fetch gives the tips of the base branch and of the default branch.
-func (w *worker) fetch(ctx context.Context, mirror *git.Repo, pull vcs.Pull, defaultBranch string) (base, trusted string, err error) {
+func (w *worker) fetch(ctx context.Context, mirror *git.Repo, pull vcs.Pull, defaultBranch, oldTip string) (base, trusted string, err error) {
 	remote, err := w.forge.Remote(ctx, w.id.Repo)
 	if err != nil {
 		return "", "", err
@@ -83,12 +86,14 @@ func (w *worker) fetch(ctx context.Context, mirror *git.Repo, pull vcs.Pull, def
 	}
 	// Either of the API and git may be the one that lags.
 	if tips[2] != pull.Head {
-		if has, err := mirror.Has(ctx, pull.Head); err != nil || !has || w.inbox.failures < patience {
+		if has, err := mirror.Has(ctx, pull.Head); err != nil || !has || w.inbox.refusals < patience {
 			return "", "", errors.Join(err, fmt.Errorf("the forge names %.7s as the head, but git gives %.7s", pull.Head, tips[2]))
 		}
 	}
-	if pull.State == vcs.Merged && pull.MergeCommit != "" && w.inbox.failures < patience {
-		if landed, _ := mirror.IsAncestor(ctx, pull.MergeCommit, tips[0]); !landed {
+	if pull.State == vcs.Merged && pull.MergeCommit != "" {
+		// GitLab names the head for a fast-forward that it has rebased, and so never lands.
+		rebased := pull.MergeCommit == pull.Head && tips[0] != oldTip && w.inbox.refusals >= patience
+		if landed, _ := mirror.IsAncestor(ctx, pull.MergeCommit, tips[0]); !landed && !rebased {
 			return "", "", fmt.Errorf("git does not show the merge on %s yet", pull.BaseBranch)
 		}
 	}

@@ -12,6 +12,8 @@ type Pull struct {
 	ID vcs.PullID `json:"id"`
 	// Pull is the forge's view when it was last read; State is empty before that.
 	vcs.Pull
+	// Refused is when the forge first refused to tell of a pull request that was never read.
+	Refused time.Time `json:"refused,omitzero"`
 	// HeadSeen is when Sluice first heard of the head.
 	HeadSeen     time.Time `json:"head_seen,omitzero"`
 	AuthorWrites bool      `json:"author_writes,omitempty"`

@@ -54,6 +54,8 @@ type Stack struct {
 	// Basis names the inputs, and Head the commit, that Phase is about.
 	Basis string `json:"basis"`
 	Head  string `json:"head"`
+	// AsOf is when the newest plan was asked for. It knows of no later apply.
+	AsOf time.Time `json:"as_of,omitzero"`
 	// Run is the newest run.
 	Run  string `json:"run,omitempty"`
 	Plan *Plan  `json:"plan,omitempty"`
@@ -72,6 +74,9 @@ type Stack struct {
 	// PausedAt is the head at which cancel or unlock stopped automatic work.
 	PausedAt string `json:"paused_at,omitempty"`
 
+	// OnRequest keeps apply_on: approval from applying until someone comments apply.
+	OnRequest bool `json:"on_request,omitempty"`
+
 	// Shown lists the different plans that the live comment has shown, oldest first.
 	Shown  []Showing `json:"shown,omitempty"`
 	Intent *Intent   `json:"intent,omitempty"`
@@ -86,7 +91,9 @@ type Stack struct {
 	Place   int         `json:"place,omitempty"`
 	// AppliedStates stay locked until merge, close or unlock.
 	AppliedStates []stack.StateID `json:"applied_states,omitempty"`
-	// AppliedCommit is the source of the last apply. It outlasts an unlock.
+	// Touched is set once the pull request has applied the stack, to any state.
+	Touched bool `json:"touched,omitempty"`
+	// AppliedCommit is the source of the last apply to State. It outlasts an unlock.
 	AppliedCommit string `json:"applied_commit,omitempty"`
 	// Vanished marks a stack that only this pull request's own applies knew.
 	Vanished bool `json:"vanished,omitempty"`

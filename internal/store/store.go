@@ -32,6 +32,8 @@ type Tx interface {
 	// Pull gives a new record for an unknown pull request.
 	Pull(id vcs.PullID) *Pull
 	PutPull(pull *Pull)
+	// PullsAt gives a repository's open pull requests that have this head.
+	PullsAt(repo vcs.Repo, head string) []vcs.PullID
 	// Outbox gives an empty one for an unknown pull request.
 	Outbox(pull vcs.PullID) Outbox
 	PutOutbox(pull vcs.PullID, outbox Outbox)

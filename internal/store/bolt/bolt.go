@@ -23,6 +23,8 @@ const (
 	meta        bucket = "meta"
 	inbox       bucket = "inbox"        // pull, sequence number → Event
 	pulls       bucket = "pulls"        // pull → Pull
+	openHeads   bucket = "open-heads"   // pull → its head while it is open
+	heads       bucket = "heads"        // repository, head, pull → PullID
 	outboxes    bucket = "outboxes"     // pull → Outbox
 	activePulls bucket = "active-pulls" // pull, reason → PullID
 	runs        bucket = "runs"         // id → Run
@@ -61,7 +63,7 @@ func prepare(tx *bbolt.Tx) error {
 		return nil
 	}
 	for _, name := range []bucket{
-		meta, inbox, pulls, outboxes, activePulls, runs, activeRuns, lockTable, lockClaims, owners, stateGuards,
+		meta, inbox, pulls, openHeads, heads, outboxes, activePulls, runs, activeRuns, lockTable, lockClaims, owners, stateGuards,
 	} {
 		if _, err := tx.CreateBucket([]byte(name)); err != nil {
 			return err

@@ -52,6 +52,22 @@ func (t *tx) Pull(id vcs.PullID) *store.Pull {
 func (t *tx) PutPull(pull *store.Pull) {
 	put(t, pulls, pull.ID.String(), pull)
 	t.markActive(pull.ID, pulls, !pull.Finished)
+
+	id, repo, open := pull.ID.String(), pull.ID.Repo.String(), pull.State == vcs.Open
+	var oldHead string
+	if get(t, openHeads, id, &oldHead) {
+		t.remove(heads, key(repo, oldHead, id))
+	}
+	index(t, openHeads, id, pull.Head, open)
+	index(t, heads, key(repo, pull.Head, id), pull.ID, open)
+}
+
+func (t *tx) PullsAt(repo vcs.Repo, head string) []vcs.PullID {
+	var ids []vcs.PullID
+	for _, id := range scan[vcs.PullID](t, heads, key(repo.String(), head, "")) {
+		ids = append(ids, id)
+	}
+	return ids
 }
 
 func (t *tx) Outbox(pull vcs.PullID) store.Outbox {

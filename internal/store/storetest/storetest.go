@@ -31,6 +31,7 @@ func Run(t *testing.T, empty func(*testing.T) Opener) {
 	for name, check := range map[string]func(*subject){
 		"inbox keeps order":     inboxKeepsOrder,
 		"active pulls":          activePulls,
+		"pulls by head":         pullsByHead,
 		"runs":                  runs,
 		"locks":                 lockTable,
 		"one holder under race": oneHolder,
@@ -126,6 +127,19 @@ func activePulls(s *subject) {
 	}
 	expect(s, nil, store.Tx.ActivePulls)
 	expect(s, 7, func(tx store.Tx) int64 { return tx.Outbox(one).Live.ID })
+}
+
+func pullsByHead(s *subject) {
+	put := func(id vcs.PullID, state vcs.PullState, head string) {
+		s.write(func(tx store.Tx) { tx.PutPull(&store.Pull{ID: id, Pull: vcs.Pull{State: state, Head: head}}) })
+	}
+	at := func(tx store.Tx) []vcs.PullID { return tx.PullsAt(repo, "abc") }
+	put(one, vcs.Open, "abc")
+	put(twelve, vcs.Open, "abc")
+	expect(s, []vcs.PullID{one, twelve}, at)
+	put(one, vcs.Open, "def")
+	put(twelve, vcs.Closed, "abc")
+	expect(s, nil, at)
 }
 
 func runs(s *subject) {

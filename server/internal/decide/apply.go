@@ -6,10 +6,8 @@ import (
 
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/comment"
-	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/locks"
-	"github.com/sluice/sluice/vcs"
 )
 
 // A plan that was made for an apply is good for at least this long, or a tiny
@@ -20,8 +18,7 @@ const minPlanAge = time.Minute
 // advanceApply then reads them again.
 func (d *decision) wishOnApproval(s *store.Stack) {
 	p := d.pull
-	if s.Rules.ApplyOn != stack.OnApproval || p.State != vcs.Open || p.Draft || !workable(p) ||
-		s.Phase != store.Planned || s.PlanDue || s.Preview || s.Removed || s.Intent != nil || s.PausedAt == p.Head {
+	if !appliesOnApproval(p, s) || !workable(p) || s.Phase != store.Planned || s.PlanDue || s.Preview || s.Intent != nil {
 		return
 	}
 	intent := &store.Intent{Fingerprint: s.Plan.Fingerprint, Since: d.Now}
@@ -98,7 +95,7 @@ func (d *decision) startApply(s *store.Stack, lock locks.Lock) {
 		run.Started = d.Now
 		s.AppliedCommit = run.Spec.Source.Commit
 	})
-	s.Phase, s.Intent = store.Applying, nil
+	s.Phase, s.Intent, s.Touched = store.Applying, nil, true
 	if !slices.Contains(s.AppliedStates, s.State) {
 		s.AppliedStates = append(s.AppliedStates, s.State)
 	}
@@ -124,6 +121,9 @@ func (d *decision) applyEnded(s *store.Stack, run store.Run) {
 		if s.Plan.Flags.Partial() {
 			s.PlanDue, detail = true, "that was only a part, so a full plan follows"
 		}
+		if s.Plan.Flags.Destroy && !s.Removed && detail == "" {
+			detail = "it is destroyed, but its next plan creates it again unless its code is removed"
+		}
 		d.conclude(s, "Applied", detail)
 	case executor.Cancelled:
 		s.Phase = store.ApplyFailed
@@ -133,11 +133,13 @@ func (d *decision) applyEnded(s *store.Stack, run store.Run) {
 		d.conclude(s, "Failed to apply", comment.Format("%s. %s", sentence(s.Failure), spent))
 	}
 	d.dropRun(s.Plan.Run)
-	d.endApply(lock, run.Ended)
+	d.endApply(lock)
 }
 
-func (d *decision) endApply(lock locks.Lock, at time.Time) {
-	lock.EndApply(at)
+func (d *decision) endApply(lock locks.Lock) {
+	for _, watcher := range lock.EndApply(d.Now) {
+		d.wake(watcher)
+	}
 	d.tx.PutLock(lock)
 }
 

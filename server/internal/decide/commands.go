@@ -152,7 +152,7 @@ func (d *decision) apply(s *store.Stack, order Order) (verb, detail comment.Mark
 	if len(unmet) > 0 {
 		return notApplied, comment.Join(unmet, "; ")
 	}
-	s.Intent, s.PausedAt = intent, ""
+	s.Intent, s.PausedAt, s.OnRequest = intent, "", false
 	if s.Phase == store.ApplyFailed {
 		// Its plan is spent. A fresh one is applied only if it is equal.
 		s.PlanDue = true
@@ -169,7 +169,7 @@ func (d *decision) cancel(s *store.Stack, _ Order) (verb, detail comment.Markdow
 	case planning(s):
 		d.refuse(s, "it was cancelled")
 		d.reset(s)
-		s.PlanDue = false
+		s.PlanDue, s.Flags = false, s.Flags.Full()
 		verb, detail = "Cancelled the plan of", "comment `plan` to start again"
 	case s.Intent != nil:
 		d.refuse(s, "it was cancelled")
@@ -207,7 +207,7 @@ func (d *decision) unlock(s *store.Stack, order Order) (verb, detail comment.Mar
 	case p.State == vcs.Merged:
 		s.Phase = store.GivenUp
 		return "Unlocked", "its merged changes are not applied, and will be part of its next plan"
-	case s.Added && len(s.Because) == 0 && s.AppliedCommit == "":
+	case s.Added && len(s.Because) == 0 && !s.Touched:
 		p.Stacks = slices.DeleteFunc(p.Stacks, func(other *store.Stack) bool { return other == s })
 		return "Unlocked", "it is no longer part of this pull request"
 	}
@@ -222,9 +222,10 @@ func (d *decision) recover(s *store.Stack, order Order) (verb, detail comment.Ma
 		return "Did not recover", comment.Join(unmet, "; ")
 	}
 	run, _ := d.tx.Run(s.Run)
-	d.endApply(d.tx.Lock(run.Spec.State), d.Now)
+	d.endApply(d.tx.Lock(run.Spec.State))
 	d.dropRun(s.Run)
 	d.reset(s)
 	s.PlanDue, s.AskedAt, s.AskedBy, s.PausedAt = true, d.pull.Head, order.By.User, ""
+	s.OnRequest = true
 	return "Unblocked", "its state may lack what the interrupted apply made, so compare the next plan with that apply's log"
 }

@@ -66,6 +66,9 @@ func Decide(tx store.Tx, in Input) Effects {
 	if in.Facts != nil {
 		d.observe()
 	}
+	if in.Unreadable != "" && d.pull.State == "" && d.pull.Refused.IsZero() {
+		d.pull.Refused = d.Now
+	}
 	if in.Order != nil {
 		d.obey(*in.Order)
 	}
@@ -129,6 +132,10 @@ func (d *decision) end() Effects {
 
 func (d *decision) finished() bool {
 	p := d.pull
+	if p.State == "" {
+		// The sweep keeps asking for a day, in which a token can be mended.
+		return d.Now.Sub(p.Refused) > 24*time.Hour
+	}
 	if p.State == vcs.Open || slices.ContainsFunc(p.Stacks, inApply) {
 		return false
 	}

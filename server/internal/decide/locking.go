@@ -49,6 +49,9 @@ func (d *decision) settleLocks() {
 	}
 	for _, s := range p.Stacks {
 		lock := d.tx.Lock(s.State)
+		if s.Phase == store.NoChanges && !s.Done && lock.Watch(d.Pull) {
+			d.tx.PutLock(lock)
+		}
 		s.Blocker, s.Place = nil, max(0, lock.Place(d.Pull))
 		if holder, held := lock.Holder(); held && holder.Pull != d.Pull {
 			s.Blocker = &holder.Pull

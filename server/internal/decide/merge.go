@@ -13,11 +13,7 @@ import (
 // at the base's tip, and applied by itself only under apply_on: merge.
 func (d *decision) observeMerge() {
 	p := d.pull
-	if p.State != vcs.Merged || p.Source.Merged {
-		return
-	}
-	if !d.fresh() {
-		d.finishWithoutSource()
+	if p.State != vcs.Merged || p.Source.Merged || !d.fresh() {
 		return
 	}
 	p.Source.Merged = true
@@ -39,7 +35,10 @@ func (d *decision) observeMerge() {
 		d.reset(s)
 		s.PlanDue = true
 		reviewed := s.ShownAt(store.Moment{Forge: p.MergedAt, Local: d.Now})
-		if s.Rules.ApplyOn == stack.OnMerge && !s.Removed && reviewed != "" {
+		if s.Rules.ApplyOn != stack.OnMerge && !s.Removed {
+			s.Flags = s.Flags.Full()
+		}
+		if s.Rules.ApplyOn == stack.OnMerge && !s.Removed && !s.OnRequest && reviewed != "" {
 			s.Intent = &store.Intent{Fingerprint: reviewed, Since: d.Now}
 			d.expectOutcome(s)
 		}
@@ -50,14 +49,18 @@ func (d *decision) observeMerge() {
 // fetched, where the record shows that the merge leaves nothing to apply.
 func (d *decision) finishWithoutSource() {
 	p := d.pull
+	if p.State != vcs.Merged || p.Problem == "" {
+		return
+	}
+	givenUp := len(p.Stacks) > 0 && count(p, func(s *store.Stack) bool { return s.Done || s.Phase == store.GivenUp }) == len(p.Stacks)
 	previews := p.Source.Branch == p.BaseBranch && p.GuardsError == "" && !mayLock(p)
 	through := p.Source.Head == p.Head && !slices.ContainsFunc(p.Stacks, func(s *store.Stack) bool { return !settled(s) })
-	if !previews && !through || slices.ContainsFunc(p.Stacks, inApply) {
+	if !givenUp && !previews && !through || slices.ContainsFunc(p.Stacks, inApply) {
 		return
 	}
 	p.Source.Merged, p.Problem = true, ""
 	for _, s := range p.Stacks {
-		if !settled(s) {
+		if !settled(s) && !s.Done && s.Phase != store.GivenUp {
 			d.abandon(s)
 		}
 		s.Done = true

@@ -2,6 +2,7 @@ package decide
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -98,17 +99,38 @@ func (d *decision) observeReport(report *impact.Report) {
 			continue
 		}
 		delete(old, found.Name)
+		if s != nil && leavesAppliedState(s, found) {
+			left, applied := s, s.AppliedCommit
+			d.rename(left, left.Name+"@"+applied[:min(7, len(applied))])
+			old[left.Name], s = left, update(nil, found, false)
+			s.Added, s.Touched = left.Added, true
+		}
 		p.Stacks = append(p.Stacks, update(s, found, keepOwnChanges))
 	}
-	for _, s := range old {
-		d.loseStack(s, report)
+	for _, name := range slices.Sorted(maps.Keys(old)) {
+		d.loseStack(old[name], report)
 	}
 	sortStacks(p)
 }
 
 // outlastsItsChanges reports whether a stack stays affected when no changed
 // path selects it any more, as after a revert.
-func outlastsItsChanges(s *store.Stack) bool { return s.Added || s.AppliedCommit != "" }
+func outlastsItsChanges(s *store.Stack) bool { return s.Added || s.Touched }
+
+// leavesAppliedState reports whether a stack now points away from a state that
+// this pull request has applied, whose resources would go unmentioned.
+func leavesAppliedState(s *store.Stack, found impact.Stack) bool {
+	return s.AppliedCommit != "" && !s.Done && found.Error == "" && found.Declared != s.Declared && found.Declared != s.State
+}
+
+func (d *decision) rename(s *store.Stack, name string) {
+	for _, request := range d.pull.Requests {
+		if at := slices.Index(request.Pending, s.Name); at >= 0 {
+			request.Pending[at] = name
+		}
+	}
+	s.Name = name
+}
 
 func update(s *store.Stack, found impact.Stack, keepOwnChanges bool) *store.Stack {
 	switch {
@@ -118,6 +140,10 @@ func update(s *store.Stack, found impact.Stack, keepOwnChanges bool) *store.Stac
 		return s
 	case keepOwnChanges:
 		found.OwnChanges = s.OwnChanges
+	}
+	if found.Error != "" {
+		// Code that cannot be read says nothing of where its state is.
+		found.Declared = s.Declared
 	}
 	if found.Declared != s.Declared {
 		s.State = found.Declared
@@ -141,7 +167,7 @@ func (d *decision) loseStack(s *store.Stack, report *impact.Report) {
 			renamed = update(nil, report.Stacks[heir], false)
 			p.Stacks = append(p.Stacks, renamed)
 		}
-		renamed.State, renamed.AppliedCommit = s.State, s.AppliedCommit
+		renamed.State, renamed.AppliedCommit, renamed.Touched = s.State, s.AppliedCommit, true
 		renamed.AppliedStates = append(renamed.AppliedStates, s.AppliedStates...)
 		return
 	}

@@ -56,5 +56,15 @@ func dueAfterMerge(p *store.Pull, s *store.Stack) bool {
 // appliesOnMerge reports whether merging now would apply the stack's whole plan.
 func appliesOnMerge(p *store.Pull, s *store.Stack) bool {
 	return p.State == vcs.Open && s.Rules.ApplyOn == stack.OnMerge && s.Phase == store.Planned && !s.PlanDue &&
-		!s.Plan.Flags.Partial() && s.Blocker == nil && len(words{pull: p}.barriers(s)) == 0
+		!s.Plan.Flags.Partial() && !s.OnRequest && s.Blocker == nil && len(words{pull: p}.barriers(s)) == 0
+}
+
+// appliesOnApproval reports whether a stack's plan needs no apply comment.
+func appliesOnApproval(p *store.Pull, s *store.Stack) bool {
+	return s.Rules.ApplyOn == stack.OnApproval && p.State == vcs.Open && !p.Draft && !s.Removed && !s.OnRequest && s.PausedAt != p.Head
+}
+
+// moved reports whether a removed stack's state has turned out to live on in another.
+func moved(p *store.Pull, s *store.Stack) bool {
+	return s.Removed && slices.ContainsFunc(p.Stacks, func(other *store.Stack) bool { return !other.Removed && other.State == s.State })
 }

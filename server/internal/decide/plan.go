@@ -26,7 +26,12 @@ func (d *decision) advancePlan(s *store.Stack) {
 		d.wantsFacts = true
 		return
 	}
-	s.PlanDue = false
+	s.PlanDue, s.AsOf = false, d.Now
+	if moved(d.pull, s) {
+		s.Phase, s.Run, s.Engaged = store.NoChanges, "", false
+		d.refuse(s, "it has only moved")
+		return
+	}
 	if s.Error != "" {
 		s.Phase, s.Run, s.Failure = store.PlanFailed, "", firstLine(s.Error)
 		d.refuse(s, "its plan failed")

@@ -84,7 +84,7 @@ func (b books) ended(run store.Run, source code) {
 	if b.started[spec.ID] && result.Outcome != executor.Interrupted {
 		delete(b.applying, spec.State)
 	}
-	if result.Outcome == executor.Succeeded && !spec.Flags.Partial() {
+	if result.Outcome == executor.Succeeded && !spec.Flags.Partial() && spec.Op != executor.Inspect {
 		key := codeOf{stackOf{run.Pull, spec.Stack.Name}, source}
 		b.planned[key] = true
 		b.matched[key] = b.matched[key] || spec.Op == executor.Apply || !result.Plan.Changes && !spec.Flags.Destroy
@@ -169,20 +169,42 @@ func (w *world) checkConsent(p *forgePull, run store.Run, diff string) {
 	}
 }
 
-func (w *world) checkGreen(p *forgePull) {
+// greenStacks gives the affected stacks for which sluice/apply vouches.
+func (w *world) greenStacks(p *forgePull) map[string]code {
 	pull := w.tx.Pull(p.id)
-	green := slices.ContainsFunc(Statuses(pull, testStyle), func(s vcs.Status) bool {
+	green := slices.ContainsFunc(Statuses(w.tx, pull, testStyle), func(s vcs.Status) bool {
 		return s.Name == "sluice/apply" && s.State == vcs.Success && s.Commit == p.Head
 	})
 	// Sluice can answer only for the base that it has seen.
 	if !green || p.State != vcs.Open || !maps.Equal(w.commits[pull.Source.Commit], w.source(p)) {
-		return
+		return nil
 	}
-	for name, source := range w.source(p) {
+	stacks := w.source(p)
+	maps.DeleteFunc(stacks, func(name string, _ code) bool {
+		return (!w.touches(p, name) || pull.Source.Tip != w.tip()) && !w.books.applied[stackOf{p.id, name}]
+	})
+	return stacks
+}
+
+func (w *world) checkGreen(p *forgePull) {
+	for name, source := range w.greenStacks(p) {
 		key := codeOf{stackOf{p.id, name}, source}
-		affected := w.touches(p, name) && pull.Source.Tip == w.tip() || w.books.applied[key.stackOf]
-		if affected && !w.books.matched[key] && (w.guards.ApplyOn != stack.OnMerge || !w.books.planned[key]) {
+		if !w.books.matched[key] && (w.guards.ApplyOn != stack.OnMerge || !w.books.planned[key]) {
 			w.t.Fatalf("promise 5: sluice/apply is green, but %v is not applied", key)
+		}
+	}
+}
+
+// checkAtRest holds that, once all events are in, green describes the real state.
+func (w *world) checkAtRest() {
+	for _, p := range w.pulls {
+		for name, source := range w.greenStacks(p) {
+			state := w.states[name]
+			_, inApply := w.books.applying[state]
+			if held := w.real[state]; held != source.String() && held != "nothing" && !inApply &&
+				w.guards.ApplyOn != stack.OnMerge && w.states["a"] != w.states["c"] {
+				w.t.Fatalf("promise 5: %v is green for %s at %v, but the state holds %q", p.id, name, source, held)
+			}
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 // reconcile moves every stack one step towards where it should be.
 func (d *decision) reconcile() {
 	p := d.pull
+	d.finishWithoutSource()
 	d.review()
 	for _, s := range p.Stacks {
 		d.wishOnApproval(s)
@@ -69,7 +70,7 @@ func (d *decision) suspend(s *store.Stack) {
 
 // basis names all that a plan depends on besides the state.
 func (d *decision) basis(s *store.Stack) string {
-	basis := s.Inputs + " " + d.pull.BaseBranch + " " + strconv.FormatBool(s.Removed)
+	basis := s.Inputs + " " + d.pull.BaseBranch + " " + strconv.FormatBool(s.Removed) + " " + strconv.FormatBool(moved(d.pull, s))
 	if d.pull.Fork && d.pull.State == vcs.Open {
 		// Each head of a fork needs a writer's own plan command.
 		basis += " " + d.pull.Head
@@ -83,8 +84,10 @@ func (d *decision) expire(s *store.Stack) {
 	p := d.pull
 	pushed := s.Head != p.Head
 	stuck := s.Phase == store.Idle || s.Phase == store.PlanFailed || s.Phase == store.ApplyFailed
+	// "No changes" holds no lock, so another pull request may have applied since.
+	overtaken := s.Phase == store.NoChanges && d.tx.Lock(s.State).ChangedAt.After(s.AsOf)
 	s.Head = p.Head
-	if s.Basis == d.basis(s) && (!pushed || !stuck) || s.Phase == store.Left && s.Removed {
+	if s.Basis == d.basis(s) && (!pushed || !stuck) && !overtaken || s.Phase == store.Left && s.Removed {
 		// A draft may have become ready.
 		s.PlanDue = s.PlanDue || s.Phase == store.Idle && whyNoAutoplan(p, s) == ""
 		return

@@ -47,7 +47,7 @@ func (w words) unmet(s *store.Stack, intent *store.Intent) []comment.Markdown {
 	if barriers := w.barriers(s); len(barriers) > 0 {
 		return barriers
 	}
-	if p.State == vcs.Merged && intent.By != nil {
+	if p.State == vcs.Merged && intent.By != nil && onlyWhatWasMerged(s) {
 		return missingApprovers(s, []store.Person{*intent.By}, "the `apply` has to come from %s")
 	}
 	needsApproval := s.Rules.RequireApproved || len(s.Rules.Approvers) > 0
@@ -67,6 +67,17 @@ func (w words) unmet(s *store.Stack, intent *store.Intent) []comment.Markdown {
 		unmet = append(unmet, need)
 	}
 	return unmet
+}
+
+// onlyWhatWasMerged reports whether a plan does no more than the merged code
+// asks for. The merge stands in for an approval of that, and of nothing else.
+func onlyWhatWasMerged(s *store.Stack) bool {
+	flags := s.Flags
+	if hasPlan(s) {
+		flags = s.Plan.Flags
+	}
+	return (!s.Added || len(s.Because) > 0) && (!flags.Destroy || s.Removed) &&
+		len(flags.Vars)+len(flags.VarFiles)+len(flags.Replace) == 0
 }
 
 func (w words) missingApprovals(s *store.Stack, intent *store.Intent) []comment.Markdown {
@@ -92,6 +103,9 @@ func (w words) missingApprovals(s *store.Stack, intent *store.Intent) []comment.
 	if len(unmet) > 0 && len(outdated) > 0 && p.State == vcs.Open {
 		unmet = append(unmet, comment.Format("the approval of %s is older than this plan, "+
 			"and counts again once they approve anew or comment `apply` themselves", comment.CodeList(outdated, 5)))
+	}
+	if len(unmet) > 0 && p.State == vcs.Merged && intent.By != nil {
+		unmet = append(unmet, "this plan goes beyond what was merged, so the `apply` has to come from someone who approved")
 	}
 	if len(objecting) > 0 {
 		unmet = append(unmet, comment.Format("the changes that %s requested have to be resolved", comment.CodeList(objecting, 5)))

@@ -1,6 +1,8 @@
 package decide
 
 import (
+	"slices"
+
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/store"
 )
@@ -30,9 +32,13 @@ func (d *decision) runEnded(id string) {
 	if !found || run.Result == nil {
 		return
 	}
-	s := d.pull.Stack(run.Spec.Stack.Name)
+	at := slices.IndexFunc(d.pull.Stacks, func(s *store.Stack) bool { return s.Run == id })
+	if at < 0 {
+		d.dropRun(id)
+		return
+	}
+	s := d.pull.Stacks[at]
 	switch {
-	case s == nil || s.Run != id:
 	case s.Phase == store.Planning:
 		d.planEnded(s, run)
 	case s.Phase == store.Applying:
@@ -40,7 +46,7 @@ func (d *decision) runEnded(id string) {
 	case s.Phase == store.ApplyQueued:
 		d.refuse(s, "the apply could not start; comment `apply` to try again")
 	}
-	if s == nil || s.Plan == nil || s.Plan.Run != id && (s.Run != id || s.Phase != store.Interrupted) {
+	if s.Plan == nil || s.Plan.Run != id && s.Phase != store.Interrupted {
 		d.dropRun(id)
 	}
 }

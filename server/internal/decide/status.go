@@ -13,7 +13,7 @@ const StatusPrefix = "sluice/"
 
 // Statuses gives the commit statuses that a pull request's head should have.
 // Their text changes seldom, as forges cap the number of updates.
-func Statuses(p *store.Pull, style Style) []vcs.Status {
+func Statuses(tx store.Tx, p *store.Pull, style Style) []vcs.Status {
 	if p.State == vcs.Closed || p.Ignored || p.Problem == "" && p.Source.Commit == "" {
 		return nil
 	}
@@ -22,8 +22,26 @@ func Statuses(p *store.Pull, style Style) []vcs.Status {
 	plan.Name, apply.Name = StatusPrefix+"plan", StatusPrefix+"apply"
 	plan.State, plan.Description = planStatus(p)
 	apply.State, apply.Description = applyStatus(p)
+	if apply.State == vcs.Success && headIsOwedElsewhere(tx, p) {
+		apply.State, apply.Description = vcs.Pending, "Another pull request has this commit, and has not applied it"
+	}
 	// Whoever sees the plan status turn final finds the other in place.
 	return []vcs.Status{apply, plan}
+}
+
+// headIsOwedElsewhere guards against a green that would show on another pull
+// request too, since a status belongs to a commit.
+func headIsOwedElsewhere(tx store.Tx, p *store.Pull) bool {
+	for _, id := range tx.PullsAt(p.ID.Repo, p.Head) {
+		if id == p.ID {
+			continue
+		}
+		other := tx.Pull(id)
+		if state, _ := applyStatus(other); state != vcs.Success && mayLock(other) {
+			return true
+		}
+	}
+	return false
 }
 
 func count(p *store.Pull, match func(*store.Stack) bool) (n int) {

@@ -407,3 +407,99 @@ func TestSelectors(t *testing.T) {
 		w.wantStatuses(p, vcs.Success, vcs.Success)
 	})
 }
+
+func TestAMergeApprovesOnlyWhatWasMerged(t *testing.T) {
+	for _, plan := range []string{"plan -p b --destroy", "plan -p a --destroy", "plan -p a -- -var x=1"} {
+		story(t, func(w *world) {
+			p := w.ready(1)
+			w.setState(p, vcs.Merged)
+			w.say(p, "author", plan, "Planned")
+			w.say(p, "author", "apply -p "+strings.Fields(plan)[2], "Did not apply", "goes beyond what was merged")
+		})
+	}
+}
+
+func TestACancelledDestroyDoesNotComeBackWithTheMerge(t *testing.T) {
+	story(t, func(w *world) {
+		w.guards.ApplyOn = stack.OnMerge
+		p := w.ready(1)
+		w.comment(p, "author", "plan --destroy")
+		w.comment(p, "author", "cancel")
+		w.hear()
+		w.setState(p, vcs.Merged)
+		w.settle()
+		w.wantReal("1/0")
+	})
+}
+
+func TestRecoverNeverAppliesByItself(t *testing.T) {
+	story(t, func(w *world) {
+		w.guards.ApplyOn = stack.OnApproval
+		p := w.ready(1)
+		w.step(w.startApply(p), executor.Interrupted)
+		w.real["a"] = "0/0"
+		w.say(p, "author", "recover", "Unblocked")
+		w.wantReal("0/0")
+		w.say(p, "author", "apply", "**Applied** `a`")
+	})
+}
+
+func TestNoChangesIsPlannedAgainAfterAnotherApply(t *testing.T) {
+	story(t, func(w *world) {
+		first := w.ready(1)
+		w.say(first, "author", "apply", "Applied")
+		second := w.ready(1)
+		w.wantStatuses(second, vcs.Success, vcs.Success)
+		w.push(first, map[string]int{"a": 0})
+		w.settle()
+		w.say(first, "reviewer", "apply", "Applied")
+		w.wantStatuses(second, vcs.Success, vcs.Pending)
+	})
+}
+
+func TestAStateThatWasAppliedAndThenLeftIsReported(t *testing.T) {
+	story(t, func(w *world) {
+		w.states["a"] = "elsewhere"
+		p := w.ready(1)
+		w.say(p, "author", "apply", "Applied")
+		w.states["a"] = "a"
+		w.push(p, map[string]int{"a": 0})
+		w.settle()
+		w.wantComment(p, "`a` | no changes", "| removed", "1 resource would be orphaned")
+		w.wantStatuses(p, vcs.Success, vcs.Pending)
+	})
+}
+
+func TestAPullThatCouldNotBeReadIsSweptAgain(t *testing.T) {
+	story(t, func(w *world) {
+		w.refusal = "401 Bad credentials"
+		p := w.open(map[string]int{"a": 1})
+		w.say(p, "author", "plan", "401 Bad credentials")
+		w.refusal = ""
+		w.sweep()
+		w.settle()
+		w.wantStatuses(p, vcs.Success, vcs.Pending)
+	})
+}
+
+func TestAnotherPullWithTheSameHeadCannotTurnItGreen(t *testing.T) {
+	story(t, func(w *world) {
+		p := w.ready(1)
+		twin := w.open(nil)
+		twin.Head, twin.BaseBranch = p.Head, "feature"
+		w.settle()
+		w.wantStatuses(twin, vcs.Success, vcs.Pending)
+	})
+}
+
+func TestUnlockEndsAMergeThatCannotBeFetched(t *testing.T) {
+	story(t, func(w *world) {
+		p := w.ready(1)
+		w.gitDown = true
+		w.setState(p, vcs.Merged)
+		w.say(p, "author", "unlock", "Unlocked")
+		if active := w.tx.ActivePulls(); len(active)+len(w.tx.LocksOf(p.id)) > 0 {
+			t.Errorf("still active: %v", active)
+		}
+	})
+}

@@ -251,7 +251,7 @@ func (w words) needsToApply(s *store.Stack) []comment.Markdown {
 		apply = hint("apply", s)
 	}
 	if p.State == vcs.Merged {
-		needs = append(needs, missingApprovers(s, nil, "the `apply` has to come from %s")...)
+		needs = append(needs, w.unmet(s, &store.Intent{Fingerprint: s.Plan.Fingerprint, By: &store.Person{}})...)
 		return append(needs, comment.Format("its merged changes are not applied. Comment %s, or `unlock` to leave them to its next plan", apply))
 	}
 	needs = append(needs, w.unmet(s, &store.Intent{Fingerprint: s.Plan.Fingerprint})...)
@@ -260,7 +260,7 @@ func (w words) needsToApply(s *store.Stack) []comment.Markdown {
 		return append(needs, comment.Format("merge, then comment %s", apply))
 	case s.Rules.ApplyOn == stack.OnMerge:
 		return append(needs, "merge to apply")
-	case s.Rules.ApplyOn == stack.OnApproval && !s.Removed && s.PausedAt != p.Head && !p.Draft:
+	case appliesOnApproval(p, s):
 		return append(needs, "it is applied as soon as the requirements hold")
 	case len(needs) > 0:
 		return append(needs, comment.Format("then comment %s", apply))

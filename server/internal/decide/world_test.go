@@ -52,7 +52,9 @@ type world struct {
 	asked   map[string]bool
 
 	gitDown, commentsDown bool
-	serial                int
+	// refusal is what the forge answers to every read, if it is set.
+	refusal string
+	serial  int
 
 	books books
 }
@@ -248,7 +250,9 @@ func (w *world) decide(p *forgePull) bool {
 			w.t.Fatalf("%q: %v", said.Body, err)
 		}
 	}
-	if NeedsFacts(events[0]) {
+	if NeedsFacts(events[0]) && w.refusal != "" {
+		in.Unreadable = w.refusal
+	} else if NeedsFacts(events[0]) {
 		in.Facts = w.facts(p, events)
 	}
 	w.checkDecision(p, in, Decide(w.tx, in))
@@ -268,7 +272,7 @@ func (w *world) publish(p *forgePull) bool {
 	if box.Refresh {
 		p.visible = View(w.tx, pull, testStyle)
 		w.books.published(p)
-		for _, status := range Statuses(pull, testStyle) {
+		for _, status := range Statuses(w.tx, pull, testStyle) {
 			p.statuses[strings.TrimPrefix(status.Name, StatusPrefix)] = status
 		}
 		in := Input{Pull: p.id, Now: w.tick(), Style: testStyle}
@@ -324,6 +328,7 @@ func (w *world) step(run store.Run, outcome executor.Outcome) bool {
 	switch {
 	case spec.Op == executor.Apply && outcome == executor.Succeeded:
 		w.real[spec.State] = want
+	case outcome == executor.Succeeded && spec.Op == executor.Inspect:
 	case outcome == executor.Succeeded:
 		diff := found + " -> " + want
 		run.Result.Plan = &executor.PlanResult{Changes: found != want, Digest: diff, Diff: diff}
@@ -366,6 +371,7 @@ func (w *world) drain(step func(store.Run) bool) {
 			busy = busy || step(run)
 		}
 		if !busy {
+			w.checkAtRest()
 			return
 		}
 	}
