@@ -63,8 +63,11 @@ func (r *run) apply(ctx context.Context) error {
 	r.useEngine(cli)
 
 	options := engine.ApplyOptions{PlanFile: r.planDir.PlanFile(), Flags: planned.Flags, LockTimeout: r.LockTimeout}
-	if record.Variables.Ephemeral {
+	if record.Variables.Ephemeral || cli.DecryptsWithVariables() {
 		options.VarFiles = record.Variables.Files
+	}
+	for _, name := range record.Variables.ChangedSincePlan() {
+		r.warn("TF_VAR_%s differs between plan and apply, and a saved plan keeps its own value. Declare it with ephemeral = true to give each phase its own.", name)
 	}
 	kept := localstate.For(r.DataDir, planned.Source.Repo, planned.Stack)
 	if record.State.Local == nil {

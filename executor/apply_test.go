@@ -114,3 +114,39 @@ func TestApplyStaysOnItsPlansState(t *testing.T) {
 	f.expect(f.applyOf(plan), executor.Failed, "leads to another state")
 	equal(t, "what was stored", server.state("/one")+server.state("/two"), "")
 }
+
+func TestTofuAppliesAPlanThatAVariableEncrypts(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, files{"app/main.tf": oneResource + `
+variable "passphrase" {}
+terraform {
+  encryption {
+    key_provider "pbkdf2" "k" {
+      passphrase = var.passphrase
+      iterations = 200000
+    }
+    method "aes_gcm" "m" { keys = key_provider.pbkdf2.k }
+    plan { method = method.aes_gcm.m }
+  }
+}
+`})
+	f.engine = stack.Tofu
+	f.succeed(f.planned(withVar("passphrase", "sixteen-or-more-characters")))
+}
+
+func TestOnlyAnEphemeralVariableCanDifferByPhase(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, files{"app/main.tf": oneResource + `
+variable "role" {}
+variable "session" { ephemeral = true }
+`}, func(c *executor.Config) {
+		for _, phase := range []executor.Op{executor.Plan, executor.Apply} {
+			c.EnvSets = append(c.EnvSets, executor.EnvSet{Phases: []executor.Op{phase}, Values: []stack.Setting{
+				{Name: "TF_VAR_role", Value: string(phase)}, {Name: "TF_VAR_session", Value: string(phase)},
+			}})
+		}
+	})
+	warnings := strings.Join(f.succeed(f.planned()).Warnings, "\n")
+	contains(t, warnings, "TF_VAR_role differs", "ephemeral = true")
+	lacks(t, warnings, "TF_VAR_session")
+}

@@ -102,6 +102,14 @@ func TestEnvSets(t *testing.T) {
 	}
 }
 
+func TestNewRefusesTheForgeTokenForModules(t *testing.T) {
+	config := configFor(t.TempDir(), "", []string{"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.https://x:forge-token@forge.test/.insteadOf"})
+	config.Secrets = []secret.Value{"forge-token"}
+	if _, err := executor.New(config); err == nil || !strings.Contains(err.Error(), "GIT_CONFIG_KEY_0 holds") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestNewRefusesBadEnvSets(t *testing.T) {
 	for want, set := range map[string]executor.EnvSet{
 		"not a valid glob":      {Stacks: []string{"[x"}},

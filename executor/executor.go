@@ -11,6 +11,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 
 	"github.com/sluice/sluice/executor/internal/disk"
@@ -49,6 +51,10 @@ func New(config Config) (*Executor, error) {
 		return nil, fmt.Errorf("preparing the data directory: %w", err)
 	}
 	environ, withheld := environment.Scrub(config.Environ, config.secrets())
+	if at := slices.IndexFunc(withheld, func(name string) bool { return strings.HasPrefix(name, "GIT_CONFIG_") }); at >= 0 {
+		// Without one of the numbered variables, git refuses to run at all.
+		return nil, fmt.Errorf("%s holds one of the server's own secrets, which no run may have; give private modules a token of their own", withheld[at])
+	}
 	if len(withheld) > 0 {
 		config.Logger.Info("runs do not get variables that hold the server's secrets", "names", withheld)
 	}

@@ -80,3 +80,15 @@ output "o" { value = file(var.path) }
 		}
 	})
 }
+
+func TestSecretsThatADiagnosticWrapsAreMasked(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, files{"app/main.tf": `
+variable "db_password" {}
+output "o" { value = tonumber(var.db_password) }
+`}, withEnv("TF_VAR_db_password=correct horse battery staple and more words"))
+	plan := f.spec()
+	text := f.expect(plan, executor.Failed).Error + f.log(plan)
+	contains(t, text, "cannot convert")
+	lacks(t, text, "correct", "staple", "words")
+}

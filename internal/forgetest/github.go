@@ -62,6 +62,7 @@ func (g *gitHub) routes() http.Handler {
 	for pattern, handle := range map[string]func(call){
 		"GET ":                                 g.getRepo,
 		"GET /collaborators/{user}/permission": g.getPermission,
+		"GET /branches/{branch}":               g.getBranch,
 		"GET /rules/branches/{branch}":         g.listRules,
 		"GET /pulls/{number}":                  g.getPull,
 		"GET /pulls/{number}/reviews":          g.listReviews,

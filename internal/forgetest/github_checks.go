@@ -74,6 +74,20 @@ type ruleCheck struct {
 	Context string `json:"context"`
 }
 
+func (*gitHub) getBranch(c call) {
+	var branch struct {
+		Protection struct {
+			Required struct {
+				Contexts []string `json:"contexts"`
+			} `json:"required_status_checks"`
+		} `json:"protection"`
+	}
+	if protection := c.repo.protection; !protection.Ruleset && c.PathValue("branch") == mainBranch {
+		branch.Protection.Required.Contexts = protection.Statuses
+	}
+	c.answer(http.StatusOK, branch)
+}
+
 func (*gitHub) listRules(c call) {
 	var rules []ruleJSON
 	if protection := c.repo.protection; protection.Ruleset && c.PathValue("branch") == mainBranch {
@@ -124,7 +138,8 @@ func (g *gitHub) graphQL(c call) {
 	g.inVisibleRepo(c, asked.Owner, asked.Name, func(c call) {
 		var reply graphReply
 		found, classic := &reply.Data.Repository, !c.repo.protection.Ruleset
-		if classic && asked.Ref == "refs/heads/"+mainBranch {
+		// The token is an admin's, on whom no rule is enforced.
+		if classic && g.app != nil && asked.Ref == "refs/heads/"+mainBranch {
 			found.Ref.Rule = &graphRule{Checks: c.repo.protection.Statuses}
 		}
 		if p := c.repo.pull(asked.Number); classic && p != nil && c.repo.rules(p).Approvals > 0 {

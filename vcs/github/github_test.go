@@ -201,6 +201,7 @@ func TestWhatHidesBehindOwnStatus(t *testing.T) {
 			pull, _ := s.OpenChange()
 			between, pull := s.Intercept(pull)
 			between.Handle(repoRoute+"/rules/", contract.Reply(http.StatusOK, "["+c.rules+"]"))
+			between.Handle(repoRoute+"/branches/", contract.Reply(http.StatusOK, "{}"))
 			between.HandleFunc(repoRoute+"/commits/{sha}/check-runs", func(w http.ResponseWriter, r *http.Request) {
 				runs := c.lastPageOfRuns
 				if r.URL.Query().Get("page") == "1" {

@@ -63,8 +63,12 @@ func (c *repoClient) branchRules(ctx context.Context, branch string) (branchRule
 	if err != nil {
 		return branchRules{}, err
 	}
+	checks, err := c.protectedChecks(ctx, branch)
+	if err != nil {
+		return branchRules{}, err
+	}
 	rules := branchRules{
-		checks:           protection.Ref.Rule.Checks,
+		checks:           slices.Concat(protection.Ref.Rule.Checks, checks),
 		resolvedThreads:  protection.Ref.Rule.ResolvedThreads,
 		forbiddenMethods: map[string]bool{"merge": protection.Ref.Rule.LinearHistory},
 	}
@@ -73,6 +77,23 @@ func (c *repoClient) branchRules(ctx context.Context, branch string) (branchRule
 		rules.add(rule)
 	}
 	return rules, err
+}
+
+// protectedChecks covers an admin's token, for which refUpdateRule is null.
+func (c *repoClient) protectedChecks(ctx context.Context, branch string) ([]string, error) {
+	request, err := c.NewRequest(http.MethodGet, fmt.Sprintf("repos/%s/%s/branches/%s", c.owner, c.name, url.PathEscape(branch)), nil)
+	if err != nil {
+		return nil, err
+	}
+	var reply struct {
+		Protection struct {
+			Required struct {
+				Contexts []string `json:"contexts"`
+			} `json:"required_status_checks"`
+		} `json:"protection"`
+	}
+	_, err = c.Do(ctx, request, &reply)
+	return reply.Protection.Required.Contexts, err
 }
 
 func (r *branchRules) add(rule rulesetRule) {

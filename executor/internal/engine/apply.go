@@ -31,6 +31,12 @@ type Applied struct {
 	Dump []byte
 }
 
+// DecryptsWithVariables reports whether the engine may need variables to read
+// an encrypted plan, and takes them at an apply.
+func (c *CLI) DecryptsWithVariables() bool {
+	return c.binary.Engine == stack.Tofu && c.binary.atLeast("1.9")
+}
+
 // Apply applies a saved plan under the backend's lock.
 func (c *CLI) Apply(ctx context.Context, o ApplyOptions) (Applied, error) {
 	// Without a plan, terraform-exec would make one and approve it.

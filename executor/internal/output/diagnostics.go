@@ -28,8 +28,17 @@ type diagnostics struct {
 	shown *secret.Masker
 }
 
+func isHeading(line string) bool {
+	return strings.HasPrefix(line, "Error: ") || strings.HasPrefix(line, "Warning: ")
+}
+
+// isProse reports whether a line is of the kind that the engine wraps.
+func (d *diagnostics) isProse(line string) bool {
+	return d.inside && line != "" && line[0] != ' ' && line != "Outputs:" && !isHeading(line)
+}
+
 func (d *diagnostics) mask(line string, quoted *secret.Masker, valueFiles []string) string {
-	if strings.HasPrefix(line, "Error: ") || strings.HasPrefix(line, "Warning: ") {
+	if isHeading(line) {
 		*d = diagnostics{inside: true}
 	}
 	// Without colour, nothing marks a diagnostic's end.

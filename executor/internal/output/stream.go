@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"strings"
 	"sync/atomic"
+
+	"github.com/sluice/sluice/internal/secret"
 )
 
 // Stream takes one output stream of one command into the log. Its Write never
@@ -14,8 +16,10 @@ type Stream struct {
 	divert      func(line string) bool
 	diagnostics diagnostics
 	partial     []byte
-	kept        *clip
-	stopping    atomic.Bool
+	// paragraph holds back the lines of a diagnostic's prose.
+	paragraph []string
+	kept      *clip
+	stopping  atomic.Bool
 }
 
 // Stream starts a stream, which must be closed.
@@ -37,6 +41,7 @@ func (s *Stream) Close() {
 	if len(s.partial) > 0 {
 		s.endLine()
 	}
+	s.endParagraph()
 }
 
 // Text gives the start and the end of what was logged.
@@ -58,10 +63,38 @@ func (s *Stream) endLine() {
 }
 
 func (s *Stream) emit(line string) {
+	const maxParagraph = 200
+	if s.diagnostics.isProse(line) && len(s.paragraph) < maxParagraph {
+		s.paragraph = append(s.paragraph, line)
+		return
+	}
+	s.endParagraph()
+	s.pass(s.mask(line))
+}
+
+// endParagraph masks prose as one line, since the engine wraps it at any space,
+// also within a secret. Prose with nothing to mask keeps its lines.
+func (s *Stream) endParagraph() {
+	lines := s.paragraph
+	s.paragraph = nil
+	joined := strings.Join(lines, " ")
+	if masked := s.mask(joined); strings.Count(masked, secret.Masked) > strings.Count(joined, secret.Masked) {
+		s.pass(masked)
+		return
+	}
+	for _, line := range lines {
+		s.pass(s.mask(line))
+	}
+}
+
+func (s *Stream) mask(line string) string {
 	s.log.mu.Lock()
 	quoted, files := s.log.quoted, s.log.valueFiles
 	s.log.mu.Unlock()
-	line = s.diagnostics.mask(s.log.Clean(line), quoted, files) + "\n"
-	s.log.add(line)
-	s.kept.add(line)
+	return s.diagnostics.mask(s.log.Clean(line), quoted, files)
+}
+
+func (s *Stream) pass(line string) {
+	s.log.add(line + "\n")
+	s.kept.add(line + "\n")
 }

@@ -30,6 +30,8 @@ type Inputs struct {
 	Secrets []string `json:"secrets,omitempty"`
 	// Values are the strings that were given to any variable.
 	Values []string `json:"values,omitempty"`
+	// Fixed are the TF_VAR_* settings, empty if unset, of the variables that a saved plan holds.
+	Fixed []stack.Setting `json:"fixed,omitempty"`
 	// Unused are the names in the stack's Vars that its module does not declare.
 	Unused []string `json:"-"`
 }
@@ -90,6 +92,9 @@ func (in *Inputs) noteSources(m module, dir string) {
 		if declared.secret() {
 			in.note(declared, declared.defaultValue)
 		}
+		if !declared.ephemeral {
+			in.Fixed = append(in.Fixed, stack.Setting{Name: name, Value: os.Getenv("TF_VAR_" + name)})
+		}
 		if text, ok := os.LookupEnv("TF_VAR_" + name); ok {
 			value, _ := declared.parse(text)
 			in.note(declared, value)
@@ -104,6 +109,18 @@ func (in *Inputs) noteSources(m module, dir string) {
 			in.note(m.variables[name], value)
 		}
 	}
+}
+
+// ChangedSincePlan names the variables that the environment now sets in vain.
+func (in Inputs) ChangedSincePlan() []string {
+	var names []string
+	for _, planned := range in.Fixed {
+		if now, ok := os.LookupEnv("TF_VAR_" + planned.Name); ok && now != planned.Value {
+			names = append(names, planned.Name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 func (d declaration) secret() bool { return d.sensitive || d.ephemeral }

@@ -103,6 +103,9 @@ func (w words) row(tx store.Tx, s *store.Stack) comment.Row {
 		row.Error = run.Result.Error
 	}
 	if s.Plan != nil && s.Plan.Run != s.Run {
+		if run.Result != nil {
+			row.Warnings = slices.Concat(row.Warnings, run.Result.Warnings)
+		}
 		run, _ = tx.Run(s.Plan.Run)
 	}
 	// A result that no decision has taken in yet is not shown.
@@ -113,7 +116,7 @@ func (w words) row(tx store.Tx, s *store.Stack) comment.Row {
 }
 
 func showResult(row *comment.Row, s *store.Stack, spec executor.Spec, result executor.Result) {
-	row.Warnings = append(row.Warnings[:len(row.Warnings):len(row.Warnings)], result.Warnings...)
+	row.Warnings = slices.Concat(row.Warnings, result.Warnings)
 	if result.EngineVersion != "" {
 		row.Engine = string(spec.Stack.Engine) + " " + result.EngineVersion
 	}
