@@ -34,6 +34,14 @@ type Spec struct {
 	// State is the state that the run is expected to use.
 	State stack.StateID `json:"state"`
 	Flags stack.Flags   `json:"flags,omitzero"`
+	// Claimed are the workspaces of this backend that some stack uses. Where the
+	// backend has others, a missing workspace is more likely a mistake than new,
+	// and is created only if Named says that someone asked for this very stack.
+	Claimed []string `json:"claimed,omitempty"`
+	Named   bool     `json:"named,omitempty"`
+	// Upstream are the stacks whose outputs this one may read. Their kept local
+	// states are put, as copies, where their own backends would have them.
+	Upstream []stack.Definition `json:"upstream,omitempty"`
 	// PlanID is, for Apply, the ID of the run that made the plan.
 	PlanID string `json:"plan_id,omitempty"`
 	// Redact are regular expressions to mask in the log and the result.
@@ -92,6 +100,9 @@ type PlanResult struct {
 	// Destroys and Replaces are resource addresses.
 	Destroys []string `json:"destroys,omitempty"`
 	Replaces []string `json:"replaces,omitempty"`
+	// Mocked names the Terragrunt dependencies whose mock outputs went into the
+	// plan. Such a plan cannot be applied.
+	Mocked []string `json:"mocked,omitempty"`
 	// Diff is Terraform's own text of the changes, with a mark where it was cut.
 	Diff string `json:"diff,omitempty"`
 }

@@ -34,7 +34,7 @@ func resolve(t *testing.T, text string, dirs ...string) *config.Resolution {
 	for _, dir := range dirs {
 		found[dir] = true
 	}
-	return cfg.Resolve(found)
+	return cfg.Resolve(found, nil)
 }
 
 func TestLayersAndPlaceholders(t *testing.T) {
@@ -238,7 +238,7 @@ func FuzzParse(f *testing.F) {
 			}
 			return
 		}
-		for _, s := range cfg.Resolve(map[string]bool{"a": true}).Stacks {
+		for _, s := range cfg.Resolve(map[string]bool{"a": true}, nil).Stacks {
 			if s.Dir != "a" || s.Workspace == "" && s.Error == "" {
 				t.Fatalf("got %+v", s)
 			}

@@ -20,9 +20,11 @@ type Stack struct {
 	// Definition has no Constraints, and an Engine only if the config names one.
 	stack.Definition
 	// Watch are globs, relative to Dir.
-	Watch    []string
-	Autoplan bool
-	Guards   stack.Guards
+	Watch     []string
+	DependsOn []Dependency
+	Rollout   stack.Rollout
+	Autoplan  bool
+	Guards    stack.Guards
 	// Error says why this stack cannot be planned as it is configured.
 	Error string
 
@@ -44,7 +46,7 @@ type Resolution struct {
 
 // Resolve gives the stacks of a commit. dirs are its directories that hold
 // code, each with whether discovery takes it for a stack.
-func (c *Config) Resolve(dirs map[string]bool) *Resolution {
+func (c *Config) Resolve(dirs map[string]bool, _ func(dir string) []string) *Resolution {
 	r := &Resolution{defaults: c.file.Defaults, literals: map[string][]entry{}}
 	for _, e := range c.file.Stacks {
 		// A directory may have a bracket in its name.

@@ -30,6 +30,16 @@ type Stack struct {
 	Guards stack.Guards
 	// State is the state's identity as far as the code and config tell it.
 	State stack.StateID
+	// Backend is what State would be in the default workspace.
+	Backend stack.StateID
+	// Reads are the states that its terraform_remote_state blocks are known to
+	// read, sorted, each equal to the State of the stack that writes it.
+	Reads []stack.StateID
+	// Units are the directories, from the root, of a Terragrunt unit's dependencies.
+	Units []string
+	// DependsOn and Rollout are the config's.
+	DependsOn []config.Dependency
+	Rollout   stack.Rollout
 	// Error says, with file and line, why the stack cannot be planned.
 	Error    string
 	Warnings []string
@@ -73,7 +83,7 @@ type moduleKey struct {
 // Layout applies cfg to a tree of repo, whose name is "host/owner/name". What
 // is wrong with one stack is that stack's Error.
 func (f *Finder) Layout(ctx context.Context, repo *git.Repo, name string, tree *Tree, cfg *config.Config) (*Layout, error) {
-	resolution := cfg.Resolve(tree.roots(cfg))
+	resolution := cfg.Resolve(tree.roots(cfg), tree.filesBelow)
 	b := &builder{
 		tree:    tree,
 		config:  cfg,
@@ -84,7 +94,8 @@ func (f *Finder) Layout(ctx context.Context, repo *git.Repo, name string, tree *
 	}
 	var requests []request
 	for _, configured := range resolution.Stacks {
-		s := &Stack{Definition: configured.Definition, Autoplan: configured.Autoplan, Guards: configured.Guards}
+		s := &Stack{Definition: configured.Definition, Autoplan: configured.Autoplan, Guards: configured.Guards,
+			DependsOn: configured.DependsOn, Rollout: configured.Rollout}
 		s.Engine = cmp.Or(s.Engine, tree.defaultEngine(s.Dir))
 		b.layout.Stacks = append(b.layout.Stacks, s)
 		b.layout.byDir[s.Dir] = append(b.layout.byDir[s.Dir], s)

@@ -136,6 +136,15 @@ func (t *Tree) below(name string) []git.File {
 	return t.files[t.search(name+"/"):t.search(name+"0")]
 }
 
+// filesBelow gives the sorted paths of the files in and below a directory.
+func (t *Tree) filesBelow(dir string) []string {
+	var names []string
+	for _, file := range t.below(dir) {
+		names = append(names, file.Path)
+	}
+	return names
+}
+
 // These read as the end of a sentence about a path.
 var (
 	errEscapes = errors.New("leaves the repository")

@@ -41,9 +41,21 @@ type Stack struct {
 	// Error says, with file and line, why the stack cannot be planned.
 	Error string `json:"error,omitempty"`
 	// Warnings are plain text about this stack.
-	Warnings  []string `json:"warnings,omitempty"`
-	Autoplan  bool     `json:"autoplan,omitempty"`
+	Warnings []string `json:"warnings,omitempty"`
+	Autoplan bool     `json:"autoplan,omitempty"`
+
+	// DependsOn names, sorted, the stacks of this report that are directly
+	// upstream: declared, read as remote state, or Terragrunt's. Those of a
+	// Removed stack are the base's. A dependency that the change drops still
+	// counts if its upstream is Removed, so that the destroy comes last.
 	DependsOn []string `json:"depends_on,omitempty"`
+	// Upstream are the Declared states of DependsOn, and any other state that
+	// the code is known to read, as of another repository.
+	Upstream []stack.StateID `json:"upstream,omitempty"`
+	// Loop is the same for all members of a cycle of dependencies, and else
+	// empty. Members of a declared cycle also have an Error.
+	Loop    string        `json:"loop,omitempty"`
+	Rollout stack.Rollout `json:"rollout,omitzero"`
 
 	// Inputs is a hash of the definition, of every input file, and of the
 	// unclaimed files other than Markdown that the change touches. A plan
@@ -55,6 +67,8 @@ type Stack struct {
 
 	// Declared is the state's identity as far as the code and config tell it.
 	Declared stack.StateID `json:"declared"`
+	// Backend is the same for stacks whose states are workspaces of one backend.
+	Backend stack.StateID `json:"backend"`
 	// Guards are the trusted commit's: those of every stack there with this
 	// address, name or state, and for a new address those of its directory too.
 	Guards stack.Guards `json:"guards"`

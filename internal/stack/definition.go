@@ -23,7 +23,9 @@ type Definition struct {
 	Workspace string `json:"workspace"`
 	Tenant    string `json:"tenant,omitempty"`
 
-	Engine Engine `json:"engine"`
+	// Terragrunt marks a unit, which the terragrunt program runs on top of Engine.
+	Terragrunt bool   `json:"terragrunt,omitempty"`
+	Engine     Engine `json:"engine"`
 	// Version is an exact engine version, or empty for any that meets Constraints.
 	Version string `json:"version,omitempty"`
 	// Constraints are the required_version values of the stack's modules.

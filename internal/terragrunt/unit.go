@@ -1,0 +1,45 @@
+// Package terragrunt works out, without running anything, what a Terragrunt
+// unit reads and depends on.
+package terragrunt
+
+import "github.com/sluice/sluice/internal/stack"
+
+// Files is a commit. Paths are from the repository's root, with slashes.
+type Files interface {
+	// ID names the content of the regular file that a path leads to, with
+	// symbolic links followed. It is false if there is none.
+	ID(path string) (string, bool)
+	IsDir(path string) bool
+	// Read gives the content that an ID names.
+	Read(id string) ([]byte, error)
+}
+
+// Unit is what is known of one directory's terragrunt.hcl. Paths are from the root.
+type Unit struct {
+	// Inputs are files that it reads, or would read if they existed, and
+	// directories of which it may read anything.
+	Inputs []string
+	// Globs match more files that it may read.
+	Globs []string
+	// Includes are the configs that it includes or reads. One that is named
+	// terragrunt.hcl is a parent, and no unit, unless it stands on its own.
+	Includes []string
+	// Standalone is set if the file itself has an include or names a source.
+	Standalone bool
+	// Module is the directory of a local source, and Copied the one that
+	// Terragrunt copies with it: the part before "//".
+	Module, Copied string
+	// Dependencies are the directories of dependency and dependencies blocks.
+	Dependencies []string
+	// Backend is its remote_state, or a generated backend block. It is nil if
+	// there is none. A setting that cannot be worked out is in Unknown.
+	Backend *stack.Backend
+	Unknown []string
+	// Engine and Constraint are set by terraform_binary and terraform_version_constraint.
+	Engine     stack.Engine
+	Constraint string
+	// Excluded is set for a unit that is known to be skipped.
+	Excluded bool
+	// Faults fail the unit, and Warnings do not. Both name a file and line, and quote none of its text.
+	Faults, Warnings []string
+}
