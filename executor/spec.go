@@ -39,6 +39,9 @@ type Spec struct {
 	// and is created only if Named says that someone asked for this very stack.
 	Claimed []string `json:"claimed,omitempty"`
 	Named   bool     `json:"named,omitempty"`
+	// ReadOnly makes a plan that is only to be looked at, and cannot be applied. It
+	// creates no workspace: one that is missing is planned from an empty state.
+	ReadOnly bool `json:"read_only,omitempty"`
 	// Upstream are the stacks whose outputs this one may read. Their kept local
 	// states are put, as copies, where their own backends would have them.
 	Upstream []stack.Definition `json:"upstream,omitempty"`
