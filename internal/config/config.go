@@ -80,12 +80,16 @@ type stackKeys struct {
 	Version            string              `yaml:"version"`
 	Workspace          string              `yaml:"workspace"`
 	Workspaces         []string            `yaml:"workspaces"`
+	Tenants            string              `yaml:"tenants"`
+	Overrides          map[string]override `yaml:"overrides"`
 	Vars               map[string]variable `yaml:"vars"`
 	VarFiles           []string            `yaml:"var_files"`
 	BackendConfig      map[string]string   `yaml:"backend_config"`
 	BackendConfigFiles []string            `yaml:"backend_config_files"`
 	Watch              []string            `yaml:"watch"`
+	DependsOn          []pattern           `yaml:"depends_on"`
 	Autoplan           *bool               `yaml:"autoplan"`
+	RolloutKeys        rolloutKeys         `yaml:",inline"`
 	GuardKeys          `yaml:",inline"`
 
 	source *node
@@ -117,7 +121,7 @@ var (
 	exactVersion = regexp.MustCompile(`^v?\d+\.\d+(\.\d+)?(-[0-9A-Za-z.]+)?$`)
 	settingName  = regexp.MustCompile(`^[\pL_][\pL\pN_.-]*$`)
 
-	placeholderNames = []string{"dir", "name", "workspace"}
+	placeholderNames = []string{"dir", "name", "tenant", "workspace"}
 	placeholder      = regexp.MustCompile(`\{(\w+)\}`)
 )
 
@@ -127,6 +131,8 @@ func (k stackKeys) check() *badValue {
 		return &badValue{"version", k.Version, "is not a version such as 1.11.5; a range belongs in required_version"}
 	case k.Workspace != "" && k.Workspaces != nil:
 		return &badValue{key: "workspaces", reason: "cannot stand beside workspace; keep one of them"}
+	case k.Tenants != "" && k.Workspaces != nil:
+		return &badValue{key: "workspaces", reason: "cannot stand beside tenants; keep one of them"}
 	case k.Workspaces != nil && len(k.Workspaces) == 0:
 		return &badValue{key: "workspaces", reason: "the list is empty; use ignore to leave a directory out"}
 	case strings.ContainsFunc(k.Name, unicode.IsControl) || strings.Contains(k.Name, "{name}"):
@@ -145,6 +151,11 @@ func (k stackKeys) check() *badValue {
 		checkPlaceholders("backend_config", slices.Sorted(maps.Values(k.BackendConfig))...),
 		checkPlaceholders("backend_config_files", k.BackendConfigFiles...),
 		checkPlaceholders("watch", k.Watch...),
+		checkPlaceholders("workspace", k.Workspace),
+		checkTenants(k.Tenants),
+		checkGlobs("depends_on", texts(k.DependsOn)...),
+		checkPlaceholders("depends_on", texts(k.DependsOn)...),
+		k.RolloutKeys.check(),
 		k.GuardKeys.check(),
 	)
 }
@@ -163,7 +174,19 @@ func checkPlaceholders(key string, values ...string) *badValue {
 	for _, value := range values {
 		for _, match := range placeholder.FindAllStringSubmatch(value, -1) {
 			if !slices.Contains(placeholderNames, match[1]) {
-				return &badValue{key, match[0], "is not a placeholder; " + choices(match[0], []string{"{dir}", "{name}", "{workspace}"})}
+				return &badValue{key, match[0], "is not a placeholder; " + choices(match[0], []string{"{dir}", "{name}", "{tenant}", "{workspace}"})}
+			}
+		}
+	}
+	return nil
+}
+
+// checkOnlyDir is for values that are needed before there is a single stack.
+func checkOnlyDir(key string, values ...string) *badValue {
+	for _, value := range values {
+		for _, match := range placeholder.FindAllString(value, -1) {
+			if match != "{dir}" {
+				return &badValue{key, match, `does not expand here, as only {dir} does; use "*" for the part that varies`}
 			}
 		}
 	}

@@ -75,8 +75,9 @@ stacks:
 			BackendConfig:      []stack.Setting{{Name: "key", Value: "prod/app/blue.tfstate"}},
 			BackendConfigFiles: []string{"s3.hcl"},
 		},
-		Watch:  []string{"../../policy", "../scripts/**"},
-		Guards: stack.Guards{ApplyOn: stack.OnMerge, Approvers: [][]string{{"acme/sre", "ada"}}, Lock: stack.LockOnApply, LocalState: true},
+		WorkspaceSet: true,
+		Watch:        []string{"../../policy", "../scripts/**"},
+		Guards:       stack.Guards{ApplyOn: stack.OnMerge, Approvers: [][]string{{"acme/sre", "ada"}}, Lock: stack.LockOnApply, LocalState: true},
 	}}
 	equal(t, resolve(t, text, "prod/app").Stacks, want)
 

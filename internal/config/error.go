@@ -34,3 +34,11 @@ func choices(typed string, known []string) string {
 	}
 	return "use one of " + strings.Join(known, ", ")
 }
+
+// didYouMean gives the end of a sentence about typed, or "" if nothing is near.
+func didYouMean(typed string, known []string) string {
+	if near := suggest.Near(typed, known, 1); len(near) > 0 {
+		return fmt.Sprintf("; did you mean %q?", near[0])
+	}
+	return ""
+}

@@ -39,11 +39,16 @@ func (c *comparison) report(trusted *authority) *Report {
 			Inputs:      hashes.inputs(s),
 			OwnChanges:  hashes.ownChanges(s),
 			Declared:    s.State,
+			Backend:     s.Backend,
 			Guards:      trusted.guards(s, inherited),
 			TrustedName: trusted.trustedName(s.Stack),
 		}
 		entry.Name = names.take(s.Name, s.Address())
 		report.Stacks = append(report.Stacks, entry)
+	}
+	unseen := link(report.Stacks, subjects, c.base.Stacks)
+	if len(c.edits) > 0 {
+		report.Warnings = append(report.Warnings, unseen...)
 	}
 	slices.SortFunc(report.Stacks, func(a, b Stack) int { return cmp.Compare(a.Name, b.Name) })
 	return report

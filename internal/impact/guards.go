@@ -75,7 +75,7 @@ func (a *authority) guards(s *subject, inherited []stack.Guards) stack.Guards {
 		all = append(all, a.guardsOfKin(s.inBase)...)
 	}
 	if len(a.byAddress[s.Address()]) == 0 {
-		all = append(all, a.trusted.layout.Resolution.GuardsOf(s.Dir))
+		all = append(all, a.trusted.layout.Resolution.GuardsOf(s.Definition))
 		all = append(all, inherited...)
 	}
 	return a.pinned(strictest(all))

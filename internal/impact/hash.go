@@ -26,7 +26,7 @@ func describe(s *discover.Stack) []string {
 	}
 	lines := []string{
 		"name " + s.Name, "dir " + s.Dir, "workspace " + s.Workspace, "tenant " + s.Tenant,
-		"engine " + string(s.Engine), "version " + s.Version,
+		"engine " + string(s.Engine), "version " + s.Version, fmt.Sprint("terragrunt ", s.Terragrunt),
 		fmt.Sprintf("var_files %q", s.VarFiles), fmt.Sprintf("backend_config_files %q", s.BackendConfigFiles),
 	}
 	for _, v := range s.Vars {

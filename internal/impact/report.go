@@ -54,7 +54,8 @@ type Stack struct {
 	Upstream []stack.StateID `json:"upstream,omitempty"`
 	// Loop is the same for all members of a cycle of dependencies, and else
 	// empty. Members of a declared cycle also have an Error.
-	Loop    string        `json:"loop,omitempty"`
+	Loop string `json:"loop,omitempty"`
+	// Rollout is zero for a Removed stack.
 	Rollout stack.Rollout `json:"rollout,omitzero"`
 
 	// Inputs is a hash of the definition, of every input file, and of the

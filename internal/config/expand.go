@@ -1,0 +1,214 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/internal/stack"
+)
+
+// expander turns the directories of one commit into stacks.
+type expander struct {
+	filesBelow func(dir string) []string
+	// matched are the waves and the keys of overrides that some stack answers to.
+	matched  map[pattern]bool
+	warnings []string
+}
+
+// member is one of a directory's tenants or workspaces. The zero value stands
+// for the only stack of a directory that has neither.
+type member struct {
+	name string
+	// files are a tenant's var files, from the directory. More than one is a mistake.
+	files []string
+}
+
+func (x *expander) warn(line int, format string, args ...any) {
+	x.warnings = append(x.warnings, (&Error{File: Filename, Line: line, Message: fmt.Sprintf(format, args...)}).Error())
+}
+
+// expand gives one stack for each tenant or workspace.
+func (x *expander) expand(dir string, layers []layer) []Stack {
+	common := flatten(layers)
+	var members []member
+	switch {
+	case common.Tenants != "":
+		members = x.tenants(dir, common, lineOf(layers, "tenants"))
+	case common.Workspaces != nil:
+		for _, name := range common.Workspaces {
+			members = append(members, member{name: name})
+		}
+	default:
+		members = []member{{}}
+	}
+	var stacks []Stack
+	for _, m := range members {
+		own := layers
+		if m.name != "" {
+			own = withOverrides(layers, m.name)
+			for _, l := range own[len(layers):] {
+				x.matched[pattern{m.name, l.source.line}] = true
+			}
+		}
+		s := newStack(dir, m, common, own)
+		s.Rollout = x.rollout(s.Definition, layers)
+		stacks = append(stacks, s)
+	}
+	return stacks
+}
+
+// newStack makes a member's stack from its layers. common are the keys that it
+// would have without overrides.
+func newStack(dir string, m member, common stackKeys, layers []layer) Stack {
+	keys := flatten(layers)
+	s := Stack{
+		Definition:   stack.Definition{Dir: dir, Engine: keys.Engine, Version: strings.TrimPrefix(keys.Version, "v")},
+		WorkspaceSet: keys.Workspace != "" || keys.Workspaces != nil || m.name != "",
+		Autoplan:     keys.Autoplan == nil || *keys.Autoplan,
+		Guards:       guardsOf(layers),
+		nameLine:     layers[len(layers)-1].lineOf("name"),
+	}
+	// An override of one tenant's key must not move it into a workspace.
+	ownBackend := m.name != "" && (common.hasBackendPerTenant() || keys.hasBackendPerTenant())
+	if m.files != nil || ownBackend {
+		s.Tenant = m.name
+	}
+	workspace := cmp.Or(keys.Workspace, m.name)
+	if keys.Workspace == "" && (ownBackend || m.name == "" && keys.Workspaces == nil) {
+		workspace = stack.DefaultWorkspace
+	}
+
+	name := strings.ReplaceAll(keys.Name, "{dir}", dir)
+	expandWorkspace := strings.NewReplacer("{dir}", dir, "{name}", cmp.Or(name, dir)).Replace
+	tenant := cmp.Or(s.Tenant, expandWorkspace(m.name), "{tenant}")
+	s.Workspace = strings.ReplaceAll(expandWorkspace(workspace), "{tenant}", tenant)
+	s.Name = strings.NewReplacer("{tenant}", tenant, "{workspace}", s.Workspace).Replace(cmp.Or(name, dir))
+	namesMember := keys.Name != common.Name || namesTenant(name) || strings.Contains(name, "{workspace}") && !ownBackend
+	switch {
+	case m.name == "" && name == "":
+		s.Name = s.Address()
+	case m.name != "" && !namesMember && (s.Tenant != "" || m.name != stack.DefaultWorkspace):
+		s.Name += ":" + tenant
+	}
+
+	placeholders := strings.NewReplacer("{dir}", dir, "{name}", s.Name, "{tenant}", tenant, "{workspace}", s.Workspace)
+	s.fill(keys, placeholders)
+	s.VarFiles = append(slices.DeleteFunc(s.VarFiles, func(file string) bool { return slices.Contains(m.files, file) }), m.files...)
+	s.DependsOn = s.dependencies(layers, placeholders, m.name != "")
+	if bad := firstBad(m.check(dir), s.checkTenantIsKnown(m), s.checkExpanded()); bad != nil {
+		line := lineOf(layers, bad.key)
+		if bad.key == "workspace" {
+			line = lineOf(layers, "workspace", "workspaces")
+		}
+		s.Error = (&Error{File: Filename, Line: line, Message: bad.Error()}).Error()
+	}
+	return s
+}
+
+// fill sets the values in which placeholders expand.
+func (s *Stack) fill(keys stackKeys, placeholders *strings.Replacer) {
+	paths := func(templates []string) (expanded []string) {
+		for _, template := range templates {
+			expanded = append(expanded, path.Clean(placeholders.Replace(template)))
+		}
+		return expanded
+	}
+	s.VarFiles, s.BackendConfigFiles, s.Watch = paths(keys.VarFiles), paths(keys.BackendConfigFiles), paths(keys.Watch)
+	for _, name := range slices.Sorted(maps.Keys(keys.Vars)) {
+		s.Vars = append(s.Vars, stack.Setting{Name: name, Value: keys.Vars[name].render(placeholders)})
+	}
+	for _, name := range slices.Sorted(maps.Keys(keys.BackendConfig)) {
+		s.BackendConfig = append(s.BackendConfig, stack.Setting{Name: name, Value: placeholders.Replace(keys.BackendConfig[name])})
+	}
+}
+
+const workspaceAdvice = `use letters, digits, "-" and "_"`
+
+// isWorkspaceName is Terraform's own rule, and one for what it would read as an option.
+func isWorkspaceName(name string) bool {
+	return name != "" && url.PathEscape(name) == name && !strings.ContainsAny(name[:1], "-.")
+}
+
+func (m member) check(dir string) *badValue {
+	switch {
+	case len(m.files) > 1:
+		return &badValue{"tenants", m.name, fmt.Sprintf("is the name of both %s and %s; rename or remove one",
+			path.Join(dir, m.files[0]), path.Join(dir, m.files[1]))}
+	case len(m.files) == 1 && !isWorkspaceName(m.name):
+		return &badValue{"tenants", m.name, fmt.Sprintf("is no valid workspace name; rename %s, and %s", path.Join(dir, m.files[0]), workspaceAdvice)}
+	}
+	return nil
+}
+
+// checkTenantIsKnown finds a {tenant} that had nothing to expand to.
+func (s *Stack) checkTenantIsKnown(m member) *badValue {
+	if m.name != "" {
+		return nil
+	}
+	var settings, dependencies []string
+	for _, setting := range s.BackendConfig {
+		settings = append(settings, setting.Value)
+	}
+	for _, dependency := range s.DependsOn {
+		dependencies = append(dependencies, dependency.Pattern)
+	}
+	check := func(key string, values ...string) *badValue {
+		if slices.ContainsFunc(values, namesTenant) {
+			return &badValue{key, "{tenant}", "has no value, since " + s.Dir + " has no tenants or workspaces"}
+		}
+		return nil
+	}
+	return firstBad(
+		check("workspace", s.Workspace), check("name", s.Name), check("var_files", s.VarFiles...), check("watch", s.Watch...),
+		check("backend_config", settings...), check("backend_config_files", s.BackendConfigFiles...), check("depends_on", dependencies...),
+	)
+}
+
+// checkExpanded checks what depends on the directory or on a placeholder.
+func (s *Stack) checkExpanded() *badValue {
+	if !isWorkspaceName(s.Workspace) {
+		return &badValue{"workspace", s.Workspace, "is not valid; " + workspaceAdvice}
+	}
+	check := func(key string, paths []string) *badValue {
+		for _, name := range paths {
+			if path.IsAbs(name) || Escapes(path.Join(s.Dir, name)) {
+				return &badValue{key, name, "leaves the repository"}
+			}
+		}
+		return nil
+	}
+	return firstBad(check("var_files", s.VarFiles), check("backend_config_files", s.BackendConfigFiles), check("watch", s.Watch))
+}
+
+// warnOfUnmatched does not fail, because a change that removes a tenant may
+// leave its override or wave behind.
+func (x *expander) warnOfUnmatched(keys stackKeys, stacks []Stack) {
+	known := func(nameOf func(Stack) string) (names []string) {
+		for _, s := range stacks {
+			names = append(names, nameOf(s))
+		}
+		return names
+	}
+	if len(keys.Overrides) > 0 {
+		overrides, _ := keys.source.find("overrides")
+		for _, p := range overrides.value.pairs {
+			if !x.matched[pattern{p.key, p.value.line}] {
+				members := known(func(s Stack) string { return cmp.Or(s.Tenant, s.Workspace) })
+				members = slices.DeleteFunc(members, func(name string) bool { return name == p.key })
+				x.warn(p.line, "overrides: %q is no tenant or workspace of this entry%s", p.key, didYouMean(p.key, members))
+			}
+		}
+	}
+	for _, wave := range keys.RolloutKeys.Waves {
+		if !x.matched[wave] {
+			names := known(func(s Stack) string { return s.Name })
+			names = slices.DeleteFunc(names, func(name string) bool { return MatchesName(wave.text, name) })
+			x.warn(wave.line, "waves: %q matches the name of no stack of this entry%s", wave.text, didYouMean(strings.Trim(wave.text, "*"), names))
+		}
+	}
+}
