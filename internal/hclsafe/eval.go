@@ -1,0 +1,246 @@
+package hclsafe
+
+import (
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+	"github.com/zclconf/go-cty/cty/function"
+)
+
+const (
+	fullBudget   = 8 << 20
+	maxEvalDepth = 500
+)
+
+// Scope gives meaning to an expression's names.
+type Scope interface {
+	// Lookup gives the value of a reference's first steps, and the steps that
+	// remain. The value of a name that it does not know is unknown.
+	Lookup(reference hcl.Traversal) (cty.Value, hcl.Traversal)
+	Function(name string) (function.Function, bool)
+}
+
+// Budget is the work that some evaluations may do together. Once it is spent
+// every value is unknown. The zero value is a full one. It is not safe for
+// concurrent use, but a Scope may evaluate with the Budget that called it.
+type Budget struct{ spent, depth int }
+
+// Spent reports whether values have become unknown for their cost.
+func (b *Budget) Spent() bool { return b.spent > fullBudget }
+
+func (b *Budget) spend(work int) bool {
+	b.spent += work
+	return !b.Spent()
+}
+
+// admit pays for a value, and gives unknown for one that is too large.
+func (b *Budget) admit(value cty.Value) cty.Value {
+	if weight := sizeOf(value).weight(); !b.spend(weight) || weight > maxWeight {
+		return cty.DynamicVal
+	}
+	return value
+}
+
+// Eval evaluates expr in ctx, which may be nil, with a Budget of its own.
+func Eval(expr hcl.Expression, ctx *hcl.EvalContext) cty.Value {
+	return new(Budget).Eval(expr, In(ctx))
+}
+
+// Eval gives expr's value. The value, or a part of it, is unknown where it is
+// an error, is costly, or needs a name or function that scope lacks. try and can
+// are built in. Where a condition or a collection is unknown, all that might be
+// evaluated is, so a function that notes its arguments misses no call.
+func (b *Budget) Eval(expr hcl.Expression, scope Scope) (value cty.Value) {
+	depth := b.depth
+	defer func() {
+		// cty panics on values that it does not expect.
+		if recover() != nil {
+			value, b.depth = cty.DynamicVal, depth
+		}
+	}()
+	value, _ = b.eval(Native(expr), scope)
+	return value
+}
+
+// In gives the Scope of a context and its parents.
+func In(ctx *hcl.EvalContext) Scope { return contextScope{ctx} }
+
+type contextScope struct{ ctx *hcl.EvalContext }
+
+func (s contextScope) Lookup(reference hcl.Traversal) (cty.Value, hcl.Traversal) {
+	for ctx := s.ctx; ctx != nil; ctx = ctx.Parent() {
+		if value, ok := ctx.Variables[reference.RootName()]; ok {
+			return value, reference[1:]
+		}
+	}
+	return cty.DynamicVal, nil
+}
+
+func (s contextScope) Function(name string) (function.Function, bool) {
+	for ctx := s.ctx; ctx != nil; ctx = ctx.Parent() {
+		if f, ok := ctx.Functions[name]; ok {
+			return f, true
+		}
+	}
+	return function.Function{}, false
+}
+
+// eval also reports false if the engine would fail too, which try and can ask.
+// The value is then unknown.
+func (b *Budget) eval(expr hclsyntax.Expression, scope Scope) (cty.Value, bool) {
+	if b.depth >= maxEvalDepth || !b.spend(nodeWeight) {
+		return cty.DynamicVal, true
+	}
+	b.depth++
+	value, valid := b.evalNode(expr, scope)
+	b.depth--
+	return value, valid
+}
+
+func (b *Budget) evalNode(expr hclsyntax.Expression, scope Scope) (cty.Value, bool) {
+	switch e := expr.(type) {
+	case *hclsyntax.LiteralValueExpr:
+		return b.admit(e.Val), true
+	case *hclsyntax.ParenthesesExpr:
+		return b.eval(e.Expression, scope)
+	case *hclsyntax.TemplateWrapExpr:
+		return b.eval(e.Wrapped, scope)
+	case *hclsyntax.ObjectConsKeyExpr:
+		if name := hcl.ExprAsKeyword(e.Wrapped); name != "" && !e.ForceNonLiteral {
+			return cty.StringVal(name), true
+		}
+		return b.eval(e.Wrapped, scope)
+	case *hclsyntax.ScopeTraversalExpr:
+		return b.traverse(scope.Lookup(e.Traversal))
+	case *hclsyntax.AnonSymbolExpr:
+		return b.traverse(scope.Lookup(hcl.Traversal{hcl.TraverseRoot{Name: splatItem}}))
+	case *hclsyntax.RelativeTraversalExpr:
+		source, valid := b.eval(e.Source, scope)
+		if !valid {
+			return source, false
+		}
+		return b.traverse(source, e.Traversal)
+	case *hclsyntax.IndexExpr:
+		operands, valid := b.evalAll(scope, e.Collection, e.Key)
+		if !valid {
+			return cty.DynamicVal, false
+		}
+		return b.traverse(operands[0], hcl.Traversal{hcl.TraverseIndex{Key: operands[1]}})
+	case *hclsyntax.TupleConsExpr:
+		items, valid := b.evalAll(scope, e.Exprs...)
+		return b.admit(cty.TupleVal(items)), valid
+	case *hclsyntax.ObjectConsExpr:
+		return b.object(e, scope)
+	case *hclsyntax.TemplateExpr:
+		parts, valid := b.evalAll(scope, e.Parts...)
+		return b.concatenate(parts, valid)
+	case *hclsyntax.TemplateJoinExpr:
+		parts, valid := b.eval(e.Tuple, scope)
+		if !parts.IsKnown() {
+			return parts, valid
+		}
+		return b.concatenate(parts.AsValueSlice(), valid)
+	case *hclsyntax.ConditionalExpr:
+		return b.conditional(e, scope)
+	case *hclsyntax.UnaryOpExpr:
+		return b.operate(e.Op, scope, e.Val)
+	case *hclsyntax.BinaryOpExpr:
+		return b.operate(e.Op, scope, e.LHS, e.RHS)
+	case *hclsyntax.FunctionCallExpr:
+		return b.call(e, scope)
+	case *hclsyntax.ForExpr:
+		return b.loop(e, scope)
+	case *hclsyntax.SplatExpr:
+		return b.splat(e, scope)
+	}
+	return cty.DynamicVal, true
+}
+
+func (b *Budget) evalAll(scope Scope, exprs ...hclsyntax.Expression) ([]cty.Value, bool) {
+	values, allValid := make([]cty.Value, len(exprs)), true
+	for i, expr := range exprs {
+		value, valid := b.eval(expr, scope)
+		values[i], allValid = value, allValid && valid
+	}
+	return values, allValid
+}
+
+func (b *Budget) traverse(value cty.Value, steps hcl.Traversal) (cty.Value, bool) {
+	for _, step := range steps {
+		if index, ok := step.(hcl.TraverseIndex); ok {
+			byName := index.Key.Type() == cty.String && (value.Type().IsObjectType() || value.Type().IsMapType())
+			if !byName && isHuge(index.Key) {
+				return cty.DynamicVal, true
+			}
+		}
+		var diagnostics hcl.Diagnostics
+		if value, diagnostics = step.TraversalStep(value); diagnostics.HasErrors() {
+			return cty.DynamicVal, false
+		}
+	}
+	return b.admit(value), true
+}
+
+func (b *Budget) object(e *hclsyntax.ObjectConsExpr, scope Scope) (cty.Value, bool) {
+	fields, allValid, keysKnown := make(map[string]cty.Value, len(e.Items)), true, true
+	for _, item := range e.Items {
+		pair, valid := b.evalAll(scope, item.KeyExpr, item.ValueExpr)
+		name, known := Text(pair[0])
+		fields[name], allValid, keysKnown = pair[1], allValid && valid, keysKnown && known
+	}
+	if !keysKnown {
+		return cty.DynamicVal, allValid
+	}
+	return b.admit(cty.ObjectVal(fields)), allValid
+}
+
+func (b *Budget) concatenate(parts []cty.Value, valid bool) (cty.Value, bool) {
+	var text strings.Builder
+	for _, part := range parts {
+		spelt, known := Text(part)
+		if !known || text.Len() > maxWeight {
+			return cty.DynamicVal, valid && (known || !part.IsKnown())
+		}
+		text.WriteString(spelt)
+	}
+	return b.admit(cty.StringVal(text.String())), valid
+}
+
+// Truth gives the value of a known condition.
+func Truth(condition cty.Value) (truth, known bool) {
+	condition, err := convert.Convert(condition, cty.Bool)
+	if err != nil || !condition.IsKnown() || condition.IsNull() {
+		return false, false
+	}
+	return condition.True(), true
+}
+
+func (b *Budget) conditional(e *hclsyntax.ConditionalExpr, scope Scope) (cty.Value, bool) {
+	condition, valid := b.eval(e.Condition, scope)
+	switch truth, known := Truth(condition); {
+	case !known:
+		b.evalAll(scope, e.TrueResult, e.FalseResult)
+		return cty.DynamicVal, valid
+	case truth:
+		return b.eval(e.TrueResult, scope)
+	}
+	return b.eval(e.FalseResult, scope)
+}
+
+func (b *Budget) operate(op *hclsyntax.Operation, scope Scope, exprs ...hclsyntax.Expression) (cty.Value, bool) {
+	operands, valid := b.evalAll(scope, exprs...)
+	if op == hclsyntax.OpLogicalAnd || op == hclsyntax.OpLogicalOr {
+		for _, operand := range operands {
+			if truth, known := Truth(operand); known && truth == (op == hclsyntax.OpLogicalOr) {
+				return cty.BoolVal(truth), true
+			}
+		}
+	}
+	if !valid {
+		return cty.DynamicVal, false
+	}
+	return b.apply(op.Impl, operands)
+}
