@@ -56,6 +56,10 @@ func (r *run) apply(ctx context.Context) error {
 	if err := r.confirmState(source, record); err != nil {
 		return err
 	}
+	// A data source can be put off until the apply, and then reads the present state.
+	if err := r.copyUpstreamStates(ctx, planned, record.State.localPath()); err != nil {
+		return err
+	}
 	cli, err := engine.Reopen(ctx, r.engineSetup(source), record.Binary)
 	if err != nil {
 		return err
@@ -105,6 +109,8 @@ func (r *run) spendPlan() (planRecord, error) {
 	// The apply's spec chose the environment sets, and so the credentials.
 	case planned.Source.Repo != asked.Source.Repo || planned.Stack.Address() != asked.Stack.Address() || planned.Stack.Workspace != asked.Stack.Workspace:
 		return record, errors.New("the saved plan is for another stack; plan again")
+	case planned.ReadOnly:
+		return record, errors.New("the saved plan is read-only; plan again")
 	}
 	if err := r.planDir.Spend(); err != nil {
 		return record, failure.Wrap(err, "cannot record the start of the apply")

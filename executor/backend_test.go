@@ -27,7 +27,7 @@ func TestWorkspaceIsCreatedOnceWhenAbsent(t *testing.T) {
 
 		// Init behaves differently once the backend has more than one workspace.
 		for _, name := range []string{"blue", "green"} {
-			plan := f.spec(keyed, inWorkspace(name))
+			plan := f.spec(keyed, inWorkspace(name), claiming("blue", "green"))
 			result := f.succeed(plan)
 			contains(t, strings.Join(result.Warnings, "\n"), fmt.Sprintf("%q did not exist", name))
 			equal(t, "the state", result.State, stack.StateID("s3 bucket/ws/"+name+"/app at "+server.host()))

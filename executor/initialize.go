@@ -23,10 +23,18 @@ type stateRecord struct {
 	Local *localstate.Copy `json:"local,omitempty"`
 }
 
+// localPath is the file of a local state's copy, if there is one.
+func (s stateRecord) localPath() string {
+	if s.Local == nil {
+		return ""
+	}
+	return s.Local.Path
+}
+
 type initialized struct {
 	stateRecord
 	backend stack.Backend
-	// absent is set when an inspection finds that its workspace does not exist.
+	// absent is set when the workspace does not exist, and the run may not create it.
 	absent bool
 }
 
@@ -78,33 +86,13 @@ func identify(spec Spec, workspace string, used stack.Backend) stack.StateID {
 	return stack.Identify(spec.Source.Repo, def, used)
 }
 
-// openWorkspace sees to it that a remote backend has the stack's workspace. It
-// creates one only if the backend's list lacks it, and never for an inspection.
-func (r *run) openWorkspace(ctx context.Context, cli *engine.CLI) (absent bool, err error) {
-	name := r.Spec.Stack.Workspace
-	if name == stack.DefaultWorkspace || cli.Selected() == name {
-		return false, nil
-	}
-	names, err := cli.Workspaces(ctx)
-	switch {
-	case err != nil:
-		return false, err
-	case slices.Contains(names, name): // Another run has just created it.
-		return false, cli.Select(name)
-	case r.Spec.Op == Inspect:
-		return true, nil
-	}
-	if err := cli.CreateWorkspace(ctx, name); err != nil {
-		return false, err
-	}
-	r.warn("The workspace %q did not exist, so it was created.", name)
-	return false, nil
-}
-
 // openLocal gives the engine a copy of the stack's local state.
 func (r *run) openLocal(ctx context.Context, cli *engine.CLI, source checkout.Stack, used stack.Backend, kept localstate.Kept) (*localstate.Copy, error) {
 	def := r.Spec.Stack
 	staged, err := kept.Stage(ctx, source, used, def.Workspace, r.dir.StateCopies())
+	if err == nil {
+		err = r.checkLocalWorkspace(kept, staged)
+	}
 	if err == nil {
 		err = cli.Select(def.Workspace)
 	}

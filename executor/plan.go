@@ -62,6 +62,9 @@ func (r *run) plan(ctx context.Context) error {
 	if r.Spec.Op == Inspect {
 		return r.inspect(ctx, cli, state)
 	}
+	if err := r.copyUpstreamStates(ctx, r.Spec, state.localPath()); err != nil {
+		return err
+	}
 	inputs.Secrets = append(inputs.Secrets, r.secretVars...)
 	return r.savePlan(ctx, cli, planRecord{Spec: r.Spec, Binary: cli.Binary(), Variables: inputs, State: state.stateRecord}, state.backend)
 }
@@ -111,16 +114,21 @@ func (r *run) inspect(ctx context.Context, cli *engine.CLI, state initialized) e
 	if state.absent {
 		return nil
 	}
+	contents, err := pullContents(ctx, cli)
+	r.result.Resources = contents.Resources
+	return err
+}
+
+func pullContents(ctx context.Context, cli *engine.CLI) (localstate.Contents, error) {
 	text, err := cli.PullState(ctx)
 	if err != nil {
-		return err
+		return localstate.Contents{}, err
 	}
 	contents, err := localstate.Parse(text)
 	if err != nil {
-		return failure.Wrap(err, "cannot read the state")
+		return contents, failure.Wrap(err, "cannot read the state")
 	}
-	r.result.Resources = contents.Resources
-	return nil
+	return contents, nil
 }
 
 func (r *run) savePlan(ctx context.Context, cli *engine.CLI, record planRecord, used stack.Backend) error {
@@ -135,6 +143,14 @@ func (r *run) savePlan(ctx context.Context, cli *engine.CLI, record planRecord, 
 	})
 	if err != nil {
 		return failure.Wrap(err, "cannot read the plan")
+	}
+	if flags := r.Spec.Flags; flags.Destroy && len(flags.Targets) == 0 {
+		// The engines list the outputs that the code gives now, not those that the state loses.
+		stored, err := pullContents(ctx, cli)
+		if err != nil {
+			return err
+		}
+		sum.Counts.Outputs = stored.Outputs
 	}
 	record.Resources = sum.Resources
 	if err := errors.Join(disk.Sync(r.dir.PlanFile()), disk.WriteJSON(r.dir.PlanRecord(), record)); err != nil {

@@ -22,6 +22,8 @@ func (s Spec) validate() error {
 		return failure.New("%q is not an operation", s.Op)
 	case s.Op == Apply && (!rundir.ValidID(s.PlanID) || s.PlanID == s.ID):
 		return failure.New("the apply names no saved plan; plan again")
+	case s.Op == Apply && s.ReadOnly:
+		return failure.New("a read-only run cannot apply")
 	case s.Op != Apply && !commitHash.MatchString(s.Source.Commit):
 		return failure.New("%q is not a full commit hash", s.Source.Commit)
 	case s.Source.Repo == "":

@@ -28,6 +28,14 @@ func WriteFile(path string, content []byte) error {
 	return Sync(filepath.Dir(path))
 }
 
+// PutFile is WriteFile that also makes the file's directory.
+func PutFile(path string, content []byte) error {
+	if err := MakeDir(filepath.Dir(path)); err != nil {
+		return err
+	}
+	return WriteFile(path, content)
+}
+
 // WriteJSON is WriteFile for a value.
 func WriteJSON[T any](path string, value T) error {
 	content, err := json.Marshal(value)

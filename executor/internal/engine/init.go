@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -44,6 +45,19 @@ func (c *CLI) Init(ctx context.Context, config BackendConfig, workspace string) 
 // Reconfigure is Init for a directory whose backend settings have changed.
 func (c *CLI) Reconfigure(ctx context.Context, config BackendConfig) error {
 	return c.init(ctx, config, tfexec.Reconfigure(true))
+}
+
+// Detach replaces the directory's backend with an empty local one under spare.
+// Most backends create a missing workspace as soon as a plan looks at it.
+func (c *CLI) Detach(ctx context.Context, workspace, spare string) error {
+	override := fmt.Sprintf("terraform {\n  backend \"local\" {\n    workspace_dir = %q\n  }\n}\n", spare)
+	// Override files apply in the order of their names.
+	err := errors.Join(os.WriteFile(filepath.Join(c.setup.Dir, "zzz_sluice_override.tf"), []byte(override), 0o600),
+		os.MkdirAll(filepath.Join(spare, workspace), 0o700), c.Select(workspace))
+	if err != nil {
+		return failure.Wrap(err, "cannot set up an empty state")
+	}
+	return c.Reconfigure(ctx, BackendConfig{})
 }
 
 func (c *CLI) init(ctx context.Context, config BackendConfig, options ...tfexec.InitOption) error {

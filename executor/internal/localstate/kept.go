@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/sluice/sluice/executor/internal/disk"
@@ -33,7 +34,37 @@ type Kept struct {
 
 // For gives the place for a stack of repo.
 func For(dataDir, repo string, def stack.Definition) Kept {
-	return Kept{dataDir: dataDir, name: filepath.Join("states", segment(repo), segment(def.Dir), segment(def.Workspace), "terraform.tfstate")}
+	dir := def.Dir
+	if hasOwnBackend(def) {
+		dir = def.Address()
+	}
+	return Kept{dataDir: dataDir, name: filepath.Join("states", segment(repo), segment(dir), segment(def.Workspace), "terraform.tfstate")}
+}
+
+// hasOwnBackend tells a tenant that only its backend settings set apart from its neighbours.
+func hasOwnBackend(def stack.Definition) bool {
+	namesTenant := func(text string) bool { return strings.Contains(text, def.Tenant) }
+	return def.Tenant != "" && def.Workspace == stack.DefaultWorkspace &&
+		(slices.ContainsFunc(def.BackendConfigFiles, namesTenant) ||
+			slices.ContainsFunc(def.BackendConfig, func(s stack.Setting) bool { return namesTenant(s.Value) }))
+}
+
+// Workspaces lists the workspaces that have a place for the stack's directory.
+func (k Kept) Workspaces() []string {
+	entries, _ := os.ReadDir(filepath.Dir(filepath.Dir(k.Path()))) // Before the first apply there are none.
+	var names []string
+	for _, entry := range entries {
+		names = append(names, entry.Name())
+	}
+	return names
+}
+
+// Create makes the place, with no state in it.
+func (k Kept) Create() error {
+	if err := disk.MakeDir(filepath.Dir(k.Path())); err != nil {
+		return failure.Wrap(err, "cannot make a place for the local state")
+	}
+	return nil
 }
 
 // segment makes one file name of a path, so that no two stacks' places nest.
@@ -104,8 +135,8 @@ func revision(text []byte) string { return fmt.Sprintf("%x", sha256.Sum256(text)
 // copy was made from. If none is kept, it starts from that copy, which is then a
 // committed state. end flushes and checks what the engine wrote, and lets others in.
 func (k Kept) BeginApply(ctx context.Context, planned Copy) (end func() error, err error) {
-	if err := disk.MakeDir(filepath.Dir(k.Path())); err != nil {
-		return nil, failure.Wrap(err, "cannot make a place for the local state")
+	if err := k.Create(); err != nil {
+		return nil, err
 	}
 	lock, err := k.lock(ctx)
 	if err != nil {

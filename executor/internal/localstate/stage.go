@@ -27,6 +27,8 @@ type Staged struct {
 	Copy
 	// Relocation are the backend settings that lead to Path, if the stack's own leave the checkout.
 	Relocation []stack.Setting
+	// Empty is set when there is neither a kept state nor a committed one.
+	Empty bool
 	// LacksProviders is set when the state needs a provider that the code no longer does.
 	LacksProviders bool
 }
@@ -39,16 +41,16 @@ func (k Kept) Stage(ctx context.Context, source checkout.Stack, backend stack.Ba
 		return Staged{}, err
 	}
 	staged := Staged{Copy: Copy{Revision: revision(text)}}
-	staged.Path, err = source.Resolve(stateFile(backend, workspace))
+	staged.Path, err = source.Resolve(File(backend, workspace))
 	switch {
 	case errors.Is(err, checkout.ErrOutside) && backend.Type == "":
-		return staged, failure.New("the state file %q leads outside the repository", stateFile(backend, workspace))
+		return staged, failure.New("the state file %q leads outside the repository", File(backend, workspace))
 	case errors.Is(err, checkout.ErrOutside):
 		staged.Relocation = []stack.Setting{
 			{Name: "path", Value: filepath.Join(spare, "terraform.tfstate")},
 			{Name: "workspace_dir", Value: filepath.Join(spare, "workspaces")},
 		}
-		staged.Path = stateFile(stack.Backend{Settings: staged.Relocation}, workspace)
+		staged.Path = File(stack.Backend{Settings: staged.Relocation}, workspace)
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		return staged, failure.Wrap(err, "cannot find the place of the local state")
 	}
@@ -61,6 +63,7 @@ func (k Kept) Stage(ctx context.Context, source checkout.Stack, backend stack.Ba
 	if err != nil {
 		return staged, failure.Wrap(err, "cannot copy the local state")
 	}
+	staged.Empty = !disk.Exists(staged.Path)
 	contents, err := Parse(text)
 	staged.LacksProviders = contents.Opaque || slices.ContainsFunc(contents.Providers, func(address string) bool {
 		return !disk.Exists(filepath.Join(source.Dir(), ".terraform", "providers", address))
@@ -68,7 +71,8 @@ func (k Kept) Stage(ctx context.Context, source checkout.Stack, backend stack.Ba
 	return staged, err
 }
 
-func stateFile(backend stack.Backend, workspace string) string {
+// File is where a local backend has a workspace's state, from the stack's directory.
+func File(backend stack.Backend, workspace string) string {
 	if workspace == stack.DefaultWorkspace {
 		return cmp.Or(backend.Get("path"), "terraform.tfstate")
 	}

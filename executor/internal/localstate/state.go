@@ -14,6 +14,8 @@ var providerAddress = regexp.MustCompile(`provider\["([^"]+)"\]`)
 type Contents struct {
 	// Resources counts the instances of managed resources.
 	Resources int
+	// Outputs counts the root module's outputs.
+	Outputs int
 	// Providers are the addresses of the plugins that its resources need.
 	Providers []string
 	// Opaque is set for an encrypted or very old state, of which nothing is known.
@@ -26,7 +28,8 @@ func Parse(text []byte) (Contents, error) {
 		return Contents{}, nil
 	}
 	var state struct {
-		Version   int `json:"version"`
+		Version   int                 `json:"version"`
+		Outputs   map[string]struct{} `json:"outputs"`
 		Resources []struct {
 			Mode      string     `json:"mode"`
 			Provider  string     `json:"provider"`
@@ -36,7 +39,7 @@ func Parse(text []byte) (Contents, error) {
 	if json.Unmarshal(text, &state) != nil {
 		return Contents{}, errors.New("the state is not valid JSON")
 	}
-	contents := Contents{Opaque: state.Version < 4}
+	contents := Contents{Outputs: len(state.Outputs), Opaque: state.Version < 4}
 	for _, resource := range state.Resources {
 		if resource.Mode == "managed" {
 			contents.Resources += len(resource.Instances)

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/environment"
 	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/executor/internal/module"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -85,7 +86,7 @@ func (d declaration) parse(text string) (cty.Value, bool) {
 }
 
 // noteSources notes the values that the engine finds by itself or in Files.
-func (in *Inputs) noteSources(m module, dir string) {
+func (in *Inputs) noteSources(m rootModule, dir string) {
 	for name, declared := range m.variables {
 		in.Ephemeral = in.Ephemeral || declared.ephemeral
 		in.Constants = in.Constants || declared.constant
@@ -100,9 +101,9 @@ func (in *Inputs) noteSources(m module, dir string) {
 			in.note(declared, value)
 		}
 	}
-	automatic := slices.DeleteFunc(fileNames(dir), func(name string) bool { return !automaticFile.MatchString(name) })
+	automatic := slices.DeleteFunc(module.FileNames(dir), func(name string) bool { return !automaticFile.MatchString(name) })
 	for _, file := range slices.Concat(automatic, in.Files) {
-		body, _ := parseFile(dir + "/" + file)
+		body, _ := module.ParseFile(dir + "/" + file)
 		attributes, _ := body.JustAttributes()
 		for name, attribute := range attributes {
 			value, _ := attribute.Expr.Value(nil)

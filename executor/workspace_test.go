@@ -1,0 +1,119 @@
+package executor_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/stack"
+)
+
+const namedAfterWorkspace = `resource "terraform_data" "a" { input = "in ${terraform.workspace}" }`
+
+func withBackendSetting(name, value string) func(*executor.Spec) {
+	return func(s *executor.Spec) {
+		s.Stack.BackendConfig = append(s.Stack.BackendConfig, stack.Setting{Name: name, Value: value})
+	}
+}
+
+func claiming(workspaces ...string) func(*executor.Spec) {
+	return func(s *executor.Spec) { s.Claimed = workspaces }
+}
+
+func named(s *executor.Spec)    { s.Named = true }
+func readOnly(s *executor.Spec) { s.ReadOnly = true }
+
+func TestWorkspaceBesideUnclaimedOnesMustBeNamed(t *testing.T) {
+	t.Parallel()
+	server := newStateServer(t)
+	server.with(func() {
+		for _, name := range strings.Fields("a b c d e f g ours") {
+			server.states["/bucket/env:/"+name+"/app"] = committedState
+		}
+	})
+	f := newFixture(t, files{"app/main.tf": server.s3Backend() + namedAfterWorkspace})
+	blue := func(s *executor.Spec) {
+		withBackendSetting("key", "app")(s)
+		s.Stack.Name, s.Stack.Workspace, s.Claimed = "app:blue", "blue", []string{"blue", "ours"}
+	}
+	f.expect(f.spec(blue), executor.Failed, `"blue" does not exist`, `"a", "b", "c", "d", "e" and 2 more`, "`plan -p app:blue`")
+
+	look := f.spec(blue, readOnly)
+	result := f.succeed(look)
+	contains(t, strings.Join(result.Warnings, "\n"), `"blue" does not exist yet`)
+	contains(t, result.Plan.Diff, `"in blue"`)
+	equal(t, "LocalState", result.LocalState, false)
+	apply := f.applyOf(look)
+	apply.ReadOnly = false
+	f.expect(apply, executor.Failed, "read-only")
+	server.with(func() { equal(t, "the number of states", len(server.states), 8) })
+
+	contains(t, strings.Join(f.succeed(f.spec(blue, named)).Warnings, "\n"), "was created")
+	contains(t, server.state("/bucket/env:/blue/app"), `"lineage"`)
+}
+
+func TestLocalWorkspaceBesideUnclaimedOnesMustBeNamed(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, files{"app/main.tf": oneResource})
+	f.succeed(f.planned(inWorkspace("old")))
+	f.expect(f.spec(inWorkspace("new")), executor.Failed, `"new" does not exist`, `has "old"`)
+	f.succeed(f.spec(inWorkspace("new"), named))
+	f.succeed(f.spec(inWorkspace("new")))
+}
+
+func TestTenantsRunSideBySide(t *testing.T) {
+	t.Parallel()
+	const count = 4
+	var tenants []string
+	for i := range count {
+		tenants = append(tenants, fmt.Sprint("tenant-", i))
+	}
+	server := newStateServer(t)
+	for name, test := range map[string]struct {
+		backend string
+		place   func(tenant string) func(*executor.Spec)
+		state   func(f *fixture, tenant string) string
+	}{
+		"workspaces": {
+			strings.Replace(server.s3Backend(), "region", "key = \"app\"\nregion", 1), inWorkspace,
+			func(_ *fixture, tenant string) string { return server.state("/bucket/env:/" + tenant + "/app") },
+		},
+		"backends": {
+			"terraform {\nbackend \"http\" {}\n}\n",
+			func(tenant string) func(*executor.Spec) { return withBackendSetting("address", server.URL+"/"+tenant) },
+			func(_ *fixture, tenant string) string { return server.state("/" + tenant) },
+		},
+		"local backends": {
+			localBackend(""),
+			func(tenant string) func(*executor.Spec) { return withBackendSetting("path", tenant+".tfstate") },
+			func(f *fixture, tenant string) string {
+				return read(f.t, f.data(strings.Replace(keptState("default"), "app", "app:"+tenant, 1)))
+			},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t, files{"app/main.tf": test.backend + "variable \"who\" {}\n" + `resource "terraform_data" "a" { input = var.who }`},
+				func(c *executor.Config) { c.Parallel = count })
+			var plans, applies []executor.Spec
+			for _, tenant := range tenants {
+				plan := f.spec(test.place(tenant), withVar("who", tenant), claiming(tenants...))
+				plan.Stack.Tenant, plan.State = tenant, stack.StateID(tenant)
+				plans, applies = append(plans, plan), append(applies, f.applyOf(plan))
+			}
+			for _, specs := range [][]executor.Spec{plans, applies} {
+				var runs []<-chan executor.Result
+				for _, spec := range specs {
+					runs = append(runs, f.start(spec))
+				}
+				for i, run := range runs {
+					f.check(specs[i], <-run, executor.Succeeded)
+				}
+			}
+			for _, tenant := range tenants {
+				contains(t, test.state(f, tenant), `"`+tenant+`"`)
+			}
+		})
+	}
+}
