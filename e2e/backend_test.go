@@ -18,8 +18,8 @@ type backend struct {
 	mu     sync.Mutex
 	states map[string][]byte
 	locks  map[string][]byte
-	// applies counts, by state, how often its lock was taken.
-	applies map[string]int
+	// applies names a state each time that its lock is taken.
+	applies []string
 	holds   map[string]*hold
 }
 
@@ -31,7 +31,7 @@ type hold struct {
 }
 
 func newBackend(t *testing.T) *backend {
-	b := &backend{states: map[string][]byte{}, locks: map[string][]byte{}, applies: map[string]int{}, holds: map[string]*hold{}}
+	b := &backend{states: map[string][]byte{}, locks: map[string][]byte{}, holds: map[string]*hold{}}
 	server := httptest.NewServer(b)
 	t.Cleanup(server.Close)
 	b.url = server.URL
@@ -62,7 +62,7 @@ func (b *backend) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_, _ = w.Write(b.locks[name])
 	case r.Method == "LOCK":
 		b.locks[name] = body
-		b.applies[name]++
+		b.applies = append(b.applies, name)
 	case r.Method == "UNLOCK":
 		delete(b.locks, name)
 	}
@@ -100,5 +100,16 @@ func (b *backend) look(t *testing.T, name string) (value string, applies int) {
 	if raw := b.states[name]; raw != nil {
 		must(t, json.Unmarshal(raw, &state))
 	}
-	return state.Outputs.Value.Value, b.applies[name]
+	for _, applied := range b.applies {
+		if applied == name {
+			applies++
+		}
+	}
+	return state.Outputs.Value.Value, applies
+}
+
+func (b *backend) appliesInOrder() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return strings.Join(b.applies, " ")
 }

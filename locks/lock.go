@@ -46,6 +46,10 @@ type Lock struct {
 	Interrupted bool   `json:"interrupted,omitempty"`
 	// ChangedAt is when the last apply ended. Plans from before it are outdated.
 	ChangedAt time.Time `json:"changed_at,omitzero"`
+	// ChangingOutputs is the apply that is changing the state's outputs, and
+	// OutputsChangedAt is when the last such ended. Dependents' plans hang on both.
+	ChangingOutputs  string    `json:"changing_outputs,omitempty"`
+	OutputsChangedAt time.Time `json:"outputs_changed_at,omitzero"`
 	// Watchers have no claim, but want to hear when the next apply ends.
 	Watchers []vcs.PullID `json:"watchers,omitempty"`
 }
@@ -128,10 +132,7 @@ func (l *Lock) Watch(pull vcs.PullID) bool {
 	return true
 }
 
-// EndApply records that the state is saved, or that a person has recovered it,
-// and gives the watchers, who are then forgotten.
-func (l *Lock) EndApply(now time.Time) (watchers []vcs.PullID) {
-	watchers, l.Watchers = l.Watchers, nil
+// EndApply records that the state is saved, or that a person has recovered it.
+func (l *Lock) EndApply(now time.Time) {
 	l.Apply, l.Interrupted, l.ChangedAt = "", false, now
-	return watchers
 }

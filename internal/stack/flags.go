@@ -19,6 +19,9 @@ type Flags struct {
 // Partial reports whether a plan with these flags can leave changes out.
 func (f Flags) Partial() bool { return len(f.Targets) > 0 || f.RefreshOnly }
 
+// Ordinary reports whether a plan with these flags does only what the code asks for.
+func (f Flags) Ordinary() bool { return !f.Destroy && len(f.Vars)+len(f.VarFiles)+len(f.Replace) == 0 }
+
 // Full gives the flags for a complete, ordinary plan with the same variables.
 func (f Flags) Full() Flags {
 	return Flags{Vars: f.Vars, VarFiles: f.VarFiles, Parallelism: f.Parallelism}

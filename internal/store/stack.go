@@ -45,6 +45,14 @@ type Stack struct {
 	impact.Stack
 	// Added is set when a plan command brought in a stack that is not touched.
 	Added bool `json:"added,omitempty"`
+	// Downstream is set when new outputs of another stack brought this one in,
+	// and Dormant until those are applied and there is something to plan.
+	Downstream bool `json:"downstream,omitempty"`
+	Dormant    bool `json:"dormant,omitempty"`
+	// After names the nearest affected stacks upstream, and WaitsFor those of
+	// DependsOn whose outputs this pull request may yet change.
+	After    []string `json:"after,omitempty"`
+	WaitsFor []string `json:"waits_for,omitempty"`
 	// State is Declared until a run confirms another.
 	State stack.StateID `json:"state"`
 	// Rules are Guards, and those of all other stacks that own State.
@@ -61,6 +69,9 @@ type Stack struct {
 	Plan *Plan  `json:"plan,omitempty"`
 	// Failure is the first line of the newest run's error.
 	Failure string `json:"failure,omitempty"`
+	// FailedApply is the run whose failure stands while Plan shows what it left.
+	FailedApply string    `json:"failed_apply,omitempty"`
+	FailedAt    time.Time `json:"failed_at,omitzero"`
 	// LocalState and Resources are from the last run that read the state.
 	LocalState bool `json:"local_state,omitempty"`
 	Resources  int  `json:"resources,omitempty"`
@@ -71,6 +82,8 @@ type Stack struct {
 	// AskedBy commented plan at the head AskedAt.
 	AskedBy string `json:"asked_by,omitempty"`
 	AskedAt string `json:"asked_at,omitempty"`
+	// Named is set if that comment picked the stack by its name.
+	Named bool `json:"named,omitempty"`
 	// PausedAt is the head at which cancel or unlock stopped automatic work.
 	PausedAt string `json:"paused_at,omitempty"`
 
@@ -91,6 +104,8 @@ type Stack struct {
 	Place   int         `json:"place,omitempty"`
 	// AppliedStates stay locked until merge, close or unlock.
 	AppliedStates []stack.StateID `json:"applied_states,omitempty"`
+	// Announced are the states whose locks say that its apply is changing outputs.
+	Announced []stack.StateID `json:"announced,omitempty"`
 	// Touched is set once the pull request has applied the stack, to any state.
 	Touched bool `json:"touched,omitempty"`
 	// AppliedCommit is the source of the last apply to State. It outlasts an unlock.
@@ -110,8 +125,10 @@ type Plan struct {
 	Fingerprint string       `json:"fingerprint"`
 	Flags       stack.Flags  `json:"flags,omitzero"`
 	Counts      stack.Counts `json:"counts"`
-	Started     time.Time    `json:"started"`
-	Ended       time.Time    `json:"ended"`
+	// Mocked names the Terragrunt dependencies whose mock outputs it used.
+	Mocked  []string  `json:"mocked,omitempty"`
+	Started time.Time `json:"started"`
+	Ended   time.Time `json:"ended"`
 }
 
 // Showing records that a plan appeared in the live comment.
@@ -137,4 +154,6 @@ type Intent struct {
 	// By is who commented apply; nil if approval or merge is the trigger.
 	By    *Person   `json:"by,omitempty"`
 	Since time.Time `json:"since"`
+	// Named is set if the comment picked the stack by its name, which skips waves.
+	Named bool `json:"named,omitempty"`
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/comment"
+	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/locks"
 )
@@ -16,29 +17,33 @@ const minPlanAge = time.Minute
 
 // wishOnApproval wishes for an apply once the requirements seem to hold.
 // advanceApply then reads them again.
-func (d *decision) wishOnApproval(s *store.Stack) {
+func (d *decision) wishOnApproval(s *store.Stack, o *order) {
 	p := d.pull
 	if !appliesOnApproval(p, s) || !workable(p) || s.Phase != store.Planned || s.PlanDue || s.Preview || s.Intent != nil {
 		return
 	}
 	intent := &store.Intent{Fingerprint: s.Plan.Fingerprint, Since: d.Now}
-	if intent.Fingerprint == lastShown(s) && len(d.unmet(s, intent)) == 0 {
+	inFlux, _ := d.upstreamInFlux(s)
+	if intent.Fingerprint == lastShown(s) && !inFlux && len(o.ahead(s, false)) == 0 && !d.declined[s] && len(d.unmet(s, intent)) == 0 {
 		s.Intent = intent
 	}
 }
 
 // advanceApply takes a wish as far as it can go. The same checks run when the
 // apply is queued and, on facts read anew, when its turn has come.
-func (d *decision) advanceApply(s *store.Stack) {
+func (d *decision) advanceApply(s *store.Stack, o *order) {
 	queued := s.Phase == store.ApplyQueued
 	if s.Intent == nil || s.PlanDue || !hasPlan(s) || queued && !d.ready[s.Run] && !d.reviewed() {
 		return
 	}
 	lock := d.tx.Lock(s.State)
+	inFlux, interrupted := d.upstreamInFlux(s)
 	switch unmet := d.unmet(s, s.Intent); {
 	case d.reviewed() && len(unmet) > 0:
 		d.refuse(s, comment.Join(unmet, "; "))
-	case !lock.MayApply(d.Pull):
+	case interrupted:
+		d.refuse(s, "the apply of a stack whose outputs it reads was interrupted, and has to be recovered first")
+	case !lock.MayApply(d.Pull) || inFlux || len(s.WaitsFor)+len(o.ahead(s, s.Intent.Named)) > 0 || !queued && d.crowded(s):
 		if !queued || d.ready[s.Run] {
 			d.withdraw(s)
 		}
@@ -59,7 +64,7 @@ func (d *decision) reviewed() bool { return d.fresh() && d.Facts.Review != nil }
 
 // outdated reports whether a plan has to be made again, and found equal, first.
 func (d *decision) outdated(s *store.Stack, lock locks.Lock) bool {
-	if s.Preview || s.Plan.Started.Before(lock.ChangedAt) {
+	if s.Preview || d.upstreamChanged(s) || s.Plan.Started.Before(lock.ChangedAt) {
 		return true
 	}
 	limit := s.Rules.MaxPlanAge
@@ -95,7 +100,8 @@ func (d *decision) startApply(s *store.Stack, lock locks.Lock) {
 		run.Started = d.Now
 		s.AppliedCommit = run.Spec.Source.Commit
 	})
-	s.Phase, s.Intent, s.Touched = store.Applying, nil, true
+	d.announceOutputs(s)
+	s.Phase, s.Intent, s.Touched, s.FailedApply = store.Applying, nil, true, ""
 	if !slices.Contains(s.AppliedStates, s.State) {
 		s.AppliedStates = append(s.AppliedStates, s.State)
 	}
@@ -103,14 +109,15 @@ func (d *decision) startApply(s *store.Stack, lock locks.Lock) {
 }
 
 func (d *decision) applyEnded(s *store.Stack, run store.Run) {
-	lock := d.tx.Lock(run.Spec.State)
 	s.Failure = firstLine(run.Result.Error)
-	const spent = "The plan is spent; comment `plan` to see what is left"
 	switch run.Result.Outcome {
 	case executor.Interrupted:
+		lock := d.tx.Lock(run.Spec.State)
 		s.Phase, s.PlanDue, lock.Interrupted = store.Interrupted, false, true
 		d.tx.PutLock(lock)
+		d.changeAnnounced(s, d.tellWatchers)
 		d.conclude(s, "Was interrupted while applying", d.recoverHint(s))
+		d.countFailure(s)
 		return
 	case executor.Succeeded:
 		s.Phase = store.Applied
@@ -127,20 +134,27 @@ func (d *decision) applyEnded(s *store.Stack, run store.Run) {
 		d.conclude(s, "Applied", detail)
 	case executor.Cancelled:
 		s.Phase = store.ApplyFailed
-		d.conclude(s, "Cancelled the apply of", "some changes may have been made. "+spent)
+		d.conclude(s, "Cancelled the apply of", "some changes may have been made. The plan is spent; comment `plan` to see what is left")
 	default:
-		s.Phase = store.ApplyFailed
-		d.conclude(s, "Failed to apply", comment.Format("%s. %s", sentence(s.Failure), spent))
+		// Showing what is left lets the next apply comment carry on from here.
+		s.Phase, s.FailedApply, s.PlanDue, s.OnRequest = store.ApplyFailed, s.Run, true, true
+		d.conclude(s, failedToApply, comment.Format("%s. The plan is spent; review what is left, then comment `apply`", sentence(s.Failure)))
+		d.countFailure(s)
 	}
 	d.dropRun(s.Plan.Run)
-	d.endApply(lock)
+	d.endApply(s, run.Spec.State)
 }
 
-func (d *decision) endApply(lock locks.Lock) {
-	for _, watcher := range lock.EndApply(d.Now) {
-		d.wake(watcher)
-	}
+func (d *decision) endApply(s *store.Stack, state stack.StateID) {
+	lock := d.tx.Lock(state)
+	lock.EndApply(d.Now)
+	d.tellWatchers(&lock)
 	d.tx.PutLock(lock)
+	d.changeAnnounced(s, func(lock *locks.Lock) {
+		lock.ChangingOutputs, lock.OutputsChangedAt = "", d.Now
+		d.tellWatchers(lock)
+	})
+	s.Announced = nil
 }
 
 // withdraw takes back an apply that has not started. The plan and the wish stay.
@@ -156,12 +170,15 @@ func (d *decision) refuse(s *store.Stack, reason comment.Markdown) {
 	d.endIntent(s, notApplied, reason)
 }
 
-const notApplied comment.Markdown = "Did not apply"
+const (
+	notApplied    comment.Markdown = "Did not apply"
+	failedToApply comment.Markdown = "Failed to apply"
+)
 
 func (d *decision) endIntent(s *store.Stack, verb, detail comment.Markdown) {
 	if s.Intent != nil {
 		d.withdraw(s)
-		s.Intent = nil
+		s.Intent, d.declined[s] = nil, true
 		d.conclude(s, verb, detail)
 	}
 }

@@ -106,20 +106,24 @@ func (d *decision) plan(s *store.Stack, order Order) (verb, detail comment.Markd
 		return notPlanned, d.recoverHint(s)
 	case s.Done:
 		return nothingToDo, "this merged pull request is through with it"
+	case s.Downstream && len(s.Because) == 0 && order.Command.Selector.Empty() && (s.Dormant || !order.Command.Flags.Ordinary()):
+		return nothingToDo, "this pull request does not touch it"
 	case s.Removed && order.Command.Flags.Destroy && !order.Command.Selector.Named(s.Definition):
 		return notPlanned, comment.Format("destroying a removed stack needs its name, as in %s", hint("plan --destroy", s))
 	}
 	if !dueAfterMerge(d.pull, s) {
 		d.refuse(s, "a new plan was asked for")
 	}
-	s.PlanDue, s.Flags = true, order.Command.Flags
+	s.PlanDue, s.Flags, s.Named = true, order.Command.Flags, order.Command.Selector.Named(s.Definition)
+	s.Dormant, s.FailedApply = false, ""
 	s.AskedAt, s.AskedBy, s.PausedAt = d.pull.Head, order.By.User, ""
 	return accepted, ""
 }
 
 func (d *decision) apply(s *store.Stack, order Order) (verb, detail comment.Markdown) {
 	p := d.pull
-	intent := &store.Intent{Fingerprint: s.ShownAt(order.Made), By: &order.By, Since: d.Now}
+	intent := &store.Intent{Fingerprint: s.ShownAt(order.Made), By: &order.By, Since: d.Now, Named: order.Command.Selector.Named(s.Definition)}
+	retry := s.FailedApply != "" && planning(s)
 	switch {
 	case settled(s) || s.Done:
 		return nothingToDo, "there are no changes left"
@@ -127,6 +131,11 @@ func (d *decision) apply(s *store.Stack, order Order) (verb, detail comment.Mark
 		return notApplied, d.recoverHint(s)
 	case s.Phase == store.Applying || s.Intent != nil:
 		return "Is already applying", ""
+	case retry:
+		// The plan of what is left goes on if it equals the one that failed.
+	case len(s.WaitsFor) > 0 && !hasPlan(s) && !planning(s):
+		// The reply tells what came of it after its upstream.
+		return accepted, ""
 	case s.PlanDue && len(s.Shown) > 0:
 		return notApplied, inputsChanged
 	case planning(s):
@@ -194,6 +203,14 @@ func (d *decision) unlock(s *store.Stack, order Order) (verb, detail comment.Mar
 		return notUnlocked, "its apply is due after the merge. Wait for it, or comment `cancel` first"
 	case leave && strandsKeptState(s):
 		return notUnlocked, comment.Format("that would strand its state. %s", keptStateRemedy)
+	case s.Downstream && !s.Dormant && !s.Touched && len(s.Because) == 0 && !order.Command.Selector.Empty():
+		d.refuse(s, "it was unlocked")
+		d.abandon(s)
+		p.Stacks = slices.DeleteFunc(p.Stacks, func(other *store.Stack) bool { return other == s })
+		return "Unlocked", "it is no longer part of this pull request, and gets the new outputs with its next plan"
+	case s.Dormant && p.State != vcs.Merged:
+		s.PausedAt = p.Head
+		return nothingToDo, "there is no lock or plan"
 	case s.Done || !leave && !s.Engaged && !s.PlanDue && len(s.AppliedStates) == 0 && p.State != vcs.Merged:
 		return nothingToDo, "there is no lock or plan"
 	}
@@ -205,7 +222,7 @@ func (d *decision) unlock(s *store.Stack, order Order) (verb, detail comment.Mar
 		s.Phase = store.Left
 		return "Unlocked", "its resources are left as they are, and no longer hold up this pull request"
 	case p.State == vcs.Merged:
-		s.Phase = store.GivenUp
+		s.Phase, s.Dormant = store.GivenUp, false
 		return "Unlocked", "its merged changes are not applied, and will be part of its next plan"
 	case s.Added && len(s.Because) == 0 && !s.Touched:
 		p.Stacks = slices.DeleteFunc(p.Stacks, func(other *store.Stack) bool { return other == s })
@@ -222,7 +239,7 @@ func (d *decision) recover(s *store.Stack, order Order) (verb, detail comment.Ma
 		return "Did not recover", comment.Join(unmet, "; ")
 	}
 	run, _ := d.tx.Run(s.Run)
-	d.endApply(d.tx.Lock(run.Spec.State))
+	d.endApply(s, run.Spec.State)
 	d.dropRun(s.Run)
 	d.reset(s)
 	s.PlanDue, s.AskedAt, s.AskedBy, s.PausedAt = true, d.pull.Head, order.By.User, ""

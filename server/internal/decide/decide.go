@@ -14,6 +14,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluice/sluice/internal/impact"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/vcs"
 )
@@ -52,6 +53,10 @@ type decision struct {
 
 	// ready holds the applies that have their turn.
 	ready map[string]bool
+	// declined holds the stacks whose wish this decision has ended, and must not renew.
+	declined map[*store.Stack]bool
+	// known indexes the report, once a run needs it.
+	known map[string]*impact.Stack
 	// wantsFacts is set by work that has to wait for fresh facts.
 	wantsFacts bool
 }
@@ -96,7 +101,7 @@ func begin(tx store.Tx, in Input) *decision {
 	pull := tx.Pull(in.Pull)
 	return &decision{
 		Input: in, words: words{in.Style, pull},
-		tx: tx, pull: pull, outbox: tx.Outbox(in.Pull), ready: map[string]bool{},
+		tx: tx, pull: pull, outbox: tx.Outbox(in.Pull), ready: map[string]bool{}, declined: map[*store.Stack]bool{},
 	}
 }
 

@@ -29,7 +29,7 @@ func (d *decision) observeMerge() {
 			s.Done = true
 			continue
 		}
-		if d.expire(s); settled(s) {
+		if d.expire(s); settled(s) || s.Dormant {
 			continue
 		}
 		d.reset(s)

@@ -115,7 +115,7 @@ func (d *decision) observeReport(report *impact.Report) {
 
 // outlastsItsChanges reports whether a stack stays affected when no changed
 // path selects it any more, as after a revert.
-func outlastsItsChanges(s *store.Stack) bool { return s.Added || s.Touched }
+func outlastsItsChanges(s *store.Stack) bool { return s.Added || s.Touched || s.Downstream }
 
 // leavesAppliedState reports whether a stack now points away from a state that
 // this pull request has applied, whose resources would go unmentioned.
@@ -148,7 +148,7 @@ func update(s *store.Stack, found impact.Stack, keepOwnChanges bool) *store.Stac
 	if found.Declared != s.Declared {
 		s.State = found.Declared
 	}
-	s.Stack, s.Vanished = found, false
+	s.Stack, s.Vanished, s.Dormant = found, false, s.Dormant && len(found.Because) == 0
 	return s
 }
 

@@ -21,11 +21,15 @@ func hasPlan(s *store.Stack) bool {
 	return s.Phase == store.Planned || s.Phase == store.ApplyQueued
 }
 
+func running(s *store.Stack) bool {
+	return s.Phase == store.Planning || s.Phase == store.ApplyQueued || s.Phase == store.Applying
+}
+
 func planning(s *store.Stack) bool { return s.Phase == store.Planning || s.PlanDue }
 
 // settled reports whether a stack's state matches the code at this head.
 func settled(s *store.Stack) bool {
-	return !s.PlanDue && slices.Contains([]store.Phase{store.Applied, store.NoChanges, store.Left}, s.Phase)
+	return !s.PlanDue && len(s.WaitsFor) == 0 && slices.Contains([]store.Phase{store.Applied, store.NoChanges, store.Left}, s.Phase)
 }
 
 func lastShown(s *store.Stack) string {
@@ -55,8 +59,11 @@ func dueAfterMerge(p *store.Pull, s *store.Stack) bool {
 
 // appliesOnMerge reports whether merging now would apply the stack's whole plan.
 func appliesOnMerge(p *store.Pull, s *store.Stack) bool {
-	return p.State == vcs.Open && s.Rules.ApplyOn == stack.OnMerge && s.Phase == store.Planned && !s.PlanDue &&
-		!s.Plan.Flags.Partial() && !s.OnRequest && s.Blocker == nil && len(words{pull: p}.barriers(s)) == 0
+	whole := s.Phase == store.Planned && !s.Plan.Flags.Partial()
+	// What waits for an upstream stack can be planned only after that stack's apply.
+	deferred := len(s.WaitsFor) > 0 && (s.Phase == store.PlanFailed || s.Phase == store.NoChanges || s.Phase == store.Applied)
+	return p.State == vcs.Open && s.Rules.ApplyOn == stack.OnMerge && (whole || deferred) && !s.PlanDue &&
+		!s.OnRequest && s.Blocker == nil && len(words{pull: p}.barriers(s)) == 0
 }
 
 // appliesOnApproval reports whether a stack's plan needs no apply comment.

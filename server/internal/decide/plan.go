@@ -22,6 +22,10 @@ func (d *decision) advancePlan(s *store.Stack) {
 		return
 	}
 	d.reset(s)
+	// A plan for an apply is of use only once the upstream's outputs are final.
+	if s.Intent != nil && len(s.WaitsFor) > 0 || d.stateInUse(s) {
+		return
+	}
 	if !d.fresh() {
 		d.wantsFacts = true
 		return
@@ -44,12 +48,33 @@ func (d *decision) advancePlan(s *store.Stack) {
 		TrustedName: s.TrustedName,
 		State:       s.State,
 		Flags:       s.Flags,
+		Named:       s.Named,
 	}
+	d.addNeighbours(&spec, s)
 	if s.Removed && !s.Flags.Destroy {
 		spec.Op = executor.Inspect
 	}
 	s.Phase, s.Run, s.Engaged = store.Planning, d.addRun(spec, s.AskedBy), true
 	s.Preview = s.Rules.Lock == stack.LockOnPlan && s.Blocker != nil
+}
+
+// addNeighbours tells a run of the stacks that share its backend, and of those upstream.
+func (d *decision) addNeighbours(spec *executor.Spec, s *store.Stack) {
+	report := d.Facts.Report
+	if d.known == nil {
+		d.known = byName(report)
+	}
+	for _, name := range s.DependsOn {
+		if upstream := d.known[name]; upstream != nil {
+			spec.Upstream = append(spec.Upstream, upstream.Definition)
+		}
+	}
+	// Only a workspace other than the default can be missing.
+	for i := range report.Stacks {
+		if other := &report.Stacks[i]; s.Workspace != stack.DefaultWorkspace && (other.Dir == s.Dir || other.Backend == s.Backend) {
+			spec.Claimed = append(spec.Claimed, other.Workspace)
+		}
+	}
 }
 
 // sourceOf gives a commit that has the stack's code.
@@ -86,12 +111,15 @@ func (d *decision) planEnded(s *store.Stack, run store.Run) {
 		d.refuse(s, "the stack is removed")
 	case result.Plan != nil && result.Plan.Changes:
 		d.keepPlan(s, run)
+	case result.Plan != nil && len(result.Plan.Mocked) > 0:
+		s.Phase, s.Failure = store.PlanFailed, "it was planned from mock outputs of "+strings.Join(result.Plan.Mocked, ", ")+", which has to be applied first"
+		d.refuse(s, "its plan failed")
 	case flags.Partial() || flags.Destroy:
 		// That says nothing about the rest of the stack.
 		s.Phase, s.Flags, s.PlanDue = store.Idle, flags.Full(), true
 		d.refuse(s, "that plan has no changes any more")
 	default:
-		s.Phase, s.Engaged = store.NoChanges, false
+		s.Phase, s.Engaged, s.FailedApply = store.NoChanges, false, ""
 		d.endIntent(s, "Had nothing to apply for", "")
 	}
 }
@@ -103,6 +131,7 @@ func (d *decision) keepPlan(s *store.Stack, run store.Run) {
 		Fingerprint: fingerprint(s, run),
 		Flags:       run.Spec.Flags,
 		Counts:      run.Result.Plan.Counts,
+		Mocked:      run.Result.Plan.Mocked,
 		Started:     run.Started,
 		Ended:       run.Ended,
 	}

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/internal/comment"
+
 	"pgregory.net/rapid"
 
 	"github.com/sluice/sluice/executor"
@@ -128,6 +130,13 @@ func (w *world) checkApply(p *forgePull, run store.Run) {
 	if planned, now := w.running[spec.PlanID], w.real[spec.State]; planned != now {
 		w.t.Fatalf("promise 3: %v applies a plan made on %q, but the state is %q", key, planned, now)
 	}
+	if planned, now := w.aims[spec.PlanID], w.aim(key.name, w.source(p)[key.name]); planned != now {
+		w.t.Fatalf("promise 3: %v applies a plan for %q, but the outputs upstream now make that %q", key, planned, now)
+	}
+	if !spec.Flags.Destroy {
+		w.checkOrder(p, key.name, key.name)
+	}
+	w.history = append(w.history, key.name)
 	if p.State == vcs.Closed || p.BaseBranch != "main" {
 		w.t.Fatalf("%v applies although it is %s, into %s", key, p.State, p.BaseBranch)
 	}
@@ -142,6 +151,20 @@ func (w *world) checkApply(p *forgePull, run store.Run) {
 	b.spent[spec.PlanID], b.started[spec.ID], b.applying[spec.State], b.applied[key] = true, true, run, true
 	if p.State == vcs.Open {
 		b.owes[spec.State] = p.id
+	}
+}
+
+// checkOrder holds that what the pull request changes upstream of a stack is applied.
+func (w *world) checkOrder(p *forgePull, applied, name string) {
+	if p.State != vcs.Open || len(w.loop) > 0 {
+		return
+	}
+	for _, upstream := range w.dependsOn[name] {
+		s := w.tx.Pull(p.id).Stack(upstream)
+		if w.touches(p, upstream) && !w.books.matched[codeOf{stackOf{p.id, upstream}, w.source(p)[upstream]}] && !goingAway(s) {
+			w.t.Fatalf("%v applies %s before its upstream %s", p.id, applied, upstream)
+		}
+		w.checkOrder(p, applied, upstream)
 	}
 }
 
@@ -200,8 +223,8 @@ func (w *world) checkAtRest() {
 	for _, p := range w.pulls {
 		for name, source := range w.greenStacks(p) {
 			state := w.states[name]
-			_, inApply := w.books.applying[state]
-			if held := w.real[state]; held != source.String() && held != "nothing" && !inApply &&
+			inApply := len(w.books.applying) > 0
+			if held := w.real[state]; held != w.aim(name, source) && held != "nothing" && !inApply &&
 				w.guards.ApplyOn != stack.OnMerge && w.states["a"] != w.states["c"] {
 				w.t.Fatalf("promise 5: %v is green for %s at %v, but the state holds %q", p.id, name, source, held)
 			}
@@ -269,13 +292,19 @@ func drawRules(t *rapid.T, w *world) {
 	w.guards.RequireApproved = pick(t, true, true, false)
 	w.guards.MaxPlanAge = pick(t, 0, 10*time.Minute)
 	w.policy.Automerge = pick(t, false, false, true)
-	if pick(t, false, false, true) {
+	switch pick(t, "apart", "one state", "graph", "graph", "waves") {
+	case "one state":
 		w.states["c"] = w.states["a"]
+	case "graph":
+		w.diamond()
+		w.exports = map[string]bool{"a": pick(t, true, true, false), "b": pick(t, true, false), "c": pick(t, true, false)}
+	case "waves":
+		w.inWaves(stack.Rollout{MaxParallel: pick(t, 0, 1), StopAfterFailures: pick(t, 0, 1)})
 	}
 }
 
 func drawEdits(t *rapid.T) map[string]int {
-	return map[string]int{pick(t, stackNames...): pick(t, 0, 1, 2, 3), pick(t, stackNames...): pick(t, 0, 1, 2, 3)}
+	return map[string]int{pick(t, "a", "b"): pick(t, 0, 1, 2, 3), pick(t, stackNames...): pick(t, 0, 1, 2, 3)}
 }
 
 func takeRandomStep(t *rapid.T, w *world) {
@@ -388,7 +417,7 @@ func checkWindDown(w *world) {
 	}
 	for _, p := range w.pulls {
 		if held := w.tx.LocksOf(p.id); len(held) > 0 || len(w.tx.Pull(p.id).Requests) > 0 {
-			w.t.Fatalf("%v still has locks %+v or requests %+v", p.id, held, w.tx.Pull(p.id).Requests)
+			w.t.Fatalf("%v still has %d locks, or requests:\n%s\n%s", p.id, len(held), comment.Plain(p.visible), strings.Join(p.replies, "\n"))
 		}
 	}
 	if pulls, runs := w.tx.ActivePulls(), w.tx.ActiveRuns(); len(pulls) > 0 || len(runs) > 0 {

@@ -10,25 +10,14 @@ import (
 	"github.com/sluice/sluice/vcs"
 )
 
-// reconcile moves every stack one step towards where it should be.
+// reconcile moves every stack as far as it can go now. One stack's step can
+// free or stall another, so it goes round until nothing changes.
 func (d *decision) reconcile() {
 	p := d.pull
 	d.finishWithoutSource()
-	d.review()
-	for _, s := range p.Stacks {
-		d.wishOnApproval(s)
+	for last, now := []standing(nil), standings(p); last == nil || !slices.Equal(last, now); last, now = now, standings(p) {
+		d.advance()
 	}
-	d.settleLocks()
-	for _, s := range p.Stacks {
-		if s.Done || !workable(p) {
-			continue
-		}
-		d.yieldToLaterMerge(s)
-		d.advanceApply(s)
-		d.advancePlan(s)
-		s.Done = p.Source.Merged && (settled(s) || s.Phase == store.Superseded || s.Phase == store.GivenUp)
-	}
-	d.settleLocks()
 	d.findDeadlock()
 
 	// The comment says what is still needed, so read that once the plans are in.
@@ -37,8 +26,47 @@ func (d *decision) reconcile() {
 	}
 }
 
+// standing is what one stack's progress means to the others.
+type standing struct {
+	phase                       store.Phase
+	wished, due, waiting, ended bool
+}
+
+func standings(p *store.Pull) []standing {
+	all := make([]standing, len(p.Stacks))
+	for i, s := range p.Stacks {
+		all[i] = standing{s.Phase, s.Intent != nil, s.PlanDue, len(s.WaitsFor) > 0, s.Done}
+	}
+	return all
+}
+
+func (d *decision) advance() {
+	p := d.pull
+	if d.review(); !workable(p) {
+		d.settleLocks()
+		return
+	}
+	d.refuseStalled()
+	o := newOrder(p)
+	for _, s := range p.Stacks {
+		d.wishOnApproval(s, o)
+	}
+	d.settleLocks()
+	for _, s := range p.Stacks {
+		if s.Done {
+			continue
+		}
+		d.yieldToLaterMerge(s)
+		d.advanceApply(s, o)
+		d.advancePlan(s)
+		// A stack with no changes may still get some from an apply upstream.
+		s.Done = p.Source.Merged && (settled(s) && len(o.ahead(s, true)) == 0 || s.Phase == store.Superseded || s.Phase == store.GivenUp)
+	}
+}
+
 // review voids whatever no longer holds. It is idempotent.
 func (d *decision) review() {
+	d.addDependents()
 	for _, s := range d.pull.Stacks {
 		d.takeOnGuards(s)
 		switch {
@@ -53,6 +81,7 @@ func (d *decision) review() {
 			d.expire(s)
 		}
 	}
+	d.followUpstream()
 }
 
 // suspend holds a stack back while its pull request cannot be read.
@@ -70,7 +99,7 @@ func (d *decision) suspend(s *store.Stack) {
 
 // basis names all that a plan depends on besides the state.
 func (d *decision) basis(s *store.Stack) string {
-	basis := s.Inputs + " " + d.pull.BaseBranch + " " + strconv.FormatBool(s.Removed) + " " + strconv.FormatBool(moved(d.pull, s))
+	basis := s.Inputs + " " + d.pull.BaseBranch + " " + strconv.FormatBool(s.Removed) + " " + strconv.FormatBool(moved(d.pull, s)) + " " + s.Error
 	if d.pull.Fork && d.pull.State == vcs.Open {
 		// Each head of a fork needs a writer's own plan command.
 		basis += " " + d.pull.Head
@@ -96,19 +125,24 @@ func (d *decision) expire(s *store.Stack) {
 		d.refuse(s, inputsChanged)
 	}
 	if pushed && s.AskedAt != p.Head {
-		s.Flags, s.AskedBy = stack.Flags{}, ""
+		s.Flags, s.AskedBy, s.Named = stack.Flags{}, "", false
+	}
+	if s.Basis != d.basis(s) {
+		s.FailedApply, s.OnRequest = "", s.OnRequest && !pushed
 	}
 	d.reset(s)
 	s.Basis = d.basis(s)
 	s.PlanDue = whyNoAutoplan(p, s) == ""
 }
 
-const inputsChanged comment.Markdown = "its inputs have changed since the plan, on this branch or on the base. " +
+const inputsChanged comment.Markdown = "its inputs have changed since the plan, on this branch, on the base or upstream. " +
 	"Review the new plan, then comment `apply`"
 
 // whyNoAutoplan says why a stack waits for a plan command, or "" if it does not.
 func whyNoAutoplan(p *store.Pull, s *store.Stack) comment.Markdown {
 	switch {
+	case s.Dormant:
+		return "its upstream is not applied yet"
 	case s.PausedAt == p.Head:
 		return "cancelled or unlocked"
 	case s.AskedAt == p.Head || p.State == vcs.Merged:
@@ -141,7 +175,7 @@ func (d *decision) reset(s *store.Stack) {
 func (d *decision) abandon(s *store.Stack) {
 	d.reset(s)
 	s.PlanDue, s.Engaged, s.Intent, s.AppliedStates = false, false, nil, nil
-	s.Flags, s.AskedAt, s.AskedBy = stack.Flags{}, "", ""
+	s.Flags, s.AskedAt, s.AskedBy, s.Named, s.FailedApply = stack.Flags{}, "", "", false, ""
 }
 
 // fresh reports whether the commits were read for this very decision.

@@ -58,21 +58,30 @@ func (d *decision) conclude(s *store.Stack, verb, detail comment.Markdown) {
 func (d *decision) answerRequests() {
 	p := d.pull
 	var open []store.Request
+	o := newOrder(p)
 	for _, request := range p.Requests {
 		var pending []string
 		for _, name := range request.Pending {
-			s := p.Stack(name)
+			s := o.stacks[name]
 			switch {
 			case s == nil:
 				request.Outcomes = append(request.Outcomes, store.Outcome{Stack: name, Verb: "Dropped", Detail: "it is no longer affected"})
 			case request.Apply && (s.Intent != nil || s.Phase == store.Applying),
-				!request.Apply && (s.Phase == store.Planning || s.PlanDue && workable(p)):
+				request.Apply && len(s.WaitsFor) > 0 && workable(p) && o.moving(s),
+				d.planComing(s):
 				pending = append(pending, name)
+			case request.Apply:
+				request.Outcomes = append(request.Outcomes, d.waitOutcome(s))
 			default:
 				request.Outcomes = append(request.Outcomes, d.planOutcome(s))
 			}
 		}
-		if request.Pending = pending; len(pending) > 0 {
+		// A reply that asks for a new plan to be reviewed comes with that plan.
+		early := slices.ContainsFunc(request.Outcomes, func(said store.Outcome) bool {
+			s := o.stacks[said.Stack]
+			return s != nil && s.Intent == nil && d.planComing(s) && (said.Verb == string(notApplied) || said.Verb == string(failedToApply))
+		})
+		if request.Pending = pending; len(pending) > 0 || early {
 			open = append(open, request)
 		} else {
 			d.reply(report(request.Outcomes))
@@ -81,8 +90,27 @@ func (d *decision) answerRequests() {
 	p.Requests = open
 }
 
+func (w words) planComing(s *store.Stack) bool {
+	return s.Phase == store.Planning || s.PlanDue && workable(w.pull)
+}
+
+// waitOutcome is for a stack that had no plan to apply while it waited for its upstream.
+func (w words) waitOutcome(s *store.Stack) store.Outcome {
+	switch {
+	case len(s.WaitsFor) > 0:
+		return outcome(s, notApplied, waitHint(s))
+	case settled(s):
+		return outcome(s, "Had nothing to apply for", "")
+	case hasPlan(s):
+		return outcome(s, "Planned", "it has the new outputs now. Review the plan, then comment `apply`")
+	}
+	return w.planOutcome(s)
+}
+
 func (w words) planOutcome(s *store.Stack) store.Outcome {
 	switch {
+	case len(s.WaitsFor) > 0 && !hasPlan(s):
+		return outcome(s, "Put off", waitHint(s))
 	case s.Phase == store.PlanFailed:
 		return outcome(s, "Failed to plan", sentence(s.Failure))
 	case s.Phase == store.NoChanges:

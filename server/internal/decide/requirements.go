@@ -20,6 +20,10 @@ func (w words) barriers(s *store.Stack) []comment.Markdown {
 		found = append(found, comment.Format("only pull requests into %s are applied, so this is a preview",
 			comment.CodeList(p.Policy.Branches, 5)))
 	}
+	if hasPlan(s) && len(s.Plan.Mocked) > 0 && len(s.WaitsFor) == 0 && !s.PlanDue {
+		found = append(found, comment.Format("its plan was made from mock outputs of %s, which has to be applied first",
+			comment.CodeList(s.Plan.Mocked, 3)))
+	}
 	if s.LocalState && !s.Rules.LocalState {
 		found = append(found, "it has no remote backend, so its real state may be on somebody's laptop. "+
 			"Add a backend, or set `local_state: true` in `sluice.yaml` on the default branch")
@@ -76,8 +80,8 @@ func onlyWhatWasMerged(s *store.Stack) bool {
 	if hasPlan(s) {
 		flags = s.Plan.Flags
 	}
-	return (!s.Added || len(s.Because) > 0) && (!flags.Destroy || s.Removed) &&
-		len(flags.Vars)+len(flags.VarFiles)+len(flags.Replace) == 0
+	flags.Destroy = flags.Destroy && !s.Removed
+	return (!s.Added || len(s.Because) > 0) && flags.Ordinary()
 }
 
 func (w words) missingApprovals(s *store.Stack, intent *store.Intent) []comment.Markdown {

@@ -60,8 +60,8 @@ func inPhase(phases ...store.Phase) func(*store.Stack) bool {
 func stacks(n int) string { return string(comment.Count(n, "stack")) }
 
 func planStatus(p *store.Pull) (vcs.StatusState, string) {
-	failed := count(p, inPhase(store.PlanFailed))
-	idle := count(p, func(s *store.Stack) bool { return s.Phase == store.Idle && !s.Done })
+	failed := count(p, func(s *store.Stack) bool { return s.Phase == store.PlanFailed && len(s.WaitsFor) == 0 })
+	idle := count(p, func(s *store.Stack) bool { return s.Phase == store.Idle && !s.Done && !s.Dormant })
 	switch {
 	case p.Problem != "":
 		return vcs.Failure, "Cannot plan; the comment says why"
@@ -78,8 +78,14 @@ func planStatus(p *store.Pull) (vcs.StatusState, string) {
 }
 
 func applyStatus(p *store.Pull) (vcs.StatusState, string) {
-	failed := count(p, inPhase(store.ApplyFailed, store.Interrupted))
+	failed := count(p, func(s *store.Stack) bool {
+		return s.FailedApply != "" || inPhase(store.ApplyFailed, store.Interrupted)(s)
+	})
 	onMerge := count(p, func(s *store.Stack) bool { return appliesOnMerge(p, s) })
+	// These wait for a stack that is not settled, so only a merge to come can leave them over.
+	waiting := count(p, func(s *store.Stack) bool {
+		return len(s.WaitsFor) > 0 && !appliesOnMerge(p, s) && (s.Dormant || s.Phase == store.NoChanges && !s.PlanDue)
+	})
 	switch {
 	case p.Problem != "":
 		return vcs.Pending, "Not applied yet"
@@ -89,7 +95,7 @@ func applyStatus(p *store.Pull) (vcs.StatusState, string) {
 		return vcs.Pending, "Applying"
 	case failed > 0:
 		return vcs.Failure, stacks(failed) + " failed to apply"
-	case count(p, settled)+onMerge == len(p.Stacks):
+	case count(p, settled)+onMerge+waiting == len(p.Stacks):
 		if onMerge > 0 {
 			return vcs.Success, stacks(onMerge) + " will apply on merge"
 		}

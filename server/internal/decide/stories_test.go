@@ -186,8 +186,11 @@ func TestAFailedApplySpendsItsPlan(t *testing.T) {
 		w.settle()
 		w.wantText(p.replies[0], "Failed to apply", "it broke", "The plan is spent")
 		w.wantStatuses(p, vcs.Success, vcs.Failure)
-		w.say(p, "author", "apply", "a fresh plan differs")
+		w.wantComment(p, "apply failed", "it broke", "half -> 1/0")
+		w.say(p, "author", "apply", "older than this plan")
 		w.wantReal("half")
+		w.say(p, "reviewer", "apply", "**Applied** `a`")
+		w.wantStatuses(p, vcs.Success, vcs.Success)
 	})
 }
 

@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"net/url"
 	"path"
 	"slices"
@@ -44,7 +45,7 @@ func WorthAComment(p *store.Pull) bool {
 
 // Busy reports whether View is about to change by itself.
 func Busy(p *store.Pull) bool {
-	return slices.ContainsFunc(p.Stacks, inPhase(store.Planning, store.ApplyQueued, store.Applying))
+	return slices.ContainsFunc(p.Stacks, running)
 }
 
 // Unshown gives, by stack name, the fingerprints of the plans in View that are
@@ -87,17 +88,28 @@ func (w words) notices() []comment.Markdown {
 func (w words) row(tx store.Tx, s *store.Stack) comment.Row {
 	row := comment.Row{Name: s.Name, Because: s.Because, Warnings: s.Warnings}
 	row.State, row.Note = w.state(s)
-	if s.Phase == store.Idle || s.Phase == store.Superseded || s.Phase == store.GivenUp {
-		return row
+	if s.Phase != store.Idle && s.Phase != store.Superseded && s.Phase != store.GivenUp {
+		w.showRuns(tx, &row, s)
 	}
-	if s.Phase == store.PlanFailed {
-		row.Error = s.Error
+	switch failed, found := tx.Run(s.FailedApply); {
+	case row.State == comment.ApplyFailed && found && failed.Result != nil:
+		row.Error, row.URL = failed.Result.Error, w.runURL(s.FailedApply)
+	case row.State == comment.Waiting && s.Phase == store.PlanFailed:
+		row.Error = ""
+	case s.Phase == store.PlanFailed:
+		row.Error = cmp.Or(row.Error, s.Error, s.Failure)
 	}
+	return row
+}
+
+func (w words) runURL(id string) string { return w.style.PublicURL + "/runs/" + id }
+
+func (w words) showRuns(tx store.Tx, row *comment.Row, s *store.Stack) {
 	run, found := tx.Run(s.Run)
 	if !found {
-		return row
+		return
 	}
-	row.URL = w.style.PublicURL + "/runs/" + s.Run
+	row.URL = w.runURL(s.Run)
 	row.Flags = run.Spec.Flags.Words()
 	if run.Result != nil && run.Result.Error != "" && s.Phase != store.Left {
 		row.Error = run.Result.Error
@@ -110,9 +122,8 @@ func (w words) row(tx store.Tx, s *store.Stack) comment.Row {
 	}
 	// A result that no decision has taken in yet is not shown.
 	if run.Result != nil && s.Phase != store.Planning {
-		showResult(&row, s, run.Spec, *run.Result)
+		showResult(row, s, run.Spec, *run.Result)
 	}
-	return row
 }
 
 func showResult(row *comment.Row, s *store.Stack, spec executor.Spec, result executor.Result) {
@@ -135,6 +146,14 @@ func showResult(row *comment.Row, s *store.Stack, spec executor.Spec, result exe
 
 func (w words) state(s *store.Stack) (comment.State, comment.Markdown) {
 	p := w.pull
+	switch {
+	case s.FailedApply != "" && s.Intent == nil && hasPlan(s):
+		return comment.ApplyFailed, "the plan shows what is left"
+	case s.FailedApply != "" && s.Intent == nil:
+		return comment.ApplyFailed, ""
+	case len(s.WaitsFor) > 0 && !running(s) && !inApply(s) && (s.Phase != store.Idle || s.Dormant || s.Intent != nil):
+		return comment.Waiting, comment.Format("waits for %s", comment.CodeList(s.WaitsFor, 3))
+	}
 	switch s.Phase {
 	case store.Planning:
 		return comment.Planning, w.lockNote(s)
@@ -177,8 +196,12 @@ func (w words) plannedState(s *store.Stack) (comment.State, comment.Markdown) {
 	switch {
 	case !mayLock(w.pull):
 		return comment.Preview, ""
+	case len(s.Plan.Mocked) > 0:
+		return comment.Preview, "from mock outputs"
 	case s.Blocker != nil:
 		return comment.Waiting, w.lockNote(s)
+	case s.Intent != nil:
+		return comment.Applying, "queued"
 	case s.Plan.Flags.Partial():
 		return comment.Planned, "in part"
 	case appliesOnMerge(w.pull, s):
@@ -200,8 +223,9 @@ func (w words) lockNote(s *store.Stack) comment.Markdown {
 // nextSteps says what is still needed, a line for all stacks that need the same.
 func (w words) nextSteps() []comment.Markdown {
 	var needs []store.Outcome
+	o := newOrder(w.pull)
 	for _, s := range w.pull.Stacks {
-		if steps := w.needs(s); len(steps) > 0 && (workable(w.pull) || s.Phase == store.Interrupted) {
+		if steps := w.needs(s, o); len(steps) > 0 && (workable(w.pull) || s.Phase == store.Interrupted) {
 			needs = append(needs, outcome(s, "", comment.Join(steps, "; ")))
 		}
 	}
@@ -216,13 +240,15 @@ func (w words) nextSteps() []comment.Markdown {
 	return capLines(lines)
 }
 
-func (w words) needs(s *store.Stack) []comment.Markdown {
+func (w words) needs(s *store.Stack, o *order) []comment.Markdown {
 	only := func(need comment.Markdown) []comment.Markdown { return []comment.Markdown{need} }
 	switch {
 	case s.Phase == store.Interrupted:
 		return only(w.recoverHint(s))
 	case s.Done || planning(s):
 		return nil
+	case len(s.WaitsFor) > 0 && !hasPlan(s) && (s.Phase != store.Idle || s.Dormant):
+		return only(waitHint(s))
 	case s.Phase == store.Idle:
 		return only("a writer has to comment `plan`")
 	case s.Phase == store.PlanFailed:
@@ -232,7 +258,19 @@ func (w words) needs(s *store.Stack) []comment.Markdown {
 	case s.Phase == store.Orphaned:
 		return only(w.removalHint(s))
 	case s.Phase == store.Planned:
-		return w.needsToApply(s)
+		return append(w.needsFirst(s, o), w.needsToApply(s)...)
+	}
+	return nil
+}
+
+// needsFirst names what goes before a stack, where one apply comment would not see to it.
+func (w words) needsFirst(s *store.Stack, o *order) []comment.Markdown {
+	onMerge := slices.DeleteFunc(o.ahead(s, true), func(other *store.Stack) bool { return !appliesOnMerge(w.pull, other) })
+	switch {
+	case len(onMerge) > 0 && s.Rules.ApplyOn != stack.OnMerge:
+		return []comment.Markdown{comment.Format("%s, which happens on merge, so move one of them to another pull request", aheadHint(onMerge))}
+	case len(s.WaitsFor) > 0:
+		return []comment.Markdown{waitHint(s)}
 	}
 	return nil
 }

@@ -43,6 +43,10 @@ func (w words) lockHint(s *store.Stack) comment.Markdown {
 	return hint
 }
 
+func waitHint(s *store.Stack) comment.Markdown {
+	return comment.Format("it waits for %s, and is planned again after that is applied", comment.CodeList(s.WaitsFor, 3))
+}
+
 func (w words) recoverHint(s *store.Stack) comment.Markdown {
 	return comment.Format("its apply did not end in order, so its state may be incomplete and it stays locked. "+
 		"Check the log and the backend, then comment %s", hint("recover", s))

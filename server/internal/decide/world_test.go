@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -21,7 +22,7 @@ import (
 var (
 	testRepo   = vcs.Repo{Host: "forge.test", Path: "acme/infra"}
 	testStyle  = Style{PullSign: "#", PublicURL: "https://sluice.test"}
-	stackNames = []string{"a", "b", "c"}
+	stackNames = []string{"a", "b", "c", "d"}
 )
 
 // code is a stack's source: pull requests edit one part, direct pushes the other.
@@ -41,6 +42,11 @@ type world struct {
 	// states maps a stack to its state; two may share one.
 	states map[string]stack.StateID
 	base   map[string]code
+	// dependsOn is the graph. What a stack in exports holds is an output that its dependents read.
+	dependsOn map[string][]string
+	exports   map[string]bool
+	loop      []string
+	rollouts  map[string]stack.Rollout
 	// real is what each state holds.
 	real    map[stack.StateID]string
 	commits map[string]map[string]code
@@ -49,6 +55,11 @@ type world struct {
 	inTransit []webhook
 	// running holds, by run, what its state held when it began.
 	running map[string]string
+	// aims holds, by plan, what its state should hold.
+	aims map[string]string
+	// failing are the stacks whose applies fail, and history lists the applies that began.
+	failing map[string]bool
+	history []string
 	asked   map[string]bool
 
 	gitDown, commentsDown bool
@@ -93,7 +104,8 @@ func newWorld(t failer, tx store.Tx) *world {
 		t: t, tx: tx, now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC),
 		guards: stack.DefaultGuards(), policy: stack.Policy{Branches: []string{"main"}},
 		states: map[string]stack.StateID{}, base: map[string]code{}, real: map[stack.StateID]string{},
-		commits: map[string]map[string]code{}, running: map[string]string{}, asked: map[string]bool{}, books: newBooks(),
+		commits: map[string]map[string]code{}, running: map[string]string{}, aims: map[string]string{},
+		asked: map[string]bool{}, books: newBooks(),
 	}
 	for _, name := range stackNames {
 		w.states[name], w.base[name] = stack.StateID(name), code{}
@@ -214,7 +226,13 @@ func (w *world) facts(p *forgePull, events []store.Event) *Facts {
 		found := impact.Stack{
 			Definition: stack.Definition{Name: name, Dir: name, Workspace: stack.DefaultWorkspace, Engine: stack.Terraform},
 			OnBase:     true, Autoplan: true, Inputs: source[name].String(), OwnChanges: strconv.Itoa(p.edits[name]),
-			Declared: w.states[name], Guards: w.guards,
+			Declared: w.states[name], Guards: w.guards, DependsOn: w.dependsOn[name], Rollout: w.rollouts[name],
+		}
+		for _, upstream := range found.DependsOn {
+			found.Upstream = append(found.Upstream, w.states[upstream])
+		}
+		if slices.Contains(w.loop, name) {
+			found.Loop = "loop"
 		}
 		if w.touches(p, name) {
 			found.Because = []string{name + "/main.tf"}
@@ -298,6 +316,17 @@ func (w *world) unended() []store.Run {
 	return runs
 }
 
+// aim is what a stack's state should hold, given the outputs that it reads now.
+func (w *world) aim(name string, source code) string {
+	aim := source.String()
+	for _, upstream := range w.dependsOn[name] {
+		if output := w.real[w.states[upstream]]; w.exports[upstream] && output != (code{}).String() {
+			aim += "(" + output + ")"
+		}
+	}
+	return aim
+}
+
 // step moves a run on as the executor would, and reports whether it could.
 func (w *world) step(run store.Run, outcome executor.Outcome) bool {
 	spec := run.Spec
@@ -314,11 +343,15 @@ func (w *world) step(run store.Run, outcome executor.Outcome) bool {
 		return true
 	case spec.Op != executor.Apply && !begun:
 		w.running[spec.ID], run.Started = w.real[spec.State], w.tick()
+		w.aims[spec.ID] = w.aim(spec.Stack.Name, w.commits[spec.Source.Commit][spec.Stack.Name])
 		w.tx.PutRun(run)
 		return true
 	}
 
-	want := w.commits[spec.Source.Commit][spec.Stack.Name].String()
+	want := w.aims[cmp.Or(spec.PlanID, spec.ID)]
+	if w.failing[spec.Stack.Name] && spec.Op == executor.Apply && outcome == executor.Succeeded {
+		outcome = executor.Failed
+	}
 	if spec.Flags.Destroy {
 		want = "nothing"
 	} else if spec.Flags.Partial() {
@@ -332,6 +365,9 @@ func (w *world) step(run store.Run, outcome executor.Outcome) bool {
 	case outcome == executor.Succeeded:
 		diff := found + " -> " + want
 		run.Result.Plan = &executor.PlanResult{Changes: found != want, Digest: diff, Diff: diff}
+		if found != want && w.exports[spec.Stack.Name] {
+			run.Result.Plan.Counts.Outputs = 1
+		}
 	case outcome == executor.Interrupted && spec.Op == executor.Apply:
 		w.real[spec.State] = "half of " + want
 	default:

@@ -1,0 +1,151 @@
+package decide
+
+import (
+	"slices"
+
+	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/locks"
+)
+
+// changesOutputs reports whether a stack's plan has new outputs that are not known to be in its state.
+func changesOutputs(s *store.Stack) bool {
+	return s.Plan != nil && s.Plan.Counts.Outputs > 0 && s.Phase != store.Applied && !s.Done
+}
+
+// addDependents brings in the untouched stacks that read outputs which are
+// about to change. They stay dormant until that has happened.
+func (d *decision) addDependents() {
+	p := d.pull
+	if !d.fresh() {
+		return
+	}
+	changing, affected := map[string]bool{}, map[string]bool{}
+	for _, s := range p.Stacks {
+		changing[s.Name], affected[s.Name] = changesOutputs(s), true
+	}
+	for _, found := range d.Facts.Report.Stacks {
+		if !affected[found.Name] && slices.ContainsFunc(found.DependsOn, func(name string) bool { return changing[name] }) {
+			s := update(nil, found, false)
+			s.Downstream, s.Dormant, s.AsOf = true, true, d.Now
+			p.Stacks = append(p.Stacks, s)
+		}
+	}
+	sortStacks(p)
+	linkStacks(p, d.Facts.Report)
+}
+
+// findWaits notes which stacks read outputs that this pull request may yet change.
+func findWaits(p *store.Pull) {
+	stacks := newOrder(p).stacks
+	// passesOn is whether a stack waits for something that its dependents must wait for too.
+	passesOn := map[*store.Stack]bool{}
+	var visit func(s *store.Stack) bool
+	visit = func(s *store.Stack) bool {
+		if known, visited := passesOn[s]; visited {
+			return known
+		}
+		passesOn[s], s.WaitsFor = false, nil
+		if s.Done || s.Error != "" || goingAway(s) {
+			return false
+		}
+		for _, name := range s.DependsOn {
+			upstream := stacks[name]
+			switch {
+			case upstream == nil:
+			case !s.Dormant && (inOneLoop(s, upstream) || goingAway(upstream)):
+				// These have no order, or the reverse one.
+			case visit(upstream) || changesOutputs(upstream) || planning(upstream):
+				s.WaitsFor = append(s.WaitsFor, name)
+				passesOn[s] = passesOn[s] || !goingAway(upstream) && !inOneLoop(s, upstream)
+			}
+		}
+		return passesOn[s]
+	}
+	for _, s := range p.Stacks {
+		visit(s)
+	}
+}
+
+// followUpstream plans again whatever was planned before an upstream stack's
+// outputs changed, in any pull request, once no more of them are about to.
+func (d *decision) followUpstream() {
+	p := d.pull
+	if findWaits(p); !workable(p) {
+		return
+	}
+	for _, s := range p.Stacks {
+		atRest := inPhase(store.Left, store.Orphaned, store.Superseded, store.GivenUp)(s) || s.Phase == store.Idle && !s.Dormant ||
+			goingAway(s) && !hasPlan(s)
+		if s.Done || atRest {
+			continue
+		}
+		if !d.upstreamChanged(s) || inApply(s) || len(s.WaitsFor) > 0 {
+			continue
+		}
+		ours := slices.ContainsFunc(p.Stacks, func(other *store.Stack) bool { return other.Touched && slices.Contains(s.DependsOn, other.Name) })
+		if s.Dormant && !ours {
+			// Whoever changed the outputs has the stack as a dependent of their own.
+			continue
+		}
+		// Members of a loop could set each other off for ever.
+		s.OnRequest = s.OnRequest || s.Loop != "" && s.Phase == store.Applied
+		d.reset(s)
+		s.Dormant, s.AsOf = false, d.Now
+		s.PlanDue = s.PlanDue || s.Intent != nil || whyNoAutoplan(p, s) == ""
+		// Its own dependents now wait for it.
+		findWaits(p)
+	}
+	p.Stacks = slices.DeleteFunc(p.Stacks, func(s *store.Stack) bool { return s.Dormant && len(s.WaitsFor) == 0 })
+}
+
+// upstreamChanged also asks to be told of the next change.
+func (d *decision) upstreamChanged(s *store.Stack) (changed bool) {
+	for _, state := range s.Upstream {
+		lock := d.tx.Lock(state)
+		if lock.Watch(d.Pull) {
+			d.tx.PutLock(lock)
+		}
+		// A plan may have failed for want of an object that no output tells of.
+		changed = changed || lock.OutputsChangedAt.After(s.AsOf) || s.Phase == store.PlanFailed && lock.ChangedAt.After(s.AsOf)
+	}
+	return changed
+}
+
+// upstreamInFlux reports whether an apply is changing outputs that a stack
+// reads, and whether that apply is interrupted.
+func (d *decision) upstreamInFlux(s *store.Stack) (inFlux, interrupted bool) {
+	for _, state := range s.Upstream {
+		if id := d.tx.Lock(state).ChangingOutputs; id != "" {
+			run, _ := d.tx.Run(id)
+			inFlux, interrupted = true, interrupted || run.Result != nil && run.Result.Outcome == executor.Interrupted
+		}
+	}
+	return inFlux, interrupted
+}
+
+// announceOutputs marks the states under which dependents know a stack: the
+// one that its code declares, and the one that it was found to use.
+func (d *decision) announceOutputs(s *store.Stack) {
+	if !changesOutputs(s) {
+		return
+	}
+	s.Announced = slices.Compact([]stack.StateID{s.State, s.Declared})
+	d.changeAnnounced(s, func(lock *locks.Lock) { lock.ChangingOutputs = s.Run })
+}
+
+func (d *decision) changeAnnounced(s *store.Stack, change func(*locks.Lock)) {
+	for _, state := range s.Announced {
+		lock := d.tx.Lock(state)
+		change(&lock)
+		d.tx.PutLock(lock)
+	}
+}
+
+func (d *decision) tellWatchers(lock *locks.Lock) {
+	for _, watcher := range lock.Watchers {
+		d.wake(watcher)
+	}
+	lock.Watchers = nil
+}
