@@ -1,0 +1,179 @@
+package terragrunt
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/internal/hclsafe"
+	"github.com/sluice/sluice/internal/stack"
+)
+
+// describe fills in the unit from its own config.
+func (s *scope) describe() {
+	s.unit.Standalone = len(s.includes) > 0 || slices.ContainsFunc(s.doc.root.all("terraform"), func(b *block) bool {
+		return b.attributes["source"] != nil
+	})
+	dirs := append([]string{s.dir}, s.findModules()...)
+	for _, layer := range s.layers() {
+		layer.traceMentions(dirs)
+	}
+	s.findDependencies(true)
+	s.findBackend()
+	s.findEngine()
+	s.unit.Excluded = s.isExcluded()
+	// Terragrunt fetches the outputs for the dependency blocks of what it reads, too.
+	for _, name := range sortedKeys(s.configs) {
+		if name != s.name {
+			s.configs[name].findDependencies(false)
+		}
+	}
+	for _, inc := range s.includes {
+		if !inc.merged && inc.scope != nil && s.exposed[inc.label] != nil {
+			inc.findDependencies(false)
+		}
+	}
+}
+
+// remoteSource matches a forced getter, a URL, an scp address or a leading host name.
+var remoteSource = regexp.MustCompile(`^(\w+::|[\w+]+://|[\w.-]+@[\w.-]+:|[\w-]+(\.[\w-]+)*\.[a-z]{2,}[/:])`)
+
+// findModules claims a local source, and gives the directories that it may be.
+func (s *scope) findModules() []string {
+	source, ok := s.inherited("terraform", "source")
+	if !ok {
+		return nil
+	}
+	spellings := source.spell(source.expr, maxSpellings)
+	at := site{line: lineOf(source.expr), subject: "the source", guarded: len(spellings) > 1}
+	var modules []string
+	for _, given := range spellings {
+		given = strings.TrimPrefix(strings.TrimPrefix(given, "file::"), "file://")
+		given, _, _ = strings.Cut(given, "?")
+		if first, _, _ := strings.Cut(given, "/"); given == "" || remoteSource.MatchString(given) && !s.files.IsDir(path.Join(s.dir, first)) {
+			continue
+		}
+		if hasHole(given) {
+			source.claimPath(at, s.dir, given+"/"+hole)
+			source.warnUnknown(at)
+			continue
+		}
+		top, _, _ := strings.Cut(given, "//")
+		module, moduleInside := locate(s.dir, given)
+		copied, copiedInside := locate(s.dir, top)
+		switch {
+		case !moduleInside || !copiedInside:
+			source.complain(at, errEscapes)
+			continue
+		case len(spellings) > 1:
+			s.claim(module)
+			source.warnUnknown(at)
+		default:
+			s.unit.Module, s.unit.Copied = module, copied
+		}
+		modules = append(modules, module)
+	}
+	return modules
+}
+
+// findDependencies reads the dependency blocks and, for the unit's own config,
+// the dependencies blocks, which only give an order.
+func (s *scope) findDependencies(own bool) {
+	type dependency struct{ path, enabled attribute }
+	byLabel := map[string]dependency{}
+	deep := s.mergesDeeply()
+	for _, layer := range s.layers() {
+		for _, b := range layer.doc.root.all("dependency") {
+			d := byLabel[b.label]
+			if !deep {
+				d = dependency{}
+			}
+			if expr := b.attributes["config_path"]; expr != nil {
+				d.path = attribute{layer, expr}
+			}
+			if expr := b.attributes["enabled"]; expr != nil {
+				d.enabled = attribute{layer, expr}
+			}
+			byLabel[b.label] = d
+		}
+		for _, b := range layer.doc.root.all("dependencies") {
+			if expr := b.attributes["paths"]; own {
+				certain := layer.value(expr).IsWhollyKnown()
+				layer.eachItem(expr, func(given string) { layer.dependOn(lineOf(expr), given, certain) })
+			}
+		}
+	}
+	for _, label := range sortedKeys(byLabel) {
+		d := byLabel[label]
+		enabled, certain := true, true
+		if d.enabled.expr != nil && !d.enabled.value(d.enabled.expr).IsNull() {
+			enabled, certain = truthOf(d.enabled.value(d.enabled.expr))
+		}
+		if d.path.expr == nil || certain && !enabled {
+			continue
+		}
+		spellings := d.path.spell(d.path.expr, maxSpellings)
+		for _, given := range spellings {
+			d.path.dependOn(lineOf(d.path.expr), given, own && certain && len(spellings) == 1)
+		}
+	}
+}
+
+func (s *scope) dependOn(line int, given string, certain bool) {
+	at := site{line: line, subject: "the dependency's directory", guarded: !certain}
+	dir, ok := locate(s.dir, given)
+	if ok && s.isFile(dir) {
+		dir = path.Dir(dir)
+	}
+	switch {
+	case hasHole(given):
+		s.warn(line, at.subject+" cannot be worked out; name it under depends_on")
+	case !ok:
+		s.complain(at, errEscapes)
+	case !s.files.IsDir(dir):
+		// The change that removes a dependency, or brings it back, concerns this unit.
+		s.claim(path.Join(dir, "terragrunt.hcl"))
+		s.complain(at, errMissing)
+	case dir != s.unitDir:
+		s.unit.Dependencies = append(s.unit.Dependencies, dir)
+	}
+}
+
+func (s *scope) findEngine() {
+	if binary, ok := s.inherited("", "terraform_binary"); ok {
+		name := binary.spell(binary.expr, 1)[0]
+		switch base := path.Base(name); {
+		case strings.Contains(base, string(stack.Tofu)):
+			s.unit.Engine = stack.Tofu
+		case strings.Contains(base, string(stack.Terraform)):
+			s.unit.Engine = stack.Terraform
+		case name != "":
+			binary.warn(lineOf(binary.expr), "terraform_binary is not known to be terraform or tofu; set engine")
+		}
+	}
+	if constraint, ok := s.inherited("", "terraform_version_constraint"); ok {
+		if s.unit.Constraint, ok = hclsafe.Text(constraint.value(constraint.expr)); !ok {
+			constraint.warn(lineOf(constraint.expr), "terraform_version_constraint cannot be worked out; set version")
+		}
+	}
+}
+
+func (s *scope) isExcluded() bool {
+	// A parent sets skip to keep itself from being run, and not all versions pass it on.
+	if skip, _ := truthOf(s.value(s.doc.root.attributes["skip"])); skip {
+		return true
+	}
+	condition, ok := s.inherited("exclude", "if")
+	if !ok || s.mayBeOverridden(condition.scope) {
+		return false
+	}
+	if holds, _ := truthOf(condition.value(condition.expr)); !holds {
+		return false
+	}
+	covered := map[string]bool{}
+	if actions, ok := s.inherited("exclude", "actions"); ok {
+		s.eachString(actions.value(actions.expr), func(action string) { covered[action] = true })
+	}
+	return covered["all"] || covered["all_except_output"] || covered["plan"] && covered["apply"]
+}

@@ -1,0 +1,93 @@
+package terragrunt
+
+import (
+	"maps"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+)
+
+// configFields are those of a config as another sees it. All must be there, or
+// try would take its fallback where Terragrunt does not.
+var configFields = []string{
+	"catalog", "dependencies", "dependency", "download_dir", "engine", "errors", "exclude", "feature", "generate",
+	"iam_assume_role_duration", "iam_assume_role_session_name", "iam_role", "iam_web_identity_token", "inputs", "locals",
+	"prevent_destroy", "remote_state", "retry_max_attempts", "retry_sleep_interval_sec", "retryable_errors", "skip",
+	"terraform", "terraform_binary", "terraform_version_constraint", "terragrunt_version_constraint",
+}
+
+// lookupConfig looks into a config as read_terragrunt_config and an exposed include give it.
+func (s *scope) lookupConfig(steps hcl.Traversal) (cty.Value, hcl.Traversal) {
+	switch name, ok := firstName(steps); {
+	case !ok:
+		return s.wholeConfig(), steps
+	case name == "locals":
+		return s.lookupLocal(steps[1:])
+	default:
+		return s.configField(name), steps[1:]
+	}
+}
+
+func (s *scope) wholeConfig() cty.Value {
+	fields := map[string]cty.Value{}
+	for _, name := range configFields {
+		fields[name] = s.configField(name)
+	}
+	return cty.ObjectVal(fields)
+}
+
+func (s *scope) configField(name string) cty.Value {
+	switch name {
+	case "locals":
+		return s.fields(s.doc.locals)
+	case "inputs":
+		return s.mergedInputs()
+	case "remote_state":
+		if state, layer := s.remoteState(); layer != nil && !s.mayBeOverridden(layer) {
+			return state
+		}
+	case "generate":
+		if s.mayBeOverridden(nil) {
+			break
+		}
+		generated := map[string]cty.Value{}
+		for label, g := range s.generators() {
+			generated[label] = g.fields(g.attributes)
+		}
+		return cty.ObjectVal(generated)
+	case "terraform":
+		if source, ok := s.inherited("terraform", "source"); ok {
+			return cty.ObjectVal(map[string]cty.Value{"source": source.value(source.expr)})
+		}
+	case "dependencies":
+		if paths, ok := s.inherited("dependencies", "paths"); ok && len(s.includes) == 0 {
+			return cty.ObjectVal(map[string]cty.Value{"paths": paths.value(paths.expr)})
+		}
+	case "terraform_binary", "terraform_version_constraint":
+		if setting, ok := s.inherited("", name); ok {
+			return setting.value(setting.expr)
+		}
+	}
+	return cty.DynamicVal
+}
+
+func (s *scope) mergedInputs() cty.Value {
+	if s.mayBeOverridden(nil) {
+		return cty.DynamicVal
+	}
+	deep := s.mergesDeeply()
+	merged := map[string]cty.Value{}
+	for _, layer := range s.layers() {
+		inputs, known := fieldsOf(layer.value(layer.doc.root.attributes["inputs"]))
+		if !known {
+			return cty.DynamicVal
+		}
+		for name, value := range inputs {
+			if _, both := merged[name]; both && deep && !value.Type().IsPrimitiveType() {
+				inputs[name] = cty.DynamicVal
+			}
+		}
+		maps.Copy(merged, inputs)
+	}
+	return cty.ObjectVal(merged)
+}

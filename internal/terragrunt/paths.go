@@ -1,0 +1,102 @@
+package terragrunt
+
+import (
+	"path"
+	"regexp"
+	"strings"
+)
+
+const (
+	// checkout stands for the directory of the checkout, which differs from run
+	// to run. It is one word, so that it is still recognized after basename.
+	checkout     = "sluicecheckoutdirectory"
+	checkoutPath = "/" + checkout
+	// hole stands for a part of a string that is not known.
+	hole = "sluiceunknowntext"
+
+	maxPath = 4096
+)
+
+func hasHole(text string) bool { return strings.Contains(text, hole) }
+
+// isSettled reports whether a text will be the same in every run.
+func isSettled(text string) bool {
+	return !hasHole(text) && !strings.Contains(strings.ToLower(text), checkout)
+}
+
+func absolute(name string) string { return path.Join(checkoutPath, name) }
+
+// locate gives the path from the root that name, read in dir, leads to. It is
+// false if that is outside the repository.
+func locate(dir, name string) (string, bool) {
+	if strings.HasPrefix(name, "~/") || len(name) > maxPath {
+		return "", false
+	}
+	if !path.IsAbs(name) {
+		name = absolute(dir) + "/" + name
+	}
+	if name = path.Clean(name); name == checkoutPath {
+		return ".", true
+	}
+	return strings.CutPrefix(name, checkoutPath+"/")
+}
+
+// relative spells the way from one directory of the repository to another.
+func relative(from, to string) string {
+	up := ""
+	for !contains(from, to) {
+		from, up = path.Dir(from), up+"../"
+	}
+	if from != "." {
+		to = "." + to[len(from):]
+	}
+	return path.Clean(up + to)
+}
+
+// contains reports whether name is dir or below it.
+func contains(dir, name string) bool {
+	return dir == "." || name == dir || strings.HasPrefix(name, dir+"/")
+}
+
+var (
+	globSyntax = regexp.MustCompile(`[*?\[\]{}\\]`)
+	holes      = regexp.MustCompile("(" + hole + ")+")
+)
+
+func escape(name string) string { return globSyntax.ReplaceAllString(name, `\$0`) }
+
+// globOf matches what a path with holes, read in dir, may lead to. It is false
+// if that could be any file, or none in the repository.
+func globOf(dir, name string) (string, bool) {
+	name = holes.ReplaceAllString(name, hole)
+	if name == hole {
+		return "", false
+	}
+	// The unknown start may be any directory, from which ".." tells nothing.
+	if rest, ok := strings.CutPrefix(name, hole+"/"); ok {
+		rest = path.Clean("/" + rest)
+		if strings.Trim(strings.ReplaceAll(rest, hole, ""), "/") == "" {
+			return "", false
+		}
+		dir, name = ".", hole+rest
+	}
+	name, ok := locate(dir, name)
+	if !ok {
+		return "", false
+	}
+	var glob []string
+	add := func(segment string) {
+		if segment != "**" || len(glob) == 0 || glob[len(glob)-1] != "**" {
+			glob = append(glob, segment)
+		}
+	}
+	for segment := range strings.SplitSeq(escape(name), "/") {
+		if strings.HasPrefix(segment, hole) {
+			add("**")
+		}
+		if segment != hole {
+			add(strings.ReplaceAll(segment, hole, "*"))
+		}
+	}
+	return strings.Join(glob, "/"), true
+}

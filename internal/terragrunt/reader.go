@@ -1,0 +1,139 @@
+package terragrunt
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+
+	"github.com/sluice/sluice/internal/hclsafe"
+)
+
+// Reader works out units. It is safe for concurrent use.
+type Reader struct {
+	cache *cache
+}
+
+// NewReader gives a Reader that remembers what it has parsed lately.
+func NewReader() *Reader { return &Reader{cache: newCache()} }
+
+// Unit works out the unit in dir. Its lists are sorted.
+func (r *Reader) Unit(files Files, dir string) Unit {
+	dir = path.Clean(dir)
+	certain := r.evaluate(files, dir, false)
+	unit := certain.unit
+	if certain.metDefault {
+		unit = withGuess(unit, r.evaluate(files, dir, true).unit)
+	}
+	for _, list := range []*[]string{&unit.Inputs, &unit.Globs, &unit.Includes, &unit.Dependencies, &unit.Unknown, &unit.Faults, &unit.Warnings} {
+		slices.Sort(*list)
+		*list = slices.Compact(*list)
+	}
+	return unit
+}
+
+// withGuess adds what the unit comes to if the environment overrides no default.
+// A guess finds files, but it does not name the state, skip the unit or fail it.
+func withGuess(unit, guess Unit) Unit {
+	unit.Inputs = append(unit.Inputs, guess.Inputs...)
+	unit.Globs = append(unit.Globs, guess.Globs...)
+	unit.Includes = append(unit.Includes, guess.Includes...)
+	unit.Dependencies = append(unit.Dependencies, guess.Dependencies...)
+	unit.Module, unit.Copied = guess.Module, guess.Copied
+	unit.Engine, unit.Constraint = guess.Engine, guess.Constraint
+	unit.Warnings = append(guess.Warnings, slices.DeleteFunc(guess.Faults, func(fault string) bool {
+		return slices.Contains(unit.Faults, fault)
+	})...)
+	return unit
+}
+
+const (
+	// maxSteps is far above what a real unit takes, and well under a second.
+	maxSteps     = 200_000
+	bytesPerStep = 256
+	// bytesPerParseStep is for generated code, which is parsed for each unit.
+	bytesPerParseStep = 2
+	maxDepth          = 200
+	maxMessages       = 20
+)
+
+// evaluation is one pass over one unit.
+type evaluation struct {
+	cache   *cache
+	files   Files
+	unitDir string
+	// guessing makes get_env and feature flags give their defaults, and
+	// metDefault says that this would make a difference.
+	guessing, metDefault bool
+
+	// configs are those that were read, by path.
+	configs      map[string]*scope
+	budget       hclsafe.Budget
+	steps, depth int
+	exhausted    bool
+
+	unit          Unit
+	inputs, globs map[string]struct{}
+}
+
+func (r *Reader) evaluate(files Files, dir string, guessing bool) *evaluation {
+	e := &evaluation{
+		cache: r.cache, files: files, unitDir: dir, guessing: guessing,
+		configs: map[string]*scope{}, inputs: map[string]struct{}{}, globs: map[string]struct{}{},
+	}
+	name := e.configIn(dir)
+	if s, err := e.load(name); err != nil {
+		e.report(&e.unit.Faults, name, 0, "the file "+err.Error())
+	} else {
+		s.describe()
+	}
+	if !e.spend(0) {
+		e.globs["**"] = struct{}{}
+		e.unit.Excluded = false
+		e.setBackend(unknownBackend())
+		e.unit.Warnings = append(e.unit.Warnings, name+":1: the config is too large to work out, so every change plans this unit")
+	}
+	e.unit.Inputs, e.unit.Globs = slices.Collect(maps.Keys(e.inputs)), slices.Collect(maps.Keys(e.globs))
+	return e
+}
+
+// configIn names a directory's config. Of the two forms Terragrunt prefers JSON.
+func (e *evaluation) configIn(dir string) string {
+	native := path.Join(dir, "terragrunt.hcl")
+	if e.isFile(native + ".json") {
+		return native + ".json"
+	}
+	return native
+}
+
+func (e *evaluation) isFile(name string) bool {
+	_, ok := e.files.ID(name)
+	return ok
+}
+
+func (e *evaluation) claim(name string) { e.inputs[name] = struct{}{} }
+
+func (e *evaluation) spend(steps int) bool {
+	e.steps += steps
+	e.exhausted = e.exhausted || e.steps > maxSteps || e.budget.Spent()
+	return !e.exhausted
+}
+
+// enter bounds recursion. If it is true, leave must follow.
+func (e *evaluation) enter() bool {
+	e.exhausted = e.exhausted || e.depth >= maxDepth
+	if !e.spend(1) {
+		return false
+	}
+	e.depth++
+	return true
+}
+
+func (e *evaluation) leave() { e.depth-- }
+
+func (e *evaluation) report(list *[]string, file string, line int, reason string) {
+	message := fmt.Sprintf("%s:%d: %s", file, max(line, 1), reason)
+	if !e.exhausted && len(*list) < maxMessages && !slices.Contains(*list, message) {
+		*list = append(*list, message)
+	}
+}
