@@ -1,10 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -15,9 +18,11 @@ import (
 	"github.com/sluice/sluice/internal/impact"
 )
 
+const noneAffected = "No stack is affected."
+
 func newStacksCommand() *cobra.Command {
 	var asJSON bool
-	var since string
+	var since, graph string
 	cmd := &cobra.Command{
 		Use:   "stacks [DIR]",
 		Short: "List the stacks of a repository, or those that a change affects",
@@ -25,24 +30,37 @@ func newStacksCommand() *cobra.Command {
 
 The work tree is read as it is: uncommitted and untracked files count, and
 git-ignored ones do not. Neither Terraform nor a network is needed.`,
-		Example: "  sluice stacks\n  sluice stacks --changed-since origin/main --json",
+		Example: "  sluice stacks\n  sluice stacks --changed-since origin/main --json\n  sluice stacks --graph=dot",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			dir := "."
 			if len(args) > 0 {
 				dir = args[0]
 			}
-			if since == "" && cmd.Flags().Changed("changed-since") {
-				return errors.New("--changed-since needs a branch, tag or commit")
+			syntax, drawsGraph := graphSyntaxes[graph]
+			switch {
+			case since == "" && cmd.Flags().Changed("changed-since"):
+				return errNoRevision
+			case !drawsGraph && cmd.Flags().Changed("graph"):
+				return fmt.Errorf("--graph: %q is not a format; use mermaid or dot", graph)
+			case drawsGraph && asJSON:
+				return errors.New("--graph cannot be combined with --json")
 			}
-			report, err := analyzeWorkTree(cmd.Context(), dir, since)
-			if err != nil {
+			tree, err := analyzeWorkTree(cmd.Context(), dir, since)
+			if _, isFormat := graphSyntaxes[dir]; drawsGraph && isFormat && errors.Is(err, fs.ErrNotExist) {
+				return fmt.Errorf("there is no directory %s; for the format, write --graph=%[1]s", dir)
+			} else if err != nil {
 				return err
 			}
-			if asJSON {
+			report := &tree.report
+			report.Stacks, _ = tree.selection()
+			switch {
+			case asJSON:
 				err = writeStacksJSON(cmd.OutOrStdout(), report.Stacks)
-			} else {
-				err = writeStacksTable(cmd.OutOrStdout(), report, since != "")
+			case drawsGraph:
+				_, err = io.WriteString(cmd.OutOrStdout(), syntax.draw(report.Stacks))
+			default:
+				err = writeStacksTable(cmd.OutOrStdout(), report, tree.changesOnly)
 			}
 			if err != nil {
 				return err
@@ -52,6 +70,8 @@ git-ignored ones do not. Neither Terraform nor a network is needed.`,
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
 	cmd.Flags().StringVar(&since, "changed-since", "", "list only the stacks affected since the merge base with `REF`")
+	cmd.Flags().StringVar(&graph, "graph", "", "print the dependencies in a `FORMAT`: mermaid or dot")
+	cmd.Flags().Lookup("graph").NoOptDefVal = "mermaid"
 	return cmd
 }
 
@@ -81,42 +101,42 @@ func writeStacksJSON(w io.Writer, stacks []impact.Stack) error {
 
 func writeStacksTable(w io.Writer, report *impact.Report, changesOnly bool) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	switch {
-	case len(report.Stacks) == 0 && changesOnly:
-		fmt.Fprintln(table, "No stack is affected.")
-	case len(report.Stacks) == 0:
-		fmt.Fprintln(table, "No stacks found. A stack is a directory of .tf or .tofu files that is not a module.")
-	case changesOnly:
-		fmt.Fprintln(table, "NAME\tDIR\tWORKSPACE\tENGINE\tBECAUSE")
-	default:
-		fmt.Fprintln(table, "NAME\tDIR\tWORKSPACE\tENGINE")
-	}
-	for _, s := range report.Stacks {
-		name := oneLine(s.Name)
-		if s.Removed {
-			name += " (removed)"
+	hasDependencies := slices.ContainsFunc(report.Stacks, func(s impact.Stack) bool { return len(s.DependsOn) > 0 })
+	row := func(dependsOn, because string, cells ...string) {
+		if hasDependencies {
+			cells = append(cells, dependsOn)
 		}
-		cells := []string{name, oneLine(s.Dir), oneLine(s.Workspace), strings.TrimSpace(string(s.Engine) + " " + s.Version)}
 		if changesOnly {
-			cells = append(cells, firstPaths(s.Because))
+			cells = append(cells, because)
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
+	switch {
+	case len(report.Stacks) == 0 && changesOnly:
+		fmt.Fprintln(table, noneAffected)
+	case len(report.Stacks) == 0:
+		fmt.Fprintln(table, "No stacks found. A stack is a directory of .tf or .tofu files that is not a module.")
+	default:
+		row("DEPENDS ON", "BECAUSE", "NAME", "DIR", "WORKSPACE", "ENGINE")
+	}
+	for _, s := range report.Stacks {
+		engine := strings.TrimSpace(string(s.Engine) + " " + s.Version)
+		if s.Terragrunt {
+			engine += " (terragrunt)"
+		}
+		row(cmp.Or(firstFew(s.DependsOn), "-"), firstFew(s.Because), stackLabel(s), oneLine(s.Dir), oneLine(s.Workspace), engine)
+	}
 	if len(report.Unclaimed) > 0 {
-		fmt.Fprintf(table, "\nChanged, but no stack's input: %s\n", firstPaths(report.Unclaimed))
+		fmt.Fprintf(table, "\nChanged, but no stack's input: %s\n", firstFew(report.Unclaimed))
 	}
 	return table.Flush()
 }
 
 func reportStackProblems(w io.Writer, report *impact.Report) error {
-	for _, warning := range report.Warnings {
-		fmt.Fprintf(w, "warning: %s\n", oneLine(warning))
-	}
+	writeWarnings(w, "", report.Warnings)
 	failed := 0
 	for _, s := range report.Stacks {
-		for _, warning := range s.Warnings {
-			fmt.Fprintf(w, "warning: %s: %s\n", oneLine(s.Name), oneLine(warning))
-		}
+		writeWarnings(w, s.Name, s.Warnings)
 		// Deleting a broken stack is one way to mend it.
 		if s.Error != "" && !s.Removed {
 			fmt.Fprintf(w, "error: %s: %s\n", oneLine(s.Name), oneLine(s.Error))
@@ -129,14 +149,32 @@ func reportStackProblems(w io.Writer, report *impact.Report) error {
 	return nil
 }
 
-func firstPaths(paths []string) string {
+// writeWarnings prints the warnings of one stack, or with no name those of the repository.
+func writeWarnings(w io.Writer, name string, warnings []string) {
+	prefix := "warning: "
+	if name != "" {
+		prefix += oneLine(name) + ": "
+	}
+	for _, warning := range warnings {
+		fmt.Fprintln(w, prefix+oneLine(warning))
+	}
+}
+
+func stackLabel(s impact.Stack) string {
+	if s.Removed {
+		return oneLine(s.Name) + " (removed)"
+	}
+	return oneLine(s.Name)
+}
+
+func firstFew(names []string) string {
 	const shown = 3
 	var words []string
-	for _, path := range paths[:min(shown, len(paths))] {
-		words = append(words, oneLine(path))
+	for _, name := range names[:min(shown, len(names))] {
+		words = append(words, oneLine(name))
 	}
-	if len(paths) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(words, ", "), len(paths)-shown)
+	if len(names) > shown {
+		return fmt.Sprintf("%s and %d more", strings.Join(words, ", "), len(names)-shown)
 	}
 	return strings.Join(words, ", ")
 }

@@ -99,3 +99,30 @@ n     .    default    terraform
 stderr: warning: the server reads sluice.yaml only at a repository's root, and not in new
 `, "../new")
 }
+
+func TestStacksShowTheirDependencies(t *testing.T) {
+	c := gittest.New(t)
+	c.Commit(gittest.Files{"app/x.tf": "", "net/x.tf": "", "sluice.yaml": `stacks: [{dir: app, depends_on: [net]}, {dir: net, name: 'n"]<b>\'}]`})
+	expectStacks(t, `
+NAME     DIR  WORKSPACE  ENGINE     DEPENDS ON
+app      app  default    terraform  n"]<b>\
+n"]<b>\  net  default    terraform  -
+`, c.Dir)
+	expectStacks(t, `
+flowchart LR
+  s1["app"]
+  s2["n#34;#93;#60;b#62;#92;"]
+  s2 --> s1
+`, c.Dir, "--graph")
+	expectStacks(t, `
+digraph stacks {
+  rankdir=LR;
+  node [shape=box];
+  s1 [label="app"];
+  s2 [label="n\"]<b>\\"];
+  s2 -> s1;
+}
+`, filepath.Join(c.Dir, "app"), "--graph=dot")
+	expectStacks(t, "failed: there is no directory dot; for the format, write --graph=dot\n", "--graph", "dot")
+	expectStacks(t, `failed: --graph: "png" is not a format; use mermaid or dot`+"\n", "--graph=png")
+}

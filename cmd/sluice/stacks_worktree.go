@@ -14,9 +14,38 @@ import (
 	"github.com/sluice/sluice/internal/impact"
 )
 
-// analyzeWorkTree reports on the stacks in and below dir: all of them, or
-// those affected since the merge base with a revision.
-func analyzeWorkTree(ctx context.Context, dir, since string) (*impact.Report, error) {
+// workTreeName stands where the server has a repository's name.
+const workTreeName = "the work tree"
+
+var errNoRevision = errors.New("--changed-since needs a branch, tag or commit")
+
+// workTree is a local directory's files and stacks.
+type workTree struct {
+	root   string
+	files  []git.File
+	report impact.Report
+	// scope is the directory that was asked about, from root.
+	scope       string
+	changesOnly bool
+}
+
+// selection splits the stacks in and below the scope into those that were asked for and the rest.
+func (w *workTree) selection() (selected, others []impact.Stack) {
+	for _, s := range w.report.Stacks {
+		switch {
+		case w.scope != "." && !strings.HasPrefix(s.Dir+"/", w.scope+"/"):
+		case w.changesOnly && len(s.Because) == 0:
+			others = append(others, s)
+		default:
+			selected = append(selected, s)
+		}
+	}
+	return selected, others
+}
+
+// analyzeWorkTree reads the work tree that holds dir. Given a revision, it also
+// finds what has changed since the merge base with it.
+func analyzeWorkTree(ctx context.Context, dir, since string) (*workTree, error) {
 	checkout, scope, err := findCheckout(ctx, dir)
 	if errors.Is(err, git.ErrNoCheckout) && since != "" {
 		return nil, fmt.Errorf("--changed-since needs git history, but %w", err)
@@ -49,18 +78,15 @@ func analyzeWorkTree(ctx context.Context, dir, since string) (*impact.Report, er
 		}
 	}
 	full, err := impact.NewAnalyzer(nil).Analyze(ctx, snapshot.Repo, impact.Change{
-		Repo: "the work tree", Base: base, Changed: snapshot.Tree, Result: snapshot.Tree, Trusted: base,
+		Repo: workTreeName, Base: base, Changed: snapshot.Tree, Result: snapshot.Tree, Trusted: base,
 	})
 	if err != nil {
 		return nil, err
 	}
-	report := *full
-	report.Warnings = slices.Concat(warnings, full.Warnings)
-	report.Stacks = slices.DeleteFunc(slices.Clone(full.Stacks), func(s impact.Stack) bool {
-		inScope := scope == "." || strings.HasPrefix(s.Dir+"/", scope+"/")
-		return !inScope || since != "" && len(s.Because) == 0
-	})
-	return &report, nil
+	tree := &workTree{root: snapshot.Repo.Dir(), report: *full, scope: scope, changesOnly: since != ""}
+	tree.report.Warnings = slices.Concat(warnings, full.Warnings)
+	tree.files, err = snapshot.Repo.Files(ctx, snapshot.Tree)
+	return tree, err
 }
 
 // findCheckout gives the checkout that holds dir, and dir's path in it. With

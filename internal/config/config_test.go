@@ -231,6 +231,7 @@ func TestPin(t *testing.T) {
 
 func FuzzParse(f *testing.F) {
 	f.Add("x-a: &a {engine: tofu}\nignore: [a/**]\ndefaults:\n  <<: *a\n  vars:\n    a: [1, {b: !!str 2}]\n    c: |\n      d\nstacks:\n  - dir: '*'\n    workspaces: [a, b]\n")
+	f.Add("defaults:\n  tenants: t/*.tfvars\n  waves: ['a:*']\n  depends_on: ['b:{tenant}']\n  overrides: {x: {workspace: y}}\n")
 	f.Fuzz(func(t *testing.T, text string) {
 		cfg, err := config.Parse([]byte(text))
 		if err != nil {
@@ -239,7 +240,8 @@ func FuzzParse(f *testing.F) {
 			}
 			return
 		}
-		for _, s := range cfg.Resolve(map[string]bool{"a": true}, nil).Stacks {
+		filesBelow := func(string) []string { return []string{"a/t/x.tfvars", "a/.tfvars"} }
+		for _, s := range cfg.Resolve(map[string]bool{"a": true}, filesBelow).Stacks {
 			if s.Dir != "a" || s.Workspace == "" && s.Error == "" {
 				t.Fatalf("got %+v", s)
 			}
