@@ -160,7 +160,8 @@ func (s *scope) backendIn(name, code string) *backend {
 	}
 	doc := parse([]byte(code), as)
 	for _, terraform := range doc.root.all("terraform") {
-		for _, declared := range terraform.all("backend", "cloud") {
+		if blocks := terraform.all("backend", "cloud"); len(blocks) > 0 {
+			declared := blocks[0]
 			b := &backend{Backend: stack.Backend{Type: declared.kind}}
 			if declared.kind == "backend" {
 				b.Type = declared.label

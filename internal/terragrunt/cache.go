@@ -49,16 +49,15 @@ func (c *cache) put(key cacheKey, doc *document) {
 	}
 }
 
-func (c *cache) document(files Files, id string, as format) (*document, error) {
-	key := cacheKey{id, as}
+func (c *cache) document(files Files, key cacheKey) (*document, error) {
 	if doc, ok := c.get(key); ok {
 		return doc, nil
 	}
-	source, err := files.Read(id)
+	source, err := files.Read(key.id)
 	if err != nil {
 		return nil, err
 	}
-	doc := parse(source, as)
+	doc := parse(source, key.as)
 	c.put(key, doc)
 	return doc, nil
 }

@@ -36,12 +36,19 @@ func (e *evaluation) open(name string, as format) (*document, error) {
 	if as == nativeConfig && strings.HasSuffix(name, ".json") {
 		as = jsonConfig
 	}
-	doc, err := e.cache.document(e.files, id, as)
-	if err != nil {
-		return nil, errUnreadable
-	}
+	key := cacheKey{id, as}
+	doc, opened := e.documents[key]
 	if !e.spend(1) {
 		return nil, errTooLarge
+	}
+	if !opened {
+		var err error
+		if doc, err = e.cache.document(e.files, key); err != nil {
+			return nil, errUnreadable
+		}
+		e.documents[key] = doc
+		// A cached file costs the same, so that the result does not depend on the cache.
+		e.spend(doc.size / bytesPerFileStep)
 	}
 	if doc.fault != nil {
 		e.report(&e.unit.Faults, name, doc.fault.Line, doc.fault.Reason)
@@ -69,7 +76,9 @@ func (e *evaluation) load(name string) (*scope, error) {
 	s := e.newScope(name, doc, path.Dir(name))
 	e.configs[name], s.loading = s, true
 	for _, block := range doc.root.all("include") {
-		s.include(block)
+		if e.spend(stepsPerInclude) {
+			s.include(block)
+		}
 	}
 	// Values that were worked out so far could not see the includes.
 	clear(s.known)
@@ -159,7 +168,14 @@ func (s *scope) layers() []*scope {
 			layers = append(layers, inc.scope)
 		}
 	}
-	return append(layers, s)
+	layers = append(layers, s)
+	// Every caller goes through their blocks.
+	for _, layer := range layers {
+		if !s.spend(len(layer.doc.root.blocks)) {
+			return nil
+		}
+	}
+	return layers
 }
 
 // mayBeOverridden reports whether an unknown include outranks a layer. The nil

@@ -53,11 +53,12 @@ func (s *scope) traceArguments(extra *block, dirs []string) {
 	arguments, previous := extra.attributes["arguments"], ""
 	s.eachItem(arguments, func(argument string) {
 		flag, value, _ := strings.Cut(argument, "=")
-		if isVarFileFlag(previous) {
+		switch {
+		case isVarFileFlag(previous):
 			claimVarFile(arguments, argument, false)
-		} else if isVarFileFlag(flag) && value != "" {
+		case isVarFileFlag(flag) && value != "":
 			claimVarFile(arguments, value, false)
-		} else {
+		default:
 			s.claimMentions(argument, true, dirs...)
 		}
 		previous = argument
@@ -81,7 +82,8 @@ func (s *scope) claimMentions(text string, isCommand bool, dirs ...string) {
 	}
 	for _, word := range words {
 		word = strings.Replace(word, "${path.module}/", "./", 1)
-		looksLikePath := strings.HasPrefix(word, checkoutPath) || strings.HasPrefix(word, "./") || strings.HasPrefix(word, "../")
+		looksLikePath := strings.HasPrefix(word, checkoutPath) || strings.HasPrefix(word, "./") || strings.HasPrefix(word, "../") ||
+			isCommand && hasHole(word) && strings.Contains(word, "/")
 		if !looksLikePath && !isCommand || !s.spend(1) {
 			continue
 		}

@@ -58,7 +58,8 @@ func TestAgreesWithTerragrunt(t *testing.T) {
 	}
 	must(t, exec.CommandContext(t.Context(), "git", "init", "-q", root).Run())
 	render := exec.CommandContext(t.Context(), program, "render", "--json")
-	render.Dir, render.Env, render.Stderr = filepath.Join(root, unitDir), append(environ, "TG_TF_PATH=terraform"), t.Output()
+	environ = append(environ, "TG_TF_PATH=terraform")
+	render.Dir, render.Env, render.Stderr = filepath.Join(root, unitDir), environ, t.Output()
 	output, err := render.Output()
 	must(t, err)
 	var rendered struct {

@@ -22,7 +22,7 @@ func (r *Reader) Unit(files Files, dir string) Unit {
 	dir = path.Clean(dir)
 	certain := r.evaluate(files, dir, false)
 	unit := certain.unit
-	if certain.metDefault {
+	if certain.metDefault && !certain.exhausted {
 		unit = withGuess(unit, r.evaluate(files, dir, true).unit)
 	}
 	for _, list := range []*[]string{&unit.Inputs, &unit.Globs, &unit.Includes, &unit.Dependencies, &unit.Unknown, &unit.Faults, &unit.Warnings} {
@@ -41,16 +41,18 @@ func withGuess(unit, guess Unit) Unit {
 	unit.Dependencies = append(unit.Dependencies, guess.Dependencies...)
 	unit.Module, unit.Copied = guess.Module, guess.Copied
 	unit.Engine, unit.Constraint = guess.Engine, guess.Constraint
-	unit.Warnings = append(guess.Warnings, slices.DeleteFunc(guess.Faults, func(fault string) bool {
+	unit.Warnings = slices.Concat(guess.Warnings, slices.DeleteFunc(guess.Faults, func(fault string) bool {
 		return slices.Contains(unit.Faults, fault)
-	})...)
+	}))
 	return unit
 }
 
 const (
 	// maxSteps is far above what a real unit takes, and well under a second.
-	maxSteps     = 200_000
-	bytesPerStep = 256
+	maxSteps         = 200_000
+	bytesPerStep     = 256
+	bytesPerFileStep = 32
+	stepsPerInclude  = 1_000
 	// bytesPerParseStep is for generated code, which is parsed for each unit.
 	bytesPerParseStep = 2
 	maxDepth          = 200
@@ -66,6 +68,7 @@ type evaluation struct {
 	// metDefault says that this would make a difference.
 	guessing, metDefault bool
 
+	documents map[cacheKey]*document
 	// configs are those that were read, by path.
 	configs      map[string]*scope
 	budget       hclsafe.Budget
@@ -79,7 +82,7 @@ type evaluation struct {
 func (r *Reader) evaluate(files Files, dir string, guessing bool) *evaluation {
 	e := &evaluation{
 		cache: r.cache, files: files, unitDir: dir, guessing: guessing,
-		configs: map[string]*scope{}, inputs: map[string]struct{}{}, globs: map[string]struct{}{},
+		documents: map[cacheKey]*document{}, configs: map[string]*scope{}, inputs: map[string]struct{}{}, globs: map[string]struct{}{},
 	}
 	name := e.configIn(dir)
 	if s, err := e.load(name); err != nil {
@@ -111,7 +114,11 @@ func (e *evaluation) isFile(name string) bool {
 	return ok
 }
 
-func (e *evaluation) claim(name string) { e.inputs[name] = struct{}{} }
+func (e *evaluation) claim(name string) {
+	if e.spend(len(name) / bytesPerStep) {
+		e.inputs[name] = struct{}{}
+	}
+}
 
 func (e *evaluation) spend(steps int) bool {
 	e.steps += steps

@@ -151,6 +151,10 @@ func TestInputs(t *testing.T) {
 			}`,
 			others: tree{"tools/b.py": ""}, inputs: "a.sh live/data tools/b.py",
 		},
+		"a hook's script in an unknown place": {
+			unit:   "terraform {\n before_hook \"a\" { execute = [\"${get_env(\"D\")}/a.sh\", \"${get_working_dir()}/../b\"] }\n}",
+			inputs: "live/b", globs: "**/a.sh",
+		},
 		"paths in inputs beside unknown ones": {
 			unit:   `inputs = merge(dependency.d.outputs, { a = "../chart", root = get_repo_root(), cidr = "10.0.0.0/8" })`,
 			inputs: "live/chart",
@@ -212,11 +216,12 @@ func TestDependencies(t *testing.T) {
 		include("deep") + `dependency "d" { mock_outputs = {} }`:       "live/a live/b",
 		include("deep") + `dependency "d" { enabled = false }`:         "live/b",
 		include("no_merge"): "",
-		`dependency "d" { config_path = "../a/terragrunt.hcl" }`:                           "live/a",
-		`dependency "d" { config_path = find_in_parent_folders("a") }`:                     "live/a",
-		`dependency "d" { config_path = get_env("A") == "" ? "../a" : "../b" }`:            "live/a live/b",
-		"dependency \"d\" {\n config_path = \"../a\"\n enabled = get_env(\"A\", false)\n}": "live/a",
-		`locals { c = read_terragrunt_config("../c/terragrunt.hcl") }`:                     "live/b",
+		includeRoot + `dependency "d" { config_path = "${include.root.dependency.d.config_path}/../c" }`: "live/b live/c",
+		`dependency "d" { config_path = "../a/terragrunt.hcl" }`:                                         "live/a",
+		`dependency "d" { config_path = find_in_parent_folders("a") }`:                                   "live/a",
+		`dependency "d" { config_path = get_env("A") == "" ? "../a" : "../b" }`:                          "live/a live/b",
+		"dependency \"d\" {\n config_path = \"../a\"\n enabled = get_env(\"A\", false)\n}":               "live/a",
+		`locals { c = read_terragrunt_config("../c/terragrunt.hcl") }`:                                   "live/b",
 	} {
 		got := read(tree{
 			unitFile: unit, "live/root.hcl": parent, "live/a/terragrunt.hcl": "", "live/b/terragrunt.hcl": "",
@@ -345,6 +350,7 @@ func TestCostlyConfigsClaimEverything(t *testing.T) {
 		"doubling unknown text": chain(`get_env("A")`, `"${@}${@}"`, 60),
 		"a long chain":          chain(`"a"`, "@", 1000),
 		"nested loops":          "a = " + strings.Repeat("[for x in [1, 2, 3, 4] : ", 30) + `file("a")` + strings.Repeat("]", 30),
+		"many includes":         strings.Repeat("include { path = \"t\" }\n", 300),
 		"a recursive template":  `a = templatefile("t", {})`,
 		"a local of itself":     `locals { a = file("${local.b}") }` + "\nlocals { b = \"${local.b}x\" }",
 	} {

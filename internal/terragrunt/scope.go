@@ -45,14 +45,14 @@ func (s *scope) value(expr expression) cty.Value {
 	if expr == nil {
 		return cty.NullVal(cty.DynamicPseudoType)
 	}
-	remember := s.bound == nil
-	if value, ok := s.known[expr]; ok && remember {
-		return value
-	}
 	if !s.enter() {
 		return cty.DynamicVal
 	}
 	defer s.leave()
+	remember := s.bound == nil
+	if value, ok := s.known[expr]; ok && remember {
+		return value
+	}
 	if remember {
 		// This is what a local sees if it refers to itself.
 		s.known[expr] = cty.DynamicVal
@@ -72,7 +72,7 @@ func (s *scope) Lookup(reference hcl.Traversal) (cty.Value, hcl.Traversal) {
 		return value, rest
 	}
 	switch {
-	case s.doc.template != nil:
+	case s.doc.template != nil || !s.spend(1):
 	case name == "local":
 		return s.file.lookupLocal(rest)
 	case name == "include":
@@ -171,5 +171,6 @@ func (s *scope) template(given string, variables cty.Value) (*scope, error) {
 	inner := *s
 	inner.name, inner.doc = name, doc
 	inner.bound, _ = fieldsOf(variables)
+	s.spend(len(inner.bound))
 	return &inner, nil
 }

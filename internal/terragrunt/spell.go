@@ -83,6 +83,9 @@ func (s *scope) concatenate(parts []expression, limit int) []string {
 var formatVerb = regexp.MustCompile(`%[^a-zA-Z%]*[a-zA-Z]`)
 
 func (s *scope) spellCall(expr *hclsyntax.FunctionCallExpr, limit int) []string {
+	if expr.Name == "get_working_dir" {
+		return []string{"."}
+	}
 	if len(expr.Args) == 0 || expr.ExpandFinal {
 		return []string{hole}
 	}

@@ -79,6 +79,9 @@ func (s *scope) trace() {
 	}
 	defer s.leave()
 	for _, c := range s.doc.calls {
+		if !s.spend(1) {
+			return
+		}
 		s.eachTurn(c.loops, func(inner *scope) { inner.traceCall(c) })
 	}
 }
@@ -93,7 +96,7 @@ func (s *scope) traceCall(c call) {
 	case len(c.Args) == 0 || c.ExpandFinal:
 		s.warnUnknown(at)
 	default:
-		if search, ok := asCall(c.Args[0], "find_in_parent_folders"); ok && (s.searchFails(search) || !s.value(search).IsKnown() && c.Name != "read_terragrunt_config") {
+		if search, ok := asCall(c.Args[0], "find_in_parent_folders"); ok && s.searchFails(search) {
 			// The search has a call of its own, which claims and reports.
 			return
 		}
@@ -155,7 +158,9 @@ func (s *scope) claimPattern(at site, dir, given, pattern string) {
 		s.complain(at, errEscapes)
 		return
 	case hasHole(pattern):
-		pattern = path.Join(path.Dir(pattern[:strings.Index(pattern, hole)]+"x"), "**")
+		known, _, _ := strings.Cut(pattern, hole)
+		knownDir, _ := path.Split(known)
+		pattern = knownDir + "**"
 	}
 	if glob := path.Join(start, pattern); glob == ".." || strings.HasPrefix(glob, "../") {
 		s.complain(at, errEscapes)
