@@ -289,36 +289,10 @@ func FuzzParse(f *testing.F) {
 	f.Add(s3 + calls("../${a}/b") + requires("1") + "terraform {\n cloud {\n a = {b = [{c = 1}]}\n d {\n e = true ? 1 : \"\"\n}\n}\n}\n")
 	f.Add(`{"module": {"m": [{"source": "./a"}]}, "terraform": {"backend": {"s3": {"a": [{"b": null}]}}}}`)
 	f.Fuzz(func(t *testing.T, source string) {
-		for _, as := range []format{nativeCode, jsonCode, nativeSettings, jsonSettings} {
-			if fault := parse([]byte(source), as).fault; fault != nil && fault.reason == "" {
+		for _, as := range []format{nativeCode, jsonCode, nativeValues, jsonValues, templateText} {
+			if fault := parse([]byte(source), as).fault; fault != nil && fault.Reason == "" {
 				t.Error("a fault has no reason")
 			}
 		}
 	})
-}
-
-func BenchmarkColdDiscovery(b *testing.B) {
-	for _, stacks := range []int{100, 1000} {
-		b.Run(fmt.Sprint(stacks, " stacks"), func(b *testing.B) {
-			content := files{"modules/m/x.tf": resource}
-			for i := range stacks * 10 {
-				content[fmt.Sprintf("envs/%d/%d.tf", i/10, i%10)] = fmt.Sprintf("module \"m%d\" {\n  source = \"../../modules/m\"\n}\n", i)
-			}
-			c := gittest.New(b)
-			commit := c.Commit(content)
-			c.Git("repack", "-adq")
-			repo, err := git.Open(b.Context(), c.Dir)
-			check(b, err)
-			for b.Loop() {
-				finder := NewFinder()
-				tree, err := finder.Scan(b.Context(), repo, commit)
-				check(b, err)
-				layout, err := finder.Layout(b.Context(), repo, repoName, tree, &config.Config{})
-				check(b, err)
-				if len(layout.Stacks) != stacks {
-					b.Fatalf("found %d stacks", len(layout.Stacks))
-				}
-			}
-		})
-	}
 }

@@ -1,13 +1,15 @@
 package discover
 
 import (
-	"maps"
+	"bytes"
+	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/sluice/sluice/internal/hclsafe"
 )
 
 // format is a way to read a blob.
@@ -16,88 +18,112 @@ type format int
 const (
 	nativeCode format = iota
 	jsonCode
-	nativeSettings
-	jsonSettings
-	linkTarget
+	nativeValues
+	jsonValues
+	templateText
+	plainText
 )
 
 // facts are what discovery needs from one blob. They do not depend on its
 // path, so they can be cached by its id.
 type facts struct {
 	// fault does not rule out the rest: a broken file is read as far as it goes.
-	fault *fault
+	fault *hclsafe.Fault
 
 	calls       []call
 	constraints []string
 	backend     *backend
+	locals      []definition
+	variables   []variable
+	states      []remoteState
+	sites       []site
+	words       []word
+	// workspaceLine is the first line that reads terraform.workspace, or 0.
+	workspaceLine int
 	// configuresProvider is the mark of a root module.
 	configuresProvider bool
 	// managesSomething is false for a file of only settings and declarations.
 	managesSomething bool
 
-	// settings are those of a backend config file.
-	settings []setting
-	// target is a symbolic link's.
-	target string
+	// values are those of a var file or a backend config file.
+	values map[string]cty.Value
+	// text is a plain file's content, or a symbolic link's target.
+	text string
 }
 
-// call is a module block with a source.
+// definition is a local, or an argument of a module.
+type definition struct {
+	name  string
+	value deferred
+}
+
+type variable struct {
+	name string
+	// kind and fallback are the type and the default. Either may be nil.
+	kind, fallback deferred
+	rejectsNull    bool
+}
+
+// call is a module block.
 type call struct {
-	name   string
-	line   int
-	source string
-	// computed means that source is only the constant start of an expression.
-	computed bool
+	name string
+	line int
+	// source is only the constant start of computed, if that is set. It is empty
+	// in an override that leaves the source alone.
+	source   string
+	computed expression
+	args     []definition
+	loops    []loop
 }
 
 type backend struct {
-	kind     string
-	settings []setting
+	kind   string
+	config *hclsyntax.ObjectConsExpr
 }
 
-type setting struct {
-	name, value string
-	// computed means that only the engine can work out the value.
-	computed bool
+// remoteState is a terraform_remote_state block.
+type remoteState struct {
+	name   string
+	line   int
+	fields []field
 }
 
 var (
 	fileSchema = &hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{
-		{Type: "terraform"},
+		{Type: "terraform"}, {Type: "locals"}, {Type: "import"}, {Type: "removed"},
 		{Type: "module", LabelNames: []string{"name"}},
 		{Type: "provider", LabelNames: []string{"name"}},
+		{Type: "variable", LabelNames: []string{"name"}},
+		{Type: "output", LabelNames: []string{"name"}},
+		{Type: "check", LabelNames: []string{"name"}},
 		{Type: "resource", LabelNames: []string{"type", "name"}},
+		{Type: "data", LabelNames: []string{"type", "name"}},
+		{Type: "ephemeral", LabelNames: []string{"type", "name"}},
+		{Type: "action", LabelNames: []string{"type", "name"}},
 	}}
 	terraformSchema = &hcl.BodySchema{
 		Attributes: []hcl.AttributeSchema{{Name: "required_version"}},
 		Blocks:     []hcl.BlockHeaderSchema{{Type: "backend", LabelNames: []string{"type"}}, {Type: "cloud"}},
 	}
-	moduleSchema = &hcl.BodySchema{Attributes: []hcl.AttributeSchema{{Name: "source"}}}
 )
 
 func parse(source []byte, as format) *facts {
-	if as == linkTarget {
-		return &facts{target: string(source)}
-	}
-	body, fault := parseBody(source, as == jsonCode || as == jsonSettings)
-	f := &facts{fault: fault}
-	if as == nativeSettings || as == jsonSettings {
-		f.settings = settingsOf(body, "")
-		return f
-	}
-	for _, block := range f.content(body, fileSchema).Blocks {
-		switch block.Type {
-		case "terraform":
-			f.readTerraform(block)
-		case "module":
-			f.managesSomething = true
-			if source, ok := f.content(block.Body, moduleSchema).Attributes["source"]; ok {
-				f.calls = append(f.calls, callOf(block.Labels[0], source))
-			}
-		case "provider":
-			f.configuresProvider = true
-		case "resource":
-			f.managesSomething = true
+	f := &facts{}
+	switch as {
+	case plainText:
+		f.text = string(source)
+	case templateText:
+		// The name of every function that reads has "file" in it.
+		if bytes.Contains(source, []byte("file")) {
+			scanner{facts: f, onlyReads: true}.scan(hclsafe.ParseTemplate(source, 1))
+		}
+	case nativeValues, jsonValues:
+		f.readValues(source, as == jsonValues)
+	case nativeCode, jsonCode:
+		var body hcl.Body
+		body, f.fault = hclsafe.Parse(source, as == jsonCode)
+		for _, block := range f.content(body, fileSchema).Blocks {
+			f.readBlock(block, source)
 		}
 	}
 	return f
@@ -106,79 +132,135 @@ func parse(source []byte, as format) *facts {
 // content picks out what schema names and leaves the rest to the engine.
 func (f *facts) content(body hcl.Body, schema *hcl.BodySchema) *hcl.BodyContent {
 	content, _, diagnostics := body.PartialContent(schema)
-	if f.fault == nil {
-		f.fault = faultOf(diagnostics)
-	}
+	f.fault = cmp.Or(f.fault, hclsafe.FaultOf(diagnostics))
 	return content
+}
+
+func (f *facts) readBlock(block *hcl.Block, source []byte) {
+	if block.Type == "terraform" {
+		f.readTerraform(block)
+		return
+	}
+	fields := fieldsOf(block.Body)
+	s := scanner{facts: f, role: roleArgument, loops: loopsOf(fields)}
+	switch block.Type {
+	case "locals":
+		s.role, s.loops = roleDefinition, nil
+		for _, local := range fields {
+			f.locals = append(f.locals, definition{local.name, postpone(local, source)})
+		}
+	case "variable":
+		s.role = roleDefinition
+		f.variables = append(f.variables, variableOf(block, fields, source))
+	case "module":
+		f.managesSomething = true
+		c := callOf(block, fields, source)
+		f.calls = append(f.calls, c)
+		fields = slices.DeleteFunc(fields, func(arg field) bool { return arg.name == "source" })
+		if _, local := c.localPath("."); local {
+			s.role = roleDefinition
+		}
+	case "provider":
+		f.configuresProvider = true
+	case "resource":
+		f.managesSomething = true
+	case "data":
+		if block.Labels[0] == "terraform_remote_state" {
+			// Its path leads to a state, and says nothing of the code beside that.
+			s.onlyReads = true
+			f.states = append(f.states, remoteState{block.Labels[1], block.DefRange.Start.Line, itemsOf(asObject(block.Body))})
+		}
+	case "check":
+		s.scanBody(fields, nil)
+		for _, inner := range blocksOf(block.Body) {
+			if inner.Type == "assert" || inner.Type == "data" && len(inner.Labels) == 2 {
+				f.readBlock(inner.AsHCLBlock(), source)
+			}
+		}
+		return
+	}
+	s.scanBody(fields, blocksOf(block.Body))
 }
 
 func (f *facts) readTerraform(block *hcl.Block) {
 	content := f.content(block.Body, terraformSchema)
 	if attribute, ok := content.Attributes["required_version"]; ok {
-		if constraint, ok := textOf(constant(attribute.Expr)); ok {
+		if constraint, ok := hclsafe.Text(hclsafe.Eval(attribute.Expr, nil)); ok {
 			f.constraints = append(f.constraints, constraint)
 		} else if f.fault == nil {
-			f.fault = &fault{line: attribute.Range.Start.Line, reason: "required_version must be a constant string"}
+			f.fault = &hclsafe.Fault{Line: attribute.Range.Start.Line, Reason: "required_version must be a constant string"}
 		}
 	}
 	for _, inner := range content.Blocks {
-		f.backend = &backend{kind: inner.Type, settings: settingsOf(inner.Body, "")}
+		f.backend = &backend{kind: inner.Type, config: asObject(inner.Body)}
 		if inner.Type == "backend" {
 			f.backend.kind = inner.Labels[0]
 		}
 	}
 }
 
-func callOf(name string, source *hcl.Attribute) call {
-	c := call{name: name, line: source.Range.Start.Line}
-	if text, ok := textOf(constant(source.Expr)); ok {
-		// In JSON an interpolation arrives as plain text.
-		c.source, _, c.computed = strings.Cut(text, "${")
-		return c
+func variableOf(block *hcl.Block, fields []field, source []byte) variable {
+	v := variable{name: block.Labels[0]}
+	_, isNative := block.Body.(*hclsyntax.Body)
+	for _, f := range fields {
+		switch f.name {
+		case "default":
+			v.fallback = postpone(f, source)
+		case "type":
+			if text, quoted := literalText(f.expr); quoted && !isNative {
+				f.expr = hclsafe.ParseExpression([]byte(text))
+			}
+			v.kind = postpone(f, source)
+		case "nullable":
+			value, isLiteral := f.expr.(*hclsyntax.LiteralValueExpr)
+			v.rejectsNull = isLiteral && value.Val.RawEquals(cty.False)
+		}
 	}
-	c.computed = true
-	if template, ok := source.Expr.(*hclsyntax.TemplateExpr); ok && len(template.Parts) > 0 {
-		c.source, _ = textOf(constant(template.Parts[0]))
+	return v
+}
+
+func callOf(block *hcl.Block, fields []field, source []byte) call {
+	c := call{name: block.Labels[0], loops: loopsOf(fields)}
+	for _, f := range fields {
+		if f.name != "source" {
+			c.args = append(c.args, definition{f.name, postpone(f, source)})
+			continue
+		}
+		c.line = f.expr.Range().Start.Line
+		var isLiteral bool
+		if c.source, isLiteral = literalText(f.expr); isLiteral {
+			continue
+		}
+		c.computed = f.expr
+		if template, ok := f.expr.(*hclsyntax.TemplateExpr); ok && len(template.Parts) > 0 {
+			c.source, _ = literalText(template.Parts[0])
+		}
 	}
 	return c
 }
 
-// settingsOf flattens a body's attributes and blocks, joining names with dots.
-func settingsOf(body hcl.Body, prefix string) []setting {
-	var settings []setting
-	// The error is about nested blocks, which are read below.
-	attributes, _ := body.JustAttributes()
-	for _, name := range slices.Sorted(maps.Keys(attributes)) {
-		settings = appendSettings(settings, prefix+name, constant(attributes[name].Expr))
+func (f *facts) readValues(source []byte, isJSON bool) {
+	if len(source) == 0 {
+		return
 	}
-	if native, ok := body.(*hclsyntax.Body); ok {
-		for _, block := range native.Blocks {
-			settings = append(settings, settingsOf(block.Body, prefix+block.Type+".")...)
+	var body hcl.Body
+	body, f.fault = hclsafe.Parse(source, isJSON)
+	fields := itemsOf(asObject(body))
+	if isJSON {
+		// Strings in a JSON file of values are no templates.
+		attributes, _ := body.JustAttributes()
+		for i, found := range fields {
+			value, _ := attributes[found.name].Expr.Value(nil)
+			fields[i].expr = literal(value)
 		}
 	}
-	return settings
-}
-
-func appendSettings(settings []setting, name string, value cty.Value) []setting {
-	if text, ok := textOf(value); ok {
-		return append(settings, setting{name: name, value: text, computed: strings.Contains(text, "${")})
-	}
-	switch {
-	case !value.IsKnown():
-		return append(settings, setting{name: name, computed: true})
-	case value.IsNull():
-	case value.Type().IsObjectType():
-		fields := value.AsValueMap()
-		for _, field := range slices.Sorted(maps.Keys(fields)) {
-			settings = appendSettings(settings, name+"."+field, fields[field])
-		}
-	case value.Type().IsTupleType():
-		// JSON may spell a block as a list of one object.
-		for _, item := range value.AsValueSlice() {
-			if item.Type().IsObjectType() {
-				settings = appendSettings(settings, name, item)
-			}
+	var budget hclsafe.Budget
+	f.values = make(map[string]cty.Value, len(fields))
+	for _, found := range fields {
+		value := budget.Eval(found.expr, hclsafe.In(nil))
+		f.values[found.name] = value
+		for _, text := range textsIn(value) {
+			f.words = appendWords(f.words, text, roleDefinition)
 		}
 	}
-	return settings
 }

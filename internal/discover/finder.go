@@ -4,17 +4,18 @@ package discover
 import (
 	"context"
 	"runtime"
+	"sync"
+	"sync/atomic"
 
 	lru "github.com/hashicorp/golang-lru/v2"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/sluice/sluice/internal/git"
+	"github.com/sluice/sluice/internal/hclsafe"
+	"github.com/sluice/sluice/internal/terragrunt"
 )
 
 const (
 	cachedBlobs = 200_000
-	// maxFileSize bounds what is parsed; the parser needs many times as much memory.
-	maxFileSize = 16 << 20
 	batchSize   = 32 << 20
 )
 
@@ -22,13 +23,14 @@ const (
 // costs only the files that changed. It is safe for concurrent use.
 type Finder struct {
 	parsed *lru.Cache[blobKey, *facts]
+	units  *terragrunt.Reader
 }
 
 // NewFinder gives a Finder with an empty cache.
 func NewFinder() *Finder {
 	// New fails only for a size below one.
 	parsed, _ := lru.New[blobKey, *facts](cachedBlobs)
-	return &Finder{parsed: parsed}
+	return &Finder{parsed: parsed, units: terragrunt.NewReader()}
 }
 
 // blobKey is a blob and the way to read it.
@@ -54,8 +56,8 @@ func (f *Finder) read(ctx context.Context, repo *git.Repo, requests []request) (
 		if _, seen := known[r.key()]; !seen {
 			cached, ok := f.parsed.Get(r.key())
 			known[r.key()] = cached
-			if r.file.Size > maxFileSize {
-				known[r.key()] = &facts{fault: &fault{reason: "the file is larger than 16 MiB"}}
+			if r.file.Size > hclsafe.MaxFileSize {
+				known[r.key()] = &facts{fault: hclsafe.TooLarge()}
 			} else if !ok {
 				batch, size = append(batch, r), size+r.file.Size
 			}
@@ -71,6 +73,9 @@ func (f *Finder) read(ctx context.Context, repo *git.Repo, requests []request) (
 }
 
 func (f *Finder) parseBatch(ctx context.Context, repo *git.Repo, batch []request, into map[blobKey]*facts) error {
+	if len(batch) == 0 {
+		return nil
+	}
 	ids := make([]string, len(batch))
 	for i, r := range batch {
 		ids[i] = r.file.ID
@@ -80,18 +85,7 @@ func (f *Finder) parseBatch(ctx context.Context, repo *git.Repo, batch []request
 		return err
 	}
 	results := make([]*facts, len(batch))
-	var parsers errgroup.Group
-	parsers.SetLimit(runtime.GOMAXPROCS(0))
-	for i, r := range batch {
-		parsers.Go(func() error {
-			if err := ctx.Err(); err != nil {
-				return err
-			}
-			results[i] = parse(blobs[i], r.format)
-			return nil
-		})
-	}
-	if err := parsers.Wait(); err != nil {
+	if err := inParallel(ctx, len(batch), func(i int) { results[i] = parse(blobs[i], batch[i].format) }); err != nil {
 		return err
 	}
 	for i, r := range batch {
@@ -99,4 +93,20 @@ func (f *Finder) parseBatch(ctx context.Context, repo *git.Repo, batch []request
 		f.parsed.Add(r.key(), results[i])
 	}
 	return nil
+}
+
+// inParallel calls work for each index below n, on every processor. It uses
+// few goroutines, since each would have to grow its stack for the parser anew.
+func inParallel(ctx context.Context, n int, work func(i int)) error {
+	var next atomic.Int64
+	var workers sync.WaitGroup
+	for range min(n, runtime.GOMAXPROCS(0)) {
+		workers.Go(func() {
+			for i := int(next.Add(1)) - 1; i < n && ctx.Err() == nil; i = int(next.Add(1)) - 1 {
+				work(i)
+			}
+		})
+	}
+	workers.Wait()
+	return ctx.Err()
 }

@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"strings"
-
-	"github.com/bmatcuk/doublestar/v4"
+	"slices"
 
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/git"
@@ -24,10 +22,10 @@ type inputGroup struct {
 }
 
 type groupKey struct {
-	// One of these is set: a module's directory, a single entry, or a path and a glob below it.
-	ownedBy    string
-	entry      string
-	root, glob string
+	// One of these is set: a module's directory, a single entry, or a selection.
+	ownedBy string
+	entry   string
+	selection
 }
 
 // ownedGroup holds the files of a stack's or a module's directory.
@@ -37,7 +35,7 @@ func (b *builder) ownedGroup(dir string) *inputGroup {
 		ignoreApplies := !b.config.Ignores(dir)
 		for _, file := range b.tree.dirs[dir].owned {
 			required := path.Dir(file.Path) == dir && isLoadedUnasked(file.Path)
-			optional := IsMarkdown(file.Path) || b.named[namedFile{dir, file.Path}] || ignoreApplies && b.config.Ignores(file.Path)
+			optional := IsMarkdown(file.Path) || b.isNamed(dir, file.Path) || ignoreApplies && b.config.Ignores(file.Path)
 			if required || !optional {
 				files = append(files, file)
 			}
@@ -46,40 +44,53 @@ func (b *builder) ownedGroup(dir string) *inputGroup {
 	})
 }
 
-// pathGroup holds the file that a path leads to, or those below it.
-func (b *builder) pathGroup(name string) *inputGroup { return b.globGroup(name, "") }
-
-// watchGroup holds the files that a glob matches from dir.
-func (b *builder) watchGroup(dir, glob string) *inputGroup {
-	start, rest := doublestar.SplitPattern(glob)
-	if !strings.ContainsAny(rest, "*?[{") {
-		return b.pathGroup(path.Join(dir, glob))
-	}
-	return b.globGroup(path.Join(dir, start), rest)
+// isNamed reports whether a file belongs to the stacks that name it, and so not
+// to all in dir.
+func (b *builder) isNamed(dir, file string) bool {
+	return b.named[namedFile{dir, file}] || b.tenantFiles[file]
 }
 
-// globGroup includes the links on the way to root. Markdown counts only where
-// it is asked for by name.
-func (b *builder) globGroup(root, glob string) *inputGroup {
-	return b.group(groupKey{root: root, glob: glob}, func(g *inputGroup) (files []git.File) {
-		actual, through, err := b.tree.resolve(root)
+// pathGroup holds the file that a path leads to, or those below it.
+func (b *builder) pathGroup(name string) *inputGroup {
+	return b.selectionGroup(selection{root: name, match: matchAll, omit: omitMarkdown})
+}
+
+// watchGroup holds the files that a glob matches from dir. Markdown counts only
+// where it is asked for by name.
+func (b *builder) watchGroup(dir, glob string) *inputGroup {
+	selected := globSelection(dir, glob)
+	if selected.match == matchFile {
+		return b.pathGroup(selected.root)
+	}
+	if selected.match = matchGlobOrBelow; !IsMarkdown(glob) {
+		selected.omit = omitMarkdown
+	}
+	return b.selectionGroup(selected)
+}
+
+// selectionGroup includes the links on the way to the selection's root.
+func (b *builder) selectionGroup(s selection) *inputGroup {
+	return b.group(groupKey{selection: s}, func(g *inputGroup) []git.File {
+		actual, through, _ := b.tree.resolve(s.root)
 		for _, link := range through {
 			g.linked = append(g.linked, b.entryGroup(link))
 		}
 		if len(through) > 0 {
 			b.checkLink(g, through[0].Path)
 		}
-		if err != nil {
-			return nil
-		}
-		for _, file := range b.tree.below(actual) {
-			matches := glob == "" || config.MatchesOrIsUnder(glob, strings.TrimPrefix(file.Path, actual+"/"))
-			if file.Path == actual || matches && (!IsMarkdown(file.Path) || IsMarkdown(glob)) {
-				files = append(files, file)
-			}
-		}
-		return files
+		return slices.DeleteFunc(b.tree.selected(s), func(file git.File) bool { return file.Path != actual && b.omits(s.omit, file.Path) })
 	})
+}
+
+func (b *builder) omits(omit omission, file string) bool {
+	if omit&omitMarkdown != 0 && IsMarkdown(file) {
+		return true
+	}
+	if omit&(omitNamed|omitOwned) == 0 {
+		return false
+	}
+	owner, isOwned := nearest(path.Dir(file), func(dir string) bool { return b.tree.dirs[dir] != nil })
+	return omit&omitOwned != 0 && isOwned && owner != "." || omit&omitNamed != 0 && b.isNamed(owner, file)
 }
 
 // entryGroup holds one link or submodule, and not what it leads to.
@@ -113,7 +124,7 @@ func (b *builder) register(g *inputGroup, files []git.File) {
 	for _, file := range files {
 		// The config counts through the definitions, so that editing a guard plans nothing.
 		if file.Path != config.Filename {
-			fmt.Fprintf(hash, "%s\x00%s\x00%s\x00", file.Path, file.Mode, file.ID)
+			hash.Write([]byte(file.Path + "\x00" + string(file.Mode) + "\x00" + file.ID + "\x00"))
 			b.layout.groupsOf[file.Path] = append(b.layout.groupsOf[file.Path], g)
 		}
 	}

@@ -3,8 +3,9 @@ package discover
 import (
 	"cmp"
 	"context"
+	"maps"
 	"path"
-	"strings"
+	"slices"
 
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/git"
@@ -61,76 +62,123 @@ func (l *Layout) Users(file string) []*Stack {
 
 // builder is the working state for one Layout.
 type builder struct {
-	tree   *Tree
-	config *config.Config
-	layout *Layout
+	tree     *Tree
+	config   *config.Config
+	repoName string
+	layout   *Layout
 
-	groups  map[groupKey]*inputGroup
-	modules map[moduleKey]*module
+	groups map[groupKey]*inputGroup
 	// named are the var and backend files. Such a file belongs to the stacks
 	// that name it, and not to the others in their directory.
-	named        map[namedFile]bool
-	backendFiles map[blobKey]*facts
+	named map[namedFile]bool
+	// tenantFiles are those that a tenant names. They are not any directory's.
+	tenantFiles map[string]bool
+	// blobs are the files other than code that have been read.
+	blobs map[blobKey]*facts
+	// localStates are the stacks' local states, by the path of the file.
+	localStates map[string]stack.StateID
 }
 
 type namedFile struct{ stackDir, path string }
-
-type moduleKey struct {
-	dir    string
-	engine stack.Engine
-}
 
 // Layout applies cfg to a tree of repo, whose name is "host/owner/name". What
 // is wrong with one stack is that stack's Error.
 func (f *Finder) Layout(ctx context.Context, repo *git.Repo, name string, tree *Tree, cfg *config.Config) (*Layout, error) {
 	resolution := cfg.Resolve(tree.roots(cfg), tree.filesBelow)
 	b := &builder{
-		tree:    tree,
-		config:  cfg,
-		layout:  &Layout{Resolution: resolution, groupsOf: map[string][]*inputGroup{}, byDir: map[string][]*Stack{}},
-		groups:  map[groupKey]*inputGroup{},
-		modules: map[moduleKey]*module{},
-		named:   map[namedFile]bool{},
+		tree:        tree,
+		config:      cfg,
+		repoName:    name,
+		layout:      &Layout{Resolution: resolution, groupsOf: make(map[string][]*inputGroup, len(tree.files)), byDir: map[string][]*Stack{}},
+		groups:      map[groupKey]*inputGroup{},
+		named:       map[namedFile]bool{},
+		tenantFiles: map[string]bool{},
+		localStates: map[string]stack.StateID{},
 	}
 	var requests []request
 	for _, configured := range resolution.Stacks {
-		s := &Stack{Definition: configured.Definition, Autoplan: configured.Autoplan, Guards: configured.Guards,
-			DependsOn: configured.DependsOn, Rollout: configured.Rollout}
-		s.Engine = cmp.Or(s.Engine, tree.defaultEngine(s.Dir))
-		b.layout.Stacks = append(b.layout.Stacks, s)
-		b.layout.byDir[s.Dir] = append(b.layout.byDir[s.Dir], s)
-		for _, file := range s.VarFiles {
-			b.named[namedFile{s.Dir, path.Join(s.Dir, file)}] = true
-		}
-		for _, file := range s.BackendConfigFiles {
-			b.named[namedFile{s.Dir, path.Join(s.Dir, file)}] = true
-			if r, err := tree.backendFile(s.Dir, file); err == nil {
-				requests = append(requests, r)
-			}
-		}
+		requests = append(requests, b.add(configured)...)
 	}
 	var err error
-	if b.backendFiles, err = f.read(ctx, repo, requests); err != nil {
+	if b.blobs, err = f.read(ctx, repo, requests); err != nil {
+		return nil, err
+	}
+	found, err := f.surveyAll(ctx, repo, b)
+	if err != nil {
 		return nil, err
 	}
 	for i, s := range b.layout.Stacks {
-		b.trace(s, resolution.Stacks[i], name)
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		b.trace(s, resolution.Stacks[i], found[i])
+	}
+	for i, s := range b.layout.Stacks {
+		b.connect(s, found[i].upstream)
+		slices.Sort(s.Warnings)
+		s.Warnings = slices.Compact(s.Warnings)
 	}
 	return b.layout, nil
 }
 
-func (t *Tree) backendFile(dir, name string) (request, error) {
-	file, err := t.open(path.Join(dir, name))
-	if strings.HasSuffix(name, ".json") {
-		return request{file, jsonSettings}, err
+// add puts a stack in the layout, and gives its var and backend files.
+func (b *builder) add(configured config.Stack) (requests []request) {
+	s := &Stack{Definition: configured.Definition, Autoplan: configured.Autoplan, Guards: configured.Guards,
+		DependsOn: configured.DependsOn, Rollout: configured.Rollout}
+	s.Engine = cmp.Or(s.Engine, b.tree.defaultEngine(s.Dir))
+	s.Terragrunt = b.tree.unitAt(s.Dir) != nil
+	b.layout.Stacks = append(b.layout.Stacks, s)
+	b.layout.byDir[s.Dir] = append(b.layout.byDir[s.Dir], s)
+
+	dir, names := b.tree.actualDir(s.Dir), b.tree.varFiles(s.Definition)
+	for _, file := range s.BackendConfigFiles {
+		names = append(names, path.Join(dir, file))
 	}
-	return request{file, nativeSettings}, err
+	for _, name := range names {
+		r, err := b.tree.valuesFile(name)
+		if err == nil {
+			requests = append(requests, r)
+		}
+		for _, file := range []string{name, r.file.Path} {
+			b.named[namedFile{dir, file}] = true
+			b.tenantFiles[file] = b.tenantFiles[file] || s.Tenant != ""
+		}
+	}
+	return requests
 }
 
-func (b *builder) module(dir string, engine stack.Engine) *module {
-	key := moduleKey{dir, engine}
-	if b.modules[key] == nil {
-		b.modules[key] = b.tree.dirs[dir].module(engine)
+// surveyAll evaluates every stack. Which files a stack reads can depend on what
+// others hold, so it goes in rounds, each with one call to git for all stacks.
+func (f *Finder) surveyAll(ctx context.Context, repo *git.Repo, b *builder) ([]*findings, error) {
+	const maxRounds = 8
+	found := make([]*findings, len(b.layout.Stacks))
+	pending := make([]int, len(found))
+	for i := range pending {
+		pending[i] = i
 	}
-	return b.modules[key]
+	for round := 0; round < maxRounds && len(pending) > 0; round++ {
+		err := inParallel(ctx, len(pending), func(i int) {
+			found[pending[i]] = b.tree.survey(b.layout.Stacks[pending[i]].Definition, b.blobs)
+		})
+		if err != nil {
+			return nil, err
+		}
+		var requests []request
+		for _, i := range pending {
+			requests = append(append(requests, found[i].missing...), found[i].unseen...)
+		}
+		fetched, err := f.read(ctx, repo, requests)
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(b.blobs, fetched)
+		readsFiles := func(template request) bool { return len(fetched[template.key()].sites) > 0 }
+		pending = slices.DeleteFunc(pending, func(i int) bool {
+			return len(found[i].missing) == 0 && !slices.ContainsFunc(found[i].unseen, readsFiles)
+		})
+	}
+	for _, i := range pending {
+		found[i].warnings = append(found[i].warnings, "Its files lead on to other files in too long a chain to follow; add the rest to watch in "+config.Filename)
+	}
+	return found, nil
 }

@@ -11,11 +11,21 @@ import (
 
 // module is a directory's code as one engine sees it, overrides applied.
 type module struct {
-	empty       bool
+	files       []codeFile
 	faults      []string
 	calls       []locatedCall
+	states      []locatedState
 	constraints []string
 	backend     *backend
+	locals      map[string]deferred
+	variables   map[string]variable
+	// dependsOnArguments is false if all instances of the module read the same.
+	dependsOnArguments bool
+}
+
+type locatedState struct {
+	remoteState
+	file string
 }
 
 type locatedCall struct {
@@ -46,11 +56,17 @@ func (d *codeDir) load(engine stack.Engine) []codeFile {
 }
 
 func (d *codeDir) module(engine stack.Engine) *module {
-	files := d.load(engine)
-	m := &module{empty: len(files) == 0}
-	for _, file := range files {
+	if engine == stack.Tofu {
+		return d.forTofu()
+	}
+	return d.forTerraform()
+}
+
+func (d *codeDir) assemble(engine stack.Engine) *module {
+	m := &module{files: d.load(engine), locals: map[string]deferred{}, variables: map[string]variable{}}
+	for _, file := range m.files {
 		if file.fault != nil {
-			m.faults = append(m.faults, file.fault.in(file.path))
+			m.faults = append(m.faults, file.fault.In(file.path))
 		}
 		overrides := isOverride(file.path)
 		if overrides && len(file.constraints) > 0 {
@@ -58,21 +74,93 @@ func (d *codeDir) module(engine stack.Engine) *module {
 		}
 		m.constraints = append(m.constraints, file.constraints...)
 		m.backend = cmp.Or(file.backend, m.backend)
+		m.dependsOnArguments = m.dependsOnArguments || len(file.sites)+len(file.states)+len(file.calls) > 0
+		for _, local := range file.locals {
+			m.locals[local.name] = local.value
+		}
+		for _, v := range file.variables {
+			m.addVariable(v)
+		}
 		for _, c := range file.calls {
-			if overrides {
-				m.calls = slices.DeleteFunc(m.calls, func(earlier locatedCall) bool { return earlier.name == c.name })
-			}
-			m.calls = append(m.calls, locatedCall{c, file.path})
+			m.addCall(locatedCall{c, file.path}, overrides)
+		}
+		for _, block := range file.states {
+			m.addState(locatedState{block, file.path}, overrides)
 		}
 	}
 	return m
+}
+
+func (m *module) addVariable(v variable) {
+	earlier := m.variables[v.name]
+	if v.kind == nil {
+		v.kind = earlier.kind
+	}
+	if v.fallback == nil {
+		v.fallback = earlier.fallback
+	}
+	m.variables[v.name] = v
+}
+
+func (m *module) addCall(c locatedCall, overrides bool) {
+	if overrides {
+		for i, earlier := range m.calls {
+			if earlier.name != c.name {
+				continue
+			}
+			args, loops := slices.Concat(earlier.args, c.args), c.loops
+			if loops == nil {
+				loops = earlier.loops
+			}
+			if c.source == "" && c.computed == nil {
+				c = earlier
+			}
+			c.args, c.loops = args, loops
+			m.calls[i] = c
+			return
+		}
+	}
+	m.calls = append(m.calls, c)
+}
+
+func (m *module) addState(block locatedState, overrides bool) {
+	if overrides {
+		for i, earlier := range m.states {
+			if earlier.name == block.name {
+				m.states[i].fields = slices.Concat(block.fields, earlier.fields)
+				return
+			}
+		}
+	}
+	m.states = append(m.states, block)
+}
+
+// lastDefinition gives the value that holds for a name, or nil.
+func lastDefinition(definitions []definition, name string) deferred {
+	for _, d := range slices.Backward(definitions) {
+		if d.name == name {
+			return d.value
+		}
+	}
+	return nil
+}
+
+// modulesWithin gives, sorted, the modules that a computed source could name.
+func (t *Tree) modulesWithin(parent string) (dirs []string) {
+	for _, file := range t.below(parent) {
+		// A module that is only ever called this way passes for a stack.
+		if d := t.dirs[path.Dir(file.Path)]; d != nil && d.unit == nil && d.code[0].path == file.Path && !d.hasBackend() {
+			dirs = append(dirs, path.Dir(file.Path))
+		}
+	}
+	return dirs
 }
 
 // localPath gives the path from the root that a call made in dir names, if its
 // source is a path. For a computed source it is the directory of the known start.
 func (c call) localPath(dir string) (string, bool) {
 	source := strings.ReplaceAll(c.source, `\`, "/")
-	if c.computed {
+	if c.computed != nil {
 		if source == "" {
 			return ".", true
 		}
@@ -87,10 +175,11 @@ func (c call) localPath(dir string) (string, bool) {
 	return "", false
 }
 
-// versionFile gives the nearest file that names an engine's version.
-func (t *Tree) versionFile(dir string) (found string) {
+// nearestFile gives the first of names in dir, or else in the first directory
+// above it that has one. It gives "" if there is none.
+func (t *Tree) nearestFile(dir string, names ...string) (found string) {
 	nearest(dir, func(dir string) bool {
-		for _, name := range []string{tofuVersionFile, terraformVersionFile} {
+		for _, name := range names {
 			if file, ok := t.File(path.Join(dir, name)); ok {
 				found = file.Path
 				return true
@@ -102,8 +191,15 @@ func (t *Tree) versionFile(dir string) (found string) {
 }
 
 func (t *Tree) defaultEngine(dir string) stack.Engine {
-	hasTofuCode := slices.ContainsFunc(t.dirs[dir].code, func(file codeFile) bool { return isTofuCode(file.path) })
-	if hasTofuCode || path.Base(t.versionFile(dir)) == tofuVersionFile {
+	if unit := t.unitAt(dir); unit != nil && unit.Engine != "" {
+		return unit.Engine
+	}
+	for _, root := range t.rootModules(dir) {
+		if d := t.dirs[root]; d != nil && d.has(func(file codeFile) bool { return isTofuCode(file.path) }) {
+			return stack.Tofu
+		}
+	}
+	if path.Base(t.nearestFile(dir, tofuVersionFile, terraformVersionFile)) == tofuVersionFile {
 		return stack.Tofu
 	}
 	return stack.Terraform

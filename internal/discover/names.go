@@ -9,6 +9,8 @@ import (
 const (
 	tofuVersionFile      = ".opentofu-version"
 	terraformVersionFile = ".terraform-version"
+	lockFile             = ".terraform.lock.hcl"
+	unitConfig           = "terragrunt.hcl"
 )
 
 // IsMarkdown reports whether a file is prose, which selects no stack.
@@ -45,8 +47,15 @@ func isAutoVarFile(name string) bool {
 
 // isLoadedUnasked reports whether the engine reads a file of a stack's directory by itself.
 func isLoadedUnasked(name string) bool {
-	return IsCode(name) || isAutoVarFile(name) || path.Base(name) == ".terraform.lock.hcl"
+	return IsCode(name) || isAutoVarFile(name) || isUnitConfig(name) || path.Base(name) == lockFile
 }
+
+func isUnitConfig(name string) bool {
+	return strings.TrimSuffix(path.Base(name), ".json") == unitConfig
+}
+
+// isCached reports whether a file is a tool's copy, committed by mistake.
+func isCached(name string) bool { return isUnder(name, ".terraform", ".terragrunt-cache") }
 
 func isTestFile(name string) bool {
 	return hasSuffix(name, ".tftest.hcl", ".tftest.json", ".tofutest.hcl", ".tofutest.json")

@@ -5,7 +5,8 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/git"
+	"github.com/sluice/sluice/internal/hclsafe"
+	"github.com/sluice/sluice/internal/stack"
 )
 
 // roots says of each directory with code whether it is a root module. Where
@@ -23,35 +24,74 @@ func (t *Tree) roots(cfg *config.Config) map[string]bool {
 		}
 	}
 
+	sourced, hasUnits := map[string]bool{}, false
+	for dir, d := range t.dirs {
+		if hasUnits = hasUnits || d.unit != nil; d.unit != nil && d.unit.Module != "" && t.actualDir(d.unit.Module) != dir {
+			sourced[t.actualDir(d.unit.Module)] = true
+		}
+	}
+
 	roots := make(map[string]bool, len(t.dirs))
 	for dir, d := range t.dirs {
 		onlyLends := !d.has(func(file codeFile) bool { return !linked[file.path] || file.managesSomething })
 		switch {
-		case cfg.Ignores(dir), onlyLends:
+		case cfg.Ignores(dir):
+			roots[dir] = false
+		case d.unit != nil:
+			roots[dir] = !d.unit.Excluded && !t.isSample(dir)
+		case onlyLends, sourced[dir], hasUnits && isUnder(dir, "modules", "_modules") && d.awaitsBackend():
 			roots[dir] = false
 		case d.hasBackend():
 			roots[dir] = true
 		case calledInEarnest[dir], t.isSample(dir):
 			roots[dir] = false
 		case called[dir], isUnder(dir, "modules", "_modules"):
-			roots[dir] = d.looksRunnable(dir)
+			roots[dir] = d.looksRunnable()
 		default:
 			roots[dir] = true
 		}
 	}
+	t.addLinkedRoots(cfg, roots)
 	return roots
+}
+
+// addLinkedRoots adds the links to directories with code. A link is a second
+// name for the same code and state, so it is a stack only if the config names
+// it, or if it is the only way in which a root module is put to use.
+func (t *Tree) addLinkedRoots(cfg *config.Config, roots map[string]bool) {
+	calledThrough := map[string]bool{}
+	if len(t.targets) > 0 {
+		for dir, d := range t.dirs {
+			for _, source := range t.sourcesOf(dir, d) {
+				calledThrough[source] = true
+			}
+		}
+	}
+	for link := range t.targets {
+		target := t.actualDir(link)
+		d := t.dirs[target]
+		if d == nil || isCached(link) {
+			continue
+		}
+		standsAlone := t.ownerOf(path.Dir(link)) == nil && !calledThrough[link] && !cfg.Ignores(link) && !hasSampleName(link)
+		roots[link] = standsAlone && !roots[target] && d.hasBackend() && d.unit == nil && !d.awaitsBackend()
+	}
 }
 
 func (d *codeDir) has(wanted func(codeFile) bool) bool { return slices.ContainsFunc(d.code, wanted) }
 
 func (d *codeDir) hasBackend() bool {
-	return d.has(func(file codeFile) bool { return file.backend != nil })
+	return d.unit != nil && d.unit.Backend != nil || d.has(func(file codeFile) bool { return file.backend != nil })
+}
+
+// awaitsBackend reports whether there is an empty backend block, for a wrapper to fill in.
+func (d *codeDir) awaitsBackend() bool {
+	return d.has(func(file codeFile) bool { return file.backend != nil && len(file.backend.config.Items) == 0 })
 }
 
 // looksRunnable looks for what a reusable module has no use for.
-func (d *codeDir) looksRunnable(dir string) bool {
-	return d.has(func(file codeFile) bool { return file.configuresProvider }) ||
-		slices.ContainsFunc(d.owned, func(file git.File) bool { return isAutoVarFile(file.Path) && path.Dir(file.Path) == dir })
+func (d *codeDir) looksRunnable() bool {
+	return len(d.autoVarFiles) > 0 || d.has(func(file codeFile) bool { return file.configuresProvider })
 }
 
 // isSample reports whether dir is an example or a test's fixture. A directory
@@ -63,8 +103,11 @@ func (t *Tree) isSample(dir string) bool {
 	_, inTestSuite := nearest(dir, func(dir string) bool {
 		return isUnder(path.Base(dir), "test", "tests") && t.testDirs[dir] && t.dirs[path.Dir(dir)] != nil
 	})
-	return inTestSuite ||
-		isUnder(dir, "examples", "_examples", "testdata", "fixtures", "test-fixtures", "test_fixtures") ||
+	return inTestSuite || hasSampleName(dir)
+}
+
+func hasSampleName(dir string) bool {
+	return isUnder(dir, "examples", "_examples", "testdata", "fixtures", "test-fixtures", "test_fixtures") ||
 		isUnder(dir, "modules", "_modules") && isUnder(dir, "example", "test", "tests")
 }
 
@@ -77,16 +120,10 @@ func (t *Tree) calledDirs(counts func(caller string) bool) map[string]bool {
 		if !counts(dir) {
 			continue
 		}
-		for _, file := range d.code {
-			for _, c := range file.calls {
-				name, local := c.localPath(dir)
-				if !local || c.computed {
-					continue
-				}
-				if callee, _, err := t.resolve(name); err == nil {
-					callees[dir] = append(callees[dir], callee)
-					hasCaller[callee] = true
-				}
+		for _, source := range t.sourcesOf(dir, d) {
+			if callee, _, err := t.resolve(source); err == nil && callee != dir {
+				callees[dir] = append(callees[dir], callee)
+				hasCaller[callee] = true
 			}
 		}
 	}
@@ -106,4 +143,28 @@ func (t *Tree) calledDirs(counts func(caller string) bool) map[string]bool {
 		}
 	}
 	return called
+}
+
+// sourcesOf gives the paths from the root of the modules that a directory
+// calls. A computed source counts with its variables' defaults.
+func (t *Tree) sourcesOf(dir string, d *codeDir) (sources []string) {
+	if d.unit != nil && d.unit.Module != "" {
+		sources = append(sources, d.unit.Module)
+	}
+	var withDefaults *scope
+	for _, file := range d.code {
+		for _, c := range file.calls {
+			if c.computed != nil {
+				if withDefaults == nil {
+					withDefaults = &scope{instance: &instance{survey: &survey{tree: t, home: dir}, dir: dir, module: d.module(stack.Tofu)}}
+				}
+				c.source, _ = hclsafe.Text(withDefaults.eval(c.computed))
+				c.computed = nil
+			}
+			if name, local := c.localPath(dir); local {
+				sources = append(sources, name)
+			}
+		}
+	}
+	return sources
 }

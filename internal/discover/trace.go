@@ -1,9 +1,12 @@
 package discover
 
 import (
+	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -17,6 +20,9 @@ import (
 type tracer struct {
 	*builder
 	stack *Stack
+	// dir is the stack's directory with links followed.
+	dir   string
+	found *findings
 
 	inputs  []*inputGroup
 	used    map[*inputGroup]bool
@@ -25,21 +31,24 @@ type tracer struct {
 }
 
 // trace completes s with its inputs, constraints, state and error.
-func (b *builder) trace(s *Stack, configured config.Stack, repoName string) {
-	t := &tracer{builder: b, stack: s, used: map[*inputGroup]bool{}, visited: map[string]bool{}}
+func (b *builder) trace(s *Stack, configured config.Stack, found *findings) {
+	dir, through, _ := b.tree.resolve(s.Dir)
+	t := &tracer{builder: b, stack: s, dir: dir, found: found, used: map[*inputGroup]bool{}, visited: map[string]bool{}}
 	if configured.Error != "" {
 		t.faults = append(t.faults, configured.Error)
 	}
-	root := b.module(s.Dir, s.Engine)
-	if root.empty {
+	for _, link := range through {
+		t.use(b.entryGroup(link))
+	}
+	if d := b.tree.dirs[dir]; d.unit != nil {
+		t.traceUnit(d.unit)
+	} else if len(d.module(s.Engine).files) == 0 {
 		t.fail("%s has only .tofu files, which Terraform does not read; set engine: tofu in %s", s.Dir, config.Filename)
 	}
-	t.visit(s.Dir, nil)
-	if file := b.tree.versionFile(s.Dir); file != "" {
-		t.use(b.pathGroup(file))
-	}
+	t.visit(dir, nil)
+	t.useVersionFiles()
 	for _, file := range slices.Concat(s.VarFiles, s.BackendConfigFiles) {
-		name := path.Join(s.Dir, file)
+		name := path.Join(dir, file)
 		t.use(b.pathGroup(name))
 		if _, err := b.tree.open(name); err != nil {
 			t.fail("%s names %s, which %v", config.Filename, name, err)
@@ -48,20 +57,70 @@ func (b *builder) trace(s *Stack, configured config.Stack, repoName string) {
 	for _, glob := range configured.Watch {
 		t.use(b.watchGroup(s.Dir, glob))
 	}
-	s.State = t.identify(repoName, root.backend)
+	t.useReads()
+	t.faults = append(t.faults, found.faults...)
+	s.Warnings = append(s.Warnings, found.warnings...)
+	if found.workspaceUse != "" && s.Workspace == stack.DefaultWorkspace && !configured.WorkspaceSet {
+		s.Warnings = append(s.Warnings, fmt.Sprintf(`%s: the code reads terraform.workspace, which will be "default"; set workspace, workspaces or tenants in %s`,
+			found.workspaceUse, config.Filename))
+	}
+	t.identify()
 
 	slices.Sort(s.Constraints)
 	s.Constraints = slices.Compact(s.Constraints)
-	slices.Sort(s.Warnings)
-	s.Warnings = slices.Compact(s.Warnings)
 	if len(t.faults) > 0 {
 		s.Error = t.faults[0]
 	}
-	hash := sha256.New()
+	s.Files = t.digest()
+}
+
+// digest does not depend on the order in which the inputs were found, nor on
+// paths that lead to nothing.
+func (t *tracer) digest() string {
+	slices.SortFunc(t.inputs, func(a, b *inputGroup) int { return bytes.Compare(a.digest[:], b.digest[:]) })
+	hash, previous := sha256.New(), sha256.Sum256(nil)
+	empty := previous
 	for _, g := range t.inputs {
-		hash.Write(g.digest[:])
+		if g.digest != previous && g.digest != empty {
+			hash.Write(g.digest[:])
+		}
+		previous = g.digest
 	}
-	s.Files = hex.EncodeToString(hash.Sum(nil))
+	return hex.EncodeToString(hash.Sum(nil))
+}
+
+func (t *tracer) useVersionFiles() {
+	names := []string{tofuVersionFile, terraformVersionFile, ".tool-versions"}
+	if t.stack.Terragrunt {
+		names = append(names, ".terragrunt-version")
+	}
+	for _, name := range names {
+		if file := t.tree.nearestFile(t.stack.Dir, name); file != "" {
+			t.use(t.pathGroup(file))
+		}
+	}
+}
+
+func (t *tracer) useReads() {
+	reads := slices.Collect(maps.Keys(t.found.reads))
+	builtOn := map[string]bool{}
+	for _, read := range reads {
+		for dir := read.root; len(t.found.bases) > 0 && dir != "." && !builtOn[dir]; dir = path.Dir(dir) {
+			builtOn[dir] = true
+		}
+	}
+	for base := range t.found.bases {
+		if !builtOn[base] {
+			reads = append(reads, selection{root: base, match: matchAll, omit: omitMarkdown | omitNamed | omitOwned})
+		}
+	}
+	// The order decides which of two faults is shown.
+	slices.SortFunc(reads, func(a, b selection) int {
+		return cmp.Or(cmp.Compare(a.root, b.root), cmp.Compare(a.pattern, b.pattern), cmp.Compare(a.match, b.match), cmp.Compare(a.omit, b.omit))
+	})
+	for _, read := range reads {
+		t.use(t.selectionGroup(read))
+	}
 }
 
 func (t *tracer) fail(format string, args ...any) {
@@ -88,7 +147,7 @@ func (t *tracer) visit(dir string, callers []string) {
 		return
 	}
 	t.visited[dir] = true
-	m := t.module(dir, t.stack.Engine)
+	m := t.tree.dirs[dir].module(t.stack.Engine)
 	t.faults = append(t.faults, m.faults...)
 	t.stack.Constraints = append(t.stack.Constraints, m.constraints...)
 	t.use(t.ownedGroup(dir))
@@ -98,23 +157,39 @@ func (t *tracer) visit(dir string, callers []string) {
 }
 
 func (t *tracer) followCall(c locatedCall, callers []string) {
-	name, local := c.localPath(callers[len(callers)-1])
-	if !local {
-		return
+	dir := callers[len(callers)-1]
+	where := fmt.Sprintf("%s:%d: the source of module %q", c.file, c.line, c.name)
+	sources := []string{c.source}
+	if c.computed != nil {
+		if sources = t.found.sources[callKey{dir, c.name}]; sources == nil {
+			sources = []string{wildcard}
+		}
 	}
-	callee, through, err := t.tree.resolve(name)
+	for _, source := range sources {
+		if name, local := (call{source: source}).localPath(dir); local {
+			t.followSource(where, name, callers)
+		} else if name, local := c.localPath(dir); local && source == wildcard {
+			t.followComputed(where, name)
+		}
+	}
+}
+
+// enter gives the path that a source leads to, unless there is nothing to look at behind it.
+func (t *tracer) enter(where, source string) (string, bool) {
+	callee, through, err := t.tree.resolve(source)
 	for _, file := range through {
 		t.use(t.entryGroup(file))
 	}
-	entry, _ := t.tree.File(callee)
-	where := fmt.Sprintf("%s:%d: the source of module %q", c.file, c.line, c.name)
-	switch {
-	case err != nil:
+	if err != nil {
 		t.fail("%s %v", where, err)
-	case entry.Mode == git.Submodule:
-	case c.computed:
-		t.stack.Warnings = append(t.stack.Warnings, where+" is computed, so every local module that it could name counts as an input")
-		t.useModulesWithin(callee)
+	}
+	entry, _ := t.tree.File(callee)
+	return callee, err == nil && entry.Mode != git.Submodule
+}
+
+func (t *tracer) followSource(where, source string, callers []string) {
+	switch callee, ok := t.enter(where, source); {
+	case !ok:
 	case len(t.tree.below(callee)) == 0:
 		t.fail("%s is %s, which does not exist", where, callee)
 	case t.tree.dirs[callee] == nil:
@@ -128,18 +203,16 @@ func (t *tracer) followCall(c locatedCall, callers []string) {
 	}
 }
 
-// useModulesWithin adds the files of the modules that a computed source could
+// followComputed adds the files of the modules that an unknown source could
 // name, and of those that they call. Their faults and constraints do not count,
 // since most of them are not in use.
-func (t *tracer) useModulesWithin(parent string) {
-	var pending []string
-	for dir := range t.tree.dirs {
-		// A module that is only ever called this way passes for a stack.
-		if within(parent, dir) && !t.tree.dirs[dir].hasBackend() {
-			pending = append(pending, dir)
-		}
+func (t *tracer) followComputed(where, start string) {
+	parent, ok := t.enter(where, start)
+	if !ok {
+		return
 	}
-	slices.Sort(pending)
+	t.stack.Warnings = append(t.stack.Warnings, where+" is computed, so every local module that it could name counts as an input")
+	pending := t.tree.modulesWithin(parent)
 	for seen := map[string]bool{}; len(pending) > 0; pending = pending[1:] {
 		dir := pending[0]
 		if seen[dir] || t.tree.dirs[dir] == nil {
@@ -147,50 +220,11 @@ func (t *tracer) useModulesWithin(parent string) {
 		}
 		seen[dir] = true
 		t.use(t.ownedGroup(dir))
-		for _, c := range t.module(dir, t.stack.Engine).calls {
+		for _, c := range t.tree.dirs[dir].module(t.stack.Engine).calls {
 			if name, local := c.localPath(dir); local {
 				callee, _, _ := t.tree.resolve(name)
 				pending = append(pending, callee)
 			}
 		}
 	}
-}
-
-// identify combines the backend block, the backend files and backend_config,
-// of which the later win.
-func (t *tracer) identify(repoName string, block *backend) stack.StateID {
-	unlocated := stack.Identify(repoName, t.stack.Definition, stack.Backend{})
-	if block == nil {
-		return unlocated
-	}
-	settings := slices.Clone(block.settings)
-	for _, name := range t.stack.BackendConfigFiles {
-		r, err := t.tree.backendFile(t.stack.Dir, name)
-		if err != nil {
-			return unlocated
-		}
-		file := t.backendFiles[r.key()]
-		if file.fault != nil {
-			t.faults = append(t.faults, file.fault.in(r.file.Path))
-			return unlocated
-		}
-		settings = append(settings, file.settings...)
-	}
-	assuming := func(guess string) stack.StateID {
-		known := stack.Backend{Type: block.kind}
-		for _, s := range settings {
-			if s.computed {
-				s.value = guess
-			}
-			known.Settings = append(known.Settings, stack.Setting{Name: s.name, Value: s.value})
-		}
-		known.Settings = append(known.Settings, t.stack.BackendConfig...)
-		return stack.Identify(repoName, t.stack.Definition, known)
-	}
-	// A computed value matters only if it changes the identity, as a key does
-	// and a role does not.
-	if id := assuming("one"); id == assuming("another") {
-		return id
-	}
-	return unlocated
 }

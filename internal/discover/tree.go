@@ -1,14 +1,18 @@
 package discover
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
+	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/git"
+	"github.com/sluice/sluice/internal/hclsafe"
+	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/internal/terragrunt"
 )
 
 // Tree is a commit's files with its code parsed. It depends on no config, and
@@ -18,7 +22,9 @@ type Tree struct {
 	files []git.File
 	// targets are the symbolic links' targets, by the link's path.
 	targets map[string]string
-	// dirs are the directories that hold code.
+	// gateways are the paths of links and submodules.
+	gateways map[string]bool
+	// dirs are the directories that hold code or a Terragrunt unit.
 	dirs map[string]*codeDir
 	// testDirs are the directories that hold the engine's test files.
 	testDirs map[string]bool
@@ -28,6 +34,22 @@ type codeDir struct {
 	code []codeFile
 	// owned are the files in and below the directory that no deeper one owns.
 	owned []git.File
+	// autoVarFiles are the paths of the var files that the engine loads unasked, weakest first.
+	autoVarFiles []string
+	unit         *terragrunt.Unit
+
+	forTerraform, forTofu func() *module
+}
+
+// dir gives a directory's entry, which it makes if there is none.
+func (t *Tree) dir(name string) *codeDir {
+	if t.dirs[name] == nil {
+		d := &codeDir{}
+		d.forTerraform = sync.OnceValue(func() *module { return d.assemble(stack.Terraform) })
+		d.forTofu = sync.OnceValue(func() *module { return d.assemble(stack.Tofu) })
+		t.dirs[name] = d
+	}
+	return t.dirs[name]
 }
 
 type codeFile struct {
@@ -43,29 +65,54 @@ func (f *Finder) Scan(ctx context.Context, repo *git.Repo, commit string) (*Tree
 	if err != nil {
 		return nil, err
 	}
-	t := &Tree{files: files, targets: map[string]string{}, dirs: map[string]*codeDir{}, testDirs: map[string]bool{}}
+	t := &Tree{files: files, targets: map[string]string{}, gateways: map[string]bool{},
+		dirs: map[string]*codeDir{}, testDirs: map[string]bool{}}
 	if err := f.readLinks(ctx, repo, t); err != nil {
 		return nil, err
 	}
 	if err := f.readCode(ctx, repo, t); err != nil {
 		return nil, err
 	}
-	for _, file := range files {
+	if err := f.readUnits(ctx, repo, t); err != nil {
+		return nil, err
+	}
+	t.assignOwners()
+	return t, nil
+}
+
+func (t *Tree) assignOwners() {
+	for _, file := range t.files {
+		dir := path.Dir(file.Path)
 		if isTestFile(file.Path) {
-			t.testDirs[path.Dir(file.Path)] = true
+			t.testDirs[dir] = true
 		}
-		if owner, ok := nearest(path.Dir(file.Path), func(dir string) bool { return t.dirs[dir] != nil }); ok {
-			t.dirs[owner].owned = append(t.dirs[owner].owned, file)
+		if owner := t.ownerOf(dir); owner != nil {
+			owner.owned = append(owner.owned, file)
+		}
+		if d := t.dirs[dir]; d != nil && isAutoVarFile(file.Path) {
+			d.autoVarFiles = append(d.autoVarFiles, file.Path)
 		}
 	}
-	return t, nil
+	for _, d := range t.dirs {
+		rank := func(name string) int { return strings.Count(path.Base(name), ".auto.tfvars") }
+		slices.SortStableFunc(d.autoVarFiles, func(a, b string) int { return rank(a) - rank(b) })
+	}
+}
+
+// ownerOf gives the nearest directory with code at or above dir, or nil.
+func (t *Tree) ownerOf(dir string) *codeDir {
+	owner, _ := nearest(dir, func(dir string) bool { return t.dirs[dir] != nil })
+	return t.dirs[owner]
 }
 
 func (f *Finder) readLinks(ctx context.Context, repo *git.Repo, t *Tree) error {
 	var requests []request
 	for _, file := range t.files {
+		if file.Mode == git.Symlink || file.Mode == git.Submodule {
+			t.gateways[file.Path] = true
+		}
 		if file.Mode == git.Symlink {
-			requests = append(requests, request{file, linkTarget})
+			requests = append(requests, request{file, plainText})
 		}
 	}
 	known, err := f.read(ctx, repo, requests)
@@ -73,7 +120,7 @@ func (f *Finder) readLinks(ctx context.Context, repo *git.Repo, t *Tree) error {
 		return err
 	}
 	for _, r := range requests {
-		t.targets[r.file.Path] = known[r.key()].target
+		t.targets[r.file.Path] = known[r.key()].text
 	}
 	return nil
 }
@@ -82,17 +129,16 @@ func (f *Finder) readCode(ctx context.Context, repo *git.Repo, t *Tree) error {
 	var names []string
 	var requests []request
 	add := func(file codeFile) {
-		dir := path.Dir(file.path)
-		t.dirs[dir] = cmp.Or(t.dirs[dir], &codeDir{})
-		t.dirs[dir].code = append(t.dirs[dir].code, file)
+		d := t.dir(path.Dir(file.path))
+		d.code = append(d.code, file)
 	}
 	for _, file := range t.files {
-		if !IsCode(file.Path) || file.Mode == git.Submodule || isUnder(file.Path, ".terraform", ".terragrunt-cache") {
+		if !IsCode(file.Path) || file.Mode == git.Submodule || isCached(file.Path) {
 			continue
 		}
 		content, err := t.open(file.Path)
 		if err != nil {
-			add(codeFile{path: file.Path, facts: &facts{fault: &fault{reason: "the symbolic link " + err.Error()}}})
+			add(codeFile{path: file.Path, facts: &facts{fault: &hclsafe.Fault{Reason: "the symbolic link " + err.Error()}}})
 			continue
 		}
 		as := nativeCode
@@ -139,7 +185,11 @@ func (t *Tree) below(name string) []git.File {
 // filesBelow gives the sorted paths of the files in and below a directory.
 func (t *Tree) filesBelow(dir string) []string {
 	var names []string
-	for _, file := range t.below(dir) {
+	actual := t.actualDir(dir)
+	for _, file := range t.below(actual) {
+		if actual != dir {
+			file.Path = path.Join(dir, relative(actual, file.Path))
+		}
 		names = append(names, file.Path)
 	}
 	return names
@@ -158,6 +208,12 @@ func (t *Tree) resolve(name string) (actual string, through []git.File, err erro
 	const maxLinks = 40
 	if path.IsAbs(name) {
 		return "", nil, errEscapes
+	}
+	if len(t.gateways) == 0 || !t.passesGateway(name) {
+		if actual = path.Clean(name); config.Escapes(actual) {
+			return "", nil, errEscapes
+		}
+		return actual, nil, nil
 	}
 	actual = "."
 	for rest := strings.Split(name, "/"); len(rest) > 0; {
@@ -185,6 +241,23 @@ func (t *Tree) resolve(name string) (actual string, through []git.File, err erro
 		}
 	}
 	return actual, through, nil
+}
+
+// passesGateway is false only for a path that resolves to itself.
+func (t *Tree) passesGateway(name string) bool {
+	if path.Clean(name) != name {
+		return true
+	}
+	_, found := nearest(name, func(name string) bool { return t.gateways[name] })
+	return found
+}
+
+// actualDir follows the links in a directory's path, as far as they lead anywhere.
+func (t *Tree) actualDir(dir string) string {
+	if actual, _, err := t.resolve(dir); err == nil {
+		return actual
+	}
+	return dir
 }
 
 // open gives the regular file that name leads to.

@@ -1,0 +1,188 @@
+package discover
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/hclsafe"
+	"github.com/sluice/sluice/internal/stack"
+)
+
+// settings are a backend's. The value of one that only the engine can work out is a wildcard.
+type settings stack.Backend
+
+// add flattens a value, joining names with dots.
+func (b *settings) add(name string, value cty.Value) {
+	switch text, isText := hclsafe.Text(value); {
+	case !value.IsKnown() || strings.Contains(text, checkoutRoot[1:]) && b.Type != "local":
+		b.Settings = append(b.Settings, stack.Setting{Name: name, Value: wildcard})
+	case isText:
+		b.Settings = append(b.Settings, stack.Setting{Name: name, Value: text})
+	case value.IsNull():
+	case value.Type().IsObjectType() || value.Type().IsMapType():
+		for key, field := range value.Elements() {
+			b.add(strings.TrimPrefix(name+"."+key.AsString(), "."), field)
+		}
+	case value.Type().IsTupleType():
+		// JSON may spell a block as a list of one object.
+		for _, item := range value.AsValueSlice() {
+			if item.Type().IsObjectType() {
+				b.add(name, item)
+			}
+		}
+	}
+}
+
+// identify reports false, with the directory's identity, if the settings do not locate a state.
+func (b *settings) identify(repoName string, definition stack.Definition) (stack.StateID, bool) {
+	assuming := func(guess string) stack.StateID {
+		known := stack.Backend{Type: b.Type}
+		for _, s := range b.Settings {
+			if s.Value != wildcard {
+				known.Settings = append(known.Settings, s)
+				continue
+			}
+			// An unknown object may hold a setting that locates the state.
+			for _, inner := range []string{"", ".name", ".s3"} {
+				known.Settings = append(known.Settings, stack.Setting{Name: s.Name + inner, Value: guess})
+			}
+		}
+		return stack.Identify(repoName, definition, known)
+	}
+	// An unknown value matters only if it changes the identity, as a key does
+	// and a role does not.
+	unlocated := stack.Identify(repoName, definition, stack.Backend{})
+	if id := assuming("one"); id == assuming("another") {
+		return id, id != unlocated
+	}
+	return unlocated, false
+}
+
+func (s *scope) settingsOf(block *backend) *settings {
+	found := &settings{Type: block.kind}
+	for _, f := range itemsOf(block.config) {
+		found.add(f.name, s.eval(f.expr))
+	}
+	return found
+}
+
+// upstream is one instance of a terraform_remote_state block.
+type upstream struct {
+	// where names the block, for a warning.
+	where string
+	// backend is nil if it is unknown.
+	backend   *settings
+	workspace string
+	// home is what a local path is relative to.
+	home string
+}
+
+func (s *scope) readState(block locatedState) {
+	value := func(name string) cty.Value {
+		if expr := find(block.fields, name); expr != nil {
+			return s.eval(expr)
+		}
+		return cty.NullVal(cty.DynamicPseudoType)
+	}
+	read := upstream{where: fmt.Sprintf("%s:%d: the state that terraform_remote_state %q reads", block.file, block.line, block.name), home: s.home}
+	kind, kindKnown := hclsafe.Text(value("backend"))
+	workspace, config := value("workspace"), value("config")
+	if kindKnown && workspace.IsKnown() && config.IsKnown() {
+		name, _ := hclsafe.Text(workspace)
+		read.backend, read.workspace = &settings{Type: kind}, cmp.Or(name, stack.DefaultWorkspace)
+		read.backend.add("", config)
+	}
+	s.upstream = append(s.upstream, read)
+}
+
+const (
+	localStateFile     = "terraform.tfstate"
+	localWorkspacesDir = "terraform.tfstate.d"
+)
+
+// localFile gives the path from the root of a local backend's state.
+func (b *settings) localFile(home, workspace string) (string, bool) {
+	name := cmp.Or(stack.Backend(*b).Get("path"), localStateFile)
+	if workspace != stack.DefaultWorkspace {
+		// The engine ignores path here, but whoever sets both means the stack at that path.
+		dir := cmp.Or(stack.Backend(*b).Get("workspace_dir"), path.Join(path.Dir(name), localWorkspacesDir))
+		if name == wildcard {
+			return "", false
+		}
+		name = path.Join(dir, workspace, localStateFile)
+	}
+	file, inside := fromRoot(home, name)
+	return file, inside && !strings.Contains(name, wildcard)
+}
+
+// connect fills in s.Reads. It needs the State of every stack.
+func (b *builder) connect(s *Stack, reads []upstream) {
+	for _, read := range reads {
+		switch id, known := b.stateOf(read); {
+		case !known:
+			s.Warnings = append(s.Warnings, fmt.Sprintf("%s cannot be worked out; name the stack that writes it under depends_on in %s", read.where, config.Filename))
+		case id != s.State:
+			s.Reads = append(s.Reads, id)
+		}
+	}
+	slices.Sort(s.Reads)
+	s.Reads = slices.Compact(s.Reads)
+}
+
+func (b *builder) stateOf(read upstream) (stack.StateID, bool) {
+	if read.backend == nil {
+		return "", false
+	}
+	if !stack.Backend(*read.backend).Local() {
+		return read.backend.identify(b.repoName, stack.Definition{Workspace: read.workspace})
+	}
+	file, known := read.backend.localFile(read.home, read.workspace)
+	if !known {
+		return "", false
+	}
+	if id, ok := b.localStates[file]; ok {
+		return id, true
+	}
+	writer := stack.Definition{Dir: path.Dir(file), Workspace: stack.DefaultWorkspace}
+	if parent := path.Dir(writer.Dir); path.Base(parent) == localWorkspacesDir {
+		writer.Dir, writer.Workspace = path.Dir(parent), path.Base(writer.Dir)
+	}
+	writer.Dir = b.tree.actualDir(writer.Dir)
+	if there := b.layout.In(writer.Dir); len(there) == 1 && there[0].Workspace == writer.Workspace {
+		return there[0].State, true
+	}
+	return stack.Identify(b.repoName, writer, stack.Backend{}), true
+}
+
+// identify combines the backend block, the backend files and backend_config,
+// of which the later win.
+func (t *tracer) identify() {
+	combined := &settings{}
+	if block := t.declaredBackend(); block != nil {
+		combined.Type, combined.Settings = block.Type, slices.Clone(block.Settings)
+		for _, name := range t.stack.BackendConfigFiles {
+			r, err := t.tree.valuesFile(path.Join(t.dir, name))
+			if err != nil {
+				combined.Type = ""
+			} else if file := t.blobs[r.key()]; file.fault != nil {
+				t.faults, combined.Type = append(t.faults, file.fault.In(r.file.Path)), ""
+			} else {
+				combined.add("", cty.ObjectVal(file.values))
+			}
+		}
+		combined.Settings = append(combined.Settings, t.stack.BackendConfig...)
+	}
+	inDefault := t.stack.Definition
+	inDefault.Workspace = stack.DefaultWorkspace
+	t.stack.State, _ = combined.identify(t.repoName, t.stack.Definition)
+	t.stack.Backend, _ = combined.identify(t.repoName, inDefault)
+	if file, known := combined.localFile(t.dir, t.stack.Workspace); known && stack.Backend(*combined).Local() {
+		t.localStates[file] = t.stack.State
+	}
+}

@@ -1,0 +1,289 @@
+package discover
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/git"
+	"github.com/sluice/sluice/internal/hclsafe"
+	"github.com/sluice/sluice/internal/stack"
+)
+
+// maxSteps bounds the turns of loops, module instances and paths of one stack.
+const maxSteps = 50_000
+
+// findings are what evaluating one stack's code shows.
+type findings struct {
+	// reads are what the code reads or names.
+	reads map[selection]bool
+	// bases are directories that a definition names. One counts whole only if
+	// the code is not seen to pick something out of it.
+	bases map[string]bool
+	// sources are the known values of computed module sources. An unknown one is a wildcard.
+	sources map[callKey][]string
+	// backend is nil if there is no block, or its settings cannot be read.
+	backend  *settings
+	upstream []upstream
+	// workspaceUse is a file and line that reads terraform.workspace.
+	workspaceUse     string
+	faults, warnings []string
+
+	// missing are blobs that were needed but not at hand, and unseen are such
+	// templates, which matter only if they turn out to read files.
+	missing, unseen []request
+}
+
+type callKey struct{ dir, name string }
+
+// survey evaluates one stack. It does no I/O and changes nothing that is
+// shared, so that many can run at once.
+type survey struct {
+	findings
+	tree       *Tree
+	blobs      map[blobKey]*facts
+	definition stack.Definition
+	// home is the root module's directory, against which paths are resolved.
+	home string
+	// varFiles are in order of precedence, the strongest last.
+	varFiles []*facts
+
+	budget  hclsafe.Budget
+	steps   int
+	visited map[string]bool
+	// coarse leaves variables and loops unknown, and visits each module once.
+	coarse bool
+}
+
+func (t *Tree) survey(definition stack.Definition, blobs map[blobKey]*facts) *findings {
+	roots := t.rootModules(definition.Dir)
+	s := &survey{tree: t, blobs: blobs, definition: definition, home: roots[0]}
+	s.reads, s.bases = map[selection]bool{}, map[string]bool{}
+	s.readVarFiles()
+	s.run(roots)
+	if s.exhausted() {
+		s.budget, s.steps, s.coarse = hclsafe.Budget{}, 0, true
+		s.run(roots)
+		s.warnings = []string{fmt.Sprintf("%s is too costly to evaluate in full, so it may read more than is known; use watch and depends_on in %s",
+			definition.Dir, config.Filename)}
+	}
+	found := s.findings
+	return &found
+}
+
+func (s *survey) run(roots []string) {
+	s.visited = map[string]bool{}
+	for _, dir := range roots {
+		if s.tree.dirs[dir] == nil {
+			continue
+		}
+		root := &scope{instance: &instance{survey: s, dir: dir, module: s.tree.dirs[dir].module(s.definition.Engine)}}
+		if !s.coarse && root.module.backend != nil {
+			s.backend = root.settingsOf(root.module.backend)
+		}
+		root.visit()
+	}
+}
+
+func (s *survey) exhausted() bool { return s.steps > maxSteps || s.budget.Spent() }
+
+// blob gives nil for what is not at hand, and asks for it.
+func (s *survey) blob(r request) *facts {
+	found := s.blobs[r.key()]
+	if found == nil {
+		s.missing = append(s.missing, r)
+	}
+	return found
+}
+
+// varFiles gives the paths of the var files that the engine loads, weakest first.
+func (t *Tree) varFiles(definition stack.Definition) (names []string) {
+	for _, dir := range t.rootModules(definition.Dir) {
+		if t.dirs[dir] != nil {
+			names = append(names, t.dirs[dir].autoVarFiles...)
+		}
+	}
+	for _, name := range definition.VarFiles {
+		names = append(names, path.Join(t.actualDir(definition.Dir), name))
+	}
+	return names
+}
+
+func (t *Tree) valuesFile(name string) (request, error) {
+	file, err := t.open(name)
+	if strings.HasSuffix(name, ".json") {
+		return request{file, jsonValues}, err
+	}
+	return request{file, nativeValues}, err
+}
+
+func (s *survey) readVarFiles() {
+	for _, name := range s.tree.varFiles(s.definition) {
+		r, err := s.tree.valuesFile(name)
+		if err != nil || s.blob(r) == nil {
+			continue
+		}
+		file := s.blob(r)
+		if file.fault != nil {
+			s.faults = append(s.faults, file.fault.In(r.file.Path))
+		}
+		s.varFiles = append(s.varFiles, file)
+		for _, w := range file.words {
+			s.mention(w, s.home, s.home)
+		}
+	}
+	for _, setting := range s.definition.Vars {
+		for _, w := range appendWords(nil, setting.Value, roleDefinition) {
+			s.mention(w, s.home, s.home)
+		}
+	}
+}
+
+// visit evaluates an instance, and the modules that it calls.
+func (s *scope) visit() {
+	isFirst := !s.visited[s.dir]
+	if !isFirst && (s.coarse || s.exhausted()) {
+		return
+	}
+	s.visited[s.dir] = true
+	s.steps++
+	for _, file := range s.module.files {
+		if isFirst {
+			s.noteConstants(file)
+		}
+		s.visitSites(file.path, file.sites, nil)
+	}
+	if !s.dormant && !s.coarse {
+		for _, block := range s.module.states {
+			s.repeat(loopsOf(block.fields), func(inner *scope) { inner.readState(block) })
+		}
+	}
+	for _, c := range s.module.calls {
+		s.visitCall(c)
+	}
+}
+
+func (s *scope) noteConstants(file codeFile) {
+	for _, w := range file.words {
+		s.mention(w, s.home, s.dir)
+	}
+	if s.workspaceUse == "" && file.workspaceLine > 0 && !s.dormant {
+		s.workspaceUse = fmt.Sprintf("%s:%d", file.path, file.workspaceLine)
+	}
+}
+
+func (s *scope) visitCall(c locatedCall) {
+	if c.computed != nil {
+		source, known := hclsafe.Text(s.eval(c.computed))
+		if !known {
+			source = wildcard
+		}
+		if s.sources == nil {
+			s.sources = map[callKey][]string{}
+		}
+		if key := (callKey{s.dir, c.name}); !slices.Contains(s.sources[key], source) {
+			s.sources[key] = append(s.sources[key], source)
+		}
+		if known {
+			c.source, c.computed = source, nil
+		}
+	}
+	name, local := c.localPath(s.dir)
+	if !local {
+		return
+	}
+	callee, _, err := s.tree.resolve(name)
+	switch {
+	case err != nil:
+	case c.computed != nil:
+		for _, candidate := range s.tree.modulesWithin(callee) {
+			if !s.visited[candidate] {
+				s.call(candidate, c, true)
+			}
+		}
+	case s.tree.dirs[callee] == nil:
+	case !s.tree.dirs[callee].module(s.definition.Engine).dependsOnArguments:
+		s.call(callee, c, s.dormant)
+	default:
+		called := false
+		s.repeat(c.loops, func(inner *scope) {
+			called = true
+			inner.call(callee, c, s.dormant)
+		})
+		if !called {
+			s.call(callee, c, true)
+		}
+	}
+}
+
+func (s *scope) call(dir string, c locatedCall, dormant bool) {
+	for above := s; above != nil; above = above.caller {
+		if above.dir == dir {
+			return
+		}
+	}
+	module := s.tree.dirs[dir].module(s.definition.Engine)
+	(&scope{instance: &instance{survey: s.survey, dir: dir, module: module, caller: s, args: c.args, dormant: dormant}}).visit()
+}
+
+// visitSites evaluates the sites of a file, which is the last of templates if it is one.
+func (s *scope) visitSites(file string, sites []site, templates []string) {
+	for _, found := range sites {
+		s.repeat(found.loops, func(inner *scope) {
+			if found.role < roleFile {
+				inner.visitMention(found)
+				return
+			}
+			selections, certain := inner.selectionsOf(found)
+			if !certain && !s.dormant {
+				s.warn("%s:%d: the path that is read here cannot be worked out; if it lies outside the stack's directory and modules, add it to watch in %s",
+					file, found.line, config.Filename)
+			}
+			for _, selected := range selections {
+				s.reads[selected] = true
+				if found.role == roleTemplate && found.detail != nil {
+					inner.visitTemplates(selected, found.detail, templates)
+				}
+			}
+		})
+	}
+}
+
+func (s *survey) warn(format string, args ...any) {
+	const maxWarnings = 20
+	if warning := fmt.Sprintf(format, args...); len(s.warnings) < maxWarnings && !slices.Contains(s.warnings, warning) {
+		s.warnings = append(s.warnings, warning)
+	}
+}
+
+func (s *scope) visitTemplates(selected selection, variables expression, outer []string) {
+	for _, entry := range s.tree.selected(selected) {
+		file, err := s.tree.open(entry.Path)
+		if s.steps++; err != nil || slices.Contains(outer, file.Path) || s.exhausted() {
+			continue
+		}
+		r := request{file, templateText}
+		if template := s.blobs[r.key()]; template == nil {
+			s.unseen = append(s.unseen, r)
+		} else if len(template.sites) > 0 {
+			inner := s.bind("", s.eval(variables), variables)
+			inner.isTemplate = true
+			inner.visitSites(file.Path, template.sites, append(slices.Clip(outer), file.Path))
+		}
+	}
+}
+
+// contentOf gives a file's text, where that is small enough to compute with.
+func (s *survey) contentOf(file git.File) cty.Value {
+	const maxContent = 256 << 10
+	if file.Size <= maxContent {
+		if content := s.blob(request{file, plainText}); content != nil {
+			return cty.StringVal(content.text)
+		}
+	}
+	return cty.DynamicVal
+}
