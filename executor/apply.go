@@ -6,8 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
-	"github.com/sluice/sluice/executor/internal/backend"
 	"github.com/sluice/sluice/executor/internal/checkout"
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/engine"
@@ -53,18 +53,36 @@ func (r *run) apply(ctx context.Context) error {
 	if err := r.exportEnvironment(ctx); err != nil {
 		return err
 	}
-	if err := r.confirmState(source, record); err != nil {
-		return err
-	}
-	// A data source can be put off until the apply, and then reads the present state.
-	if err := r.copyUpstreamStates(ctx, planned, record.State.localPath()); err != nil {
-		return err
-	}
 	cli, err := engine.Reopen(ctx, r.engineSetup(source), record.Binary)
 	if err != nil {
 		return err
 	}
 	r.useEngine(cli)
+	if record.Unit != nil {
+		return r.applyUnit(ctx, cli, source, record)
+	}
+	return r.applyIn(ctx, cli, source, record)
+}
+
+// applyIn applies the plan in the directory where it was made.
+func (r *run) applyIn(ctx context.Context, cli *engine.CLI, source checkout.Stack, record planRecord) error {
+	planned := record.Spec
+	switch same, err := r.isSameState(cli, source, planned, record.State); {
+	case err != nil:
+		return err
+	case !same:
+		return errors.New("the apply's environment leads to another state than the plan's did; give both phases the same backend variables, and plan again")
+	}
+	switch checksum, err := disk.Checksum(r.planDir.PlanFile()); {
+	case err != nil:
+		return errNoPlan
+	case record.Checksum != "" && checksum != record.Checksum:
+		return errors.New("the saved plan has been replaced since it was shown; plan again")
+	}
+	// A data source can be put off until the apply, and then reads the present state.
+	if err := r.copyUpstreamStates(ctx, planned, record.State.localPath()); err != nil {
+		return err
+	}
 
 	options := engine.ApplyOptions{PlanFile: r.planDir.PlanFile(), Flags: planned.Flags, LockTimeout: r.LockTimeout}
 	if record.Variables.Ephemeral || cli.DecryptsWithVariables() {
@@ -111,23 +129,13 @@ func (r *run) spendPlan() (planRecord, error) {
 		return record, errors.New("the saved plan is for another stack; plan again")
 	case planned.ReadOnly:
 		return record, errors.New("the saved plan is read-only; plan again")
+	case record.Unit != nil && len(record.Unit.Mocked) > 0:
+		return record, failure.New("the plan was made from the mock outputs of %s; apply what it depends on, and plan again", strings.Join(record.Unit.Mocked, ", "))
 	}
 	if err := r.planDir.Spend(); err != nil {
 		return record, failure.Wrap(err, "cannot record the start of the apply")
 	}
 	return record, nil
-}
-
-func (r *run) confirmState(source checkout.Stack, record planRecord) error {
-	used, err := backend.Read(source.Dir())
-	if err != nil {
-		return err
-	}
-	r.concealSettings(used.Settings)
-	if identify(record.Spec, record.State.Workspace, used) != record.State.ID || backend.Route(used) != record.State.Route {
-		return errors.New("the apply's environment leads to another state than the plan's did; give both phases the same backend variables, and plan again")
-	}
-	return nil
 }
 
 func (r *run) applyPlan(ctx context.Context, cli *engine.CLI, source checkout.Stack, options engine.ApplyOptions) error {

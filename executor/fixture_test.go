@@ -86,7 +86,7 @@ type fixture struct {
 func newFixture(t *testing.T, content files, adjust ...func(*executor.Config)) *fixture {
 	t.Helper()
 	f := &fixture{t: t, engine: stack.Terraform, source: t.TempDir()}
-	f.config = configFor(t.TempDir(), filepath.Join(f.source, ".git"), testtools.Environ(t, "terraform", "tofu"))
+	f.config = configFor(t.TempDir(), filepath.Join(f.source, ".git"), testtools.Environ(t, "terraform", "tofu", "terragrunt"))
 	f.git("init", "--quiet")
 	f.commit(content)
 	f.restart(adjust...)

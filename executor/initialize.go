@@ -39,13 +39,13 @@ type initialized struct {
 }
 
 // initialize leaves the directory ready to plan the stack's workspace.
-func (r *run) initialize(ctx context.Context, cli *engine.CLI, source checkout.Stack) (initialized, error) {
+func (r *run) initialize(ctx context.Context, cli *engine.CLI, source checkout.Stack, config engine.BackendConfig) (initialized, error) {
 	def := r.Spec.Stack
 	cache, err := plugincache.Use(r.dir.PluginCache(), source.Dir(), def.Engine)
 	if err != nil {
 		return initialized{}, failure.Wrap(err, "cannot prepare the plugin cache")
 	}
-	if err := cli.Init(ctx, backendConfig(def), def.Workspace); err != nil {
+	if err := cli.Init(ctx, config, def.Workspace); err != nil {
 		return initialized{}, err
 	}
 	used, err := backend.Read(source.Dir())
@@ -63,7 +63,7 @@ func (r *run) initialize(ctx context.Context, cli *engine.CLI, source checkout.S
 
 	kept := localstate.For(r.DataDir, r.Spec.Source.Repo, def)
 	if used.Local() {
-		state.Local, err = r.openLocal(ctx, cli, source, used, kept)
+		state.Local, err = r.openLocal(ctx, cli, source, config, used, kept)
 	} else if err = kept.CheckNotStranded(ctx); err == nil {
 		state.absent, err = r.openWorkspace(ctx, cli)
 	}
@@ -86,8 +86,18 @@ func identify(spec Spec, workspace string, used stack.Backend) stack.StateID {
 	return stack.Identify(spec.Source.Repo, def, used)
 }
 
+// isSameState reports whether the directory and this process's environment still lead to the state.
+func (r *run) isSameState(cli *engine.CLI, dir checkout.Stack, planned Spec, state stateRecord) (bool, error) {
+	used, err := backend.Read(dir.Dir())
+	if err != nil {
+		return false, err
+	}
+	r.concealSettings(used.Settings)
+	return cli.Selected() == state.Workspace && identify(planned, state.Workspace, used) == state.ID && backend.Route(used) == state.Route, nil
+}
+
 // openLocal gives the engine a copy of the stack's local state.
-func (r *run) openLocal(ctx context.Context, cli *engine.CLI, source checkout.Stack, used stack.Backend, kept localstate.Kept) (*localstate.Copy, error) {
+func (r *run) openLocal(ctx context.Context, cli *engine.CLI, source checkout.Stack, config engine.BackendConfig, used stack.Backend, kept localstate.Kept) (*localstate.Copy, error) {
 	def := r.Spec.Stack
 	staged, err := kept.Stage(ctx, source, used, def.Workspace, r.dir.StateCopies())
 	if err == nil {
@@ -96,7 +106,6 @@ func (r *run) openLocal(ctx context.Context, cli *engine.CLI, source checkout.St
 	if err == nil {
 		err = cli.Select(def.Workspace)
 	}
-	config := backendConfig(def)
 	switch {
 	case err != nil:
 	case len(staged.Relocation) > 0:

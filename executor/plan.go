@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/localstate"
 	"github.com/sluice/sluice/executor/internal/rundir"
 	"github.com/sluice/sluice/executor/internal/summary"
+	"github.com/sluice/sluice/executor/internal/terragrunt"
 	"github.com/sluice/sluice/executor/internal/variables"
 	"github.com/sluice/sluice/internal/stack"
 )
@@ -27,6 +28,15 @@ type planRecord struct {
 	Variables variables.Inputs `json:"variables"`
 	State     stateRecord      `json:"state"`
 	Resources int              `json:"resources"`
+	// Checksum is the plan file's, which a hook could replace.
+	Checksum string      `json:"checksum,omitempty"`
+	Unit     *unitRecord `json:"unit,omitempty"`
+}
+
+// madePlan is a plan that is not yet on record, and so cannot be applied.
+type madePlan struct {
+	record planRecord
+	result PlanResult
 }
 
 // plan carries out a Plan or an Inspect.
@@ -38,14 +48,15 @@ func (r *run) plan(ctx context.Context) error {
 	if err := r.exportEnvironment(ctx); err != nil {
 		return err
 	}
+	if r.Spec.Stack.Terragrunt {
+		return r.planUnit(ctx, source)
+	}
 	inputs, err := variables.Prepare(source.Dir(), r.Spec.Stack, r.Spec.Flags, r.dir.VarFile())
 	r.concealInputs(r.Spec.Stack, inputs)
 	if err != nil {
 		return err
 	}
-	for _, name := range inputs.Unused {
-		r.warn("The stack declares no variable %q, so its value is not used.", name)
-	}
+	r.warnOfUnused(inputs)
 	cli, err := engine.Choose(ctx, r.engineSetup(source), r.DataDir, r.Spec.Stack)
 	if err != nil {
 		return err
@@ -55,18 +66,24 @@ func (r *run) plan(ctx context.Context) error {
 		return err
 	}
 
-	state, err := r.initialize(ctx, cli, source)
+	state, err := r.initialize(ctx, cli, source, backendConfig(r.Spec.Stack))
 	if err != nil {
 		return err
 	}
 	if r.Spec.Op == Inspect {
 		return r.inspect(ctx, cli, state)
 	}
-	if err := r.copyUpstreamStates(ctx, r.Spec, state.localPath()); err != nil {
+	made, err := r.makePlan(ctx, cli, source, inputs, state)
+	if err != nil {
 		return err
 	}
-	inputs.Secrets = append(inputs.Secrets, r.secretVars...)
-	return r.savePlan(ctx, cli, planRecord{Spec: r.Spec, Binary: cli.Binary(), Variables: inputs, State: state.stateRecord}, state.backend)
+	return r.savePlan(made)
+}
+
+func (r *run) warnOfUnused(inputs variables.Inputs) {
+	for _, name := range inputs.Unused {
+		r.warn("The stack declares no variable %q, so its value is not used.", name)
+	}
 }
 
 func (r *run) checkOut(ctx context.Context) (checkout.Stack, error) {
@@ -87,12 +104,17 @@ func (r *run) checkOut(ctx context.Context) (checkout.Stack, error) {
 	if err := source.CheckFiles("backend config file", def.BackendConfigFiles); err != nil {
 		return source, err
 	}
-	// These are trusted to be the engine's work, so committed ones must go.
-	err = errors.Join(os.RemoveAll(filepath.Join(source.Dir(), ".terraform")), os.RemoveAll(filepath.Join(source.Dir(), rundir.ErroredState)))
-	if err != nil {
-		return source, failure.Wrap(err, "cannot clean the working directory")
+	return source, removeEngineFiles(source)
+}
+
+// removeEngineFiles removes committed files that would be trusted to be this run's work.
+func removeEngineFiles(dir checkout.Stack) error {
+	for _, name := range []string{".terraform", terragrunt.CacheDir, rundir.ErroredState} {
+		if err := os.RemoveAll(filepath.Join(dir.Dir(), name)); err != nil {
+			return failure.Wrap(err, "cannot clean the working directory")
+		}
 	}
-	return source, nil
+	return nil
 }
 
 func (r *run) concealInputs(def stack.Definition, inputs variables.Inputs) {
@@ -131,39 +153,56 @@ func pullContents(ctx context.Context, cli *engine.CLI) (localstate.Contents, er
 	return contents, nil
 }
 
-func (r *run) savePlan(ctx context.Context, cli *engine.CLI, record planRecord, used stack.Backend) error {
+// makePlan plans in dir, which is initialized.
+func (r *run) makePlan(ctx context.Context, cli *engine.CLI, dir checkout.Stack, inputs variables.Inputs, state initialized) (madePlan, error) {
+	flags := r.Spec.Flags
+	if err := r.copyUpstreamStates(ctx, r.Spec, state.localPath()); err != nil {
+		return madePlan{}, err
+	}
 	planned, err := cli.Plan(ctx, engine.PlanOptions{
-		Out: r.dir.PlanFile(), VarFiles: record.Variables.Files, Flags: r.Spec.Flags, MayBeRemote: backend.MayExecute(used),
+		Out: r.dir.PlanFile(), VarFiles: inputs.Files, Flags: flags, MayBeRemote: backend.MayExecute(state.backend),
 	})
 	if err != nil {
-		return err
+		return madePlan{}, err
 	}
-	sum, err := summary.Of(planned.JSON, summary.Options{
-		Changes: planned.Changes, RefreshOnly: r.Spec.Flags.RefreshOnly, Checkout: r.dir.Checkout(),
-	})
-	if err != nil {
-		return failure.Wrap(err, "cannot read the plan")
+	places := []string{r.dir.Checkout()}
+	if r.Spec.Stack.Terragrunt {
+		// Its name holds hashes of the checkout's.
+		places = []string{dir.Dir(), r.dir.Checkout()}
 	}
-	if flags := r.Spec.Flags; flags.Destroy && len(flags.Targets) == 0 {
+	sum, err := summary.Of(planned.JSON, summary.Options{Changes: planned.Changes, RefreshOnly: flags.RefreshOnly, Places: places})
+	checksum, sumErr := disk.Checksum(r.dir.PlanFile())
+	if err := errors.Join(err, sumErr); err != nil {
+		return madePlan{}, failure.Wrap(err, "cannot read the plan")
+	}
+	if flags.Destroy && len(flags.Targets) == 0 {
 		// The engines list the outputs that the code gives now, not those that the state loses.
 		stored, err := pullContents(ctx, cli)
 		if err != nil {
-			return err
+			return madePlan{}, err
 		}
 		sum.Counts.Outputs = stored.Outputs
 	}
-	record.Resources = sum.Resources
-	if err := errors.Join(disk.Sync(r.dir.PlanFile()), disk.WriteJSON(r.dir.PlanRecord(), record)); err != nil {
+	inputs.Secrets = append(inputs.Secrets, r.secretVars...)
+	return madePlan{
+		record: planRecord{
+			Spec: r.Spec, Binary: cli.Binary(), Variables: inputs, State: state.stateRecord, Resources: sum.Resources, Checksum: checksum,
+		},
+		result: PlanResult{
+			Changes:  planned.Changes || sum.Counts != stack.Counts{},
+			Counts:   sum.Counts,
+			Digest:   sum.Digest,
+			Destroys: sum.Destroys,
+			Replaces: sum.Replaces,
+			Diff:     planned.Diff,
+		},
+	}, nil
+}
+
+func (r *run) savePlan(made madePlan) error {
+	if err := errors.Join(disk.Sync(r.dir.PlanFile()), disk.WriteJSON(r.dir.PlanRecord(), made.record)); err != nil {
 		return failure.Wrap(err, "cannot save the plan")
 	}
-	r.result.Resources = sum.Resources
-	r.result.Plan = &PlanResult{
-		Changes:  planned.Changes || sum.Counts != stack.Counts{},
-		Counts:   sum.Counts,
-		Digest:   sum.Digest,
-		Destroys: sum.Destroys,
-		Replaces: sum.Replaces,
-		Diff:     planned.Diff,
-	}
+	r.result.Resources, r.result.Plan = made.record.Resources, &made.result
 	return nil
 }

@@ -46,6 +46,7 @@ func (r Result) masked(masker *secret.Masker) Result {
 		plan.Diff = masker.Mask(plan.Diff)
 		plan.Destroys = maskEach(plan.Destroys)
 		plan.Replaces = maskEach(plan.Replaces)
+		plan.Mocked = maskEach(plan.Mocked)
 		r.Plan = &plan
 	}
 	return r

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 
 	"github.com/sluice/sluice/executor/internal/failure"
 )
@@ -40,6 +41,9 @@ func Open(root, dir string) (Stack, error) {
 	return s, nil
 }
 
+// Below opens a directory that was made in the checkout, by its absolute path.
+func (s Stack) Below(dir string) (Stack, error) { return Open(s.root, dir) }
+
 // Dir is absolute, and has no symlinks in it.
 func (s Stack) Dir() string { return s.dir }
 
@@ -47,6 +51,10 @@ func (s Stack) Dir() string { return s.dir }
 // it leaves the checkout, and fs.ErrNotExist, with the place where the file
 // would be, if it is missing.
 func (s Stack) Resolve(name string) (string, error) {
+	// Only what was computed during this run can know where the checkout is.
+	if inside, ok := strings.CutPrefix(name+"/", s.root+"/"); ok {
+		return Stack{root: s.root, dir: s.root}.Resolve(strings.TrimSuffix("./"+inside, "/"))
+	}
 	if filepath.IsAbs(name) {
 		return "", ErrOutside
 	}

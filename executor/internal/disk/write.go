@@ -3,8 +3,10 @@ package disk
 
 import (
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -53,6 +55,12 @@ func ReadJSON[T any](path string) (T, error) {
 		err = json.Unmarshal(content, &value)
 	}
 	return value, err
+}
+
+// Checksum tells one content of a file from another.
+func Checksum(path string) (string, error) {
+	content, err := os.ReadFile(path)
+	return fmt.Sprintf("%x", sha256.Sum256(content)), err
 }
 
 // Mark durably creates an empty file. The error is fs.ErrExist for all but the first caller.

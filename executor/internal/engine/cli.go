@@ -21,6 +21,8 @@ type Setup struct {
 	Dir       string
 	Log       *output.Log
 	StopGrace time.Duration
+	// Caller is the id of the child process, if any, on whose behalf the engine runs.
+	Caller int
 }
 
 // CLI runs one engine's commands in one directory, one at a time and with this
@@ -70,7 +72,7 @@ func (c *CLI) run(ctx context.Context, cmd command, call func(context.Context) e
 		defer cmd.stdout.Close()
 	}
 	stopping := func() bool { return cmd.stderr.Stopping() || cmd.stdout != nil && cmd.stdout.Stopping() }
-	err := process.Guard{Interrupt: c.interrupt(), Grace: c.setup.StopGrace, Stopping: stopping}.Run(ctx, call)
+	err := c.guard(stopping).Run(ctx, call)
 	cmd.stderr.Close()
 	if err == nil && stopping() {
 		// Some versions exit with 0 after leaving the rest of the work undone.
@@ -87,6 +89,10 @@ func (c *CLI) run(ctx context.Context, cmd command, call func(context.Context) e
 		failed.cause = err
 	}
 	return failed
+}
+
+func (c *CLI) guard(stopping func() bool) process.Guard {
+	return process.Guard{Interrupt: c.interrupt(), Grace: c.setup.StopGrace, Stopping: stopping, Bystander: c.setup.Caller}
 }
 
 func (c *CLI) interrupt() syscall.Signal {

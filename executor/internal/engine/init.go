@@ -74,8 +74,7 @@ func (c *CLI) init(ctx context.Context, config BackendConfig, options ...tfexec.
 
 // ShareVarFiles gives the files to the commands other than plan that need them
 // for variables in backends and module sources. OpenTofu allows any variable
-// there, and Terraform those declared as constants. terraform-exec has no option
-// for this, so the files go through the environment.
+// there, and Terraform those declared as constants.
 func (c *CLI) ShareVarFiles(files []string, constants bool) error {
 	var commands []string
 	switch {
@@ -86,9 +85,8 @@ func (c *CLI) ShareVarFiles(files []string, constants bool) error {
 	}
 	var errs []error
 	for _, command := range commands {
-		name := "TF_CLI_ARGS_" + command
 		for _, file := range files {
-			errs = append(errs, os.Setenv(name, os.Getenv(name)+" '-var-file="+strings.ReplaceAll(file, "'", `'"'"'`)+"'"))
+			errs = append(errs, AddArguments(command, "-var-file="+file))
 		}
 	}
 	return errors.Join(errs...)

@@ -110,3 +110,15 @@ func Settle() error {
 	}
 	return errors.Join(errs...)
 }
+
+// Replace makes environ this process's whole environment, and settles it.
+func Replace(environ []string) error {
+	os.Clearenv()
+	var errs []error
+	for _, entry := range environ {
+		if name, value, _ := strings.Cut(entry, "="); name != "" {
+			errs = append(errs, os.Setenv(name, value))
+		}
+	}
+	return errors.Join(append(errs, Settle())...)
+}

@@ -19,8 +19,9 @@ import (
 )
 
 const (
-	cacheVariable = "TF_PLUGIN_CACHE_DIR"
-	platform      = runtime.GOOS + "_" + runtime.GOARCH
+	// Variable names the cache to the engines.
+	Variable = "TF_PLUGIN_CACHE_DIR"
+	platform = runtime.GOOS + "_" + runtime.GOARCH
 )
 
 // The CLI configuration is in HCL 1, or in JSON.
@@ -36,9 +37,9 @@ type Cache struct {
 // Use makes own the plugin cache of this process's children, and links into it
 // the shared entries that the lock file of the stack in dir vouches for.
 func Use(own, dir string, engine stack.Engine) (Cache, error) {
-	c := Cache{own: own, shared: cmp.Or(os.Getenv(cacheVariable), configured(engine))}
+	c := Cache{own: own, shared: cmp.Or(os.Getenv(Variable), configured(engine))}
 	// The variable wins over any configuration file, even one that configured has missed.
-	if err := errors.Join(os.MkdirAll(own, 0o700), os.Setenv(cacheVariable, own)); err != nil || c.shared == "" {
+	if err := errors.Join(os.MkdirAll(own, 0o700), os.Setenv(Variable, own)); err != nil || c.shared == "" {
 		return c, err
 	}
 	var err error

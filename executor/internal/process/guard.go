@@ -29,6 +29,9 @@ type Guard struct {
 	// Stopping reports whether the child has had an interrupt from elsewhere. A
 	// second one would make Terraform exit without saving its state.
 	Stopping func() bool
+	// Bystander is the id of another child, if there is one, which only waits for
+	// the call. It is not interrupted, nor killed before the grace is over.
+	Bystander int
 }
 
 // Run makes the call, whose context must do no more than close the child's
@@ -71,8 +74,8 @@ func (g Guard) Run(ctx context.Context, call func(context.Context) error) error 
 		case <-exits:
 			sweep = time.After(strayPatience)
 		case <-sweep:
-			if len(children()) == 0 {
-				KillAll()
+			if len(children(g.Bystander)) == 0 {
+				killSession(os.Getpid(), g.Bystander)
 				abandon = time.After(pipePatience)
 			}
 		case <-abandon:
@@ -86,7 +89,7 @@ func (g Guard) interrupt() bool {
 	if g.Stopping() {
 		return true
 	}
-	pids := children()
+	pids := children(g.Bystander)
 	for _, pid := range pids {
 		_ = syscall.Kill(pid, g.Interrupt) // It may have ended by itself.
 	}

@@ -17,11 +17,11 @@ const (
 // entry is a living process; zombies are never listed.
 type entry struct{ pid, parent, session int }
 
-// children gives this process's living children.
-func children() []int {
+// children gives this process's living children, but for one.
+func children(except int) []int {
 	var pids []int
 	for _, p := range list() {
-		if p.parent == os.Getpid() {
+		if p.parent == os.Getpid() && p.pid != except {
 			pids = append(pids, p.pid)
 		}
 	}
@@ -30,20 +30,24 @@ func children() []int {
 
 // KillAll ends every other process in the session that this process leads,
 // whatever its process group, and the descendants that have left the session.
-func KillAll() { killSession(os.Getpid()) }
+func KillAll() { killSession(os.Getpid(), 0) }
 
 // KillOrphans is KillAll for a session whose leader has just been waited for.
 func KillOrphans(leader int) {
 	// An id is given out again only once no session goes by it.
 	if !slices.ContainsFunc(list(), func(p entry) bool { return p.pid == leader }) {
-		killSession(leader)
+		killSession(leader, 0)
 	}
 }
 
-// killSession goes round again because a process can fork as it is killed.
-func killSession(leader int) {
+// killSession goes round again because a process can fork as it is killed. It
+// leaves the process spared, if there is one, and its descendants.
+func killSession(leader, spared int) {
 	for range killRounds {
-		pids := members(list(), leader)
+		all := list()
+		family := descendants(all, func(p entry) bool { return spared != 0 && p.pid == spared })
+		pids := descendants(all, func(p entry) bool { return p.session == leader && p.pid != leader })
+		pids = slices.DeleteFunc(pids, func(pid int) bool { return pid == leader || slices.Contains(family, pid) })
 		if len(pids) == 0 {
 			return
 		}
@@ -54,12 +58,13 @@ func killSession(leader int) {
 	}
 }
 
-func members(all []entry, leader int) []int {
+// descendants gives the roots, and all that descends from them.
+func descendants(all []entry, isRoot func(entry) bool) []int {
 	var pids []int
 	for found := true; found; {
 		found = false
 		for _, p := range all {
-			if p.pid != leader && !slices.Contains(pids, p.pid) && (p.session == leader || slices.Contains(pids, p.parent)) {
+			if !slices.Contains(pids, p.pid) && (isRoot(p) || slices.Contains(pids, p.parent)) {
 				pids, found = append(pids, p.pid), true
 			}
 		}

@@ -33,6 +33,17 @@ func (d Dir) VarFile() string { return filepath.Join(d.Work(), "vars.tfvars.json
 // PluginCache is the run's own plugin cache.
 func (d Dir) PluginCache() string { return filepath.Join(d.Work(), "plugins") }
 
+// OtherPluginCache is the cache of another directory that the run initializes.
+func (d Dir) OtherPluginCache(name string) string {
+	return filepath.Join(d.Work(), "other-plugins", name)
+}
+
+// Scratch is a file that a program writes and Sluice reads at once.
+func (d Dir) Scratch() string { return filepath.Join(d.Work(), "scratch.json") }
+
+// StateForOutputs is a dependency's kept state, while its outputs are read.
+func (d Dir) StateForOutputs() string { return filepath.Join(d.Work(), "dependency.tfstate") }
+
 // StateCopies stands in for a local backend's place outside the repository.
 func (d Dir) StateCopies() string { return filepath.Join(d.Work(), "state") }
 

@@ -29,8 +29,9 @@ type Options struct {
 	Changes bool
 	// RefreshOnly makes drift the plan's changes.
 	RefreshOnly bool
-	// Checkout is left out of values, since each plan has its own.
-	Checkout string
+	// Places are directories that are left out of values, since each plan has its
+	// own. One that is inside another comes first.
+	Places []string
 }
 
 // effect is all of one change that an equal plan must share.
@@ -68,7 +69,7 @@ func Of(plan *tfjson.Plan, o Options) (Summary, error) {
 		effects = append(effects, effect{Kind: "action", Action: action})
 	}
 	var err error
-	s.Digest, err = digest(effects, o.Checkout)
+	s.Digest, err = digest(effects, o.Places)
 	return s, err
 }
 
@@ -113,11 +114,7 @@ func resourceEffect(kind string, resource *tfjson.ResourceChange) effect {
 	}
 }
 
-func digest(effects []effect, checkout string) (string, error) {
-	path, err := json.Marshal(checkout)
-	if err != nil {
-		return "", err
-	}
+func digest(effects []effect, places []string) (string, error) {
 	var lines [][]byte
 	for _, e := range effects {
 		// Objects are written in the order of their keys, and numbers as they were read.
@@ -125,9 +122,13 @@ func digest(effects []effect, checkout string) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		if checkout != "" {
+		for i, place := range places {
+			path, err := json.Marshal(place)
+			if err != nil {
+				return "", err
+			}
 			// No JSON holds a raw NUL, so no other value can come out the same.
-			line = bytes.ReplaceAll(line, bytes.Trim(path, `"`), []byte{0})
+			line = bytes.ReplaceAll(line, bytes.Trim(path, `"`), []byte{0, byte(i)})
 		}
 		lines = append(lines, line)
 	}

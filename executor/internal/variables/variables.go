@@ -1,9 +1,13 @@
 package variables
 
 import (
+	"encoding/json"
+	"errors"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -103,13 +107,61 @@ func (in *Inputs) noteSources(m rootModule, dir string) {
 	}
 	automatic := slices.DeleteFunc(module.FileNames(dir), func(name string) bool { return !automaticFile.MatchString(name) })
 	for _, file := range slices.Concat(automatic, in.Files) {
-		body, _ := module.ParseFile(dir + "/" + file)
-		attributes, _ := body.JustAttributes()
-		for name, attribute := range attributes {
-			value, _ := attribute.Expr.Value(nil)
+		in.noteFile(m, dir, file)
+	}
+}
+
+func (in *Inputs) noteFile(m rootModule, dir, file string) {
+	if !filepath.IsAbs(file) {
+		file = dir + "/" + file
+	}
+	body, _ := module.ParseFile(file)
+	attributes, _ := body.JustAttributes()
+	for name, attribute := range attributes {
+		value, _ := attribute.Expr.Value(nil)
+		in.note(m.variables[name], value)
+	}
+}
+
+// NoteOptions notes the values in -var and -var-file options that reach the
+// engine in another way.
+func (in *Inputs) NoteOptions(dir string, engine stack.Engine, options []string) {
+	m := readModule(dir, engine)
+	for _, option := range options {
+		if file, ok := strings.CutPrefix(option, "-var-file="); ok {
+			in.noteFile(m, dir, file)
+		}
+		if setting, ok := strings.CutPrefix(option, "-var="); ok {
+			name, text, _ := strings.Cut(setting, "=")
+			value, _ := m.variables[name].parse(text)
 			in.note(m.variables[name], value)
 		}
 	}
+}
+
+// SecretsIn gives what to mask of a sensitive value.
+func SecretsIn(text json.RawMessage) []string {
+	var (
+		in    Inputs
+		value ctyjson.SimpleJSONValue
+	)
+	if json.Unmarshal(text, &value) == nil {
+		in.note(declaration{sensitive: true}, value.Value)
+	}
+	return in.Secrets
+}
+
+// Restore gives the environment's variables the values that the plan holds. Some
+// engines refuse a saved plan when they differ.
+func (in Inputs) Restore() error {
+	var errs []error
+	for _, planned := range in.Fixed {
+		errs = append(errs, os.Unsetenv("TF_VAR_"+planned.Name))
+		if planned.Value != "" {
+			errs = append(errs, os.Setenv("TF_VAR_"+planned.Name, planned.Value))
+		}
+	}
+	return errors.Join(errs...)
 }
 
 // ChangedSincePlan names the variables that the environment now sets in vain.
