@@ -50,6 +50,10 @@ func (d *decision) obey(order Order) {
 			outcomes = append(outcomes, outcome(s, said, detail))
 		}
 	}
+	if request.Apply && len(request.Pending) > 0 && !slices.ContainsFunc(stacks, func(s *store.Stack) bool { return s.Intent != nil }) {
+		// Nothing is going to run, so one reply says it all.
+		request.Outcomes, outcomes = outcomes, nil
+	}
 	if len(request.Pending) > 0 {
 		p.Requests = append(p.Requests, request)
 	} else if len(outcomes) == 0 {
