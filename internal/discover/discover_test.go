@@ -277,12 +277,25 @@ func TestAPushParsesOnlyWhatChanged(t *testing.T) {
 	c, finder := gittest.New(t), NewFinder()
 	repo, err := git.Open(t.Context(), c.Dir)
 	check(t, err)
-	before, err := finder.Scan(t.Context(), repo, c.Commit(files{"a/x.tf": resource, "b/x.tf": provider}))
-	check(t, err)
-	after, err := finder.Scan(t.Context(), repo, c.Commit(files{"b/x.tf": s3}))
-	check(t, err)
-	equal(t, after.dirs["a"].code[0].facts == before.dirs["a"].code[0].facts, true)
-	equal(t, after.dirs["b"].hasBackend(), true)
+	seen := map[*facts]bool{}
+	// parsedBy counts the results of parsing that a push adds or replaces.
+	parsedBy := func(push files) (parsed int) {
+		tree, err := finder.Scan(t.Context(), repo, c.Commit(push))
+		check(t, err)
+		_, err = finder.Layout(t.Context(), repo, repoName, tree, &config.Config{})
+		check(t, err)
+		for _, found := range finder.parsed.Values() {
+			if !seen[found] {
+				seen[found] = true
+				parsed++
+			}
+		}
+		return parsed
+	}
+	equal(t, parsedBy(files{"a/x.tf": uses(`templatefile("t", {})`), "a/t": "", "a/terraform.tfvars": "a = 1", "b/x.tf": provider}), 4)
+	equal(t, parsedBy(files{"b/x.tf": s3}), 1)
+	equal(t, parsedBy(files{"a/t": "edited"}), 1)
+	equal(t, parsedBy(files{"b": gittest.Deleted, "moved/x.tf": s3, "unread.json": "{}"}), 0)
 }
 
 func FuzzParse(f *testing.F) {

@@ -204,7 +204,8 @@ func (s scanner) scanRead(e *hclsyntax.FunctionCallExpr) {
 	s.add(role, e.Args[0], detail)
 	for i, arg := range e.Args {
 		inner := s
-		inner.onlyReads = s.onlyReads || i == 0 || role != roleTemplate
+		// A template's variables are definitions, on which it may build.
+		inner.role, inner.onlyReads = roleDefinition, s.onlyReads || i == 0 || role != roleTemplate
 		inner.scan(arg)
 	}
 }

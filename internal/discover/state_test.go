@@ -1,0 +1,112 @@
+package discover
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/sluice/sluice/internal/stack"
+)
+
+func inBucket(key string) string {
+	return fmt.Sprintf("terraform {\n  backend \"s3\" {\n    bucket = \"b\"\n    key = %q\n  }\n}\n", key)
+}
+
+func readsState(backend, attributes string) string {
+	return fmt.Sprintf("data \"terraform_remote_state\" \"up\" {\n  backend = %q\n%s\n}\n", backend, attributes)
+}
+
+func readsKey(key, attributes string) string {
+	return readsState("s3", "config = {bucket = \"b\", key = "+key+", role_arn = x.y.z}\n"+attributes)
+}
+
+func TestRemoteStatesAreMatchedToTheirWriters(t *testing.T) {
+	layout, _ := layOut(t, files{
+		"sluice.yaml": "stacks: [{dir: 'up/ws', workspaces: [dev]}, {dir: 'up/local-ws', workspaces: [dev]}, {dir: workspace, workspace: dev}, {dir: flag, vars: {keys: [db]}}]",
+		"up/net/x.tf": inBucket("net"), "up/db/x.tf": inBucket("db"), "up/ws/x.tf": inBucket("ws"), "up/local/x.tf": "", "up/local-ws/x.tf": "",
+		"up/moved/x.tf":  "terraform {\n  backend \"local\" {\n    path = \"../../states/m.tfstate\"\n  }\n}\n",
+		"up/tofu/x.tofu": declares("env", `default = "t"`) + "locals {\n key = \"${var.env}/${basename(path.cwd)}\"\n}\n" + inBucket("${local.key}"),
+
+		"plain/x.tf":     readsKey(`"net"`, ""),
+		"json/x.tf.json": `{"locals": {"k": "db"}, "data": {"terraform_remote_state": {"up": {"backend": "s3", "config": {"bucket": "b", "key": "${local.k}"}}}}}`,
+		"block/x.tf":     readsState("s3", "config {\nbucket = \"b\"\nkey = \"net\"\n}"),
+		"vars/x.tf":      declares("k", "") + readsKey(`coalesce("", var.k)`, ""), "vars/terraform.tfvars": `k = "t/tofu"`,
+		"flag/x.tf":   declares("keys", "type = set(string)") + readsKey("each.key", "for_each = var.keys"),
+		"each/x.tf":   readsKey("each.key", `for_each = toset(["net", "db"])`),
+		"none/x.tf":   readsKey(`"net"`, "count = 0") + callsWith("../modules/m", "count = 0\nk = \"db\""),
+		"maybe/x.tf":  readsKey(`"net"`, "count = x.y.z"),
+		"module/x.tf": callsWith("../modules/m", `k = "db"`), "modules/m/x.tf": declares("k", "") + readsKey("var.k", ""),
+		"override/x.tf": readsKey(`"net"`, ""), "override/override.tf": readsKey(`"db"`, ""),
+		"workspace/x.tf": readsKey(`"ws"`, "workspace = terraform.workspace"),
+		"local/x.tf":     readsState("local", `config = {path = "${path.module}/../up/local/terraform.tfstate"}`),
+		"local-ws/x.tf":  readsState("local", `config = {path = "../up/local-ws/terraform.tfstate.d/dev/terraform.tfstate"}`),
+		"moved/x.tf":     readsState("local", `config = {path = "../states/m.tfstate"}`),
+		"itself/x.tf":    inBucket("me") + readsKey(`"me"`, ""),
+		"unknown/x.tf":   readsKey("x.y.z", ""),
+		"unset/x.tf":     readsKey(`"default/${terraform.workspace}"`, "count = 0"),
+	})
+	got := map[string]string{}
+	for _, s := range layout.Stacks {
+		var writers []string
+		for _, id := range s.Reads {
+			writer := slices.IndexFunc(layout.Stacks, func(other *Stack) bool { return other.State == id })
+			if writer < 0 {
+				t.Fatalf("%s reads %s, which no stack writes", s.Name, id)
+			}
+			writers = append(writers, layout.Stacks[writer].Name)
+		}
+		if text := strings.Join(append(writers, s.Warnings...), " ") + s.Error; text != "" {
+			got[s.Name] = text
+		}
+	}
+	equal(t, got, map[string]string{
+		"plain": "up/net", "json": "up/db", "block": "up/net", "vars": "up/tofu", "flag": "up/db", "each": "up/db up/net", "maybe": "up/net",
+		"module": "up/db", "override": "up/db", "workspace:dev": "up/ws:dev", "local": "up/local", "local-ws": "up/local-ws:dev", "moved": "up/moved",
+		"unknown": `unknown/x.tf:1: the state that terraform_remote_state "up" reads cannot be worked out; name the stack that writes it under depends_on in sluice.yaml`,
+		"unset":   `unset/x.tf:3: the code reads terraform.workspace, which will be "default"; set workspace, workspaces or tenants in sluice.yaml`,
+	})
+}
+
+func TestWorkspacesShareABackend(t *testing.T) {
+	got := byName(t, files{"sluice.yaml": "stacks: [{dir: a, workspaces: [default, dev]}]", "a/x.tf": inBucket("k") + uses("terraform.workspace")},
+		func(s *Stack) string { return fmt.Sprint(s.Backend, ", ", s.State, s.Warnings) })
+	equal(t, got, map[string]string{"a": "s3 b/k, s3 b/k[]", "a:dev": "s3 b/k, s3 b/env:/dev/k[]"})
+}
+
+func TestTerragruntUnits(t *testing.T) {
+	const include = "include {\n  path = find_in_parent_folders()\n}\n"
+	source := func(dir string) string { return fmt.Sprintf("terraform {\n  source = %q\n}\n", dir) }
+	layout, tree := layOut(t, files{
+		"sluice.yaml":             "ignore: [live/old]\nstacks: [{dir: 'live/*', autoplan: false}]",
+		"live/terragrunt.hcl":     "remote_state {\n  backend = \"s3\"\n  config = {bucket = \"b\", key = path_relative_to_include()}\n}\n",
+		"live/net/terragrunt.hcl": include + source("../../src//net") + "terraform_binary = \"tofu\"\nterraform_version_constraint = \">= 1.8\"\n",
+		"live/app/terragrunt.hcl": include + source("git::https://example.com/m") + "dependency \"net\" {\n  config_path = \"../net\"\n}\n" +
+			"inputs = {a = file(\"../../motd.md\")}\n",
+		"live/old/terragrunt.hcl": include + source("../../src//net"), "examples/a/terragrunt.hcl": source("../../src//net"),
+		"own/terragrunt.hcl": "", "own/x.tf": inBucket("own"), "missing/terragrunt.hcl": source("../gone"),
+		"src/net/x.tf": s3 + calls("../base") + requires(">= 1.6"), "src/base/x.tf": uses(`file("${path.module}/../p.json")`), "src/p.json": "", "src/q.json": "",
+		"modules/unused/x.tf": s3 + provider, "motd.md": "",
+	})
+	type unit struct {
+		Inputs, Settings, Error string
+		Units                   []string
+		State                   stack.StateID
+	}
+	got := map[string]unit{}
+	for _, s := range layout.Stacks {
+		equal(t, s.Terragrunt, true)
+		got[s.Name] = unit{inputsOf(layout, tree, s, everything), fmt.Sprint(s.Engine, " ", s.Autoplan, s.Constraints), s.Error, s.Units, s.State}
+	}
+	equal(t, got, map[string]unit{
+		"live/net": {
+			Inputs: "live/net/terragrunt.hcl live/terragrunt.hcl src/base/x.tf src/net/x.tf src/p.json", Settings: "tofu false [>= 1.6 >= 1.8]", State: "s3 b/net",
+		},
+		"live/app": {Inputs: "live/app/terragrunt.hcl live/terragrunt.hcl motd.md", Settings: "terraform false []", Units: []string{"live/net"}, State: "s3 b/app"},
+		"own":      {Inputs: "own/terragrunt.hcl own/x.tf", Settings: "terraform true []", State: "s3 b/own"},
+		"missing": {
+			Inputs: "missing/terragrunt.hcl", Settings: "terraform true []", State: "dir " + repoName + " missing default",
+			Error: "missing/terragrunt.hcl: the source is gone, which does not exist",
+		},
+	})
+}
