@@ -81,7 +81,7 @@ func (u *unit) drive(ctx context.Context, s steps) (done bool, err error) {
 	)
 	setup, err := u.setup(func(call terragrunt.Call) (terragrunt.Answer, error) {
 		var step func(handover) error
-		switch isInit := call.Command() == "init" && call.Unit() == u.source.Dir(); {
+		switch isInit := call.Command() == "init" && call.Unit(u.source.Dir()) == u.source.Dir(); {
 		case !isInit && !call.Marked():
 			return u.relay(ctx, call)
 		case stepErr != nil: // A rule of the unit's retries or ignores the failure.
@@ -90,7 +90,7 @@ func (u *unit) drive(ctx context.Context, s steps) (done bool, err error) {
 			return terragrunt.Answer{}, nil
 		case isInit:
 			initialized, step = true, s.init
-		case call.Unit() != u.source.Dir():
+		case call.Unit(u.source.Dir()) != u.source.Dir():
 			return terragrunt.Answer{}, failure.New("Terragrunt works outside the unit's directory; remove download_dir from the unit")
 		case attempted:
 			return terragrunt.Answer{}, failure.New("Terragrunt asked for a second %s", s.args[0])
@@ -104,7 +104,7 @@ func (u *unit) drive(ctx context.Context, s steps) (done bool, err error) {
 			return terragrunt.Answer{}, stepErr
 		}
 		if stepErr != nil {
-			return terragrunt.Answer{Status: 1}, nil
+			return terragrunt.Answer{Status: 1}, nil //nolint:nilerr // Terragrunt goes on to its error hooks, and stepErr is kept.
 		}
 		return terragrunt.Answer{}, nil
 	})

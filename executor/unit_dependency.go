@@ -35,8 +35,8 @@ func (u *unit) relay(ctx context.Context, call terragrunt.Call) (terragrunt.Answ
 		relayed, err = u.initDependency(ctx, cli, call)
 	case "output":
 		relayed, err = u.readOutputs(ctx, cli, call)
-		if err == nil && call.Unit() != u.source.Dir() && slices.Contains(call.Args, "-json") {
-			u.noteOutputs(call.Unit(), relayed.Stdout)
+		if err == nil && call.Unit(u.source.Dir()) != u.source.Dir() && slices.Contains(call.Args, "-json") {
+			u.noteOutputs(call.Unit(u.source.Dir()), relayed.Stdout)
 		}
 	default:
 		relayed, err = cli.Relay(ctx, call.Args)
@@ -63,7 +63,7 @@ func (u *unit) initDependency(ctx context.Context, cli *engine.CLI, call terragr
 
 // readOutputs reads the state that Sluice uses for the unit: the kept one, or its workspace's.
 func (u *unit) readOutputs(ctx context.Context, cli *engine.CLI, call terragrunt.Call) (engine.Relayed, error) {
-	def, err := u.stackIn(call.Unit())
+	def, err := u.stackIn(call.Unit(u.source.Dir()))
 	if err != nil {
 		return engine.Relayed{}, err
 	}

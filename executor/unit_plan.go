@@ -148,7 +148,7 @@ func (u *unit) mocked(ctx context.Context) ([]string, error) {
 		read[dir], _ = parseOutputs(text)
 	}
 	setup, err := u.setup(func(call terragrunt.Call) (terragrunt.Answer, error) {
-		text, known := u.printed[call.Unit()]
+		text, known := u.printed[call.Unit(u.source.Dir())]
 		switch {
 		case known && call.Command() == "init":
 			return terragrunt.Answer{}, nil

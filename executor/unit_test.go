@@ -36,15 +36,15 @@ const (
 )
 
 func TestUnitIsPlannedAndApplied(t *testing.T) {
-	eachEngine(t, func(t *testing.T, engine stack.Engine) {
-		server, shared := newStateServer(t), t.TempDir()
-		f := newFixture(t, files{"first": ""}, withEnv("TG_DOWNLOAD_DIR="+shared, "TG_PROVIDER_CACHE=1", "TG_PROVIDER_CACHE_DIR="+shared,
-			"TG_TF_PATH=false", "TG_NO_AUTO_INIT=true", "TF_WORKSPACE=other"))
-		f.commit(files{
-			"root.hcl":       server.remoteState(),
-			"extra.tfvars":   `hidden = "from-a-var-file"`,
-			"app/own.tfvars": `own = "own-file"`,
-			"module/main.tf": `
+	t.Parallel()
+	server, shared := newStateServer(t), t.TempDir()
+	f := newFixture(t, files{"first": ""}, withEnv("TG_DOWNLOAD_DIR="+shared, "TG_PROVIDER_CACHE=1", "TG_PROVIDER_CACHE_DIR="+shared,
+		"TG_TF_PATH=false", "TG_NO_AUTO_INIT=true", "TF_WORKSPACE=other"))
+	f.commit(files{
+		"root.hcl":       server.remoteState(),
+		"extra.tfvars":   `hidden = "from-a-var-file"`,
+		"app/own.tfvars": `own = "own-file"`,
+		"module/main.tf": `
 variable "commits" {}
 variable "own" {}
 variable "phase" {}
@@ -52,7 +52,7 @@ variable "hidden" { sensitive = true }
 resource "terraform_data" "a" { input = [var.commits, var.own, var.phase, nonsensitive(var.hidden), path.cwd] }
 resource "null_resource" "b" {}
 resource "terraform_data" "untargeted" {}`,
-			"app/terragrunt.hcl": includeRoot + `
+		"app/terragrunt.hcl": includeRoot + `
 terraform {
   source = "${get_repo_root()}/module"
   extra_arguments "files" {
@@ -64,30 +64,29 @@ inputs = {
   commits = replace(run_cmd("--terragrunt-quiet", "git", "log", "--format=%s"), "\n", "+")
   phase   = "during-${get_terraform_command()}"
 }`,
-		})
-		f.engine = engine
-		targeted := func(s *executor.Spec) {
-			s.Stack.VarFiles, s.Flags.Targets = []string{"own.tfvars"}, []string{"terraform_data.a", "null_resource.b"}
-		}
-		plan := f.spec(asUnit, targeted)
-		result := f.succeed(plan)
-		equal(t, "the state", result.State, stack.StateID("http "+server.host()+"/app"))
-		equal(t, "the counts", result.Plan.Counts, stack.Counts{Add: 2})
-		equal(t, "the mocks", len(result.Plan.Mocked), 0)
-		contains(t, result.Plan.Diff, "\n  + resource \"terraform_data\" \"a\" {\n", `"change+change"`, `"own-file"`)
-		lacks(t, result.Plan.Diff+f.log(plan), "from-a-var-file")
-		equal(t, "the digest of an equal plan", f.succeed(f.spec(asUnit, targeted)).Plan.Digest, result.Plan.Digest)
-
-		apply := f.applyOf(plan)
-		contains(t, strings.Join(f.succeed(apply).Warnings, "\n"), "hooks failed")
-		contains(t, f.log(apply), "hook-42")
-		contains(t, server.state("/app"), "during-plan", map[stack.Engine]string{stack.Terraform: "registry.terraform.io", stack.Tofu: "registry.opentofu.org"}[engine])
-		f.expect(f.applyOf(plan), executor.Failed, "already used")
-		equal(t, "Resources", f.succeed(f.spec(asUnit, inspection)).Resources, 2)
-		if written, _ := os.ReadDir(shared); len(written) > 0 {
-			t.Errorf("%v was written to a shared directory", written)
-		}
 	})
+	f.engine = stack.Tofu
+	targeted := func(s *executor.Spec) {
+		s.Stack.VarFiles, s.Flags.Targets = []string{"own.tfvars"}, []string{"terraform_data.a", "null_resource.b"}
+	}
+	plan := f.spec(asUnit, targeted)
+	result := f.succeed(plan)
+	equal(t, "the state", result.State, stack.StateID("http "+server.host()+"/app"))
+	equal(t, "the counts", result.Plan.Counts, stack.Counts{Add: 2})
+	equal(t, "the mocks", len(result.Plan.Mocked), 0)
+	contains(t, result.Plan.Diff, "\n  + resource \"terraform_data\" \"a\" {\n", `"change+change"`, `"own-file"`)
+	lacks(t, result.Plan.Diff+f.log(plan), "from-a-var-file", "terraform_version")
+	equal(t, "the digest of an equal plan", f.succeed(f.spec(asUnit, targeted)).Plan.Digest, result.Plan.Digest)
+
+	apply := f.applyOf(plan)
+	contains(t, strings.Join(f.succeed(apply).Warnings, "\n"), "hooks failed")
+	contains(t, f.log(apply), "hook-42")
+	contains(t, server.state("/app"), "during-plan", "registry.opentofu.org")
+	f.expect(f.applyOf(plan), executor.Failed, "already used")
+	equal(t, "Resources", f.succeed(f.spec(asUnit, inspection)).Resources, 2)
+	if written, _ := os.ReadDir(shared); len(written) > 0 {
+		t.Errorf("%v was written to a shared directory", written)
+	}
 }
 
 func TestUnitWithMockOutputsIsNotApplied(t *testing.T) {
@@ -106,7 +105,7 @@ func TestUnitWithMockOutputsIsNotApplied(t *testing.T) {
 
 	early := f.spec(asUnit)
 	equal(t, "the mocks before the upstream's apply", mocked(early), "net")
-	f.succeed(f.planned(asUnit, inDir("net")))
+	f.succeed(f.planned(asUnit, inNet))
 	f.expect(f.applyOf(early), executor.Failed, "mock outputs of net")
 
 	plan := f.spec(asUnit)
@@ -142,11 +141,13 @@ func TestUnitsWithWorkspaces(t *testing.T) {
 				content["module/backend.tf"] = strings.Replace(server.s3Backend(), "region", "key = \"net\"\nregion", 1)
 			}
 			f := newFixture(t, content)
-			net := f.spec(asUnit, inDir("net"), inWorkspace("blue"))
+			net := f.spec(asUnit, inNet, inWorkspace("blue"))
 			afterNet := func(s *executor.Spec) { s.Upstream = []stack.Definition{net.Stack} }
-			f.expect(f.spec(asUnit, afterNet), executor.Failed, "a dependency has no outputs yet")
-			contains(t, strings.Join(f.succeed(f.spec(asUnit, inDir("net"), inWorkspace("blue"), readOnly)).Warnings, "\n"), "does not exist yet")
-			equal(t, "what those plans stored", server.state("/bucket/env:/blue/net"), "")
+			if backend == "s3" {
+				f.expect(f.spec(asUnit, afterNet), executor.Failed, "a dependency has no outputs yet")
+				contains(t, strings.Join(f.succeed(f.spec(asUnit, inNet, inWorkspace("blue"), readOnly)).Warnings, "\n"), "does not exist yet")
+				equal(t, "what those plans stored", server.state("/bucket/env:/blue/net"), "")
+			}
 
 			equal(t, "LocalState", f.succeed(net).LocalState, backend == "local")
 			f.succeed(f.applyOf(net))

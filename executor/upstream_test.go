@@ -8,9 +8,7 @@ import (
 	"github.com/sluice/sluice/internal/stack"
 )
 
-func inDir(dir string) func(*executor.Spec) {
-	return func(s *executor.Spec) { s.Stack.Name, s.Stack.Dir = dir, dir }
-}
+func inNet(s *executor.Spec) { s.Stack.Name, s.Stack.Dir = "net", "net" }
 
 func TestUpstreamLocalStateIsReadable(t *testing.T) {
 	t.Parallel()
@@ -33,7 +31,7 @@ data "terraform_remote_state" "later" {
 }
 output "later" { value = data.terraform_remote_state.later.outputs.id }`,
 	})
-	plain, blue := f.planned(inDir("net")), f.planned(inDir("net"), inWorkspace("blue"))
+	plain, blue := f.planned(inNet), f.planned(inNet, inWorkspace("blue"))
 	f.succeed(plain)
 	plan := f.spec(func(s *executor.Spec) { s.Upstream = []stack.Definition{plain.Stack, blue.Stack} })
 	contains(t, f.succeed(plan).Plan.Diff, `"net-default"`)

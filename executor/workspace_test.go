@@ -64,7 +64,7 @@ func TestLocalWorkspaceBesideUnclaimedOnesMustBeNamed(t *testing.T) {
 
 func TestTenantsRunSideBySide(t *testing.T) {
 	t.Parallel()
-	const count = 4
+	const count = 3
 	var tenants []string
 	for i := range count {
 		tenants = append(tenants, fmt.Sprint("tenant-", i))

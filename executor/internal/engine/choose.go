@@ -134,16 +134,20 @@ func probe(ctx context.Context, setup Setup, engine stack.Engine, path string) (
 	if err != nil {
 		return nil, nil, err
 	}
-	var have *version.Version
-	err = cli.run(ctx, command{name: "version"}, func(ctx context.Context) (err error) {
-		have, _, err = cli.tf.Version(ctx, false)
-		return err
-	})
+	have, err := cli.version(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
 	cli.binary.Version = have.String()
 	return cli, have, nil
+}
+
+func (c *CLI) version(ctx context.Context) (have *version.Version, err error) {
+	err = c.run(ctx, command{name: "version"}, func(ctx context.Context) (err error) {
+		have, _, err = c.tf.Version(ctx, false)
+		return err
+	})
+	return have, err
 }
 
 // Reopen gives the engine that made a plan, provided it still has that version.

@@ -61,6 +61,10 @@ func (c *CLI) Detach(ctx context.Context, workspace, spare string) error {
 }
 
 func (c *CLI) init(ctx context.Context, config BackendConfig, options ...tfexec.InitOption) error {
+	// terraform-exec asks once, and within init would print the answer to the log.
+	if _, err := c.version(ctx); err != nil {
+		return err
+	}
 	for _, file := range config.Files {
 		options = append(options, tfexec.BackendConfig(file))
 	}

@@ -1,7 +1,6 @@
 package terragrunt
 
 import (
-	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -41,9 +40,14 @@ func (c Call) Command() string {
 // Marked reports whether the call has the Marker.
 func (c Call) Marked() bool { return slices.Contains(c.Args, Marker) }
 
-// Unit is the directory of the unit that the call is for.
-func (c Call) Unit() string {
-	unit, _, _ := strings.Cut(c.Dir, string(filepath.Separator)+CacheDir+string(filepath.Separator))
+// Unit is the directory of the unit that the call is for, in a run of the unit own.
+// Older versions read some dependencies from a temporary directory in own's
+// cache. Nothing tells whose that is, so it stands for itself.
+func (c Call) Unit(own string) string {
+	unit, below, cached := strings.Cut(c.Dir, "/"+CacheDir+"/")
+	if cached && unit == own && !strings.Contains(below, "/") {
+		return c.Dir
+	}
 	return unit
 }
 

@@ -55,7 +55,11 @@ func (r Rendered) Mocked(dir string, read map[string]Outputs) []string {
 		for name, block := range blocks {
 			unit := block.unit(dir)
 			if _, known := read[unit]; !known && elsewhere {
-				unit = block.onlyMatch(read)
+				// The path is relative to a file that is not known.
+				unit = only(read, func(unit string) bool { return strings.HasSuffix(unit, filepath.Join("/", block.Path)) })
+			}
+			if _, known := read[unit]; !known && !block.Skip && len(block.Mocks) > 0 {
+				unit = only(read, func(unit string) bool { return filepath.Dir(unit) == filepath.Join(dir, CacheDir) })
 			}
 			declared[unit] = true
 			if block.usesMocks(read[unit]) {
@@ -108,10 +112,9 @@ func (d dependency) unit(from string) string {
 	return path
 }
 
-// onlyMatch finds the unit of a path that is relative to a file which is not known.
-func (d dependency) onlyMatch(read map[string]Outputs) string {
-	end := filepath.Join("/", d.Path)
-	matches := slices.DeleteFunc(slices.Collect(maps.Keys(read)), func(unit string) bool { return !strings.HasSuffix(unit, end) })
+// only gives the one unit that fits, or "".
+func only(read map[string]Outputs, fits func(unit string) bool) string {
+	matches := slices.DeleteFunc(slices.Collect(maps.Keys(read)), func(unit string) bool { return !fits(unit) })
 	if len(matches) != 1 {
 		return ""
 	}
