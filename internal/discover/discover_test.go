@@ -85,6 +85,7 @@ func TestWhichDirectoriesAreStacks(t *testing.T) {
 		"uncalled modules":              {files{"modules/a/x.tf": resource, "modules/b/x.tf": provider, "modules/c/x.tf": "", "modules/c/terraform.tfvars": "", "lib/x.tf": ""}, "lib modules/b modules/c"},
 		"examples and fixtures":         {files{"examples/a/x.tf": provider, "examples/live/x.tf": s3, "test/fixtures/x.tf": "", "modules/a/test/x.tf": provider}, "examples/live"},
 		"an environment named test":     {files{"envs/test/x.tf": "", "a/x.tf": "", "a/tests/a.tftest.hcl": "", "a/tests/setup/x.tf": ""}, "a envs/test"},
+		"a fixture of Go tests":         {files{"a/x.tf": "", "a/test/a_test.go": "", "a/test/setup/x.tf": provider}, "a"},
 		"a module with its example":     {files{"x.tf": resource, "examples/a/x.tf": calls("../..")}, ""},
 		"a stack with its example":      {files{"x.tf": provider, "examples/a/x.tf": calls("../../")}, "."},
 		"committed caches":              {files{"a/x.tf": "", "a/.terraform/modules/m/x.tf": s3}, "a"},
@@ -301,6 +302,8 @@ func TestAPushParsesOnlyWhatChanged(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	f.Add(s3 + calls("../${a}/b") + requires("1") + "terraform {\n cloud {\n a = {b = [{c = 1}]}\n d {\n e = true ? 1 : \"\"\n}\n}\n}\n")
 	f.Add(`{"module": {"m": [{"source": "./a"}]}, "terraform": {"backend": {"s3": {"a": [{"b": null}]}}}}`)
+	f.Add(`{"e\u0301": "../a", "": [null]}`)
+	f.Add(uses(`[for k, v in fileset(path.module, "*") : templatefile("${k}/${v}", {a = "../b"})]`) + readsKey("var.k", "count = 1"))
 	f.Fuzz(func(t *testing.T, source string) {
 		for _, as := range []format{nativeCode, jsonCode, nativeValues, jsonValues, templateText} {
 			if fault := parse([]byte(source), as).fault; fault != nil && fault.Reason == "" {

@@ -158,9 +158,16 @@ func operands(expr expression) []expression {
 	return nil
 }
 
-// holds reports whether expr, or an expression anywhere in it, is wanted.
+// holds reports whether expr, or an expression anywhere in it, is wanted. It
+// says yes of one that is too large to search again and again.
 func holds(expr expression, wanted func(expression) bool) bool {
-	return expr != nil && (wanted(expr) || slices.ContainsFunc(operands(expr), func(inner expression) bool { return holds(inner, wanted) }))
+	left := 2_000
+	var search func(expression) bool
+	search = func(expr expression) bool {
+		left--
+		return left < 0 || wanted(expr) || slices.ContainsFunc(operands(expr), search)
+	}
+	return expr != nil && search(expr)
 }
 
 // refersTo reports whether a reference in expr starts with one of names.

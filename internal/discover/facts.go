@@ -3,6 +3,7 @@ package discover
 import (
 	"bytes"
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/hashicorp/hcl/v2"
@@ -245,14 +246,16 @@ func (f *facts) readValues(source []byte, isJSON bool) {
 	}
 	var body hcl.Body
 	body, f.fault = hclsafe.Parse(source, isJSON)
-	fields := itemsOf(asObject(body))
+	var fields []field
 	if isJSON {
 		// Strings in a JSON file of values are no templates.
 		attributes, _ := body.JustAttributes()
-		for i, found := range fields {
-			value, _ := attributes[found.name].Expr.Value(nil)
-			fields[i].expr = literal(value)
+		for _, name := range slices.Sorted(maps.Keys(attributes)) {
+			value, _ := attributes[name].Expr.Value(nil)
+			fields = append(fields, field{name: name, expr: literal(value)})
 		}
+	} else {
+		fields = itemsOf(asObject(body))
 	}
 	var budget hclsafe.Budget
 	f.values = make(map[string]cty.Value, len(fields))

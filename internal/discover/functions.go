@@ -63,10 +63,10 @@ func (s *survey) pathFunction(arity int, impl func(name string, args []cty.Value
 }
 
 func (s *survey) fileset(dir, pattern string) cty.Value {
-	const maxNames, filesPerStep = 1_000, 100
+	const maxNames = 1_000
 	selected := globSelection(dir, pattern)
 	actual, _, err := s.tree.resolve(selected.root)
-	if s.steps += len(s.tree.below(actual)) / filesPerStep; err != nil || s.exhausted() {
+	if err != nil || !s.search(selected) {
 		return cty.DynamicVal
 	}
 	var names []cty.Value

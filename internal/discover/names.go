@@ -58,7 +58,7 @@ func isUnitConfig(name string) bool {
 func isCached(name string) bool { return isUnder(name, ".terraform", ".terragrunt-cache") }
 
 func isTestFile(name string) bool {
-	return hasSuffix(name, ".tftest.hcl", ".tftest.json", ".tofutest.hcl", ".tofutest.json")
+	return hasSuffix(name, ".tftest.hcl", ".tftest.json", ".tofutest.hcl", ".tofutest.json", "_test.go")
 }
 
 func hasSuffix(name string, suffixes ...string) bool {

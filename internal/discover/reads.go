@@ -102,13 +102,16 @@ func (s *survey) mention(w word, dir, moduleDir string) {
 	if !inside {
 		return
 	}
+	if strings.ContainsAny(name, "*$") && len(s.tree.below(s.tree.actualDir(name))) == 0 {
+		name = shellExpansion.ReplaceAllString(name, wildcard)
+	}
 	if strings.Contains(name, wildcard) {
 		if selected, isNarrow := s.narrow(shapeSelection(name), moduleDir); isNarrow && isExplicit(w.text) && w.text[0] != wildcard[0] {
 			selected.omit |= omitNamed | omitMarkdown
 			if w.role == roleDefinition {
 				selected.omit |= omitOwned
 			}
-			s.reads[selected] = true
+			s.note(selected)
 		}
 		return
 	}
@@ -118,16 +121,16 @@ func (s *survey) mention(w word, dir, moduleDir string) {
 	}
 	switch _, isFile := s.tree.File(actual); {
 	case isFile:
-		s.reads[selection{root: name}] = true
+		s.note(selection{root: name})
 	case len(s.tree.below(actual)) == 0:
 		if len(through) > 0 {
-			s.reads[selection{root: name}] = true
+			s.note(selection{root: name})
 		}
 	case s.surrounds(actual, moduleDir) && (w.role != roleBundle || !isExplicit(w.text) && w.text != "." && actual != moduleDir):
 	case w.role == roleBundle:
-		s.reads[selection{root: name, match: matchAll}] = true
+		s.note(selection{root: name, match: matchAll})
 	case w.role == rolePath, w.role == roleArgument && isExplicit(w.text):
-		s.reads[selection{root: name, match: matchAll, omit: omitMarkdown | omitNamed}] = true
+		s.note(selection{root: name, match: matchAll, omit: omitMarkdown | omitNamed})
 	case isExplicit(w.text) && s.tree.dirs[actual] == nil:
 		// A path to a directory with code is most often meant for its state.
 		s.bases[name] = true

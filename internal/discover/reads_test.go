@@ -82,6 +82,7 @@ func TestWhatCodeReads(t *testing.T) {
 		"module partly":   {code: callsWith("../../modules/given", `p = "../../d/sub/${x.y.z}"`), want: "d/sub/e.json"},
 		"source_dir":      {code: uses("1\nsource_dir = \"${path.module}/../../bin\""), want: "bin/README.md bin/lib.sh bin/run.sh"},
 		"any directory":   {code: uses(`"../../bin"`), want: "bin/lib.sh bin/run.sh"},
+		"a star":          {code: uses(`"../../d/sub/*"`), want: "d/sub/e.json"},
 		"a space":         {code: uses(`"../../d/my file"`), want: "d/my file"},
 		"command":         {code: uses("1\nprovisioner \"local-exec\" {\ncommand = \"sh '../../bin/run.sh' ${self.id} && cat ../../d/*.yaml\"\n}"), want: "bin/run.sh d/c.yaml"},
 		"working_dir":     {code: uses("1\nworking_dir = \"../..\"\nprogram = [\"sh\", \"bin/run.sh\"]"), want: "bin/run.sh"},

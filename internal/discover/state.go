@@ -125,6 +125,8 @@ func (b *settings) localFile(home, workspace string) (string, bool) {
 func (b *builder) connect(s *Stack, reads []upstream) {
 	for _, read := range reads {
 		switch id, known := b.stateOf(read); {
+		case !known && len(s.DependsOn) > 0:
+			// The advice has been taken.
 		case !known:
 			s.Warnings = append(s.Warnings, fmt.Sprintf("%s cannot be worked out; name the stack that writes it under depends_on in %s", read.where, config.Filename))
 		case id != s.State:

@@ -23,7 +23,7 @@ func readsKey(key, attributes string) string {
 
 func TestRemoteStatesAreMatchedToTheirWriters(t *testing.T) {
 	layout, _ := layOut(t, files{
-		"sluice.yaml": "stacks: [{dir: 'up/ws', workspaces: [dev]}, {dir: 'up/local-ws', workspaces: [dev]}, {dir: workspace, workspace: dev}, {dir: flag, vars: {keys: [db]}}]",
+		"sluice.yaml": "stacks: [{dir: 'up/ws', workspaces: [dev]}, {dir: 'up/local-ws', workspaces: [dev]}, {dir: workspace, workspace: dev}, {dir: told, depends_on: [up/net]}, {dir: flag, vars: {keys: [db]}}]",
 		"up/net/x.tf": inBucket("net"), "up/db/x.tf": inBucket("db"), "up/ws/x.tf": inBucket("ws"), "up/local/x.tf": "", "up/local-ws/x.tf": "",
 		"up/moved/x.tf":  "terraform {\n  backend \"local\" {\n    path = \"../../states/m.tfstate\"\n  }\n}\n",
 		"up/tofu/x.tofu": declares("env", `default = "t"`) + "locals {\n key = \"${var.env}/${basename(path.cwd)}\"\n}\n" + inBucket("${local.key}"),
@@ -44,6 +44,7 @@ func TestRemoteStatesAreMatchedToTheirWriters(t *testing.T) {
 		"moved/x.tf":     readsState("local", `config = {path = "../states/m.tfstate"}`),
 		"itself/x.tf":    inBucket("me") + readsKey(`"me"`, ""),
 		"unknown/x.tf":   readsKey("x.y.z", ""),
+		"told/x.tf":      readsKey("x.y.z", ""),
 		"unset/x.tf":     readsKey(`"default/${terraform.workspace}"`, "count = 0"),
 	})
 	got := map[string]string{}

@@ -91,6 +91,20 @@ func (s *survey) run(roots []string) {
 
 func (s *survey) exhausted() bool { return s.steps > maxSteps || s.budget.Spent() }
 
+// note adds a selection to what is read, if the search for its files can be paid for.
+func (s *survey) note(selected selection) {
+	if selected.match == matchFile || s.reads[selected] || s.search(selected) {
+		s.reads[selected] = true
+	}
+}
+
+// search pays for a look at every file that a selection might match.
+func (s *survey) search(selected selection) bool {
+	const filesPerStep = 100
+	s.steps += len(s.tree.below(s.tree.actualDir(selected.root))) / filesPerStep
+	return s.steps <= maxSteps
+}
+
 // blob gives nil for what is not at hand, and asks for it.
 func (s *survey) blob(r request) *facts {
 	found := s.blobs[r.key()]
@@ -244,7 +258,7 @@ func (s *scope) visitSites(file string, sites []site, templates []string) {
 					file, found.line, config.Filename)
 			}
 			for _, selected := range selections {
-				s.reads[selected] = true
+				s.note(selected)
 				if found.role == roleTemplate && found.detail != nil {
 					inner.visitTemplates(selected, found.detail, templates)
 				}
@@ -261,6 +275,9 @@ func (s *survey) warn(format string, args ...any) {
 }
 
 func (s *scope) visitTemplates(selected selection, variables expression, outer []string) {
+	if !s.search(selected) {
+		return
+	}
 	for _, entry := range s.tree.selected(selected) {
 		file, err := s.tree.open(entry.Path)
 		if s.steps++; err != nil || slices.Contains(outer, file.Path) || s.exhausted() {

@@ -26,7 +26,7 @@ type Tree struct {
 	gateways map[string]bool
 	// dirs are the directories that hold code or a Terragrunt unit.
 	dirs map[string]*codeDir
-	// testDirs are the directories that hold the engine's test files.
+	// testDirs are the directories that hold the engine's test files, or Go's.
 	testDirs map[string]bool
 }
 

@@ -42,9 +42,6 @@ func separatesWords(r rune) bool {
 }
 
 func appendWord(words []word, text string, as role) []word {
-	if isExplicit(text) && strings.ContainsAny(text, "*$") {
-		words = append(words, word{shellExpansion.ReplaceAllString(text, wildcard), as})
-	}
 	if text == "" || len(text) > maxPathLength || text[0] == '/' && !strings.HasPrefix(text, checkoutRoot) {
 		return words
 	}

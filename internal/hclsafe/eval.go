@@ -54,15 +54,17 @@ func Eval(expr hcl.Expression, ctx *hcl.EvalContext) cty.Value {
 // are built in. Where a condition or a collection is unknown, all that might be
 // evaluated is, so a function that notes its arguments misses no call.
 func (b *Budget) Eval(expr hcl.Expression, scope Scope) (value cty.Value) {
-	depth := b.depth
-	defer func() {
-		// cty panics on values that it does not expect.
-		if recover() != nil {
-			value, b.depth = cty.DynamicVal, depth
-		}
-	}()
+	defer b.survive(&value, b.depth)
 	value, _ = b.eval(Native(expr), scope)
 	return value
+}
+
+// survive is deferred. cty panics on values that it does not expect, and the
+// result is then unknown.
+func (b *Budget) survive(result *cty.Value, depth int) {
+	if recover() != nil {
+		*result, b.depth = cty.DynamicVal, depth
+	}
 }
 
 // In gives the Scope of a context and its parents.

@@ -91,7 +91,8 @@ func Text(value cty.Value) (string, bool) {
 
 // Conform converts a variable's value to its declared type, and fills in the
 // defaults of optional attributes. What does not fit is left as it is.
-func (b *Budget) Conform(value cty.Value, declared hclsyntax.Expression) cty.Value {
+func (b *Budget) Conform(value cty.Value, declared hclsyntax.Expression) (conformed cty.Value) {
+	defer b.survive(&conformed, b.depth)
 	// The library evaluates defaults itself, with no bounds.
 	costly, typeNodes := false, 0
 	_ = hclsyntax.VisitAll(declared, func(node hclsyntax.Node) hcl.Diagnostics {
