@@ -2,6 +2,11 @@
 // them, the server decides on them and the executor runs them.
 package stack
 
+import (
+	"slices"
+	"strings"
+)
+
 // Engine is the program that runs a stack.
 type Engine string
 
@@ -52,6 +57,17 @@ func (d Definition) Address() string {
 		return d.Dir + ":" + d.Tenant
 	case d.Workspace != DefaultWorkspace:
 		return d.Dir + ":" + d.Workspace
+	}
+	return d.Dir
+}
+
+// Home names the place of a state that no backend locates: the directory, and
+// the tenant too if only its backend settings set it apart from its neighbours.
+func (d Definition) Home() string {
+	namesTenant := func(text string) bool { return strings.Contains(text, d.Tenant) }
+	if d.Tenant != "" && d.Workspace == DefaultWorkspace && (slices.ContainsFunc(d.BackendConfigFiles, namesTenant) ||
+		slices.ContainsFunc(d.BackendConfig, func(s Setting) bool { return namesTenant(s.Value) })) {
+		return d.Address()
 	}
 	return d.Dir
 }

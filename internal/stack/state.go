@@ -42,7 +42,7 @@ func Identify(repo string, def Definition, backend Backend) StateID {
 			return StateID(place)
 		}
 	}
-	return StateID("dir " + repo + " " + def.Dir + " " + def.Workspace)
+	return StateID("dir " + repo + " " + def.Home() + " " + def.Workspace)
 }
 
 // A locator spells the place where a backend stores a workspace's state, so that

@@ -13,7 +13,6 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/sluice/sluice/executor/internal/disk"
@@ -34,19 +33,7 @@ type Kept struct {
 
 // For gives the place for a stack of repo.
 func For(dataDir, repo string, def stack.Definition) Kept {
-	dir := def.Dir
-	if hasOwnBackend(def) {
-		dir = def.Address()
-	}
-	return Kept{dataDir: dataDir, name: filepath.Join("states", segment(repo), segment(dir), segment(def.Workspace), "terraform.tfstate")}
-}
-
-// hasOwnBackend tells a tenant that only its backend settings set apart from its neighbours.
-func hasOwnBackend(def stack.Definition) bool {
-	namesTenant := func(text string) bool { return strings.Contains(text, def.Tenant) }
-	return def.Tenant != "" && def.Workspace == stack.DefaultWorkspace &&
-		(slices.ContainsFunc(def.BackendConfigFiles, namesTenant) ||
-			slices.ContainsFunc(def.BackendConfig, func(s stack.Setting) bool { return namesTenant(s.Value) }))
+	return Kept{dataDir: dataDir, name: filepath.Join("states", segment(repo), segment(def.Home()), segment(def.Workspace), "terraform.tfstate")}
 }
 
 // Workspaces lists the workspaces that have a place for the stack's directory.
