@@ -52,6 +52,9 @@ type Stack struct {
 	// Upstream are the Declared states of DependsOn, and any other state that
 	// the code is known to read, as of another repository.
 	Upstream []stack.StateID `json:"upstream,omitempty"`
+	// Ordered are, for a member of an inferred Loop, those of DependsOn that are
+	// declared, and so keep their order within it.
+	Ordered []string `json:"ordered,omitempty"`
 	// Loop is the same for all members of a cycle of dependencies, and else
 	// empty. Members of a declared cycle also have an Error.
 	Loop string `json:"loop,omitempty"`

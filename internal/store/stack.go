@@ -114,6 +114,8 @@ type Stack struct {
 	Vanished bool `json:"vanished,omitempty"`
 	// Successor is the merge that superseded this one.
 	Successor *vcs.PullID `json:"successor,omitempty"`
+	// SkippedAt is when the stack was superseded or given up.
+	SkippedAt time.Time `json:"skipped_at,omitzero"`
 	// Done means that the pull request is merged and through with the stack.
 	Done bool `json:"done,omitempty"`
 }

@@ -135,6 +135,8 @@ func (d *decision) apply(s *store.Stack, order Order) (verb, detail comment.Mark
 		return notApplied, d.recoverHint(s)
 	case s.Phase == store.Applying || s.Intent != nil:
 		return "Is already applying", ""
+	case s.Removed && (retry || s.Plan != nil) && !intent.Named:
+		return notApplied, comment.Format("destroying a removed stack needs its name, as in %s", hint("apply", s))
 	case retry:
 		// The plan of what is left goes on if it equals the one that failed.
 	case len(s.WaitsFor) > 0 && !hasPlan(s) && !planning(s):
@@ -148,8 +150,6 @@ func (d *decision) apply(s *store.Stack, order Order) (verb, detail comment.Mark
 		return notApplied, d.removalHint(s)
 	case s.Plan == nil:
 		return notApplied, comment.Format("it has no plan. Comment %s first", hint("plan", s))
-	case s.Removed && !order.Command.Selector.Named(s.Definition):
-		return notApplied, comment.Format("destroying a removed stack needs its name, as in %s", hint("apply", s))
 	case s.Rules.ApplyOn == stack.OnMerge && p.State == vcs.Open:
 		return notApplied, "it is applied on merge (`apply_on: merge`), so merge the pull request"
 	case intent.Fingerprint != s.Plan.Fingerprint:
@@ -212,6 +212,8 @@ func (d *decision) unlock(s *store.Stack, order Order) (verb, detail comment.Mar
 		d.abandon(s)
 		p.Stacks = slices.DeleteFunc(p.Stacks, func(other *store.Stack) bool { return other == s })
 		return "Unlocked", "it is no longer part of this pull request, and gets the new outputs with its next plan"
+	case s.Dormant && p.State != vcs.Merged && !order.Command.Selector.Empty():
+		return notUnlocked, comment.Format("it has no lock yet, and can be left out once %s is applied", comment.CodeList(s.WaitsFor, 3))
 	case s.Dormant && p.State != vcs.Merged:
 		s.PausedAt = p.Head
 		return nothingToDo, "there is no lock or plan"
@@ -226,7 +228,7 @@ func (d *decision) unlock(s *store.Stack, order Order) (verb, detail comment.Mar
 		s.Phase = store.Left
 		return "Unlocked", "its resources are left as they are, and no longer hold up this pull request"
 	case p.State == vcs.Merged:
-		s.Phase, s.Dormant = store.GivenUp, false
+		s.Phase, s.Dormant, s.SkippedAt = store.GivenUp, false, d.Now
 		return "Unlocked", "its merged changes are not applied, and will be part of its next plan"
 	case s.Added && len(s.Because) == 0 && !s.Touched:
 		p.Stacks = slices.DeleteFunc(p.Stacks, func(other *store.Stack) bool { return other == s })

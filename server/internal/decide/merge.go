@@ -67,18 +67,22 @@ func (d *decision) finishWithoutSource() {
 	}
 }
 
-// yieldToLaterMerge leaves a stack to a later merge, whose plan holds both changes.
-func (d *decision) yieldToLaterMerge(s *store.Stack) {
+// yieldToLaterMerge leaves a stack to a later merge, whose plan holds both
+// changes, unless that would apply them before this pull request's upstream ones.
+func (d *decision) yieldToLaterMerge(s *store.Stack, o *order) {
 	lock := d.tx.Lock(s.State)
 	place := lock.Place(d.Pull)
-	if place < 0 || inApply(s) || settled(s) {
+	if place < 0 || inApply(s) || settled(s) || skipped(s) {
 		return
 	}
 	for _, claim := range lock.Claims {
-		if claim.Supersedes(lock.Claims[place]) {
+		elsewhere := func(upstream *store.Stack) bool {
+			return upstream.Successor == nil || *upstream.Successor != claim.Pull
+		}
+		if claim.Supersedes(lock.Claims[place]) && len(o.ahead(s, true)) == 0 && !slices.ContainsFunc(o.nearest(s, upstreamOf, skipped), elsewhere) {
 			d.refuse(s, comment.Format("%s was merged later, and its plan holds these changes too", d.pullRef(claim.Pull)))
 			d.abandon(s)
-			s.Phase, s.Successor = store.Superseded, &claim.Pull
+			s.Phase, s.Successor, s.SkippedAt = store.Superseded, &claim.Pull, d.Now
 			return
 		}
 	}

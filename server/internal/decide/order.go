@@ -25,9 +25,13 @@ func linkStacks(p *store.Pull, report *impact.Report) {
 				continue
 			}
 			seen[name] = true
-			if upstream := affected[name]; upstream != nil && !inOneLoop(s, upstream) {
+			upstream := affected[name]
+			nearest := upstream != nil && !unordered(s, upstream)
+			if nearest {
 				s.After = append(s.After, name)
-			} else if found := known[name]; found != nil {
+			}
+			// The members of a loop do not wait for each other, so its dependents wait for each.
+			if found := known[name]; found != nil && (!nearest || found.Loop != "") {
 				pending = append(pending, found.DependsOn...)
 			}
 		}
@@ -44,6 +48,11 @@ func byName(report *impact.Report) map[string]*impact.Stack {
 
 func inOneLoop(a, b *store.Stack) bool { return a.Loop != "" && a.Loop == b.Loop }
 
+// unordered reports whether a loop leaves it open which of two stacks goes first.
+func unordered(s, upstream *store.Stack) bool {
+	return inOneLoop(s, upstream) && !slices.Contains(s.Ordered, upstream.Name)
+}
+
 // goingAway reports whether a stack is to be destroyed, which reverses its order.
 func goingAway(s *store.Stack) bool {
 	if s.Plan != nil && !s.PlanDue {
@@ -59,6 +68,7 @@ type order struct {
 	downstream map[string][]string
 	// firstWave holds, by rollout, the unfinished stacks of its earliest such wave.
 	firstWave map[string][]*store.Stack
+	skipped   []*store.Stack
 	moves     map[*store.Stack]bool
 }
 
@@ -68,7 +78,9 @@ func newOrder(p *store.Pull) *order {
 		firstWave: map[string][]*store.Stack{}, moves: map[*store.Stack]bool{},
 	}
 	for _, s := range p.Stacks {
-		o.stacks[s.Name] = s
+		if o.stacks[s.Name] = s; skipped(s) {
+			o.skipped = append(o.skipped, s)
+		}
 		for _, name := range s.After {
 			o.downstream[name] = append(o.downstream[name], s.Name)
 		}
@@ -91,7 +103,7 @@ func unfinished(s *store.Stack) bool { return !settled(s) && !s.Done && !s.Dorma
 // ahead gives the stacks that have to be applied before s: its upstream, for a
 // destroy its dependents too, and an earlier wave unless it was asked for by name.
 func (o *order) ahead(s *store.Stack, named bool) []*store.Stack {
-	found := o.nearest(s, func(s *store.Stack) []string { return s.After },
+	found := o.nearest(s, upstreamOf,
 		func(upstream *store.Stack) bool { return unfinished(upstream) && !goingAway(upstream) })
 	if goingAway(s) {
 		return append(found, o.nearest(s, func(s *store.Stack) []string { return o.downstream[s.Name] }, unfinished)...)
@@ -154,14 +166,29 @@ func (o *order) awaited(s *store.Stack) []*store.Stack {
 // stalled gives the stacks ahead of a wish that nothing is going to apply.
 func (o *order) stalled(s *store.Stack) []*store.Stack {
 	stalled := slices.DeleteFunc(append(o.ahead(s, s.Intent.Named), o.awaited(s)...), o.moving)
-	if s.Intent.By == nil {
-		// Only a person can know whether another pull request has applied these.
-		stalled = append(stalled, o.nearest(s, func(s *store.Stack) []string { return s.After }, func(upstream *store.Stack) bool {
-			return upstream.Phase == store.Superseded || upstream.Phase == store.GivenUp
-		})...)
+	left := o.skippedUpstream(s)
+	for _, other := range o.skipped {
+		if !s.Intent.Named && other.Rollout.Group == s.Rollout.Group && other.Rollout.Wave < s.Rollout.Wave {
+			left = append(left, other)
+		}
 	}
-	return stalled
+	// Only a person who has seen that can know whether another pull request has applied them.
+	return append(stalled, slices.DeleteFunc(left, func(other *store.Stack) bool {
+		return s.Intent.By != nil && s.Intent.Since.After(other.SkippedAt)
+	})...)
 }
+
+// skipped reports whether a merged pull request has left a stack to another.
+func skipped(s *store.Stack) bool { return s.Phase == store.Superseded || s.Phase == store.GivenUp }
+
+func (o *order) skippedUpstream(s *store.Stack) []*store.Stack {
+	if len(o.skipped) == 0 {
+		return nil
+	}
+	return o.nearest(s, upstreamOf, skipped)
+}
+
+func upstreamOf(s *store.Stack) []string { return s.After }
 
 func namesOf(stacks []*store.Stack) []string {
 	names := make([]string, len(stacks))

@@ -245,3 +245,77 @@ func TestPlansAreKeptAcrossPushesButNotAcrossPlanCommands(t *testing.T) {
 		w.say(p, "author", "apply", "**Applied** `a`", "**Did not apply** `b`")
 	})
 }
+
+func TestALaterMergeDoesNotPassAFailedUpstream(t *testing.T) {
+	story(t, func(w *world) {
+		w.guards.ApplyOn, w.dependsOn, w.failing = stack.OnMerge, map[string][]string{"b": {"a"}}, map[string]bool{"a": true}
+		first := w.openApproved("a", "b")
+		w.setState(first, vcs.Merged)
+		w.wantRounds("a")
+		second := w.open(map[string]int{"b": 2})
+		w.settle()
+		w.review(second, "reviewer", true)
+		w.setState(second, vcs.Merged)
+		w.wantRounds("")
+		w.failing = nil
+		w.comment(first, "author", "apply -p a")
+		w.wantRounds("a b")
+	})
+}
+
+func TestWhatFollowsASupersededStackWaitsForAPerson(t *testing.T) {
+	for name, arrange := range map[string]func(*world){
+		"a canary":    func(w *world) { w.inWaves(stack.Rollout{}) },
+		"an upstream": func(w *world) { w.dependsOn = map[string][]string{"a": {"d"}} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			story(t, func(w *world) {
+				arrange(w)
+				first := w.openApproved("a", "d")
+				w.setState(first, vcs.Merged)
+				w.settle()
+				w.comment(first, "author", "apply")
+				w.hear()
+				w.setState(w.open(map[string]int{"d": 2}), vcs.Merged)
+				w.hear()
+				w.settle()
+				w.wantText(lastReply(first), "**Did not apply** `a`: `d` must be applied first")
+				w.say(first, "author", "apply", "**Applied** `a`")
+			})
+		})
+	}
+}
+
+func TestALoopKeepsDeclaredOrderAndGoesBeforeItsDependents(t *testing.T) {
+	story(t, func(w *world) {
+		w.dependsOn = map[string][]string{"a": {"c"}, "c": {"d"}, "d": {"a"}, "b": {"c"}}
+		w.loop, w.ordered = []string{"a", "c", "d"}, map[string][]string{"a": {"c"}}
+		w.comment(w.openApproved(stackNames...), "author", "apply")
+		w.wantRounds("c a d b")
+	})
+}
+
+func TestADependentStaysWhenItsOwnEditIsReverted(t *testing.T) {
+	story(t, func(w *world) {
+		w.dependsOn, w.exports = map[string][]string{"b": {"a"}}, map[string]bool{"a": true}
+		p := w.openApproved("a", "b")
+		w.say(p, "author", "apply", "**Applied** `a`")
+		w.push(p, map[string]int{"b": 0})
+		w.settle()
+		w.wantStatuses(p, vcs.Success, vcs.Pending)
+		w.say(p, "author", "unlock -p b", "no longer part of this pull request")
+		w.wantStatuses(p, vcs.Success, vcs.Success)
+	})
+}
+
+func TestATeardownCreatesNothingAndAnEmptyDestroyAloneSettlesNothing(t *testing.T) {
+	story(t, func(w *world) {
+		w.dependsOn, w.real["b"] = map[string][]string{"b": {"a"}}, "nothing"
+		p := w.openApproved("a", "b")
+		w.say(p, "author", "plan --destroy -p b", "Planned")
+		w.wantComment(p, "nothing -> 1/0")
+		w.say(p, "author", "plan --destroy", "Planned")
+		w.comment(p, "reviewer", "apply")
+		w.wantRounds("a")
+	})
+}

@@ -13,7 +13,11 @@ import (
 
 // advancePlan starts the plan that is due. A preview is due again once the
 // pull request has the lock, since the holder may have changed the state.
-func (d *decision) advancePlan(s *store.Stack) {
+func (d *decision) advancePlan(s *store.Stack, o *order) {
+	// Nothing to destroy says nothing about the code, except within a teardown.
+	if s.Phase == store.NoChanges && s.Flags.Destroy && !s.PlanDue && (s.Removed || len(o.nearest(s, upstreamOf, goingAway)) == 0) {
+		s.Flags, s.PlanDue = s.Flags.Full(), true
+	}
 	if s.Rules.Lock == stack.LockOnPlan && (s.Phase == store.Planning || hasPlan(s)) {
 		s.PlanDue = s.PlanDue || s.Preview && s.Blocker == nil
 		s.Preview = s.Preview || s.Blocker != nil
@@ -32,7 +36,7 @@ func (d *decision) advancePlan(s *store.Stack) {
 	}
 	s.PlanDue, s.AsOf = false, d.Now
 	if moved(d.pull, s) {
-		s.Phase, s.Run, s.Engaged = store.NoChanges, "", false
+		s.Phase, s.Run, s.Engaged, s.Flags = store.NoChanges, "", false, stack.Flags{}
 		d.refuse(s, "it has only moved")
 		return
 	}
@@ -114,7 +118,7 @@ func (d *decision) planEnded(s *store.Stack, run store.Run) {
 	case result.Plan != nil && len(result.Plan.Mocked) > 0:
 		s.Phase, s.Failure = store.PlanFailed, "it was planned from mock outputs of "+strings.Join(result.Plan.Mocked, ", ")+", which has to be applied first"
 		d.refuse(s, "its plan failed")
-	case flags.Partial() || flags.Destroy:
+	case flags.Partial():
 		// That says nothing about the rest of the stack.
 		s.Phase, s.Flags, s.PlanDue = store.Idle, flags.Full(), true
 		d.refuse(s, "that plan has no changes any more")

@@ -89,7 +89,7 @@ func (b books) ended(run store.Run, source code) {
 	if result.Outcome == executor.Succeeded && !spec.Flags.Partial() && spec.Op != executor.Inspect {
 		key := codeOf{stackOf{run.Pull, spec.Stack.Name}, source}
 		b.planned[key] = true
-		b.matched[key] = b.matched[key] || spec.Op == executor.Apply || !result.Plan.Changes && !spec.Flags.Destroy
+		b.matched[key] = b.matched[key] || spec.Op == executor.Apply || !result.Plan.Changes && (!spec.Flags.Destroy || len(spec.Upstream) > 0)
 	}
 }
 

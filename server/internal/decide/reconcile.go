@@ -46,6 +46,15 @@ func (d *decision) advance() {
 		d.settleLocks()
 		return
 	}
+	// Stacks yield first, upstream ones before the rest, so that no apply passes one that is about to.
+	for again := p.Source.Merged; again; {
+		d.settleLocks()
+		o, before := newOrder(p), count(p, skipped)
+		for _, s := range p.Stacks {
+			d.yieldToLaterMerge(s, o)
+		}
+		again = count(p, skipped) > before
+	}
 	d.refuseStalled()
 	o := newOrder(p)
 	for _, s := range p.Stacks {
@@ -56,11 +65,10 @@ func (d *decision) advance() {
 		if s.Done {
 			continue
 		}
-		d.yieldToLaterMerge(s)
 		d.advanceApply(s, o)
-		d.advancePlan(s)
+		d.advancePlan(s, o)
 		// A stack with no changes may still get some from an apply upstream.
-		s.Done = p.Source.Merged && (settled(s) && len(o.ahead(s, true)) == 0 || s.Phase == store.Superseded || s.Phase == store.GivenUp)
+		s.Done = p.Source.Merged && (settled(s) && len(o.ahead(s, true)) == 0 || skipped(s))
 	}
 }
 

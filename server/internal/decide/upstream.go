@@ -47,18 +47,18 @@ func findWaits(p *store.Pull) {
 			return known
 		}
 		passesOn[s], s.WaitsFor = false, nil
-		if s.Done || s.Error != "" || goingAway(s) {
+		if s.Done || s.Error != "" && !s.Dormant || goingAway(s) {
 			return false
 		}
 		for _, name := range s.DependsOn {
 			upstream := stacks[name]
 			switch {
 			case upstream == nil:
-			case !s.Dormant && (inOneLoop(s, upstream) || goingAway(upstream)):
+			case !s.Dormant && (unordered(s, upstream) || goingAway(upstream)):
 				// These have no order, or the reverse one.
 			case visit(upstream) || changesOutputs(upstream) || planning(upstream):
 				s.WaitsFor = append(s.WaitsFor, name)
-				passesOn[s] = passesOn[s] || !goingAway(upstream) && !inOneLoop(s, upstream)
+				passesOn[s] = passesOn[s] || !goingAway(upstream) && !unordered(s, upstream)
 			}
 		}
 		return passesOn[s]
@@ -92,7 +92,7 @@ func (d *decision) followUpstream() {
 		// Members of a loop could set each other off for ever.
 		s.OnRequest = s.OnRequest || s.Loop != "" && s.Phase == store.Applied
 		d.reset(s)
-		s.Dormant, s.AsOf = false, d.Now
+		s.Dormant, s.Downstream, s.AsOf = false, s.Downstream || ours, d.Now
 		s.PlanDue = s.PlanDue || s.Intent != nil || whyNoAutoplan(p, s) == ""
 		// Its own dependents now wait for it.
 		findWaits(p)

@@ -46,6 +46,7 @@ type world struct {
 	dependsOn map[string][]string
 	exports   map[string]bool
 	loop      []string
+	ordered   map[string][]string
 	rollouts  map[string]stack.Rollout
 	// real is what each state holds.
 	real    map[stack.StateID]string
@@ -232,7 +233,7 @@ func (w *world) facts(p *forgePull, events []store.Event) *Facts {
 			found.Upstream = append(found.Upstream, w.states[upstream])
 		}
 		if slices.Contains(w.loop, name) {
-			found.Loop = "loop"
+			found.Loop, found.Ordered = "loop", w.ordered[name]
 		}
 		if w.touches(p, name) {
 			found.Because = []string{name + "/main.tf"}
