@@ -25,6 +25,10 @@ const (
 
 func calls(source string) string { return fmt.Sprintf("module \"m\" {\n  source = %q\n}\n", source) }
 
+func generates(code string) string {
+	return "generate \"g\" {\n  path = \"g.tf\"\n  contents = <<EOT\n" + code + "EOT\n}\n"
+}
+
 func requires(constraint string) string {
 	return fmt.Sprintf("terraform {\n  required_version = %q\n}\n", constraint)
 }
@@ -79,20 +83,25 @@ func TestWhichDirectoriesAreStacks(t *testing.T) {
 		"a vars file makes no stack":    {files{"envs/common.tfvars": "", "envs/prod/x.tf": "", "b/.hidden.tf": ""}, "envs/prod"},
 		"a called directory":            {files{"a/x.tf": calls("../lib"), "lib/x.tf": provider}, "a"},
 		"called, but with a backend":    {files{"a/x.tf": calls("../b"), "b/x.tf": s3}, "a b"},
+		"called, but run by itself":     {files{"a/x.tf": calls("../b"), "b/x.tf": provider + resource, "b/terraform.tfvars": ""}, "a b"},
+		"names of samples and modules":  {files{"example/x.tf": resource, "test/fixture/x.tf": resource, "module/vpc/x.tf": resource, "terraform-modules/vpc/x.tf": resource, "example/live/x.tf": provider + resource}, "example/live"},
+		"nothing to plan":               {files{"shared/x.tf": "terraform {}\n" + provider, "emptied/x.tf": "", "bare/x.tf": s3, "out/x.tf": "output \"o\" { value = 1 }"}, "bare emptied out"},
+		"all code is generated":         {files{"a/terragrunt.hcl": generates(resource), "root/terragrunt.hcl": generates(provider)}, "a"},
+		"a parent with a source":        {files{"live/terragrunt.hcl": "terraform { source = \"git::https://example.com/m\" }", "live/a/terragrunt.hcl": "include { path = find_in_parent_folders() }"}, "live/a"},
 		"called, but declared":          {files{"a/x.tf": calls("../b"), "b/x.tf": "", "sluice.yaml": "stacks: [{dir: b}]"}, "a b"},
 		"called from a broken file":     {files{"a/x.tf": calls("../lib") + "oops {", "lib/x.tf": ""}, "a"},
 		"a registry source is no path":  {files{"x.tf": calls("acme/vpc/aws"), "acme/vpc/aws/x.tf": ""}, ". acme/vpc/aws"},
-		"uncalled modules":              {files{"modules/a/x.tf": resource, "modules/b/x.tf": provider, "modules/c/x.tf": "", "modules/c/terraform.tfvars": "", "lib/x.tf": ""}, "lib modules/b modules/c"},
+		"uncalled modules":              {files{"modules/a/x.tf": resource, "modules/b/x.tf": provider + resource, "modules/c/x.tf": "", "modules/c/terraform.tfvars": "", "lib/x.tf": ""}, "lib modules/b modules/c"},
 		"examples and fixtures":         {files{"examples/a/x.tf": provider, "examples/live/x.tf": s3, "test/fixtures/x.tf": "", "modules/a/test/x.tf": provider}, "examples/live"},
 		"an environment named test":     {files{"envs/test/x.tf": "", "a/x.tf": "", "a/tests/a.tftest.hcl": "", "a/tests/setup/x.tf": ""}, "a envs/test"},
 		"a fixture of Go tests":         {files{"a/x.tf": "", "a/test/a_test.go": "", "a/test/setup/x.tf": provider}, "a"},
 		"a module with its example":     {files{"x.tf": resource, "examples/a/x.tf": calls("../..")}, ""},
-		"a stack with its example":      {files{"x.tf": provider, "examples/a/x.tf": calls("../../")}, "."},
+		"a stack with its example":      {files{"x.tf": provider + resource, "examples/a/x.tf": calls("../../")}, "."},
 		"committed caches":              {files{"a/x.tf": "", "a/.terraform/modules/m/x.tf": s3}, "a"},
 		"ignored, unless declared":      {files{"old/a/x.tf": s3, "old/b/x.tf": "", "sluice.yaml": "ignore: [old/]\nstacks: [{dir: old/b}]"}, "old/b"},
 		"a directory of linked files":   {files{"shared/p.tf": provider + s3, "a/p.tf": gittest.Link("../shared/p.tf")}, "a"},
 		"a stack that lends its files":  {files{"prod/x.tf": resource, "dev/x.tf": gittest.Link("../prod/x.tf")}, "dev prod"},
-		"a caller that is only ignored": {files{"a/x.tf": provider, "old/x.tf": calls("../a"), "sluice.yaml": "ignore: [old]"}, "a"},
+		"a caller that is only ignored": {files{"a/x.tf": provider + resource, "old/x.tf": calls("../a"), "sluice.yaml": "ignore: [old]"}, "a"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			layout, _ := layOut(t, c.files)
@@ -158,6 +167,13 @@ func TestInputs(t *testing.T) {
 			files{"a/x.tf": calls("../modules/one"), "a/a_override.tf": calls("../modules/two"), "modules/one/x.tf": "", "modules/two/x.tf": ""},
 			map[string]string{"a": "a/a_override.tf a/x.tf modules/two/x.tf"},
 		},
+		"modules that generated code calls": {
+			files{
+				"a/terragrunt.hcl": generates(calls("${get_repo_root()}/lib/m")), "lib/m/x.tf": calls("../n"),
+				"lib/n/x.tf": uses(`file("${path.module}/../p.json")`), "lib/p.json": "",
+			},
+			map[string]string{"a": "a/terragrunt.hcl lib/m/x.tf lib/n/x.tf lib/p.json"},
+		},
 		"a computed source": {
 			files{
 				"a/x.tofu": calls("../modules/db/${var.kind}"), "b/x.tofu": calls("git::https://example.com/m?ref=${var.ref}"),
@@ -197,7 +213,8 @@ func TestEngineAndConstraints(t *testing.T) {
 ephemeral "a" "b" {}
 ` + calls("../modules/m"),
 		"modules/m/x.tf": requires(">= 1.0"),
-		"hides/x.tf":     requires("1.1.0") + "broken {", "hides/x.tofu": requires("1.9.0"), "hides/y.tf": requires(">= 1.6"),
+		"hides/x.tf":     requires("1.1.0") + "broken {", "hides/x.tofu": requires("1.9.0"), "hides/y.tf": requires(">= 1.6") + resource,
+		"json/y.tf": resource, "forced/y.tf": resource, "override/y.tf": resource,
 		"json/x.tofu.json": `{"terraform": [{"required_version": "1.8.0"}]}`, "json/x.tf.json": `{"terraform": {"required_version": "1.1.0"}}`,
 		"forced/x.tf": requires("1.1.0"), "forced/x.tofu": requires("1.9.0"),
 		"override/x.tf": requires("1.1.0"), "override/override.tf": requires("1.2.0"),

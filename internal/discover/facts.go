@@ -45,6 +45,8 @@ type facts struct {
 	configuresProvider bool
 	// managesSomething is false for a file of only settings and declarations.
 	managesSomething bool
+	// hasWork is set if one of the file's blocks can show in a plan.
+	hasBlocks, hasWork bool
 
 	// values are those of a var file or a backend config file.
 	values map[string]cty.Value
@@ -82,8 +84,9 @@ type backend struct {
 	config *hclsyntax.ObjectConsExpr
 }
 
-// remoteState is a terraform_remote_state block.
+// remoteState is a terraform_remote_state or tfe_outputs block.
 type remoteState struct {
+	kind   string
 	name   string
 	line   int
 	fields []field
@@ -124,6 +127,8 @@ func parse(source []byte, as format) *facts {
 		var body hcl.Body
 		body, f.fault = hclsafe.Parse(source, as == jsonCode)
 		for _, block := range f.content(body, fileSchema).Blocks {
+			f.hasBlocks = true
+			f.hasWork = f.hasWork || !slices.Contains([]string{"terraform", "provider", "variable", "locals"}, block.Type)
 			f.readBlock(block, source)
 		}
 	}
@@ -166,10 +171,10 @@ func (f *facts) readBlock(block *hcl.Block, source []byte) {
 	case "resource":
 		f.managesSomething = true
 	case "data":
-		if block.Labels[0] == "terraform_remote_state" {
+		if block.Labels[0] == "terraform_remote_state" || block.Labels[0] == tfeOutputs {
 			// Its path leads to a state, and says nothing of the code beside that.
 			s.onlyReads = true
-			f.states = append(f.states, remoteState{block.Labels[1], block.DefRange.Start.Line, itemsOf(asObject(block.Body))})
+			f.states = append(f.states, remoteState{block.Labels[0], block.Labels[1], block.DefRange.Start.Line, itemsOf(asObject(block.Body))})
 		}
 	case "check":
 		s.scanBody(fields, nil)

@@ -33,8 +33,8 @@ type Stack struct {
 	State stack.StateID
 	// Backend is what State would be in the default workspace.
 	Backend stack.StateID
-	// Reads are the states that its terraform_remote_state blocks are known to
-	// read, sorted, each equal to the State of the stack that writes it.
+	// Reads are the states that its terraform_remote_state and tfe_outputs
+	// blocks are known to read, sorted, each equal to the State of the stack that writes it.
 	Reads []stack.StateID
 	// Units are the directories, from the root, of a Terragrunt unit's dependencies.
 	Units []string
@@ -77,6 +77,10 @@ type builder struct {
 	blobs map[blobKey]*facts
 	// localStates are the stacks' local states, by the path of the file.
 	localStates map[string]stack.StateID
+	// written are the stacks' states, and incomplete, by type, the remote
+	// backends whose settings do not locate one.
+	written    map[stack.StateID]bool
+	incomplete map[string][]incompleteBackend
 }
 
 type namedFile struct{ stackDir, path string }
@@ -94,7 +98,10 @@ func (f *Finder) Layout(ctx context.Context, repo *git.Repo, name string, tree *
 		named:       map[namedFile]bool{},
 		tenantFiles: map[string]bool{},
 		localStates: map[string]stack.StateID{},
+		written:     map[stack.StateID]bool{},
+		incomplete:  map[string][]incompleteBackend{},
 	}
+	b.warnOfStackFiles()
 	var requests []request
 	for _, configured := range resolution.Stacks {
 		requests = append(requests, b.add(configured)...)

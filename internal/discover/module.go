@@ -126,7 +126,7 @@ func (m *module) addCall(c locatedCall, overrides bool) {
 func (m *module) addState(block locatedState, overrides bool) {
 	if overrides {
 		for i, earlier := range m.states {
-			if earlier.name == block.name {
+			if earlier.kind == block.kind && earlier.name == block.name {
 				m.states[i].fields = slices.Concat(block.fields, earlier.fields)
 				return
 			}

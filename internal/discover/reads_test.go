@@ -87,7 +87,7 @@ func TestWhatCodeReads(t *testing.T) {
 		"command":         {code: uses("1\nprovisioner \"local-exec\" {\ncommand = \"sh '../../bin/run.sh' ${self.id} && cat ../../d/*.yaml\"\n}"), want: "bin/run.sh d/c.yaml"},
 		"working_dir":     {code: uses("1\nworking_dir = \"../..\"\nprogram = [\"sh\", \"bin/run.sh\"]"), want: "bin/run.sh"},
 		"a root local":    {code: "locals {\n root = \"${path.module}/../..\"\n}\n" + uses(`"${local.root}/bin/run.sh"`), want: "bin/run.sh"},
-		"a description":   {code: declares("v", `description = "See ../../d/notes.md"`)},
+		"a description":   {code: declares("v", `description = "See ../../d/notes.md"`) + resource},
 		"a state's path":  {code: "locals {\n other = \"../bare\"\n}\n" + readsState("local", `config = {path = "${local.other}/terraform.tfstate"}`)},
 		"too costly": {
 			code: uses(`[for a in range(999) : [for b in range(999) : file("../../d/sub/${a}${b}")]]`) + "locals {\n a = file(\"../../d/a.json\")\n}\n",

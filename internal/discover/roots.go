@@ -43,9 +43,11 @@ func (t *Tree) roots(cfg *config.Config) map[string]bool {
 			roots[dir] = false
 		case d.hasBackend():
 			roots[dir] = true
-		case calledInEarnest[dir], t.isSample(dir):
+		case t.isSample(dir), d.onlyDeclares():
 			roots[dir] = false
-		case called[dir], isUnder(dir, "modules", "_modules"):
+		case calledInEarnest[dir]:
+			roots[dir] = len(d.autoVarFiles) > 0 && d.configuresProvider()
+		case called[dir], isUnder(dir, "modules", "_modules"), isUnder(path.Dir(dir), "module", "terraform-modules"), hasSampleLikeName(dir):
 			roots[dir] = d.looksRunnable()
 		default:
 			roots[dir] = true
@@ -91,7 +93,23 @@ func (d *codeDir) awaitsBackend() bool {
 
 // looksRunnable looks for what a reusable module has no use for.
 func (d *codeDir) looksRunnable() bool {
-	return len(d.autoVarFiles) > 0 || d.has(func(file codeFile) bool { return file.configuresProvider })
+	return len(d.autoVarFiles) > 0 || d.configuresProvider()
+}
+
+func (d *codeDir) configuresProvider() bool {
+	return d.has(func(file codeFile) bool { return file.configuresProvider })
+}
+
+// onlyDeclares reports whether the code has settings, and nothing to plan. Code
+// with no block at all is a stack that was emptied, whose plan destroys what it had.
+func (d *codeDir) onlyDeclares() bool {
+	return d.has(func(file codeFile) bool { return file.hasBlocks }) &&
+		!d.has(func(file codeFile) bool { return file.hasWork || file.fault != nil })
+}
+
+// hasSampleLikeName is for names that a real stack may have too.
+func hasSampleLikeName(dir string) bool {
+	return isUnder(dir, "example") || isUnder(dir, "fixture") && isUnder(dir, "test", "tests")
 }
 
 // isSample reports whether dir is an example or a test's fixture. A directory
@@ -150,6 +168,9 @@ func (t *Tree) calledDirs(counts func(caller string) bool) map[string]bool {
 func (t *Tree) sourcesOf(dir string, d *codeDir) (sources []string) {
 	if d.unit != nil && d.unit.Module != "" {
 		sources = append(sources, d.unit.Module)
+	}
+	if d.unit != nil {
+		sources = append(sources, d.unit.Calls...)
 	}
 	var withDefaults *scope
 	for _, file := range d.code {

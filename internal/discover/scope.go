@@ -162,6 +162,12 @@ func (in *instance) given(v variable) (cty.Value, bool) {
 			return value, true
 		}
 	}
+	if unit := in.tree.unitAt(in.definition.Dir); unit != nil && in.definition.Terragrunt {
+		// Inputs travel as TF_VAR_*, which the engine decodes only for a variable with a type.
+		if value, ok := unit.Values[v.name]; ok && (v.kind != nil || value.Type() == cty.String) {
+			return value, true
+		}
+	}
 	return cty.NilVal, false
 }
 

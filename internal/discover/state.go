@@ -72,7 +72,7 @@ func (s *scope) settingsOf(block *backend) *settings {
 	return found
 }
 
-// upstream is one instance of a terraform_remote_state block.
+// upstream is one instance of a terraform_remote_state or tfe_outputs block.
 type upstream struct {
 	// where names the block, for a warning.
 	where string
@@ -81,7 +81,11 @@ type upstream struct {
 	workspace string
 	// home is what a local path is relative to.
 	home string
+	// onAnyHost is set where the provider, and not the block, names the host.
+	onAnyHost bool
 }
+
+const tfeOutputs = "tfe_outputs"
 
 func (s *scope) readState(block locatedState) {
 	value := func(name string) cty.Value {
@@ -90,7 +94,14 @@ func (s *scope) readState(block locatedState) {
 		}
 		return cty.NullVal(cty.DynamicPseudoType)
 	}
-	read := upstream{where: fmt.Sprintf("%s:%d: the state that terraform_remote_state %q reads", block.file, block.line, block.name), home: s.home}
+	read := upstream{where: fmt.Sprintf("%s:%d: the state that %s %q reads", block.file, block.line, block.kind, block.name), home: s.home}
+	if block.kind == tfeOutputs {
+		read.backend, read.workspace, read.onAnyHost = &settings{Type: "remote"}, stack.DefaultWorkspace, true
+		read.backend.add("organization", value("organization"))
+		read.backend.add("workspaces.name", value("workspace"))
+		s.upstream = append(s.upstream, read)
+		return
+	}
 	kind, kindKnown := hclsafe.Text(value("backend"))
 	workspace, config := value("workspace"), value("config")
 	if kindKnown && workspace.IsKnown() && config.IsKnown() {
@@ -123,18 +134,89 @@ func (b *settings) localFile(home, workspace string) (string, bool) {
 
 // connect fills in s.Reads. It needs the State of every stack.
 func (b *builder) connect(s *Stack, reads []upstream) {
+	doubts := map[string]string{}
 	for _, read := range reads {
-		switch id, known := b.stateOf(read); {
-		case !known && len(s.DependsOn) > 0:
-			// The advice has been taken.
-		case !known:
-			s.Warnings = append(s.Warnings, fmt.Sprintf("%s cannot be worked out; name the stack that writes it under depends_on in %s", read.where, config.Filename))
-		case id != s.State:
+		id, known := b.stateOf(read)
+		if !known {
+			doubts[read.where] = "cannot be worked out; name the stack that writes it under depends_on"
+			continue
+		}
+		if !b.written[id] {
+			var inDoubt bool
+			if id, inDoubt = b.likelyState(s, read, id); inDoubt {
+				doubts[read.where] = "matches no stack, but may be that of one whose backend is incomplete; give that stack backend_config or backend_config_files"
+			}
+		}
+		if id != s.State {
 			s.Reads = append(s.Reads, id)
+		}
+	}
+	// Each entry of depends_on can answer for one block, but there is no telling which.
+	if len(doubts) > len(s.DependsOn) {
+		for where, doubt := range doubts {
+			s.Warnings = append(s.Warnings, where+" "+doubt+" in "+config.Filename)
 		}
 	}
 	slices.Sort(s.Reads)
 	s.Reads = slices.Compact(s.Reads)
+}
+
+// incompleteBackend is a stack's remote backend that gets more settings from elsewhere.
+type incompleteBackend struct {
+	stack *Stack
+	known stack.Backend
+}
+
+// family is the same for types of backend that reach the same states.
+func (b *settings) family() string {
+	if b.Type == "cloud" {
+		return "remote"
+	}
+	return b.Type
+}
+
+// likelyState looks for the writer of a state that no stack is known to write.
+// Failing that it gives id, and whether some stack could still be the writer.
+func (b *builder) likelyState(reader *Stack, read upstream, id stack.StateID) (_ stack.StateID, inDoubt bool) {
+	var found []stack.StateID
+	if read.onAnyHost {
+		_, workspace, _ := strings.Cut(string(id), "/")
+		for state := range b.written {
+			if host, rest, _ := strings.Cut(string(state), "/"); rest == workspace && strings.HasPrefix(host, "remote ") {
+				found = append(found, state)
+			}
+		}
+	}
+	for _, other := range b.incomplete[read.backend.family()] {
+		if other.stack != reader {
+			inDoubt = true
+			if other.pointsTo(b.repoName, read.backend, id) {
+				found = append(found, other.stack.State)
+			}
+		}
+	}
+	if len(found) == 1 {
+		return found[0], false
+	}
+	return id, inDoubt || len(found) > 1
+}
+
+// pointsTo reports whether the known settings agree with those that a block
+// reads, and take some part in locating its state, as a region does not.
+func (w incompleteBackend) pointsTo(repoName string, read *settings, id stack.StateID) bool {
+	// Most backends are ruled out here, which costs no allocation.
+	if key := w.known.Get("key"); len(w.known.Settings) == 0 || key != "" && !strings.HasSuffix(stack.Backend(*read).Get("key"), key) {
+		return false
+	}
+	completed := &settings{Type: read.Type, Settings: slices.Concat(read.Settings, w.known.Settings)}
+	if state, _ := completed.identify(repoName, w.stack.Definition); state != id {
+		return false
+	}
+	for i := len(read.Settings); i < len(completed.Settings); i++ {
+		completed.Settings[i].Value = wildcard
+	}
+	_, locatedWithout := completed.identify(repoName, w.stack.Definition)
+	return !locatedWithout
 }
 
 func (b *builder) stateOf(read upstream) (stack.StateID, bool) {
@@ -182,7 +264,15 @@ func (t *tracer) identify() {
 	}
 	inDefault := t.stack.Definition
 	inDefault.Workspace = stack.DefaultWorkspace
-	t.stack.State, _ = combined.identify(t.repoName, t.stack.Definition)
+	state, located := combined.identify(t.repoName, t.stack.Definition)
+	t.stack.State, t.written[state] = state, true
+	if known := stack.Backend(*combined); !located && !known.Local() {
+		known.Settings = slices.DeleteFunc(slices.Clone(known.Settings), func(s stack.Setting) bool {
+			last := stack.Backend(*combined).Get(s.Name)
+			return last == wildcard || last == ""
+		})
+		t.incomplete[combined.family()] = append(t.incomplete[combined.family()], incompleteBackend{t.stack, known})
+	}
 	t.stack.Backend, _ = combined.identify(t.repoName, inDefault)
 	if file, known := combined.localFile(t.dir, t.stack.Workspace); known && stack.Backend(*combined).Local() {
 		t.localStates[file] = t.stack.State

@@ -86,6 +86,23 @@ func (s *survey) run(roots []string) {
 			s.backend = root.settingsOf(root.module.backend)
 		}
 		root.visit()
+		if unit := s.tree.dirs[dir].unit; unit != nil {
+			root.visitGeneratedCalls(unit.Calls)
+		}
+	}
+}
+
+// visitGeneratedCalls evaluates the modules that generated code calls, with their arguments unknown.
+func (s *scope) visitGeneratedCalls(dirs []string) {
+	for _, dir := range dirs {
+		if dir = s.tree.actualDir(dir); s.tree.dirs[dir] == nil {
+			continue
+		}
+		var c locatedCall
+		for name := range s.tree.dirs[dir].module(s.definition.Engine).variables {
+			c.args = append(c.args, definition{name, func() expression { return literal(cty.DynamicVal) }})
+		}
+		s.call(dir, c, false)
 	}
 }
 

@@ -46,19 +46,30 @@ func (f *Finder) readUnits(ctx context.Context, repo *git.Repo, t *Tree) error {
 }
 
 func (t *Tree) addUnits(dirs []string, units []terragrunt.Unit) {
-	included := map[string]bool{}
+	included, parents := map[string]bool{}, map[string]bool{}
 	for i, unit := range units {
 		for _, name := range unit.Includes {
 			if isUnitConfig(name) && path.Dir(name) != dirs[i] {
 				included[path.Dir(name)] = true
+				parents[path.Dir(name)] = parents[path.Dir(name)] || slices.Contains(unit.Parents, name)
 			}
 		}
 	}
 	for i, dir := range dirs {
 		unit := &units[i]
-		hasWork := t.dirs[dir] != nil || len(unit.Faults) > 0
-		if unit.Standalone || hasWork && !included[dir] {
+		hasWork := t.dirs[dir] != nil || unit.GeneratesCode || len(unit.Faults) > 0
+		if unit.Standalone && !parents[dir] || hasWork && !included[dir] {
 			t.dir(dir).unit = unit
+		}
+	}
+}
+
+// warnOfStackFiles names the files whose units exist only once Terragrunt generates them.
+func (b *builder) warnOfStackFiles() {
+	for _, file := range b.tree.files {
+		if path.Base(file.Path) == "terragrunt.stack.hcl" && !isCached(file.Path) && !b.config.Ignores(file.Path) {
+			b.layout.Resolution.Warnings = append(b.layout.Resolution.Warnings,
+				file.Path+" is not read, so its units are planned only if they are committed; add the file to ignore once they are.")
 		}
 	}
 }
@@ -151,6 +162,9 @@ func (t *tracer) traceUnit(unit *terragrunt.Unit) {
 	}
 	if unit.Module != "" {
 		t.followSource(path.Join(t.dir, unitConfig)+": the source", unit.Module, nil)
+	}
+	for _, dir := range unit.Calls {
+		t.followSource(path.Join(t.dir, unitConfig)+": the source of a generated module", dir, nil)
 	}
 }
 

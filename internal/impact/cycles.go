@@ -50,6 +50,7 @@ func (l *linker) failDeclaredCycles() {
 		cause := "the declared dependencies form a cycle: " + shown + "; remove one of them"
 		for _, i := range members {
 			l.fail(i, cause)
+			l.inDeclaredCycle[i] = true
 			l.stacks[i].Loop = l.stacks[members[0]].Name
 		}
 	})

@@ -19,6 +19,8 @@ type linker struct {
 	// after has the stacks that remain, and before has the base's.
 	after, before      *index
 	declared, inferred graph
+	// inDeclaredCycle are the stacks whose declared order cannot be kept.
+	inDeclaredCycle map[int]bool
 
 	advice map[string]string
 	unseen []string
@@ -30,6 +32,7 @@ func link(stacks []Stack, subjects []*subject, base []*discover.Stack) (unseen [
 	l := &linker{
 		stacks: stacks, subjects: subjects, after: newIndex(), before: newIndex(),
 		declared: make(graph, len(stacks)), inferred: make(graph, len(stacks)), advice: map[string]string{},
+		inDeclaredCycle: map[int]bool{},
 	}
 	positions := map[*discover.Stack]int{}
 	for i, s := range subjects {
@@ -188,6 +191,9 @@ func (l *linker) record(i int, upstream []int) {
 		if j != i {
 			s.DependsOn = append(s.DependsOn, l.stacks[j].Name)
 			s.Upstream = append(s.Upstream, l.stacks[j].Declared)
+			if s.Loop != "" && !l.inDeclaredCycle[i] && slices.Contains(l.declared[i], j) {
+				s.Ordered = append(s.Ordered, l.stacks[j].Name)
+			}
 		}
 	}
 	for _, state := range l.subjects[i].Reads {
@@ -196,6 +202,7 @@ func (l *linker) record(i int, upstream []int) {
 		}
 	}
 	slices.Sort(s.DependsOn)
+	slices.Sort(s.Ordered)
 	slices.Sort(s.Upstream)
 	s.Upstream = slices.Compact(s.Upstream)
 }

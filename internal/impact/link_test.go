@@ -142,3 +142,66 @@ func TestAWaveIsNeverBeforeItsUpstream(t *testing.T) {
 	}
 	equal(t, got, []stack.Rollout{{}, {Group: "p/*", Wave: 1}, {Group: "p/*", Wave: 1}, {Group: "p/*", Wave: 2}, {}})
 }
+
+func TestReadsThatTakeMoreThanAnEqualState(t *testing.T) {
+	partial := func(settings string) string { return "terraform {\n  backend \"s3\" {\n" + settings + "\n}\n}\n" }
+	unknown := func(name string) string {
+		return "data \"terraform_remote_state\" \"" + name + "\" { backend = x.y.z }\n"
+	}
+	cloud := func(host string) string {
+		return "terraform {\n  cloud {\n" + host + "\norganization = \"o\"\nworkspaces { name = \"net\" }\n}\n}\n"
+	}
+	const (
+		incomplete = `app: app/x.tf:7: the state that terraform_remote_state "net" reads matches no stack, but may be that of one whose backend is incomplete; give that stack backend_config or backend_config_files in sluice.yaml`
+		advice     = " reads cannot be worked out; name the stack that writes it under depends_on in sluice.yaml"
+		outputs    = "data \"tfe_outputs\" \"n\" {\n  organization = \"o\"\n  workspace = \"net\"\n}\n"
+		byInput    = "variable \"k\" {}\ndata \"terraform_remote_state\" \"n\" {\n  backend = \"s3\"\n  config = { bucket = \"b\", key = var.k }\n}\n"
+	)
+	app, linked := stackReading("app", "net"), []string{"app needs net"}
+	for name, c := range map[string]struct {
+		base files
+		want []string
+	}{
+		"a key without a bucket": {files{"app/x.tf": app, "net/x.tf": partial(`key = "net"`), "db/x.tf": partial(`key = "db"`), "c/x.tf": partial("")}, linked},
+		"an empty backend":       {files{"app/x.tf": app, "net/x.tf": partial("")}, []string{incomplete}},
+		"only a region":          {files{"app/x.tf": app, "net/x.tf": partial(`region = "r"`)}, []string{incomplete}},
+		"two that agree":         {files{"app/x.tf": app, "net/x.tf": partial(`key = "net"`), "db/x.tf": partial(`key = "net"`)}, []string{incomplete}},
+		"more unknown blocks than entries": {
+			files{yaml: "stacks: [{dir: app, depends_on: [net]}]", "app/x.tf": unknown("a") + unknown("b"), "net/x.tf": code},
+			[]string{"app needs net", `app: app/x.tf:1: the state that terraform_remote_state "a"` + advice, `app: app/x.tf:2: the state that terraform_remote_state "b"` + advice},
+		},
+		"tfe_outputs":                   {files{"app/x.tf": outputs, "net/x.tf": cloud("")}, linked},
+		"tfe_outputs on a private host": {files{"app/x.tf": outputs, "net/x.tf": cloud(`hostname = "tfe.example.com"`)}, linked},
+		"a unit's inputs":               {files{"app/x.tf": byInput, "app/terragrunt.hcl": `inputs = {k = "net", other = run_cmd("x")}`, "net/x.tf": s3("net")}, linked},
+		"inputs that a flag may outrank": {
+			files{"app/x.tf": byInput, "net/x.tf": s3("net"), "app/terragrunt.hcl": "inputs = {k = \"net\"}\nterraform {\n  extra_arguments \"v\" { arguments = [\"-var=k=db\"] }\n}\n"},
+			[]string{`app: app/x.tf:2: the state that terraform_remote_state "n"` + advice},
+		},
+		"a Terragrunt stack file": {
+			files{"live/terragrunt.stack.hcl": ""},
+			[]string{"live/terragrunt.stack.hcl is not read, so its units are planned only if they are committed; add the file to ignore once they are."},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			equal(t, linkLines(open(t, c.base, nil).report()), c.want)
+		})
+	}
+}
+
+func TestALoopKeepsItsDeclaredOrder(t *testing.T) {
+	report := open(t, files{
+		yaml:     "stacks: [{dir: a, depends_on: [b]}, {dir: d, depends_on: [a]}, {dir: e, depends_on: [f]}, {dir: f, depends_on: [e]}]",
+		"a/x.tf": stackReading("a", "c"), "b/x.tf": stackReading("b", "c"), "c/x.tf": stackReading("c", "a"), "d/x.tf": code, "e/x.tf": code, "f/x.tf": code,
+	}, nil).report()
+	var got [][]string
+	for _, s := range report.Stacks {
+		got = append(got, s.Ordered)
+	}
+	equal(t, got, [][]string{{"b"}, nil, nil, nil, nil, nil})
+}
+
+func TestAStackLeftWithOnlySettingsIsRemoved(t *testing.T) {
+	report := open(t, files{"a/x.tf": code}, files{"a/x.tf": "terraform {}\n"}).report()
+	equal(t, find(t, report, "a").Removed, true)
+}

@@ -21,6 +21,8 @@ func (s *scope) describe() {
 	}
 	s.findDependencies(true)
 	s.findBackend()
+	s.findGeneratedCode(dirs)
+	s.findValues()
 	s.findEngine()
 	s.unit.Excluded = s.isExcluded()
 	// Terragrunt fetches the outputs for the dependency blocks of what it reads, too.

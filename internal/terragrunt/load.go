@@ -152,6 +152,7 @@ func (s *scope) openInclude(given string) (*scope, error) {
 		return nil, err
 	}
 	s.noteInclude(name)
+	s.unit.Parents = append(s.unit.Parents, name)
 	parent := s.newScope(name, doc, s.dir)
 	if nested := doc.root.all("include"); len(nested) > 0 {
 		parent.fail(nested[0].line, "Terragrunt does not allow an include in an included file")

@@ -25,7 +25,7 @@ func (r *Reader) Unit(files Files, dir string) Unit {
 	if certain.metDefault && !certain.exhausted {
 		unit = withGuess(unit, r.evaluate(files, dir, true).unit)
 	}
-	for _, list := range []*[]string{&unit.Inputs, &unit.Globs, &unit.Includes, &unit.Dependencies, &unit.Unknown, &unit.Faults, &unit.Warnings} {
+	for _, list := range []*[]string{&unit.Inputs, &unit.Globs, &unit.Includes, &unit.Parents, &unit.Calls, &unit.Dependencies, &unit.Unknown, &unit.Faults, &unit.Warnings} {
 		slices.Sort(*list)
 		*list = slices.Compact(*list)
 	}
@@ -39,6 +39,8 @@ func withGuess(unit, guess Unit) Unit {
 	unit.Globs = append(unit.Globs, guess.Globs...)
 	unit.Includes = append(unit.Includes, guess.Includes...)
 	unit.Dependencies = append(unit.Dependencies, guess.Dependencies...)
+	unit.Parents = append(unit.Parents, guess.Parents...)
+	unit.Calls = append(unit.Calls, guess.Calls...)
 	unit.Module, unit.Copied = guess.Module, guess.Copied
 	unit.Engine, unit.Constraint = guess.Engine, guess.Constraint
 	unit.Warnings = slices.Concat(guess.Warnings, slices.DeleteFunc(guess.Faults, func(fault string) bool {
@@ -92,7 +94,7 @@ func (r *Reader) evaluate(files Files, dir string, guessing bool) *evaluation {
 	}
 	if !e.spend(0) {
 		e.globs["**"] = struct{}{}
-		e.unit.Excluded = false
+		e.unit.Excluded, e.unit.Values = false, nil
 		e.setBackend(unknownBackend())
 		e.unit.Warnings = append(e.unit.Warnings, name+":1: the config is too large to work out, so every change plans this unit")
 	}

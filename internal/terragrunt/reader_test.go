@@ -306,7 +306,7 @@ func TestJSON(t *testing.T) {
 				"remote_state": {"backend": "gcs", "config": {"bucket": "b"}}}`,
 		})
 		check(t, include, Unit{
-			Inputs: []string{unitFile + ".json", "live/f", "live/root.hcl"}, Includes: []string{"live/root.hcl"},
+			Inputs: []string{unitFile + ".json", "live/f", "live/root.hcl"}, Includes: []string{"live/root.hcl"}, Parents: []string{"live/root.hcl"},
 			Standalone: true, Module: "m/vpc", Copied: "m", Dependencies: []string{"live/a"},
 			Backend: &stack.Backend{Type: "gcs", Settings: []stack.Setting{{Name: "bucket", Value: "b"}}},
 			Engine:  stack.Tofu, Constraint: ">= 1.8",

@@ -2,7 +2,11 @@
 // unit reads and depends on.
 package terragrunt
 
-import "github.com/sluice/sluice/internal/stack"
+import (
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/sluice/sluice/internal/stack"
+)
 
 // Files is a commit. Paths are from the repository's root, with slashes.
 type Files interface {
@@ -24,11 +28,19 @@ type Unit struct {
 	// Includes are the configs that it includes or reads. One that is named
 	// terragrunt.hcl is a parent, and no unit, unless it stands on its own.
 	Includes []string
+	// Parents are those of Includes that an include block names. They are never units.
+	Parents []string
 	// Standalone is set if the file itself has an include or names a source.
 	Standalone bool
 	// Module is the directory of a local source, and Copied the one that
 	// Terragrunt copies with it: the part before "//".
 	Module, Copied string
+	// GeneratesCode is set if a generate block may write something to plan, and
+	// Calls are the directories of the local modules that such code calls.
+	GeneratesCode bool
+	Calls         []string
+	// Values are those of its inputs that are known to reach the engine as they are.
+	Values map[string]cty.Value
 	// Dependencies are the directories of dependency and dependencies blocks.
 	Dependencies []string
 	// Backend is its remote_state, or a generated backend block. It is nil if
