@@ -1,0 +1,96 @@
+package cache
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/executor/internal/disk"
+)
+
+type datedRecord struct {
+	record
+	used time.Time
+}
+
+// Evict removes entries, the longest unused first, until the rest fit the limit
+// or all are in use. workDirs is a glob that matches every working directory.
+// It also clears away what killed processes left half-made.
+func Evict(ctx context.Context, dataDir, workDirs string, limit int64) (evicted []string, err error) {
+	defer func() { err = errors.Join(err, clearStaging(dataDir)) }()
+	records, total, err := readRecords(dataDir)
+	if err != nil || total <= limit {
+		return nil, err
+	}
+	lock, err := lockBooks(ctx, dataDir, "eviction")
+	if err != nil {
+		return nil, err
+	}
+	defer lock.Release()
+	marks, err := fs.Glob(os.DirFS(dataDir), workDirs+"/"+usesDir+"/*")
+	if err != nil {
+		return nil, err
+	}
+	inUse := map[string]bool{}
+	for _, mark := range marks {
+		inUse[filepath.Base(mark)] = true
+	}
+	for _, r := range records {
+		if total <= limit || inUse[idOf(r.Name)] {
+			continue
+		}
+		if err := setAside(dataDir, r.Name); err != nil {
+			return evicted, err
+		}
+		total, evicted = total-r.Bytes, append(evicted, r.Name)
+	}
+	return evicted, nil
+}
+
+func readRecords(dataDir string) (records []datedRecord, total int64, err error) {
+	files, err := os.ReadDir(books(dataDir, "records"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, 0, nil
+	}
+	for _, file := range files {
+		info, infoErr := file.Info()
+		r, readErr := disk.ReadJSON[record](books(dataDir, "records", file.Name()))
+		// Any other file is one that is being written.
+		if infoErr == nil && readErr == nil && idOf(r.Name) == file.Name() {
+			records, total = append(records, datedRecord{r, info.ModTime()}), total+r.Bytes
+		}
+	}
+	slices.SortFunc(records, func(a, b datedRecord) int { return a.used.Compare(b.used) })
+	return records, total, err
+}
+
+// setAside takes an entry away at once. Its slow removal needs no lock.
+func setAside(dataDir, name string) error {
+	aside := books(dataDir, "staging", idOf(name)+"-evicted")
+	if err := errors.Join(disk.RemoveTree(aside), os.MkdirAll(filepath.Dir(aside), 0o700)); err != nil {
+		return err
+	}
+	// Moving a directory takes the right to write it.
+	_ = os.Chmod(filepath.Join(dataDir, name), 0o700)
+	if err := os.Rename(filepath.Join(dataDir, name), aside); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return os.Remove(books(dataDir, "records", idOf(name)))
+}
+
+func clearStaging(dataDir string) error {
+	left, _ := os.ReadDir(books(dataDir, "staging")) // A new data directory has none.
+	var errs []error
+	for _, entry := range left {
+		path := books(dataDir, "locks", entry.Name())
+		if lock, err := disk.TryLock(path); err == nil {
+			errs = append(errs, disk.RemoveTree(books(dataDir, "staging", entry.Name())))
+			lock.Release()
+		}
+	}
+	return errors.Join(errs...)
+}
