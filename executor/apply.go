@@ -84,6 +84,10 @@ func (r *run) applyIn(ctx context.Context, cli *engine.CLI, source checkout.Stac
 		return err
 	}
 
+	if err := r.resumeRelay(ctx, source.Dir(), record.Relay); err != nil {
+		return err
+	}
+
 	options := engine.ApplyOptions{PlanFile: r.planDir.PlanFile(), Flags: planned.Flags, LockTimeout: r.LockTimeout}
 	if record.Variables.Ephemeral || cli.DecryptsWithVariables() {
 		options.VarFiles = record.Variables.Files

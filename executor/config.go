@@ -14,6 +14,7 @@ import (
 )
 
 const (
+	defaultCacheLimit  = 20e9
 	defaultRunTimeout  = 3 * time.Hour
 	defaultStopGrace   = 5 * time.Minute
 	defaultLockTimeout = time.Minute
@@ -22,8 +23,13 @@ const (
 // Config sets up an Executor.
 type Config struct {
 	DataDir string
-	// Parallel is the most runs at once; zero means one for each core.
+	// Parallel is how many runs go at once. Zero leaves that to the cores and memory that are free.
 	Parallel int
+	// MemoryLimit is what all runs together may use, in bytes; zero means the
+	// cgroup's limit, or else the machine's memory.
+	MemoryLimit int64
+	// Downloads says where missing engines come from.
+	Downloads Downloads
 	// Supervisor is a command that calls Supervise with its last argument. The
 	// executor appends that argument.
 	Supervisor []string
@@ -37,6 +43,11 @@ type Config struct {
 	// GitDir gives a local git directory that holds the source's commit, which
 	// need not be on a branch.
 	GitDir func(context.Context, Source) (string, error)
+	// NoRelay has engines start their providers themselves.
+	NoRelay bool
+	// CacheLimit is the size in bytes above which unused engines, providers,
+	// modules and source trees are evicted; zero means 20 GB.
+	CacheLimit int64
 	// RunTimeout stops a run that takes longer; zero means three hours.
 	RunTimeout time.Duration
 	// StopGrace is how long an interrupted engine has before it is killed; zero means five minutes.
@@ -44,6 +55,15 @@ type Config struct {
 	// LockTimeout is how long an apply waits for the backend's lock; zero means a minute.
 	LockTimeout time.Duration
 	Logger      *slog.Logger
+}
+
+// Downloads are the sources of engines. An empty mirror means the project's own releases.
+type Downloads struct {
+	TerraformMirror  string `json:"terraform_mirror,omitempty"`
+	TofuMirror       string `json:"tofu_mirror,omitempty"`
+	TerragruntMirror string `json:"terragrunt_mirror,omitempty"`
+	// Keys are armored OpenPGP public keys, trusted beside the built-in ones.
+	Keys []string `json:"keys,omitempty"`
 }
 
 func (c Config) withDefaults() (Config, error) {
@@ -65,6 +85,7 @@ func (c Config) withDefaults() (Config, error) {
 		}
 	}
 	c.Parallel = cmp.Or(c.Parallel, runtime.GOMAXPROCS(0))
+	c.CacheLimit = cmp.Or(c.CacheLimit, defaultCacheLimit)
 	c.RunTimeout = cmp.Or(c.RunTimeout, defaultRunTimeout)
 	c.StopGrace = cmp.Or(c.StopGrace, defaultStopGrace)
 	c.LockTimeout = cmp.Or(c.LockTimeout, defaultLockTimeout)

@@ -1,10 +1,7 @@
 package executor_test
 
 import (
-	"archive/zip"
 	"fmt"
-	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/sluice/sluice/executor"
@@ -42,59 +39,4 @@ func TestChoiceOfEngine(t *testing.T) {
 	equal(t, "the apply's version", f.succeed(f.applyOf(first)).EngineVersion, "9.10.0")
 	install("9.10.0", "9.10.10")
 	f.expect(f.applyOf(second), executor.Failed, "changed from 9.10.0 to 9.10.10")
-}
-
-// packedMirror has the null provider as an archive, which init must unpack.
-func packedMirror(t *testing.T) string {
-	const provider = "registry.terraform.io/hashicorp/null"
-	found, err := filepath.Glob(filepath.Join(testtools.Root(), ".tools", "env", "plugins", provider, "*", "*"))
-	if err != nil || len(found) == 0 {
-		testtools.Missing(t, "the null provider")
-	}
-	version, platform := filepath.Base(filepath.Dir(found[0])), filepath.Base(found[0])
-	binaries, err := filepath.Glob(filepath.Join(found[0], "terraform-provider-*"))
-	must(t, err)
-	mirror := t.TempDir()
-	must(t, os.MkdirAll(filepath.Join(mirror, provider), 0o700))
-	file, err := os.Create(filepath.Join(mirror, provider, "terraform-provider-null_"+version+"_"+platform+".zip"))
-	must(t, err)
-	defer file.Close()
-	archive := zip.NewWriter(file)
-	header := &zip.FileHeader{Name: filepath.Base(binaries[0]), Method: zip.Store}
-	header.SetMode(0o755)
-	entry, err := archive.CreateHeader(header)
-	must(t, err)
-	_, err = entry.Write([]byte(read(t, binaries[0])))
-	must(t, err)
-	must(t, archive.Close())
-	return mirror
-}
-
-func TestSharedPluginCacheIsNeverRewritten(t *testing.T) {
-	t.Parallel()
-	cache, cliConfig := t.TempDir(), filepath.Join(t.TempDir(), "terraformrc")
-	must(t, os.WriteFile(cliConfig, fmt.Appendf(nil,
-		"plugin_cache_dir = %q\nprovider_installation {\n  filesystem_mirror {\n    path = %q\n  }\n}\n", cache, packedMirror(t)), 0o600))
-	f := newFixture(t, files{"app/main.tf": `resource "null_resource" "a" {}`}, withEnv("TF_CLI_CONFIG_FILE="+cliConfig))
-	one, two := f.spec(), f.spec()
-	runOne, runTwo := f.start(one), f.start(two)
-	f.check(one, <-runOne, executor.Succeeded)
-	f.check(two, <-runTwo, executor.Succeeded)
-	cached, err := filepath.Glob(filepath.Join(cache, "*", "*", "*", "*", "*", "*"))
-	if err != nil || len(cached) != 1 {
-		t.Fatalf("the cache holds %q: %v", cached, err)
-	}
-	before, err := os.Stat(cached[0])
-	must(t, err)
-
-	// Without a lock file, Terraform installs over whatever its cache has.
-	f.succeed(f.spec(inspection))
-	f.commit(files{"app/.terraform.lock.hcl": read(t, f.data("runs", one.ID, "work", "repo", "app", ".terraform.lock.hcl"))})
-	locked := f.spec(inspection)
-	f.succeed(locked)
-	contains(t, f.log(locked), "from the shared cache")
-	f.succeed(f.applyOf(one))
-	after, err := os.Stat(cached[0])
-	must(t, err)
-	equal(t, "the entry's time", after.ModTime(), before.ModTime())
 }

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/sluice/sluice/executor/internal/cache"
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/environment"
 	"github.com/sluice/sluice/executor/internal/rundir"
@@ -114,7 +115,19 @@ func (e *Executor) Discard(id string) error {
 	if err != nil {
 		return err
 	}
+	defer e.evict()
 	return dir.Discard()
+}
+
+func (e *Executor) evict() {
+	// Nothing holds the cache's lock for longer than a few renames.
+	evicted, err := cache.Evict(context.Background(), e.config.DataDir, rundir.WorkDirs, e.config.CacheLimit)
+	if len(evicted) > 0 {
+		e.config.Logger.Info("evicted from the cache", "entries", evicted)
+	}
+	if err != nil {
+		e.config.Logger.Error("cannot evict from the cache", "error", err)
+	}
 }
 
 // Log gives a run's masked log as far as it is written. The error is

@@ -7,9 +7,8 @@ import (
 	"github.com/sluice/sluice/executor/internal/backend"
 	"github.com/sluice/sluice/executor/internal/checkout"
 	"github.com/sluice/sluice/executor/internal/engine"
-	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/localstate"
-	"github.com/sluice/sluice/executor/internal/plugincache"
+	"github.com/sluice/sluice/executor/internal/relay"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -36,14 +35,16 @@ type initialized struct {
 	backend stack.Backend
 	// absent is set when the workspace does not exist, and the run may not create it.
 	absent bool
+	// words are all those of the code, or nil if they are not known.
+	words relay.Types
 }
 
 // initialize leaves the directory ready to plan the stack's workspace.
 func (r *run) initialize(ctx context.Context, cli *engine.CLI, source checkout.Stack, config engine.BackendConfig) (initialized, error) {
 	def := r.Spec.Stack
-	cache, err := plugincache.Use(r.dir.PluginCache(), source.Dir(), def.Engine)
+	supplied, err := r.supplyProviders(ctx, cli, source.Dir())
 	if err != nil {
-		return initialized{}, failure.Wrap(err, "cannot prepare the plugin cache")
+		return initialized{}, err
 	}
 	if err := cli.Init(ctx, config, def.Workspace); err != nil {
 		return initialized{}, err
@@ -70,10 +71,8 @@ func (r *run) initialize(ctx context.Context, cli *engine.CLI, source checkout.S
 	if err != nil {
 		return initialized{}, err
 	}
-	if err := cache.Publish(); err != nil {
-		r.log.Printf("cannot add to the shared plugin cache: %v", err)
-	}
-	return state, nil
+	state.words = supplied.config.Words
+	return state, r.adoptProviders(ctx, supplied)
 }
 
 func backendConfig(def stack.Definition) engine.BackendConfig {

@@ -14,6 +14,8 @@ type job struct {
 	DataDir     string            `json:"data_dir"`
 	GitDir      string            `json:"git_dir,omitempty"`
 	EnvSets     []environment.Set `json:"env_sets,omitempty"`
+	Downloads   Downloads         `json:"downloads,omitzero"`
+	NoRelay     bool              `json:"no_relay,omitempty"`
 	RunTimeout  time.Duration     `json:"run_timeout"`
 	StopGrace   time.Duration     `json:"stop_grace"`
 	LockTimeout time.Duration     `json:"lock_timeout"`

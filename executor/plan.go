@@ -31,6 +31,7 @@ type planRecord struct {
 	// Checksum is the plan file's, which a hook could replace.
 	Checksum string      `json:"checksum,omitempty"`
 	Unit     *unitRecord `json:"unit,omitempty"`
+	Relay    relayRecord `json:"relay,omitzero"`
 }
 
 // madePlan is a plan that is not yet on record, and so cannot be applied.
@@ -124,7 +125,7 @@ func (r *run) concealInputs(def stack.Definition, inputs variables.Inputs) {
 }
 
 func (r *run) engineSetup(source checkout.Stack) engine.Setup {
-	return engine.Setup{Dir: source.Dir(), Log: r.log, StopGrace: r.StopGrace}
+	return engine.Setup{Dir: source.Dir(), Log: r.log, StopGrace: r.StopGrace, AfterCommand: r.endProviders}
 }
 
 func (r *run) useEngine(cli *engine.CLI) {
@@ -159,7 +160,8 @@ func (r *run) makePlan(ctx context.Context, cli *engine.CLI, dir checkout.Stack,
 	if err := r.copyUpstreamStates(ctx, r.Spec, state.localPath()); err != nil {
 		return madePlan{}, err
 	}
-	planned, err := cli.Plan(ctx, engine.PlanOptions{
+	r.trimSchemas(ctx, cli, state.words)
+	planned, err := r.planWithRelay(ctx, cli, engine.PlanOptions{
 		Out: r.dir.PlanFile(), VarFiles: inputs.Files, Flags: flags, MayBeRemote: backend.MayExecute(state.backend),
 	})
 	if err != nil {
@@ -187,6 +189,7 @@ func (r *run) makePlan(ctx context.Context, cli *engine.CLI, dir checkout.Stack,
 	return madePlan{
 		record: planRecord{
 			Spec: r.Spec, Binary: cli.Binary(), Variables: inputs, State: state.stateRecord, Resources: sum.Resources, Checksum: checksum,
+			Relay: r.relayed,
 		},
 		result: PlanResult{
 			Changes:  planned.Changes || sum.Counts != stack.Counts{},

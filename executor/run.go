@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/environment"
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/output"
+	"github.com/sluice/sluice/executor/internal/relay"
 	"github.com/sluice/sluice/executor/internal/rundir"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/stack"
@@ -25,7 +26,10 @@ type run struct {
 	log     *output.Log
 	// secretVars are the secret TF_VAR_* values, which a saved plan carries to its apply.
 	secretVars []string
-	result     Result
+	// relay is nil until a provider is relayed.
+	relay   *relay.Relay
+	relayed relayRecord
+	result  Result
 }
 
 func (r *run) begin() error {
@@ -55,6 +59,7 @@ func (r *run) unusable(err error) error {
 }
 
 func (r *run) execute(ctx context.Context) error {
+	defer r.closeRelay()
 	if r.Spec.Op == Apply {
 		return r.apply(ctx)
 	}

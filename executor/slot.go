@@ -72,6 +72,7 @@ func (s *Slot) Run(ctx context.Context) (Result, error) {
 	go func() {
 		result, ended := s.run(ctx)
 		s.free()
+		s.executor.evict()
 		if ended {
 			finished <- result.masked(s.executor.masker)
 		}
@@ -126,7 +127,10 @@ func (s *Slot) run(ctx context.Context) (Result, bool) {
 
 func (e *Executor) prepare(ctx context.Context, dir rundir.Dir, spec Spec) (job, error) {
 	c := e.config
-	j := job{Spec: spec, DataDir: c.DataDir, RunTimeout: c.RunTimeout, StopGrace: c.StopGrace, LockTimeout: c.LockTimeout}
+	j := job{
+		Spec: spec, DataDir: c.DataDir, Downloads: c.Downloads, NoRelay: c.NoRelay,
+		RunTimeout: c.RunTimeout, StopGrace: c.StopGrace, LockTimeout: c.LockTimeout,
+	}
 	err := spec.validate()
 	if err != nil {
 		return j, err

@@ -12,7 +12,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/environment"
 	"github.com/sluice/sluice/executor/internal/failure"
-	"github.com/sluice/sluice/executor/internal/plugincache"
+	"github.com/sluice/sluice/executor/internal/providers"
 	"github.com/sluice/sluice/executor/internal/terragrunt"
 )
 
@@ -34,8 +34,6 @@ type unit struct {
 	engine  *engine.CLI
 	// environ is the run's environment, before Terragrunt added to it.
 	environ []string
-	// sharedPlugins is the operator's plugin cache variable.
-	sharedPlugins string
 	// printed is what "output -json" gave for each dependency, by its directory.
 	printed map[string][]byte
 }
@@ -59,7 +57,7 @@ type steps struct {
 func (r *run) newUnit(planned Spec, source checkout.Stack, program terragrunt.Program, cli *engine.CLI) *unit {
 	return &unit{
 		run: r, planned: planned, source: source, program: program, engine: cli,
-		environ: os.Environ(), sharedPlugins: os.Getenv(plugincache.Variable), printed: map[string][]byte{},
+		environ: os.Environ(), printed: map[string][]byte{},
 	}
 }
 
@@ -69,7 +67,7 @@ func (u *unit) setup(answer func(terragrunt.Call) (terragrunt.Answer, error)) (t
 	if err := os.MkdirAll(cache, 0o700); err != nil {
 		return terragrunt.Setup{}, failure.Wrap(err, "cannot prepare the plugin cache")
 	}
-	environ := append(slices.Clone(u.environ), plugincache.Variable+"="+cache)
+	environ := append(slices.Clone(u.environ), providers.CacheVariable+"="+cache)
 	return terragrunt.Setup{Dir: u.source.Dir(), Environ: environ, Log: u.log, Engine: answer}, nil
 }
 
@@ -149,9 +147,6 @@ func (u *unit) enter(call terragrunt.Call) (*engine.CLI, error) {
 	}
 	return u.engine.With(engine.Setup{Dir: call.Dir, Log: u.log, StopGrace: u.StopGrace, Caller: call.Caller})
 }
-
-// restoreSharedPlugins is for just before an init's own cache is set up.
-func (u *unit) restoreSharedPlugins() error { return os.Setenv(plugincache.Variable, u.sharedPlugins) }
 
 // rebase makes paths from the unit's directory into paths from the working directory.
 func (u *unit) rebase(h handover, paths []string) []string {

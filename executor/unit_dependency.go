@@ -14,7 +14,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/localstate"
-	"github.com/sluice/sluice/executor/internal/plugincache"
+	"github.com/sluice/sluice/executor/internal/providers"
 	"github.com/sluice/sluice/executor/internal/terragrunt"
 	"github.com/sluice/sluice/executor/internal/variables"
 	"github.com/sluice/sluice/internal/stack"
@@ -47,9 +47,9 @@ func (u *unit) relay(ctx context.Context, call terragrunt.Call) (terragrunt.Answ
 func (u *unit) initDependency(ctx context.Context, cli *engine.CLI, call terragrunt.Call) (engine.Relayed, error) {
 	// Each lock file vouches for other entries of the shared cache.
 	own := u.planDir.OtherPluginCache(fmt.Sprintf("%x", sha256.Sum256([]byte(call.Dir))))
-	err := u.restoreSharedPlugins()
+	store, err := providers.Open(u.cache(), own)
 	if err == nil {
-		_, err = plugincache.Use(own, call.Dir, u.planned.Stack.Engine)
+		err = store.Offer(ctx, call.Dir, nil)
 	}
 	if err != nil {
 		return engine.Relayed{}, failure.Wrap(err, "cannot prepare the plugin cache")

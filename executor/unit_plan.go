@@ -89,7 +89,7 @@ func (u *unit) initializeUnit(ctx context.Context, h handover) (*initialized, er
 	config.Settings = append(config.Settings, u.Spec.Stack.BackendConfig...)
 	u.concealSettings(config.Settings)
 
-	if err := errors.Join(removeEngineFiles(h.dir), u.restoreSharedPlugins()); err != nil {
+	if err := removeEngineFiles(h.dir); err != nil {
 		return nil, err
 	}
 	if _, err := u.passVariables(h, options); err != nil {

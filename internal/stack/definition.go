@@ -36,6 +36,9 @@ type Definition struct {
 	// Constraints are the required_version values of the stack's modules.
 	Constraints []string `json:"constraints,omitempty"`
 
+	// NoRelay has the engine start the stack's providers itself.
+	NoRelay bool `json:"no_relay,omitempty"`
+
 	// Vars are given as by -var. Paths below are relative to Dir.
 	Vars               []Setting `json:"vars,omitempty"`
 	VarFiles           []string  `json:"var_files,omitempty"`

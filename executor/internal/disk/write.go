@@ -127,3 +127,18 @@ func RemoveTree(path string) error {
 	})
 	return os.RemoveAll(path)
 }
+
+// CopyFile copies a file to a new one.
+func CopyFile(from, to string, mode fs.FileMode) error {
+	source, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(target, source)
+	return errors.Join(err, target.Close())
+}

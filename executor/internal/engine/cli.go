@@ -23,6 +23,8 @@ type Setup struct {
 	StopGrace time.Duration
 	// Caller is the id of the child process, if any, on whose behalf the engine runs.
 	Caller int
+	// AfterCommand, if set, is called each time that the engine has ended.
+	AfterCommand func()
 }
 
 // CLI runs one engine's commands in one directory, one at a time and with this
@@ -73,6 +75,9 @@ func (c *CLI) run(ctx context.Context, cmd command, call func(context.Context) e
 	}
 	stopping := func() bool { return cmd.stderr.Stopping() || cmd.stdout != nil && cmd.stdout.Stopping() }
 	err := c.guard(stopping).Run(ctx, call)
+	if c.setup.AfterCommand != nil {
+		c.setup.AfterCommand()
+	}
 	cmd.stderr.Close()
 	if err == nil && stopping() {
 		// Some versions exit with 0 after leaving the rest of the work undone.

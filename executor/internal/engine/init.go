@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"strings"
 
 	"github.com/hashicorp/terraform-exec/tfexec"
@@ -42,6 +43,19 @@ func (c *CLI) Init(ctx context.Context, config BackendConfig, workspace string) 
 	return err
 }
 
+// Get fetches the modules, and nothing else.
+func (c *CLI) Get(ctx context.Context) error {
+	return c.run(ctx, command{name: "get", stdout: c.setup.Log.Stream()}, func(ctx context.Context) error { return c.tf.Get(ctx) })
+}
+
+// InstallProviders is an init that leaves the backend alone.
+func (c *CLI) InstallProviders(ctx context.Context) error {
+	return c.init(ctx, BackendConfig{}, tfexec.Backend(false))
+}
+
+// CanReattach reports whether the engine can be handed providers of either protocol.
+func (c *CLI) CanReattach() bool { return c.binary.atLeast("1.0") }
+
 // Reconfigure is Init for a directory whose backend settings have changed.
 func (c *CLI) Reconfigure(ctx context.Context, config BackendConfig) error {
 	return c.init(ctx, config, tfexec.Reconfigure(true))
@@ -71,9 +85,21 @@ func (c *CLI) init(ctx context.Context, config BackendConfig, options ...tfexec.
 	for _, setting := range config.Settings {
 		options = append(options, tfexec.BackendConfig(setting.Name+"="+setting.Value))
 	}
-	return c.run(ctx, command{name: "init", stdout: c.setup.Log.Stream()}, func(ctx context.Context) error {
+	err := c.run(ctx, command{name: "init", stdout: c.setup.Log.Stream()}, func(ctx context.Context) error {
 		return c.tf.Init(ctx, options...)
 	})
+	failed, ok := errors.AsType[*Error](err)
+	if !ok {
+		return err
+	}
+	switch said := strings.Join(strings.Fields(failed.stderr), " "); {
+	case strings.Contains(said, "match any of the checksums"):
+		platform := runtime.GOOS + "_" + runtime.GOARCH
+		return failure.Wrap(err, `a provider matches no checksum in the lock file; if that lacks %s, run "%s providers lock -platform=%[1]s" and commit it`, platform, c.binary.Engine)
+	case strings.Contains(said, "no space left on device"):
+		return failure.Wrap(err, "the disk of the data directory is full; free some space or lower --cache-limit")
+	}
+	return err
 }
 
 // ShareVarFiles gives the files to the commands other than plan that need them
@@ -83,9 +109,9 @@ func (c *CLI) ShareVarFiles(files []string, constants bool) error {
 	var commands []string
 	switch {
 	case c.binary.Engine == stack.Tofu && c.binary.atLeast("1.8"):
-		commands = []string{"init", "show", "state_pull", "workspace_list", "workspace_new"}
+		commands = []string{"get", "init", "show", "state_pull", "workspace_list", "workspace_new"}
 	case c.binary.Engine == stack.Terraform && constants:
-		commands = []string{"init", "show", "state_pull"}
+		commands = []string{"get", "init", "show", "state_pull"}
 	}
 	var errs []error
 	for _, command := range commands {

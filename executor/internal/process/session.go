@@ -17,11 +17,13 @@ const (
 // entry is a living process; zombies are never listed.
 type entry struct{ pid, parent, session int }
 
-// children gives this process's living children, but for one.
+// children gives this process's living children, but for one and for its companions.
 func children(except int) []int {
+	companions.Lock()
+	defer companions.Unlock()
 	var pids []int
 	for _, p := range list() {
-		if p.parent == os.Getpid() && p.pid != except {
+		if p.parent == os.Getpid() && p.pid != except && !companions.pids[p.pid] {
 			pids = append(pids, p.pid)
 		}
 	}

@@ -14,6 +14,9 @@ import (
 // state that the backend did not take.
 const ErroredState = "errored.tfstate"
 
+// WorkDirs matches every run's Work, from the data directory.
+const WorkDirs = "runs/*/work"
+
 // Work holds all that a plan leaves for its apply, and goes with Discard.
 func (d Dir) Work() string { return d.file("work") }
 

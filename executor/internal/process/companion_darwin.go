@@ -1,0 +1,6 @@
+package process
+
+import "syscall"
+
+// macOS has no such signal; KillOrphans clears up there.
+func dieWithParent(*syscall.SysProcAttr) {}

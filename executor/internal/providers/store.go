@@ -1,0 +1,218 @@
+// Package providers keeps each provider package once, and remembers which
+// packages an engine selected for a set of requirements.
+//
+// The engines rewrite a plugin cache's entries in place, under other runs that
+// execute them. So each run has a plugin cache of its own, of links into the
+// store, and what its init adds is moved to the store afterwards.
+package providers
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"golang.org/x/mod/sumdb/dirhash"
+
+	"github.com/sluice/sluice/executor/internal/cache"
+	"github.com/sluice/sluice/executor/internal/disk"
+)
+
+// Platform is this machine, as the engines name it.
+const Platform = runtime.GOOS + "_" + runtime.GOARCH
+
+const (
+	packageDir   = "package"
+	archivesFile = "archives.json"
+)
+
+// Package is one provider in one version, for this platform.
+type Package struct {
+	// Address is like "registry.terraform.io/hashicorp/aws".
+	Address string `json:"address"`
+	Version string `json:"version"`
+	// Hash is the lock file's "h1:" hash of its files.
+	Hash string `json:"hash"`
+}
+
+// Entry is the package's name in the cache.
+func (p Package) Entry() string {
+	sum, _ := base64.StdEncoding.DecodeString(strings.TrimPrefix(p.Hash, "h1:")) // A bad hash names no entry.
+	return filepath.Join("providers", p.Address, p.Version, hex.EncodeToString(sum))
+}
+
+// packageAt is the reverse of Entry.
+func packageAt(address, version, entry string) Package {
+	sum, _ := hex.DecodeString(entry) // A bad name gives a hash that matches nothing.
+	return Package{Address: address, Version: version, Hash: "h1:" + base64.StdEncoding.EncodeToString(sum)}
+}
+
+// Store is the shared packages, and one run's plugin cache.
+type Store struct {
+	cache *cache.Cache
+	own   string
+}
+
+// CacheVariable names the plugin cache, and wins over any configuration file.
+const CacheVariable = "TF_PLUGIN_CACHE_DIR"
+
+// Open makes own the plugin cache of this process's children.
+func Open(shared *cache.Cache, own string) (*Store, error) {
+	return &Store{cache: shared, own: own}, errors.Join(os.MkdirAll(own, 0o700), os.Setenv(CacheVariable, own))
+}
+
+// Shared gives the store to a run that installs nothing.
+func Shared(shared *cache.Cache) *Store { return &Store{cache: shared} }
+
+func (s *Store) dir(p Package) string { return filepath.Join(s.cache.Path(p.Entry()), packageDir) }
+
+func (s *Store) slot(p Package) string { return filepath.Join(s.own, p.Address, p.Version, Platform) }
+
+// Program finds a package's program as the engines do.
+func (s *Store) Program(p Package) (string, error) {
+	files, err := os.ReadDir(s.dir(p))
+	prefix := "terraform-provider-" + path.Base(p.Address)
+	for _, file := range files {
+		if rest, found := strings.CutPrefix(file.Name(), prefix); found && !file.IsDir() && (rest == "" || rest[0] == '_' || rest[0] == '.') {
+			return filepath.Join(s.dir(p), file.Name()), nil
+		}
+	}
+	return "", errors.Join(fmt.Errorf("the package of %s holds no program", p.Address), err)
+}
+
+// Keep marks packages as in use, and reports whether all are there and whole.
+func (s *Store) Keep(ctx context.Context, packages []Package) (bool, error) {
+	for _, p := range packages {
+		if found, err := s.cache.Use(ctx, p.Entry()); !found || err != nil {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+// Offer lets the init in dir take from the store the packages that were selected
+// for it, and those that its lock file vouches for. It adds their hashes to the
+// lock file, as init itself would after checking an archive, because the engine
+// uses no cached package without one.
+func (s *Store) Offer(ctx context.Context, dir string, selected []Package) error {
+	lock := ReadLock(dir)
+	offered := slices.Clone(selected)
+	for _, locked := range lock.providers {
+		if slices.ContainsFunc(selected, func(p Package) bool { return p.Address == locked.address }) {
+			continue
+		}
+		p, found, err := s.vouchedFor(ctx, locked)
+		if err != nil {
+			return err
+		}
+		if found {
+			offered = append(offered, p)
+		}
+	}
+	for _, p := range offered {
+		if err := s.link(p); err != nil {
+			return err
+		}
+	}
+	return lock.add(offered)
+}
+
+func (s *Store) link(p Package) error {
+	slot := s.slot(p)
+	if err := errors.Join(disk.RemoveTree(slot), os.MkdirAll(filepath.Dir(slot), 0o700)); err != nil {
+		return err
+	}
+	return os.Symlink(s.dir(p), slot)
+}
+
+// vouchedFor finds a stored package that a lock file accepts: by its own hash,
+// or, for a lock file from another platform, by the hash of its archive.
+func (s *Store) vouchedFor(ctx context.Context, locked lockedProvider) (Package, bool, error) {
+	versionDir := filepath.Join("providers", locked.address, locked.version)
+	if !filepath.IsLocal(locked.address) || !filepath.IsLocal(locked.version) {
+		return Package{}, false, nil
+	}
+	entries, _ := os.ReadDir(s.cache.Path(versionDir)) // Most versions are not stored.
+	for _, entry := range entries {
+		p := packageAt(locked.address, locked.version, entry.Name())
+		// One of these is the package's own archive, so a lock file that has all has that.
+		archives, _ := disk.ReadJSON[[]string](filepath.Join(s.cache.Path(p.Entry()), archivesFile))
+		hasAll := len(archives) > 0 && !slices.ContainsFunc(archives, func(hash string) bool { return !slices.Contains(locked.hashes, hash) })
+		if !hasAll && !slices.Contains(locked.hashes, p.Hash) {
+			continue
+		}
+		if found, err := s.cache.Use(ctx, p.Entry()); found || err != nil {
+			return p, found, err
+		}
+	}
+	return Package{}, false, nil
+}
+
+// Adopt moves what the init in dir has installed to the store. before is the
+// lock file as it was committed.
+func (s *Store) Adopt(ctx context.Context, dir string, before Lock) error {
+	slots, err := fs.Glob(os.DirFS(s.own), "*/*/*/*/"+Platform)
+	if err != nil {
+		return err
+	}
+	after := ReadLock(dir)
+	for _, slot := range slots {
+		p := Package{Address: path.Dir(path.Dir(slot)), Version: path.Base(path.Dir(slot))}
+		actual, err := filepath.EvalSymlinks(s.slot(p))
+		if err != nil {
+			return err
+		}
+		if strings.HasPrefix(actual, s.cache.Path("providers")+string(filepath.Separator)) {
+			continue
+		}
+		if p.Hash, err = dirhash.HashDir(actual, "", dirhash.Hash1); err != nil {
+			return err
+		}
+		var archives []string
+		if !slices.Contains(before.hashesOf(p), p.Hash) {
+			// The engine has checked the archive against these, or got them signed.
+			archives = slices.DeleteFunc(slices.Clone(after.hashesOf(p)), func(hash string) bool { return !strings.HasPrefix(hash, "zh:") })
+		}
+		if _, err := s.cache.Get(ctx, p.Entry(), func(entry string) error { return fill(entry, actual, actual == s.slot(p), archives) }); err != nil {
+			return err
+		}
+		if err := s.link(p); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// fill takes the run's own files, and shares those of an unpacked mirror where
+// the file system allows it.
+func fill(entry, from string, ours bool, archives []string) error {
+	err := filepath.WalkDir(from, func(source string, file fs.DirEntry, err error) error {
+		target := filepath.Join(entry, packageDir, strings.TrimPrefix(source, from))
+		if err != nil || file.IsDir() {
+			return errors.Join(err, os.Mkdir(target, 0o700))
+		}
+		if source, err = filepath.EvalSymlinks(source); err != nil {
+			return err
+		}
+		info, err := os.Stat(source)
+		if err != nil {
+			return err
+		}
+		if os.Link(source, target) != nil {
+			return disk.CopyFile(source, target, info.Mode().Perm()&^0o222)
+		}
+		if !ours {
+			return nil
+		}
+		return os.Chmod(target, info.Mode().Perm()&^0o222)
+	})
+	return errors.Join(err, disk.WriteJSON(filepath.Join(entry, archivesFile), archives))
+}

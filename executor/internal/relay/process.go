@@ -1,0 +1,178 @@
+package relay
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+
+	supervised "github.com/sluice/sluice/executor/internal/process"
+)
+
+// These are go-plugin's, as the engines use it.
+const (
+	startPatience = time.Minute
+	exitPatience  = 2 * time.Second
+	magicCookie   = "TF_PLUGIN_MAGIC_COOKIE=d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2"
+)
+
+// process is one running provider.
+type process struct {
+	name string
+	cmd  *exec.Cmd
+	// ready is closed once conn and protocol are set, or err is.
+	ready    chan struct{}
+	conn     *grpc.ClientConn
+	protocol int
+	err      error
+	// exited is closed once the process is gone and its crash is reported.
+	exited chan struct{}
+	ending atomic.Bool
+}
+
+// start does not wait. A provider that has to be primed gets its schema call
+// before any other, as it would from the engine.
+func (r *Relay) start(name, binary string, prime bool) *process {
+	p := &process{name: name, ready: make(chan struct{}), exited: make(chan struct{})}
+	p.cmd = exec.CommandContext(context.Background(), binary)
+	p.cmd.Dir = r.host.Dir
+	// The engine would throw these logs away, and they cost more than the calls.
+	quiet := []string{"TF_LOG_SDK=off", "TF_LOG_SDK_PROTO=off", "TF_LOG_SDK_FRAMEWORK=off", "TF_LOG_SDK_HELPER_SCHEMA=off", "TF_LOG_SDK_MUX=off"}
+	p.cmd.Env = slices.Concat(quiet, r.host.Environ, []string{magicCookie, "PLUGIN_PROTOCOL_VERSIONS=6,5", "PLUGIN_UNIX_SOCKET_DIR=" + r.dir})
+	printed := &crashLog{}
+	p.cmd.Stderr, p.cmd.WaitDelay = printed, time.Second
+
+	stdout, writer, err := os.Pipe()
+	if err == nil {
+		p.cmd.Stdout = writer
+		err = errors.Join(supervised.StartCompanion(p.cmd), writer.Close())
+	}
+	if err != nil {
+		p.err = errors.Join(fmt.Errorf("starting %s: %w", name, err), stdout.Close())
+		close(p.ready)
+		close(p.exited)
+		return p
+	}
+	go func() {
+		defer close(p.exited)
+		if err := supervised.WaitCompanion(p.cmd); !p.ending.Load() {
+			r.host.Report(strings.TrimSpace(fmt.Sprintf("the provider %s crashed (%v)\n%s", name, err, printed)))
+		}
+	}()
+	go func() {
+		defer stdout.Close()
+		if p.err = p.connect(stdout, prime); p.err != nil {
+			p.err = fmt.Errorf("starting %s: %w", name, p.err)
+		}
+		close(p.ready)
+		_ = stdout.SetReadDeadline(time.Time{})
+		_, _ = io.Copy(io.Discard, stdout)
+	}()
+	return p
+}
+
+// connect reads go-plugin's handshake, as in "1|5|unix|/tmp/plugin123|grpc|".
+func (p *process) connect(stdout *os.File, prime bool) error {
+	if err := stdout.SetReadDeadline(time.Now().Add(startPatience)); err != nil {
+		return err
+	}
+	line, err := bufio.NewReader(io.LimitReader(stdout, 64<<10)).ReadString('\n')
+	if err != nil {
+		return fmt.Errorf("it gave no handshake: %w", err)
+	}
+	fields := strings.Split(strings.TrimSpace(line), "|")
+	if len(fields) < 5 || fields[0] != "1" || fields[2] != "unix" || fields[4] != "grpc" || fields[1] != "5" && fields[1] != "6" {
+		return errors.New("its handshake is not one of protocol 5 or 6")
+	}
+	p.protocol, _ = strconv.Atoi(fields[1])
+	p.conn, err = grpc.NewClient("unix://"+fields[3],
+		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(), grpc.WithIdleTimeout(0),
+		grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window),
+		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(rawCodec{}), grpc.MaxCallRecvMsgSize(maxMessage), grpc.MaxCallSendMsgSize(maxMessage)))
+	if err != nil {
+		return err
+	}
+	go p.drainStdio()
+	if prime {
+		_, err = p.call(context.Background(), schemaCall(p.protocol))
+	}
+	return err
+}
+
+// drainStdio takes what go-plugin has redirected, or a provider that prints would block.
+func (p *process) drainStdio() {
+	stream, err := p.conn.NewStream(context.Background(), &grpc.StreamDesc{ServerStreams: true}, "/plugin.GRPCStdio/StreamStdio")
+	if err == nil {
+		err = errors.Join(stream.SendMsg(new(frame)), stream.CloseSend())
+	}
+	for err == nil {
+		err = stream.RecvMsg(new(frame))
+	}
+}
+
+// call makes one of the calls that take no arguments.
+func (p *process) call(ctx context.Context, name string) (frame, error) {
+	var reply frame
+	err := p.conn.Invoke(ctx, fmt.Sprintf("/tfplugin%d.Provider/%s", p.protocol, name), new(frame), &reply)
+	return reply, err
+}
+
+func (p *process) awaitReady(ctx context.Context) error {
+	select {
+	case <-p.ready:
+		return p.explain(p.err)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// explain lets a crash be reported before the engine hears of it and ends.
+func (p *process) explain(err error) error {
+	if code := status.Code(err); code == codes.Unavailable || code == codes.Unknown {
+		select {
+		case <-p.exited:
+		case <-time.After(exitPatience):
+		}
+	}
+	return err
+}
+
+// end asks the provider to exit, as the engine would, and then kills it.
+func (p *process) end() {
+	p.ending.Store(true)
+	ctx, cancel := context.WithTimeout(context.Background(), exitPatience)
+	defer cancel()
+	select {
+	case <-p.ready:
+		if p.err == nil {
+			// It stops its server before it can answer.
+			_ = p.conn.Invoke(ctx, "/plugin.GRPCController/Shutdown", new(frame), new(frame))
+			select {
+			case <-p.exited:
+			case <-ctx.Done():
+			}
+		}
+	default:
+	}
+	if p.cmd.Process != nil {
+		_ = p.cmd.Process.Signal(syscall.SIGKILL) // It has most likely exited.
+	}
+	<-p.exited
+	if <-p.ready; p.conn != nil {
+		_ = p.conn.Close()
+	}
+}

@@ -1,0 +1,137 @@
+// Package relay stands between an engine and its providers, as the socket that
+// TF_REATTACH_PROVIDERS names. It passes calls through as raw bytes, except
+// that it answers for schemas from a cache, trimmed to the types in use, and
+// starts a provider only when a call needs one. That spares each command from
+// hashing, starting and decoding a provider that can be a gigabyte in size.
+package relay
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"google.golang.org/grpc"
+)
+
+// A socket's path has at most 104 bytes on macOS, and a provider adds its own name.
+const maxSocketDir = 70
+
+// Host is how providers are started.
+type Host struct {
+	// Dir and Environ are the engine's own.
+	Dir     string
+	Environ []string
+	// Report takes what a provider that crashed had printed.
+	Report func(text string)
+}
+
+// Relay serves the providers of one run.
+type Relay struct {
+	host Host
+	// dir is private, since the sockets have no TLS.
+	dir string
+
+	mu        sync.Mutex
+	providers []*provider
+}
+
+// New gives a relay with no providers. It must be closed.
+func New(host Host) (*Relay, error) {
+	parent := os.TempDir()
+	if len(parent) > maxSocketDir-len("/sluice-4294967295") {
+		parent = "/tmp"
+	}
+	dir, err := os.MkdirTemp(parent, "sluice-")
+	return &Relay{host: host, dir: dir}, err
+}
+
+// Add serves the provider with this source address, which is the program at
+// binary, and whose schemas FetchSchemas has put in schemaDir.
+func (r *Relay) Add(address, binary, schemaDir string) error {
+	schemas, err := loadSchemas(schemaDir)
+	if err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	p := &provider{relay: r, address: address, binary: binary, schemas: schemas}
+	p.socket = filepath.Join(r.dir, fmt.Sprint("relay", len(r.providers)))
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: p.socket, Net: "unix"})
+	if err != nil {
+		return err
+	}
+	p.server = grpc.NewServer(
+		grpc.ForceServerCodecV2(rawCodec{}), grpc.UnknownServiceHandler(p.handle), grpc.StatsHandler(sessions{}),
+		grpc.MaxRecvMsgSize(maxMessage), grpc.MaxSendMsgSize(maxMessage),
+		grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window),
+	)
+	go func() { _ = p.server.Serve(listener) }() // Close ends it.
+	r.providers = append(r.providers, p)
+	return nil
+}
+
+// Offer trims the schemas from now on to these types, or not at all for nil.
+func (r *Relay) Offer(types Types) {
+	for _, p := range r.all() {
+		p.schemas.offer(types)
+	}
+}
+
+// Withheld reports whether a provider has this type and Offer left it out.
+func (r *Relay) Withheld(name string) bool {
+	for _, p := range r.all() {
+		if p.schemas.withheld(name) {
+			return true
+		}
+	}
+	return false
+}
+
+func (r *Relay) all() []*provider {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.providers
+}
+
+// Reattach is the value for TF_REATTACH_PROVIDERS.
+func (r *Relay) Reattach() string {
+	type address struct{ Network, String string }
+	type entry struct {
+		Protocol        string
+		ProtocolVersion int
+		Pid             int
+		// Test keeps the engine from killing Pid when it is through with a provider.
+		Test bool
+		Addr address
+	}
+	entries := map[string]entry{}
+	for _, p := range r.all() {
+		entries[p.address] = entry{"grpc", p.schemas.Protocol, os.Getpid(), true, address{"unix", p.socket}}
+	}
+	text, _ := json.Marshal(entries) // Strings and numbers always encode.
+	return string(text)
+}
+
+// EndProviders stops the providers that a command has started. As with a plain
+// engine, no process serves two commands.
+func (r *Relay) EndProviders() {
+	for _, p := range r.all() {
+		p.endProcesses()
+	}
+}
+
+// Close stops serving, and ends all providers.
+func (r *Relay) Close() error {
+	for _, p := range r.all() {
+		p.server.Stop()
+	}
+	r.EndProviders()
+	if err := os.RemoveAll(r.dir); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,199 @@
+package executor
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/executor/internal/engine"
+	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/executor/internal/providers"
+	"github.com/sluice/sluice/executor/internal/relay"
+)
+
+const reattachVariable = "TF_REATTACH_PROVIDERS"
+
+// relayRecord is what an apply needs to relay its plan's providers.
+type relayRecord struct {
+	Packages []providers.Package `json:"packages,omitempty"`
+	// Types are the words that the schemas were trimmed to; none means all types.
+	Types []string `json:"types,omitempty"`
+}
+
+func (r *run) whyNoRelay(cli *engine.CLI) string {
+	switch {
+	case r.NoRelay:
+		return "it is off for this server"
+	case r.Spec.Stack.NoRelay:
+		return "it is off for this stack"
+	case r.Spec.Stack.Terragrunt:
+		return "Terragrunt runs the engine for its own ends too"
+	case !cli.CanReattach():
+		return "it takes Terraform 1.0 or later"
+	case os.Getenv(reattachVariable) != "":
+		return reattachVariable + " is set already"
+	}
+	return ""
+}
+
+// relayOrGoPlain leaves to the engine the providers that cannot be relayed.
+func (r *run) relayOrGoPlain(ctx context.Context, s *supply, packages []providers.Package) error {
+	if s.plain != "" {
+		return nil
+	}
+	err := r.relayProviders(ctx, s.store, s.dir, packages)
+	if err != nil && ctx.Err() == nil {
+		s.plain, err = err.Error(), nil
+	}
+	return err
+}
+
+// relayProviders serves packages to every later command, or fails and serves none of them.
+func (r *run) relayProviders(ctx context.Context, store *providers.Store, dir string, packages []providers.Package) (err error) {
+	if len(packages) == 0 {
+		return nil
+	}
+	if r.relay == nil {
+		host := relay.Host{Dir: dir, Environ: os.Environ(), Report: func(text string) { r.log.Printf("%s", text) }}
+		if r.relay, err = relay.New(host); err != nil {
+			return err
+		}
+	}
+	programs, schemas := make([]string, len(packages)), make([]string, len(packages))
+	for i, p := range packages {
+		if programs[i], err = store.Program(p); err != nil {
+			return err
+		}
+		schemas[i], err = r.cache().Get(ctx, schemaEntry(p), func(entry string) error {
+			return r.relay.FetchSchemas(ctx, p.Address, programs[i], entry)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	for i, p := range packages {
+		if err := r.relay.Add(p.Address, programs[i], schemas[i]); err != nil {
+			return err
+		}
+		r.log.Printf("relaying %s %s", p.Address, p.Version)
+	}
+	r.relayed.Packages = append(r.relayed.Packages, packages...)
+	return os.Setenv(reattachVariable, r.relay.Reattach())
+}
+
+// schemaEntry goes by the package, and by which variables are set: the plugin
+// SDK calls a required setting optional when the environment gives its default.
+func schemaEntry(p providers.Package) string {
+	var names []string
+	for _, entry := range os.Environ() {
+		if name, value, _ := strings.Cut(entry, "="); value != "" && !strings.HasPrefix(name, "TF_") {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return filepath.Join("schemas", fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q", p.Hash, names))))
+}
+
+// trimSchemas offers only the types that the code or the state can name, and
+// all of them where it cannot tell.
+func (r *run) trimSchemas(ctx context.Context, cli *engine.CLI, words relay.Types) {
+	if len(r.relayed.Packages) == 0 || words == nil {
+		return
+	}
+	state, err := cli.PullState(ctx)
+	var stored []string
+	if err == nil {
+		stored, err = providers.StateTypes(state)
+	}
+	if err != nil {
+		return
+	}
+	types := maps.Clone(words)
+	for _, name := range stored {
+		types[name] = true
+	}
+	r.relay.Offer(types)
+	r.relayed.Types = slices.Sorted(maps.Keys(types))
+}
+
+// planWithRelay plans again with whole schemas if the state has gained a type
+// since they were trimmed, which would have made the plan wrong.
+func (r *run) planWithRelay(ctx context.Context, cli *engine.CLI, options engine.PlanOptions) (engine.Planned, error) {
+	planned, err := cli.Plan(ctx, options)
+	if len(r.relayed.Types) == 0 || ctx.Err() != nil {
+		return planned, err
+	}
+	stored, readErr := providers.PlannedStateTypes(options.Out)
+	if readErr != nil {
+		// The plan failed, or is encrypted.
+		state, _ := cli.PullState(ctx)
+		stored, _ = providers.StateTypes(state)
+	}
+	if !slices.ContainsFunc(stored, r.relay.Withheld) {
+		return planned, err
+	}
+	r.log.Printf("the state has changed meanwhile; disregard the plan above, which is made again")
+	r.relay.Offer(nil)
+	r.relayed.Types = nil
+	if err := os.RemoveAll(options.Out); err != nil {
+		return planned, err
+	}
+	return cli.Plan(ctx, options)
+}
+
+// resumeRelay gives an apply the very providers that its plan had.
+func (r *run) resumeRelay(ctx context.Context, dir string, record relayRecord) error {
+	if len(record.Packages) == 0 {
+		return nil
+	}
+	store := providers.Shared(r.cache())
+	if whole, err := store.Keep(ctx, record.Packages); !whole {
+		return failure.Wrap(err, "a provider that made the plan is damaged or gone; plan again")
+	}
+	if err := r.relayProviders(ctx, store, dir, record.Packages); err != nil {
+		return failure.Wrap(err, "cannot start the provider relay, so nothing was applied")
+	}
+	if len(record.Types) > 0 {
+		types := relay.Types{}
+		for _, name := range record.Types {
+			types[name] = true
+		}
+		r.relay.Offer(types)
+	}
+	return r.hideRelayFromProvisioners()
+}
+
+// hideRelayFromProvisioners keeps an engine that a provisioner starts, for some
+// other configuration, from being handed this run's providers.
+func (r *run) hideRelayFromProvisioners() error {
+	dir, path := filepath.Join(r.planDir.Work(), "bin"), os.Getenv("PATH")
+	errs := []error{os.MkdirAll(dir, 0o700)}
+	for _, name := range []string{"terraform", "tofu", "terragrunt"} {
+		if program, err := exec.LookPath(name); err == nil {
+			script := fmt.Sprintf("#!/bin/sh\nunset %s\nexec '%s' \"$@\"\n", reattachVariable, strings.ReplaceAll(program, "'", `'"'"'`))
+			errs = append(errs, os.WriteFile(filepath.Join(dir, name), []byte(script), 0o700))
+		}
+	}
+	return errors.Join(append(errs, os.Setenv("PATH", dir+string(os.PathListSeparator)+path))...)
+}
+
+func (r *run) endProviders() {
+	if r.relay != nil {
+		r.relay.EndProviders()
+	}
+}
+
+func (r *run) closeRelay() {
+	if r.relay != nil {
+		if err := r.relay.Close(); err != nil {
+			r.log.Printf("cannot remove the relay's sockets: %v", err)
+		}
+	}
+}
