@@ -15,7 +15,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/store/bolt"
 	"github.com/sluice/sluice/internal/textfile"
@@ -52,7 +51,7 @@ func serve(ctx context.Context, o serveOptions, listener net.Listener, environ [
 	if err != nil {
 		return err
 	}
-	self, err := os.Executable()
+	runner, err := o.executorConfig(environ)
 	if err != nil {
 		return err
 	}
@@ -78,10 +77,7 @@ func serve(ctx context.Context, o serveOptions, listener net.Listener, environ [
 		DataDir: o.DataDir, PublicURL: o.PublicURL, Store: db, Forges: forges,
 		Allowlist: strings.Split(o.RepoAllowlist, ","), AllowForks: o.AllowForks, Pins: o.Guards,
 		APIToken: o.APIToken, Secrets: o.secretValues(), SweepInterval: o.SweepInterval, Logger: log,
-		Executor: executor.Config{
-			Parallel: o.Parallel, RunTimeout: o.RunTimeout,
-			Supervisor: []string{self, "supervise"}, Environ: environ, EnvSets: o.envSets(),
-		},
+		Executor: runner,
 	})
 	if err != nil {
 		return err

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"runtime"
 	"strings"
 	"time"
 
@@ -24,11 +23,19 @@ type serveOptions struct {
 	RepoAllowlist string        `yaml:"repo-allowlist"`
 	AllowForks    bool          `yaml:"allow-forks"`
 	Parallel      int           `yaml:"parallel"`
+	MemoryLimit   size          `yaml:"memory-limit"`
+	CacheLimit    size          `yaml:"cache-limit"`
+	ProviderRelay bool          `yaml:"provider-relay"`
 	RunTimeout    time.Duration `yaml:"run-timeout"`
 	SweepInterval time.Duration `yaml:"sweep-interval"`
 	LogLevel      slog.Level    `yaml:"log-level"`
 	APIToken      secret.Value  `yaml:"api-token"`
 	APITokenFile  string        `yaml:"api-token-file"`
+
+	TerraformMirror  string `yaml:"terraform-mirror"`
+	TofuMirror       string `yaml:"tofu-mirror"`
+	TerragruntMirror string `yaml:"terragrunt-mirror"`
+	EngineKeyFile    string `yaml:"engine-key-file"`
 
 	GitHubURL               string       `yaml:"github-url"`
 	GitHubToken             secret.Value `yaml:"github-token"`
@@ -84,7 +91,14 @@ func (o *serveOptions) bind(flags *pflag.FlagSet) {
 	flags.StringVar(&o.PublicURL, "public-url", "", "`URL` at which people reach the server (default: this host and port)")
 	flags.StringVar(&o.RepoAllowlist, "repo-allowlist", "", "repositories to serve, as `globs` like 'host/owner/*,!host/owner/x'")
 	flags.BoolVar(&o.AllowForks, "allow-forks", false, "plan pull requests from forks when a writer comments plan")
-	flags.IntVar(&o.Parallel, "parallel", runtime.GOMAXPROCS(0), "most runs at once")
+	flags.IntVar(&o.Parallel, "parallel", 0, "runs at once (default: as many as the cores and memory allow)")
+	flags.TextVar(&o.MemoryLimit, "memory-limit", size(0), "`size` of the memory that Sluice and its runs may use (default: the cgroup's limit)")
+	flags.TextVar(&o.CacheLimit, "cache-limit", size(20e9), "`size` above which unused engines, providers and modules are evicted")
+	flags.BoolVar(&o.ProviderRelay, "provider-relay", true, "serve providers through the relay")
+	flags.StringVar(&o.TerraformMirror, "terraform-mirror", "", "`URL` to download Terraform from")
+	flags.StringVar(&o.TofuMirror, "tofu-mirror", "", "`URL` to download OpenTofu from")
+	flags.StringVar(&o.TerragruntMirror, "terragrunt-mirror", "", "`URL` to download Terragrunt from")
+	flags.StringVar(&o.EngineKeyFile, "engine-key-file", "", "`file` of OpenPGP public keys to trust for engines, beside the built-in ones")
 	flags.DurationVar(&o.RunTimeout, "run-timeout", 3*time.Hour, "stop a run that takes longer")
 	flags.DurationVar(&o.SweepInterval, "sweep-interval", 5*time.Minute, "how often known pull requests are compared with the forge")
 	flags.TextVar(&o.LogLevel, "log-level", slog.LevelInfo, "debug, info, warn or error")
@@ -137,8 +151,8 @@ func (o *serveOptions) load(flags *pflag.FlagSet, getenv func(string) string) er
 			}
 		}
 	}
-	if o.Parallel < 1 || o.RunTimeout <= 0 {
-		return errors.New("--parallel and --run-timeout must be more than zero")
+	if o.Parallel < 0 || o.RunTimeout <= 0 || o.CacheLimit == 0 {
+		return errors.New("--parallel, --run-timeout and --cache-limit must be more than zero")
 	}
 	return o.readSecrets()
 }

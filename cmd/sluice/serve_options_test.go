@@ -65,7 +65,8 @@ func TestBadOptionsNameTheirCause(t *testing.T) {
 		`:2: unknown key "lisen"`: {"--config", fileWith(t, "parallel: 1\nlisen: x\n")},
 		"not both":                {"--api-token", "x", "--api-token-file", fileWith(t, "y")},
 		"is empty":                {"--gitea-token-file", fileWith(t, "\n")},
-		"more than zero":          {"--parallel", "0"},
+		"more than zero":          {"--parallel", "-1"},
+		`"lots" is no size`:       {"--memory-limit", "lots"},
 	} {
 		if _, err := loadOptions(nil, args...); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", args, err, want)

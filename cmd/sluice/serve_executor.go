@@ -1,12 +1,33 @@
 package main
 
 import (
+	"fmt"
 	"maps"
+	"os"
 	"slices"
 
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/internal/textfile"
 )
+
+func (o *serveOptions) executorConfig(environ []string) (executor.Config, error) {
+	self, err := os.Executable()
+	config := executor.Config{
+		Parallel: o.Parallel, MemoryLimit: int64(o.MemoryLimit), CacheLimit: int64(o.CacheLimit), NoRelay: !o.ProviderRelay,
+		RunTimeout: o.RunTimeout, Supervisor: []string{self, "supervise"}, Environ: environ, EnvSets: o.envSets(),
+		Downloads: executor.Downloads{TerraformMirror: o.TerraformMirror, TofuMirror: o.TofuMirror, TerragruntMirror: o.TerragruntMirror},
+	}
+	if err != nil || o.EngineKeyFile == "" {
+		return config, err
+	}
+	keys, err := textfile.Read(o.EngineKeyFile)
+	if err != nil {
+		return config, fmt.Errorf("--engine-key-file: %w", err)
+	}
+	config.Downloads.Keys = []string{string(keys)}
+	return config, nil
+}
 
 // envSet is an entry of env in the server's config file.
 type envSet struct {
