@@ -1,7 +1,7 @@
 GOTESTFLAGS ?=
 SKIPPED := $(CURDIR)/.tools/skipped
 
-.PHONY: build test lint tools
+.PHONY: bench build test lint tools
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o sluice ./cmd/sluice
@@ -18,3 +18,8 @@ test: tools
 lint: tools
 	go vet ./...
 	PATH="$$PATH:$(CURDIR)/.tools/env/bin" golangci-lint run ./...
+
+# ATLANTIS is the path of a binary to compare with.
+bench: tools build
+	@scripts/install-tools bench
+	go run ./bench -atlantis "$(ATLANTIS)" $(BENCHFLAGS)

@@ -1,0 +1,161 @@
+// Command bench runs the fleet workload for Sluice, for a plain loop and, given
+// its binary, for Atlantis, and prints the ratios. It needs Linux. "make bench"
+// installs what it runs; docs/performance.md has the method.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"syscall"
+	"time"
+
+	"github.com/sluice/sluice/internal/forgetest"
+)
+
+// figures are what one case measured.
+type figures struct {
+	first, second time.Duration
+	// peak is in bytes.
+	peak int64
+}
+
+// bench is what all cases share.
+type bench struct {
+	sluice, atlantis, tools, mirror, scratch string
+	forge                                    forgetest.World
+	api                                      *api
+}
+
+type benchCase struct {
+	name string
+	run  func(context.Context) (figures, error)
+}
+
+func main() {
+	var b bench
+	flag.StringVar(&b.sluice, "sluice", "sluice", "the Sluice `binary`")
+	flag.StringVar(&b.atlantis, "atlantis", "", "an Atlantis `binary` to compare with")
+	flag.StringVar(&b.tools, "tools", ".tools/env/bin", "the `directory` with terraform and gitea")
+	flag.StringVar(&b.mirror, "mirror", ".tools/bench/plugins", "the filesystem `mirror` with the aws provider")
+	stacks := flag.Int("stacks", 44, "the size of the fleet")
+	only := flag.String("only", "", "run only the cases that match this `pattern`")
+	flag.Parse()
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := b.run(ctx, *stacks, *only)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func (b *bench) cases(stacks int) []benchCase {
+	fleet, slow := workload{stacks: stacks}, workload{stacks: stacks, slow: true}
+	with := func(run func(context.Context, workload, ...string) (figures, error), w workload, flags ...string) func(context.Context) (figures, error) {
+		return func(ctx context.Context) (figures, error) { return run(ctx, w, flags...) }
+	}
+	cases := []benchCase{
+		{"sluice", with(b.runSluice, fleet)},
+		{"sluice-500MB", with(b.runSluice, fleet, "--memory-limit", "500MB")},
+		{"sluice-slow-api", with(b.runSluice, slow)},
+		{"sluice-tenfold", with(b.runSluice, workload{stacks: 10 * stacks})},
+		{"plain", with(b.runPlain, fleet)},
+		{"plain-slow-api", with(b.runPlain, slow)},
+	}
+	if b.atlantis != "" {
+		// A larger pool only makes it slower, until its parallel inits fail.
+		cases = append(cases, benchCase{"atlantis", with(b.runAtlantis, fleet, "--parallel-pool-size", fmt.Sprint(runtime.NumCPU()))})
+	}
+	return cases
+}
+
+func (b *bench) run(ctx context.Context, stacks int, only string) error {
+	wanted, err := regexp.Compile(only)
+	if err != nil {
+		return err
+	}
+	for _, path := range []*string{&b.sluice, &b.atlantis, &b.tools, &b.mirror} {
+		if *path != "" {
+			if *path, err = filepath.Abs(*path); err != nil {
+				return err
+			}
+		}
+	}
+	if b.scratch, err = os.MkdirTemp("", "sluice-bench-"); err != nil {
+		return err
+	}
+	defer removeAll(b.scratch)
+	if b.forge, err = forgetest.NewGitea(ctx, filepath.Join(b.scratch, "gitea"), filepath.Join(b.tools, "gitea")); err != nil {
+		return err
+	}
+	defer b.forge.Close()
+	if b.api, err = newAPI(ctx, b); err != nil {
+		return err
+	}
+	defer b.api.Close()
+
+	fmt.Printf("%d stacks on %d cores\n\n%-16s %12s %12s %12s\n", stacks, runtime.NumCPU(), "case", "first plans", "second push", "peak memory")
+	results := map[string]figures{}
+	var failures []error
+	for _, c := range b.cases(stacks) {
+		if !wanted.MatchString(c.name) || ctx.Err() != nil {
+			continue
+		}
+		measured, err := c.run(ctx)
+		if err != nil {
+			fmt.Printf("%-16s failed\n", c.name)
+			failures = append(failures, fmt.Errorf("%s: %w", c.name, err))
+			continue
+		}
+		results[c.name] = measured
+		fmt.Printf("%-16s %12s %12s %9d MB\n", c.name, seconds(measured.first), seconds(measured.second), measured.peak/1e6)
+	}
+	printRatios(results)
+	return errors.Join(failures...)
+}
+
+func seconds(d time.Duration) string {
+	if d == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%.1f s", d.Seconds())
+}
+
+func printRatios(results map[string]figures) {
+	sluice, tenfold := results["sluice"], results["sluice-tenfold"]
+	fmt.Println()
+	for _, ratio := range []struct {
+		label        string
+		above, below float64
+	}{
+		{"Atlantis / Sluice", results["atlantis"].first.Seconds(), sluice.first.Seconds()},
+		{"plain loop / Sluice", results["plain"].first.Seconds(), sluice.first.Seconds()},
+		{"plain loop / Sluice, slow API", results["plain-slow-api"].first.Seconds(), results["sluice-slow-api"].first.Seconds()},
+		{"first plans / second push", sluice.first.Seconds(), sluice.second.Seconds()},
+		{"tenfold fleet / fleet, time", tenfold.first.Seconds(), sluice.first.Seconds()},
+		{"tenfold fleet / fleet, memory", float64(tenfold.peak), float64(sluice.peak)},
+	} {
+		if ratio.above > 0 && ratio.below > 0 {
+			fmt.Printf("%-30s %6.2f\n", ratio.label, ratio.above/ratio.below)
+		}
+	}
+}
+
+// removeAll gets past the read-only directories of Sluice's stores.
+func removeAll(dir string) {
+	_ = filepath.WalkDir(dir, func(path string, entry os.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = os.Chmod(path, 0o700)
+		}
+		return nil
+	})
+	_ = os.RemoveAll(dir)
+}
