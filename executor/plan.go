@@ -125,7 +125,7 @@ func (r *run) concealInputs(def stack.Definition, inputs variables.Inputs) {
 }
 
 func (r *run) engineSetup(source checkout.Stack) engine.Setup {
-	return engine.Setup{Dir: source.Dir(), Log: r.log, StopGrace: r.StopGrace, AfterCommand: r.endProviders}
+	return engine.Setup{Dir: source.Dir(), Log: r.log, StopGrace: r.StopGrace, AfterCommand: r.endProviders, Cache: r.cache(), Scratch: r.planDir.Work()}
 }
 
 func (r *run) useEngine(cli *engine.CLI) {
@@ -160,8 +160,7 @@ func (r *run) makePlan(ctx context.Context, cli *engine.CLI, dir checkout.Stack,
 	if err := r.copyUpstreamStates(ctx, r.Spec, state.localPath()); err != nil {
 		return madePlan{}, err
 	}
-	r.trimSchemas(ctx, cli, state.words)
-	planned, err := r.planWithRelay(ctx, cli, engine.PlanOptions{
+	planned, err := r.planTrimmed(ctx, cli, state, engine.PlanOptions{
 		Out: r.dir.PlanFile(), VarFiles: inputs.Files, Flags: flags, MayBeRemote: backend.MayExecute(state.backend),
 	})
 	if err != nil {

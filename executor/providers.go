@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/executor/internal/module"
 	"github.com/sluice/sluice/executor/internal/providers"
 )
 
@@ -86,8 +87,16 @@ func (r *run) selectProviders(ctx context.Context, cli *engine.CLI, s *supply) (
 	return selected, err
 }
 
-func (r *run) fetchModules(ctx context.Context, cli *engine.CLI, _ string) error {
-	return cli.Get(ctx)
+func (r *run) fetchModules(ctx context.Context, cli *engine.CLI, dir string) error {
+	var getErr error
+	err := module.Fetcher{Cache: r.cache(), Repo: r.Spec.Source.Repo, Engine: cli.Binary().Engine, Dir: dir, Get: func() error {
+		getErr = cli.Get(ctx)
+		return getErr
+	}}.Fetch(ctx)
+	if err != nil && getErr == nil && ctx.Err() == nil {
+		return failure.Wrap(cache.Explain(err), "cannot store the modules")
+	}
+	return err
 }
 
 // adoptProviders comes after the last init, which may have installed providers

@@ -37,14 +37,10 @@ func clusterOfVersion(t *testing.T, version string) string {
 
 // nestedModules is a git repository whose module calls another, which alone needs the time provider.
 func nestedModules(t *testing.T) string {
-	remote := &fixture{t: t, source: t.TempDir()}
-	remote.git("init", "--quiet")
-	remote.commit(files{
-		"main.tf":       `module "inner" { source = "./inner" }`,
-		"inner/main.tf": `resource "time_static" "epoch" { rfc3339 = "2020-01-01T00:00:00Z" }`,
+	return newModuleRepo(t).publish(files{
+		"sub/main.tf":       `module "inner" { source = "./inner" }`,
+		"sub/inner/main.tf": `resource "time_static" "epoch" { rfc3339 = "2020-01-01T00:00:00Z" }`,
 	})
-	remote.git("update-ref", "HEAD", remote.head)
-	return "git::file://" + remote.source + "?ref=" + remote.head
 }
 
 // byChance is what differs between any two runs.
@@ -150,25 +146,24 @@ func TestARelayedProviderIsStillHeldToEveryConstraint(t *testing.T) {
 	}
 }
 
-func TestAStateThatGainsATypeDuringThePlanIsPlannedWithWholeSchemas(t *testing.T) {
-	t.Parallel()
-	backend, between := newStateServer(t), newGate(t)
-	const kept = `resource "random_id" "kept" { byte_length = 1 }`
-	f := newFixture(t, files{"app/main.tf": backend.httpBackend() + kept + "\n" + `resource "random_pet" "gone" {}`})
-	f.succeed(f.planned())
-	state := backend.state("/app")
-	backend.with(func() { clear(backend.states) })
+func TestATypeThatOnlyTheStateHas(t *testing.T) {
+	eachEngine(t, func(t *testing.T, engine stack.Engine) {
+		kept := newStateServer(t).httpBackend() + `resource "random_id" "kept" { byte_length = 1 }`
+		f := newFixture(t, files{"app/main.tf": kept + "\n" + `resource "random_pet" "gone" {}`})
+		f.engine = engine
+		f.succeed(f.planned())
+		f.commit(files{"app/main.tf": kept})
+		known := f.spec()
+		equal(t, "the counts", f.succeed(known).Plan.Counts, stack.Counts{Destroy: 1})
+		lacks(t, f.log(known), "made again")
 
-	once := filepath.Join(t.TempDir(), "once")
-	f.restart(withWrapper(t, `if [ "$1" = plan ] && mkdir '`+once+`' 2>/dev/null; then (`+between.script()+`); fi`))
-	f.commit(files{"app/main.tf": backend.httpBackend() + kept})
-	plan := f.spec()
-	run := f.start(plan)
-	between.await(run)
-	backend.with(func() { backend.states["/app"] = state })
-	between.open()
-	equal(t, "the counts", f.check(plan, <-run, executor.Succeeded).Plan.Counts, stack.Counts{Destroy: 1})
-	f.succeed(f.applyOf(plan))
+		// Another server has never seen this state.
+		f.restart(func(c *executor.Config) { c.DataDir = t.TempDir() })
+		unknown := f.spec()
+		equal(t, "the counts", f.succeed(unknown).Plan.Counts, stack.Counts{Destroy: 1})
+		contains(t, f.log(unknown), "made again")
+		f.succeed(f.applyOf(unknown))
+	})
 }
 
 func TestARelayedProviderHasTheStacksEnvironmentAndAPrivateSocket(t *testing.T) {

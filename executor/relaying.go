@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -101,53 +100,6 @@ func schemaEntry(p providers.Package) string {
 	return filepath.Join("schemas", fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q", p.Hash, names))))
 }
 
-// trimSchemas offers only the types that the code or the state can name, and
-// all of them where it cannot tell.
-func (r *run) trimSchemas(ctx context.Context, cli *engine.CLI, words relay.Types) {
-	if len(r.relayed.Packages) == 0 || words == nil {
-		return
-	}
-	state, err := cli.PullState(ctx)
-	var stored []string
-	if err == nil {
-		stored, err = providers.StateTypes(state)
-	}
-	if err != nil {
-		return
-	}
-	types := maps.Clone(words)
-	for _, name := range stored {
-		types[name] = true
-	}
-	r.relay.Offer(types)
-	r.relayed.Types = slices.Sorted(maps.Keys(types))
-}
-
-// planWithRelay plans again with whole schemas if the state has gained a type
-// since they were trimmed, which would have made the plan wrong.
-func (r *run) planWithRelay(ctx context.Context, cli *engine.CLI, options engine.PlanOptions) (engine.Planned, error) {
-	planned, err := cli.Plan(ctx, options)
-	if len(r.relayed.Types) == 0 || ctx.Err() != nil {
-		return planned, err
-	}
-	stored, readErr := providers.PlannedStateTypes(options.Out)
-	if readErr != nil {
-		// The plan failed, or is encrypted.
-		state, _ := cli.PullState(ctx)
-		stored, _ = providers.StateTypes(state)
-	}
-	if !slices.ContainsFunc(stored, r.relay.Withheld) {
-		return planned, err
-	}
-	r.log.Printf("the state has changed meanwhile; disregard the plan above, which is made again")
-	r.relay.Offer(nil)
-	r.relayed.Types = nil
-	if err := os.RemoveAll(options.Out); err != nil {
-		return planned, err
-	}
-	return cli.Plan(ctx, options)
-}
-
 // resumeRelay gives an apply the very providers that its plan had.
 func (r *run) resumeRelay(ctx context.Context, dir string, record relayRecord) error {
 	if len(record.Packages) == 0 {
@@ -160,13 +112,7 @@ func (r *run) resumeRelay(ctx context.Context, dir string, record relayRecord) e
 	if err := r.relayProviders(ctx, store, dir, record.Packages); err != nil {
 		return failure.Wrap(err, "cannot start the provider relay, so nothing was applied")
 	}
-	if len(record.Types) > 0 {
-		types := relay.Types{}
-		for _, name := range record.Types {
-			types[name] = true
-		}
-		r.relay.Offer(types)
-	}
+	r.offerTypes(record.Types)
 	return r.hideRelayFromProvisioners()
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hashicorp/terraform-exec/tfexec"
 
+	"github.com/sluice/sluice/executor/internal/cache"
 	"github.com/sluice/sluice/executor/internal/output"
 	"github.com/sluice/sluice/executor/internal/process"
 	"github.com/sluice/sluice/internal/stack"
@@ -23,6 +24,9 @@ type Setup struct {
 	StopGrace time.Duration
 	// Caller is the id of the child process, if any, on whose behalf the engine runs.
 	Caller int
+	// Cache, if set, remembers the engine's version, with the help of a link under Scratch.
+	Cache   *cache.Cache
+	Scratch string
 	// AfterCommand, if set, is called each time that the engine has ended.
 	AfterCommand func()
 }
@@ -37,7 +41,10 @@ type CLI struct {
 }
 
 func newCLI(setup Setup, binary Binary) (*CLI, error) {
-	tf, err := tfexec.NewTerraform(setup.Dir, binary.Path)
+	tf, err := withKnownVersion(setup, binary)
+	if err != nil {
+		tf, err = tfexec.NewTerraform(setup.Dir, binary.Path)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclparse"
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/sluice/sluice/executor/internal/disk"
+	"github.com/sluice/sluice/executor/internal/module"
 )
 
 // Config is what a root module and all its modules need of providers.
@@ -50,22 +50,15 @@ var (
 	}
 )
 
-type manifest struct {
-	Modules []struct{ Dir string }
-}
-
 // ReadConfig reads the root module in dir and its modules: those that the
 // engine has fetched, or before that the local ones.
 func ReadConfig(dir string) (Config, error) {
 	r := reader{words: map[string]bool{}, modules: map[string]bool{}, seen: map[string]bool{}, pending: []string{dir}}
-	fetched, err := disk.ReadJSON[manifest](filepath.Join(dir, ".terraform", "modules", "modules.json"))
+	fetched, err := module.Dirs(dir)
 	if r.fetched = err == nil; !r.fetched && !errors.Is(err, fs.ErrNotExist) {
 		return Config{}, err
 	}
-	for _, module := range fetched.Modules {
-		r.pending = append(r.pending, filepath.Join(dir, module.Dir))
-	}
-	for ; len(r.pending) > 0; r.pending = r.pending[1:] {
+	for r.pending = append(r.pending, fetched...); len(r.pending) > 0; r.pending = r.pending[1:] {
 		if err := r.readModule(r.pending[0]); err != nil {
 			return Config{}, err
 		}

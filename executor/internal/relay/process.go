@@ -52,7 +52,7 @@ func (r *Relay) start(name, binary string, prime bool) *process {
 	p.cmd.Dir = r.host.Dir
 	// The engine would throw these logs away, and they cost more than the calls.
 	quiet := []string{"TF_LOG_SDK=off", "TF_LOG_SDK_PROTO=off", "TF_LOG_SDK_FRAMEWORK=off", "TF_LOG_SDK_HELPER_SCHEMA=off", "TF_LOG_SDK_MUX=off"}
-	p.cmd.Env = slices.Concat(quiet, r.host.Environ, []string{magicCookie, "PLUGIN_PROTOCOL_VERSIONS=6,5", "PLUGIN_UNIX_SOCKET_DIR=" + r.dir})
+	p.cmd.Env = slices.Concat(quiet, collectorTuning(binary), r.host.Environ, []string{magicCookie, "PLUGIN_PROTOCOL_VERSIONS=6,5", "PLUGIN_UNIX_SOCKET_DIR=" + r.dir})
 	printed := &crashLog{}
 	p.cmd.Stderr, p.cmd.WaitDelay = printed, time.Second
 
@@ -83,6 +83,17 @@ func (r *Relay) start(name, binary string, prime bool) *process {
 		_, _ = io.Copy(io.Discard, stdout)
 	}()
 	return p
+}
+
+// collectorTuning is for the giants, which build some 100 MB of tables as they
+// start and spend a third of that start collecting garbage. GOGC in the run's
+// environment wins.
+func collectorTuning(binary string) []string {
+	const giant = 300 << 20
+	if info, err := os.Stat(binary); err == nil && info.Size() > giant {
+		return []string{"GOGC=300"}
+	}
+	return nil
 }
 
 // connect reads go-plugin's handshake, as in "1|5|unix|/tmp/plugin123|grpc|".
