@@ -15,8 +15,10 @@ import (
 )
 
 const (
-	// progressInterval spaces out the edits that only show progress.
+	// These space out the edits that only show progress. A large pull request
+	// plans for long, and forges cap the edits in an hour.
 	progressInterval = 3 * time.Second
+	progressPerStack = 50 * time.Millisecond
 	// maxRefusals is about two hours of retries: time to replace a token.
 	maxRefusals = 128
 )
@@ -75,7 +77,7 @@ func (w *worker) deliver(ctx context.Context) (time.Time, error) {
 
 // heldUntil delays an edit that would soon be outdated anyway.
 func (d *delivery) heldUntil() time.Time {
-	next := d.box.Live.EditedAt.Add(progressInterval)
+	next := d.box.Live.EditedAt.Add(progressInterval + time.Duration(len(d.pull.Stacks))*progressPerStack)
 	if len(d.box.Replies) > 0 || !decide.Busy(d.pull) || time.Now().After(next) ||
 		slices.ContainsFunc(d.changedStatuses(), pending) {
 		return time.Time{}

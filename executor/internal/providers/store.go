@@ -163,7 +163,11 @@ func (s *Store) Adopt(ctx context.Context, dir string, before Lock) error {
 	if err != nil {
 		return err
 	}
-	after := ReadLock(dir)
+	// Terraform 0.13 installs elsewhere, and ignores the lock file.
+	var after Lock
+	if disk.Exists(installDirs(dir)[0]) {
+		after = ReadLock(dir)
+	}
 	for _, slot := range slots {
 		p := Package{Address: path.Dir(path.Dir(slot)), Version: path.Base(path.Dir(slot))}
 		actual, err := filepath.EvalSymlinks(s.slot(p))
