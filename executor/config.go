@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/sluice/sluice/executor/internal/install"
 	"github.com/sluice/sluice/internal/secret"
 )
 
@@ -78,6 +79,9 @@ func (c Config) withDefaults() (Config, error) {
 		return c, errors.New("the number of parallel runs cannot be negative")
 	case min(c.RunTimeout, c.StopGrace, c.LockTimeout) < 0:
 		return c, errors.New("a run's time limits cannot be negative")
+	}
+	if err := install.Sources(c.Downloads).Validate(); err != nil {
+		return c, err
 	}
 	for i, set := range c.EnvSets {
 		if err := set.validate(c.secrets()); err != nil {

@@ -8,6 +8,10 @@ import (
 	"github.com/sluice/sluice/internal/testtools"
 )
 
+func mirroredAt(url string, keys ...string) executor.Downloads {
+	return executor.Downloads{TerraformMirror: url, TofuMirror: url, TerragruntMirror: url, Keys: keys}
+}
+
 func TestChoiceOfEngine(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, files{"app/main.tf": oneResource})
@@ -26,7 +30,7 @@ func TestChoiceOfEngine(t *testing.T) {
 		t.Errorf("%s was chosen over the one on PATH", version)
 	}
 	equal(t, "a named pre-release", f.succeed(needs("9.11.0-rc1", ">= 9.11")).EngineVersion, "9.11.0-rc1")
-	f.expect(needs("", "~> 7.0"), executor.Failed, "no terraform matches ~> 7.0", "PATH has 1.", "engines/terraform/<version>/terraform")
+	f.expect(needs("", "~> 7.0"), executor.Failed, "no installed terraform matches ~> 7.0", "the mirror has no index.json", "PATH has 1.")
 	f.expect(needs("9.2.0", "< 9"), executor.Failed, "names terraform 9.2.0, but")
 	f.expect(needs("0.12.31"), executor.Failed, ">= 0.13")
 	f.expect(needs("8.0.0"), executor.Failed, "holds version 8.0.1")

@@ -64,6 +64,7 @@ func configFor(dataDir, gitDir string, environ []string) executor.Config {
 		Parallel:   4,
 		Supervisor: []string{os.Args[0], "supervise"},
 		Environ:    environ,
+		Downloads:  mirroredAt(testtools.EmptyMirror()),
 		GitDir:     func(context.Context, executor.Source) (string, error) { return gitDir, nil },
 		Logger:     slog.New(slog.DiscardHandler),
 	}

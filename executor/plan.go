@@ -58,7 +58,7 @@ func (r *run) plan(ctx context.Context) error {
 		return err
 	}
 	r.warnOfUnused(inputs)
-	cli, err := engine.Choose(ctx, r.engineSetup(source), r.DataDir, r.Spec.Stack)
+	cli, err := engine.Choose(ctx, r.engineSetup(source), r.installer(), r.Spec.Stack)
 	if err != nil {
 		return err
 	}

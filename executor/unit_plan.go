@@ -22,11 +22,11 @@ var errInspected = errors.New("the inspection is complete")
 // Both ask Terragrunt for a plan, and init is left to happen by itself. Asked for
 // by name, it would not be among the commands for which units allow mocks.
 func (r *run) planUnit(ctx context.Context, source checkout.Stack) error {
-	program, err := terragrunt.Find(ctx, r.DataDir, source.Dir())
+	program, err := terragrunt.Find(ctx, r.installer(), r.Spec.Stack.TerragruntVersion, source.Dir())
 	if err != nil {
 		return err
 	}
-	cli, err := engine.Choose(ctx, r.engineSetup(source), r.DataDir, r.Spec.Stack)
+	cli, err := engine.Choose(ctx, r.engineSetup(source), r.installer(), r.Spec.Stack)
 	if err != nil {
 		return err
 	}

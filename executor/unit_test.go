@@ -246,7 +246,7 @@ func TestTerragruntFromTheDataDirectory(t *testing.T) {
 		must(t, os.Symlink(testtools.Program(t, name), filepath.Join(bin, name)))
 	}
 	f := newFixture(t, files{"app/terragrunt.hcl": `terraform_binary = "absent"`, "app/main.tf": oneResource}, withEnv("PATH="+bin))
-	f.expect(f.spec(asUnit), executor.Failed, "there is no terragrunt", "engines/terragrunt/<version>/terragrunt")
+	f.expect(f.spec(asUnit), executor.Failed, "no installed terragrunt", "the mirror has no releases.json")
 	writeScript(t, f.data("engines", "terragrunt", "0.9.0", "terragrunt"), "exit 1")
 	writeScript(t, f.data("engines", "terragrunt", "0.10.0", "terragrunt"), "exec '"+testtools.Program(t, "terragrunt")+`' "$@"`)
 	f.succeed(f.spec(asUnit, inspection))

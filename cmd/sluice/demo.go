@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
@@ -40,9 +41,8 @@ func runDemo(command *cobra.Command, once bool) (err error) {
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	terraformDir, err := demo.FindTerraform(ctx, scratch, out)
-	if err != nil {
-		return err
+	if _, err := exec.LookPath("terraform"); err != nil {
+		_, _ = fmt.Fprintln(out, "There is no Terraform on PATH, so the first plan downloads one.")
 	}
 	forge, err := forgetest.NewGitHub(filepath.Join(scratch, "github"))
 	if err != nil {
@@ -54,7 +54,13 @@ func runDemo(command *cobra.Command, once bool) (err error) {
 		return err
 	}
 	options := demoOptions(forge.Account(), filepath.Join(scratch, "data"), listener.Addr())
-	environ := []string{"PATH=" + terraformDir + string(os.PathListSeparator) + os.Getenv("PATH"), "HOME=" + os.Getenv("HOME")}
+	// The user's Terraform settings stay out of the demo, but a download may need the proxy.
+	var environ []string
+	for _, name := range []string{"PATH", "HOME", "HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "NO_PROXY", "no_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR"} {
+		if value, ok := os.LookupEnv(name); ok {
+			environ = append(environ, name+"="+value)
+		}
+	}
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return serve(ctx, options, listener, environ, command.ErrOrStderr()) })
@@ -79,5 +85,7 @@ func demoOptions(account forgetest.Account, dataDir string, address net.Addr) se
 	options.DataDir, options.PublicURL, options.RepoAllowlist = dataDir, guessURL(address), "*/acme/infra"
 	options.GitHubURL, options.GitHubToken, options.GitHubWebhookSecret = account.URL, secret.Value(account.Token), secret.Value(account.WebhookSecret)
 	options.APIToken, options.LogLevel = secret.Value(rand.Text()), slog.LevelWarn
+	variables := downloadVariables()
+	options.TerraformMirror, options.EngineKeyFile = variables.TerraformMirror, variables.EngineKeyFile
 	return options
 }

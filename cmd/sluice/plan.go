@@ -82,10 +82,16 @@ func (o planOptions) run(cmd *cobra.Command) error {
 		return err
 	}
 
+	downloads, err := downloadVariables().downloads()
+	if err != nil {
+		return err
+	}
+
 	progress := startProgress(stderr, len(selected))
 	report, err := localplan.Run(ctx, localplan.Request{
 		Repo: workTreeName, Root: tree.root, Files: tree.files, Stacks: selected, Others: others, Redact: tree.report.Policy.Redact,
 		Engines: installedEngines(), Parallel: o.parallel, Supervisor: []string{self, "supervise"}, Environ: os.Environ(), Progress: progress,
+		Downloads: downloads,
 	})
 	progress.close()
 	if err == nil {

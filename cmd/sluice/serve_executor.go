@@ -16,17 +16,33 @@ func (o *serveOptions) executorConfig(environ []string) (executor.Config, error)
 	config := executor.Config{
 		Parallel: o.Parallel, MemoryLimit: int64(o.MemoryLimit), CacheLimit: int64(o.CacheLimit), NoRelay: !o.ProviderRelay,
 		RunTimeout: o.RunTimeout, Supervisor: []string{self, "supervise"}, Environ: environ, EnvSets: o.envSets(),
-		Downloads: executor.Downloads{TerraformMirror: o.TerraformMirror, TofuMirror: o.TofuMirror, TerragruntMirror: o.TerragruntMirror},
 	}
-	if err != nil || o.EngineKeyFile == "" {
-		return config, err
+	if err == nil {
+		config.Downloads, err = o.downloads()
+	}
+	return config, err
+}
+
+func (o *serveOptions) downloads() (executor.Downloads, error) {
+	downloads := executor.Downloads{TerraformMirror: o.TerraformMirror, TofuMirror: o.TofuMirror, TerragruntMirror: o.TerragruntMirror}
+	if o.EngineKeyFile == "" {
+		return downloads, nil
 	}
 	keys, err := textfile.Read(o.EngineKeyFile)
 	if err != nil {
-		return config, fmt.Errorf("--engine-key-file: %w", err)
+		return downloads, fmt.Errorf("--engine-key-file: %w", err)
 	}
-	config.Downloads.Keys = []string{string(keys)}
-	return config, nil
+	downloads.Keys = []string{string(keys)}
+	return downloads, nil
+}
+
+// downloadVariables gives the server's download settings to commands that have no flags for them.
+func downloadVariables() *serveOptions {
+	value := func(flag string) string { return os.Getenv(variableFor(flag)) }
+	return &serveOptions{
+		TerraformMirror: value("terraform-mirror"), TofuMirror: value("tofu-mirror"), TerragruntMirror: value("terragrunt-mirror"),
+		EngineKeyFile: value("engine-key-file"),
+	}
 }
 
 // envSet is an entry of env in the server's config file.

@@ -78,6 +78,8 @@ type stackKeys struct {
 	Name               string              `yaml:"name"`
 	Engine             stack.Engine        `yaml:"engine"`
 	Version            string              `yaml:"version"`
+	TerragruntVersion  string              `yaml:"terragrunt_version"`
+	ProviderRelay      *bool               `yaml:"provider_relay"`
 	Workspace          string              `yaml:"workspace"`
 	Workspaces         []string            `yaml:"workspaces"`
 	Tenants            string              `yaml:"tenants"`
@@ -125,10 +127,15 @@ var (
 	placeholder      = regexp.MustCompile(`\{(\w+)\}`)
 )
 
+// IsExactVersion reports whether text names one version of a program.
+func IsExactVersion(text string) bool { return exactVersion.MatchString(text) }
+
 func (k stackKeys) check() *badValue {
 	switch {
-	case k.Version != "" && !exactVersion.MatchString(k.Version):
+	case k.Version != "" && !IsExactVersion(k.Version):
 		return &badValue{"version", k.Version, "is not a version such as 1.11.5; a range belongs in required_version"}
+	case k.TerragruntVersion != "" && !IsExactVersion(k.TerragruntVersion):
+		return &badValue{"terragrunt_version", k.TerragruntVersion, "is not a version such as 1.0.6"}
 	case k.Workspace != "" && k.Workspaces != nil:
 		return &badValue{key: "workspaces", reason: "cannot stand beside workspace; keep one of them"}
 	case k.Tenants != "" && k.Workspaces != nil:

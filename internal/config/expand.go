@@ -67,7 +67,10 @@ func (x *expander) expand(dir string, layers []layer) []Stack {
 func newStack(dir string, m member, common stackKeys, layers []layer) Stack {
 	keys := flatten(layers)
 	s := Stack{
-		Definition:   stack.Definition{Dir: dir, Engine: keys.Engine, Version: strings.TrimPrefix(keys.Version, "v")},
+		Definition: stack.Definition{
+			Dir: dir, Engine: keys.Engine, Version: strings.TrimPrefix(keys.Version, "v"),
+			TerragruntVersion: strings.TrimPrefix(keys.TerragruntVersion, "v"), NoRelay: keys.ProviderRelay != nil && !*keys.ProviderRelay,
+		},
 		WorkspaceSet: keys.Workspace != "" || keys.Workspaces != nil || m.name != "",
 		Autoplan:     keys.Autoplan == nil || *keys.Autoplan,
 		Guards:       guardsOf(layers),

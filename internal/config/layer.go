@@ -57,6 +57,8 @@ func flatten(layers []layer) stackKeys {
 		flat.Name = cmp.Or(l.Name, flat.Name)
 		flat.Engine = cmp.Or(l.Engine, flat.Engine)
 		flat.Version = cmp.Or(l.Version, flat.Version)
+		flat.TerragruntVersion = cmp.Or(l.TerragruntVersion, flat.TerragruntVersion)
+		flat.ProviderRelay = cmp.Or(l.ProviderRelay, flat.ProviderRelay)
 		flat.Autoplan = cmp.Or(l.Autoplan, flat.Autoplan)
 		if l.Tenants != "" {
 			flat.Tenants, flat.Workspaces = l.Tenants, nil

@@ -128,7 +128,7 @@ func (f *Finder) Layout(ctx context.Context, repo *git.Repo, name string, tree *
 	return b.layout, nil
 }
 
-// add puts a stack in the layout, and gives its var and backend files.
+// add puts a stack in the layout, and gives its version, var and backend files.
 func (b *builder) add(configured config.Stack) (requests []request) {
 	s := &Stack{Definition: configured.Definition, Autoplan: configured.Autoplan, Guards: configured.Guards,
 		DependsOn: configured.DependsOn, Rollout: configured.Rollout}
@@ -137,6 +137,7 @@ func (b *builder) add(configured config.Stack) (requests []request) {
 	b.layout.Stacks = append(b.layout.Stacks, s)
 	b.layout.byDir[s.Dir] = append(b.layout.byDir[s.Dir], s)
 
+	requests = b.tree.versionRequests(s)
 	dir, names := b.tree.actualDir(s.Dir), b.tree.varFiles(s.Definition)
 	for _, file := range s.BackendConfigFiles {
 		names = append(names, path.Join(dir, file))

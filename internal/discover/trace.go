@@ -47,6 +47,7 @@ func (b *builder) trace(s *Stack, configured config.Stack, found *findings) {
 	}
 	t.visit(dir, nil)
 	t.useVersionFiles()
+	t.readVersions()
 	for _, file := range slices.Concat(s.VarFiles, s.BackendConfigFiles) {
 		name := path.Join(dir, file)
 		t.use(b.pathGroup(name))
@@ -90,9 +91,9 @@ func (t *tracer) digest() string {
 }
 
 func (t *tracer) useVersionFiles() {
-	names := []string{tofuVersionFile, terraformVersionFile, ".tool-versions"}
+	names := []string{tofuVersionFile, terraformVersionFile, toolVersionsFile}
 	if t.stack.Terragrunt {
-		names = append(names, ".terragrunt-version")
+		names = append(names, terragruntVersionFile)
 	}
 	for _, name := range names {
 		if file := t.tree.nearestFile(t.stack.Dir, name); file != "" {

@@ -20,6 +20,7 @@ func hashOf(parts ...string) string {
 
 // describe spells a definition as one line for each fact, so that two can be
 // compared line by line. Constraints are left out: they come from input files.
+// So is NoRelay, which does not change a plan.
 func describe(s *discover.Stack) []string {
 	if s == nil {
 		return nil
@@ -28,6 +29,9 @@ func describe(s *discover.Stack) []string {
 		"name " + s.Name, "dir " + s.Dir, "workspace " + s.Workspace, "tenant " + s.Tenant,
 		"engine " + string(s.Engine), "version " + s.Version, fmt.Sprint("terragrunt ", s.Terragrunt),
 		fmt.Sprintf("var_files %q", s.VarFiles), fmt.Sprintf("backend_config_files %q", s.BackendConfigFiles),
+	}
+	if s.Terragrunt && s.TerragruntVersion != "" {
+		lines = append(lines, "terragrunt_version "+s.TerragruntVersion)
 	}
 	for _, v := range s.Vars {
 		lines = append(lines, fmt.Sprintf("var %q %q", v.Name, v.Value))

@@ -63,6 +63,7 @@ func TestWhichPushesKeepATenantsPlan(t *testing.T) {
 		"another tenant's override":    {files{yaml: tenantEntry + "  overrides: {y: {version: 1.9.8}}"}, true},
 		"tenants come and go":          {files{"a/t/y.tfvars": deleted, "a/t/z.tfvars": ""}, true},
 		"order and rollout":            {files{yaml: tenantEntry + "  depends_on: [b]\n  max_parallel: 1"}, true},
+		"the relay":                    {files{yaml: tenantEntry + "  provider_relay: false"}, true},
 		"Markdown":                     {files{"a/t/README.md": "", "NOTES.md": ""}, true},
 		"its own file":                 {files{"a/t/x.tfvars": "n = 4"}, false},
 		"its engine":                   {files{yaml: tenantEntry + "  engine: tofu"}, false},

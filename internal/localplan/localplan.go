@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -36,6 +37,7 @@ type Request struct {
 	Parallel   int
 	Supervisor []string
 	Environ    []string
+	Downloads  executor.Downloads
 
 	Progress Progress
 }
@@ -84,19 +86,30 @@ func Run(ctx context.Context, request Request) (report Report, err error) {
 	if err != nil {
 		return Report{}, fmt.Errorf("copying the work tree: %w", err)
 	}
-	if _, err := os.Stat(request.Engines); err == nil {
-		if err := os.Symlink(request.Engines, filepath.Join(scratch, "engines")); err != nil {
-			return Report{}, err
-		}
+	if err := linkEngines(request.Engines, filepath.Join(scratch, "engines")); err != nil {
+		return Report{}, err
 	}
 	runner, err := executor.New(executor.Config{
 		DataDir: scratch, Parallel: request.Parallel, Supervisor: request.Supervisor, Environ: request.Environ,
 		GitDir:    func(context.Context, executor.Source) (string, error) { return gitDir, nil },
-		StopGrace: stopGrace, Logger: slog.New(slog.DiscardHandler),
+		Downloads: request.Downloads, StopGrace: stopGrace, Logger: slog.New(slog.DiscardHandler),
 	})
 	if err != nil {
 		return Report{}, err
 	}
 	outcomes := newBatch(request, runner, commit).run(ctx)
 	return Report{Outcomes: withWaitingOthers(outcomes, request.Others), LeftOut: missed(found.leftOut, outcomes)}, nil
+}
+
+// linkEngines links each version by itself, so that downloads stay out of a server's directory.
+func linkEngines(from, to string) error {
+	if from == "" {
+		return nil
+	}
+	versions, err := fs.Glob(os.DirFS(from), "*/*")
+	for _, version := range versions {
+		link := filepath.Join(to, version)
+		err = errors.Join(err, os.MkdirAll(filepath.Dir(link), 0o700), os.Symlink(filepath.Join(from, version), link))
+	}
+	return err
 }

@@ -16,6 +16,23 @@ const (
 	Tofu      Engine = "tofu"
 )
 
+// The rules that a version file can give in place of a version.
+const (
+	// Latest is the newest release. A colon and a regular expression may follow.
+	Latest = "latest"
+	// LatestAllowed is the newest release that meets the constraints, and MinRequired the oldest.
+	LatestAllowed = "latest-allowed"
+	MinRequired   = "min-required"
+)
+
+// LatestPattern reports whether version is the rule Latest, and gives its regular expression.
+func LatestPattern(version string) (string, bool) {
+	if rule, pattern, _ := strings.Cut(version, ":"); rule == Latest {
+		return pattern, true
+	}
+	return "", false
+}
+
 // DefaultWorkspace is the workspace of a stack that names none.
 const DefaultWorkspace = "default"
 
@@ -31,8 +48,11 @@ type Definition struct {
 	// Terragrunt marks a unit, which the terragrunt program runs on top of Engine.
 	Terragrunt bool   `json:"terragrunt,omitempty"`
 	Engine     Engine `json:"engine"`
-	// Version is an exact engine version, or empty for any that meets Constraints.
+	// Version is an exact engine version, one of the rules such as Latest, or
+	// empty for any that meets Constraints.
 	Version string `json:"version,omitempty"`
+	// TerragruntVersion is to a unit's Terragrunt what Version is to its engine.
+	TerragruntVersion string `json:"terragrunt_version,omitempty"`
 	// Constraints are the required_version values of the stack's modules.
 	Constraints []string `json:"constraints,omitempty"`
 

@@ -48,6 +48,16 @@ func Program(t testing.TB, name string) string {
 	return ""
 }
 
+// OldTerraform gives the path of one of the pinned older versions.
+func OldTerraform(t testing.TB, version string) string {
+	t.Helper()
+	path, err := exec.LookPath(filepath.Join(Root(), ".tools", "terraform-"+version, "bin", "terraform"))
+	if err != nil {
+		Missing(t, "terraform "+version)
+	}
+	return path
+}
+
 // Environ is a clean environment for Terraform and OpenTofu that reaches no
 // network. The named engines are first on its PATH, and the null, local, random
 // and time providers come from a mirror on disk.
@@ -66,15 +76,15 @@ func Environ(t testing.TB, engines ...string) []string {
 	cliConfig := filepath.Join(home, "terraformrc")
 	text := fmt.Sprintf("provider_installation {\n  filesystem_mirror {\n    path = %q\n  }\n}\n", mirror)
 	must(t, os.WriteFile(cliConfig, []byte(text), 0o600))
-	return []string{
-		"HOME=" + home,
-		"PATH=" + bin + string(os.PathListSeparator) + os.Getenv("PATH"),
-		"TF_CLI_CONFIG_FILE=" + cliConfig,
+	return append(MirrorEnviron(EmptyMirror()),
+		"HOME="+home,
+		"PATH="+bin+string(os.PathListSeparator)+os.Getenv("PATH"),
+		"TF_CLI_CONFIG_FILE="+cliConfig,
 		"CHECKPOINT_DISABLE=1",
 		"AWS_EC2_METADATA_DISABLED=true",
 		// A race-built child otherwise sleeps for a second as it exits.
 		"GORACE=atexit_sleep_ms=0",
-	}
+	)
 }
 
 func must(t testing.TB, err error) {

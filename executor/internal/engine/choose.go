@@ -6,14 +6,12 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/hashicorp/go-version"
 
 	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/executor/internal/install"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -32,54 +30,12 @@ func (b Binary) atLeast(minimum string) bool {
 	return err == nil && have.Core().GreaterThanOrEqual(version.Must(version.NewVersion(minimum)))
 }
 
-// requirement is what a stack asks of its engine's version.
-type requirement struct {
-	exact       *version.Version
-	constraints version.Constraints
-	words       []string
-}
-
-func requirementOf(def stack.Definition) (requirement, error) {
-	oldest := ">= 0.13"
-	if def.Engine == stack.Tofu {
-		oldest = ">= 1.6"
-	}
-	r := requirement{words: append(slices.Clone(def.Constraints), oldest)}
-	for _, text := range r.words {
-		parsed, err := version.NewConstraint(text)
-		if err != nil {
-			return r, failure.New("%q is not a version constraint", text)
-		}
-		r.constraints = append(r.constraints, parsed...)
-	}
-	if def.Version == "" {
-		return r, nil
-	}
-	exact, err := version.NewVersion(def.Version)
-	if err != nil {
-		return r, failure.New("%q is not a version", def.Version)
-	}
-	if !r.allows(exact) {
-		return r, failure.New("the stack names %s %s, but the version must be %s", def.Engine, def.Version, r)
-	}
-	r.exact, r.words = exact, []string{def.Version}
-	return r, nil
-}
-
-// allows judges a pre-release by its core version, as the engines do.
-func (r requirement) allows(v *version.Version) bool {
-	return r.constraints.Check(v.Core()) && (r.exact == nil || r.exact.Equal(v))
-}
-
-func (r requirement) String() string { return strings.Join(r.words, ", ") }
-
-// Choose gives the engine on PATH if it suits the stack, or else the newest one
-// that does under the data directory.
+// Choose gives the engine on PATH if it suits the stack, or else one from the installer.
 //
 // The version is asked in the stack's directory, where a version manager's shim
 // may answer differently. terraform-exec needs that answer for init and keeps it.
-func Choose(ctx context.Context, setup Setup, dataDir string, def stack.Definition) (*CLI, error) {
-	need, err := requirementOf(def)
+func Choose(ctx context.Context, setup Setup, installer install.Installer, def stack.Definition) (*CLI, error) {
+	need, err := installer.Require(ctx, install.Tool(def.Engine), def.Version, def.Constraints)
 	if err != nil {
 		return nil, err
 	}
@@ -91,38 +47,24 @@ func Choose(ctx context.Context, setup Setup, dataDir string, def stack.Definiti
 		switch {
 		case err != nil:
 			onPath, pathErr = "the one on PATH does not run", err
-		case need.allows(have):
+		// A build from source, as some distributions ship, calls itself "-dev".
+		case need.Allows(have), have.Prerelease() == "dev" && need.Allows(have.Core()):
 			return cli, nil
 		default:
 			onPath = "PATH has " + have.String()
 		}
 	}
 
-	path, want := newestInstalled(filepath.Join(dataDir, "engines", name), name, need)
-	if want == nil {
-		return nil, failure.Wrap(pathErr, "no %s matches %s (%s); put one at engines/%[1]s/<version>/%[1]s in the data directory", name, need, onPath)
-	}
 	setup.Log.Printf("the stack needs %s %s, and %s", name, need, onPath)
+	path, want, err := installer.Provide(ctx, need)
+	if err != nil {
+		return nil, failure.Wrap(pathErr, "%v (%s)", err, onPath)
+	}
 	cli, have, err := probe(ctx, setup, def.Engine, path)
 	if err == nil && !have.Equal(want) {
 		return nil, failure.New("engines/%s/%s in the data directory holds version %s; replace it", name, want.Original(), have)
 	}
 	return cli, err
-}
-
-func newestInstalled(dir, name string, need requirement) (path string, newest *version.Version) {
-	entries, _ := os.ReadDir(dir) // Most servers have no such directory.
-	for _, entry := range entries {
-		v, err := version.NewVersion(entry.Name())
-		if err != nil || !need.allows(v) || v.Prerelease() != "" && need.exact == nil {
-			continue
-		}
-		candidate := filepath.Join(dir, entry.Name(), name)
-		if _, err := os.Stat(candidate); err == nil && (newest == nil || v.GreaterThan(newest)) {
-			path, newest = candidate, v
-		}
-	}
-	return path, newest
 }
 
 func probe(ctx context.Context, setup Setup, engine stack.Engine, path string) (*CLI, *version.Version, error) {

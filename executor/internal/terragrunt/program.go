@@ -10,14 +10,11 @@ import (
 	"context"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strings"
 
-	"github.com/hashicorp/go-version"
-
-	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/executor/internal/install"
 )
 
 const name = "terragrunt"
@@ -34,15 +31,12 @@ type Program struct {
 	RenderJSON bool `json:"render_json,omitempty"`
 }
 
-// Find gives the program on PATH, or else the newest under the data directory.
-// It is asked in dir, where a version manager's shim may answer differently.
-func Find(ctx context.Context, dataDir, dir string) (Program, error) {
-	path, err := exec.LookPath(name)
+// Find gives the program on PATH if it has the wanted version, or else one from
+// the installer. It is asked in dir, where a version manager's shim may answer differently.
+func Find(ctx context.Context, installer install.Installer, wanted, dir string) (Program, error) {
+	path, err := locate(ctx, installer, wanted, dir)
 	if err != nil {
-		path = newestInstalled(filepath.Join(dataDir, "engines", name))
-	}
-	if path == "" {
-		return Program{}, failure.New("the stack is a Terragrunt unit, and there is no terragrunt; put one on PATH or at engines/terragrunt/<version>/terragrunt in the data directory")
+		return Program{}, err
 	}
 	cmd := exec.CommandContext(ctx, path, "--help")
 	cmd.Dir, cmd.Env, cmd.WaitDelay = dir, withoutSettings(os.Environ()), strayPatience
@@ -53,15 +47,23 @@ func Find(ctx context.Context, dataDir, dir string) (Program, error) {
 	return Program{Path: path, LongNames: !strings.Contains(string(help), "$TG_"), RenderJSON: !renderCommand.Match(help)}, nil
 }
 
-func newestInstalled(dir string) (path string) {
-	entries, _ := os.ReadDir(dir) // Most servers have no such directory.
-	var newest *version.Version
-	for _, entry := range entries {
-		candidate := filepath.Join(dir, entry.Name(), name)
-		v, err := version.NewVersion(entry.Name())
-		if err == nil && disk.Exists(candidate) && (newest == nil || v.GreaterThan(newest)) {
-			path, newest = candidate, v
+func locate(ctx context.Context, installer install.Installer, wanted, dir string) (string, error) {
+	need, err := installer.Require(ctx, install.Terragrunt, wanted, nil)
+	if err != nil {
+		return "", err
+	}
+	if path, err := exec.LookPath(name); err == nil {
+		if wanted == "" {
+			return path, nil
+		}
+		if have, err := install.VersionOf(ctx, install.Terragrunt, path, dir); err == nil && need.Allows(have) {
+			installer.Printf("using %s %s", name, have)
+			return path, nil
 		}
 	}
-	return path
+	path, chosen, err := installer.Provide(ctx, need)
+	if err == nil {
+		installer.Printf("using %s %s", name, chosen)
+	}
+	return path, err
 }
