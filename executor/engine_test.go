@@ -8,8 +8,8 @@ import (
 	"github.com/sluice/sluice/internal/testtools"
 )
 
-func mirroredAt(url string, keys ...string) executor.Downloads {
-	return executor.Downloads{TerraformMirror: url, TofuMirror: url, TerragruntMirror: url, Keys: keys}
+func mirroredAt(url string) executor.Downloads {
+	return executor.Downloads{TerraformMirror: url, TofuMirror: url, TerragruntMirror: url}
 }
 
 func TestChoiceOfEngine(t *testing.T) {
@@ -43,4 +43,20 @@ func TestChoiceOfEngine(t *testing.T) {
 	equal(t, "the apply's version", f.succeed(f.applyOf(first)).EngineVersion, "9.10.0")
 	install("9.10.0", "9.10.10")
 	f.expect(f.applyOf(second), executor.Failed, "changed from 9.10.0 to 9.10.10")
+}
+
+func TestANamedTerragruntIsDownloadedThoughPathHasAnother(t *testing.T) {
+	t.Parallel()
+	mirror := testtools.NewMirror(t)
+	mirror.Publish("terragrunt", "9.1.0", fmt.Appendf(nil,
+		"#!/bin/sh\n[ \"$1\" != --version ] || exec echo terragrunt version v9.1.0\nexec '%s' \"$@\"\n", testtools.Program(t, "terragrunt")))
+	f := newFixture(t, files{"app/terragrunt.hcl": `terraform_binary = "absent"`, "app/main.tf": oneResource},
+		func(c *executor.Config) { c.Downloads = mirroredAt(mirror.URL) })
+	needs := func(version string) executor.Spec {
+		return f.spec(asUnit, inspection, func(s *executor.Spec) { s.Stack.TerragruntVersion = version })
+	}
+	f.expect(needs("9.2.0"), executor.Failed, "cannot install terragrunt 9.2.0")
+	named := needs("9.1.0")
+	f.succeed(named)
+	contains(t, f.log(named), "downloading terragrunt 9.1.0", "using terragrunt 9.1.0")
 }

@@ -84,7 +84,8 @@ func (t *tracer) readVersions() {
 			if err != nil {
 				t.fail("%s: %v", name, err)
 			}
-			if *open.value = named; named != "" || err != nil {
+			// Only .tool-versions can be about other programs.
+			if *open.value = named; named != "" || err != nil || path.Base(name) != toolVersionsFile {
 				break
 			}
 		}
