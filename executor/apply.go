@@ -46,6 +46,10 @@ func (r *run) apply(ctx context.Context) error {
 	planned := record.Spec
 	r.result.State, r.result.LocalState, r.result.Resources = record.State.ID, record.State.Local != nil, record.Resources
 	r.concealInputs(planned.Stack, record.Variables)
+	// An apply cannot be made again, so nothing may refuse its writes.
+	if err := r.fillCheckout(ctx); err != nil {
+		return err
+	}
 	source, err := checkout.Open(r.planDir.Checkout(), planned.Stack.Dir)
 	if err != nil {
 		return err

@@ -3,8 +3,6 @@ package executor
 import (
 	"context"
 	"errors"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/sluice/sluice/executor/internal/backend"
@@ -13,9 +11,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/localstate"
-	"github.com/sluice/sluice/executor/internal/rundir"
 	"github.com/sluice/sluice/executor/internal/summary"
-	"github.com/sluice/sluice/executor/internal/terragrunt"
 	"github.com/sluice/sluice/executor/internal/variables"
 	"github.com/sluice/sluice/internal/stack"
 )
@@ -87,37 +83,6 @@ func (r *run) warnOfUnused(inputs variables.Inputs) {
 	}
 }
 
-func (r *run) checkOut(ctx context.Context) (checkout.Stack, error) {
-	def := r.Spec.Stack
-	if err := disk.MakeDir(r.dir.Work()); err != nil {
-		return checkout.Stack{}, failure.Wrap(err, "cannot make a working directory")
-	}
-	if err := checkout.Create(ctx, r.GitDir, r.Spec.Source.Commit, r.dir.Checkout()); err != nil {
-		return checkout.Stack{}, err
-	}
-	source, err := checkout.Open(r.dir.Checkout(), def.Dir)
-	if err != nil {
-		return source, err
-	}
-	if err := source.CheckFiles("var file", slices.Concat(def.VarFiles, r.Spec.Flags.VarFiles)); err != nil {
-		return source, err
-	}
-	if err := source.CheckFiles("backend config file", def.BackendConfigFiles); err != nil {
-		return source, err
-	}
-	return source, removeEngineFiles(source)
-}
-
-// removeEngineFiles removes committed files that would be trusted to be this run's work.
-func removeEngineFiles(dir checkout.Stack) error {
-	for _, name := range []string{".terraform", terragrunt.CacheDir, rundir.ErroredState} {
-		if err := os.RemoveAll(filepath.Join(dir.Dir(), name)); err != nil {
-			return failure.Wrap(err, "cannot clean the working directory")
-		}
-	}
-	return nil
-}
-
 func (r *run) concealInputs(def stack.Definition, inputs variables.Inputs) {
 	r.log.Conceal(inputs.Secrets...)
 	r.log.ConcealInDiagnostics(inputs.Values, slices.Concat(inputs.Files, def.BackendConfigFiles))
@@ -160,7 +125,7 @@ func (r *run) makePlan(ctx context.Context, cli *engine.CLI, dir checkout.Stack,
 	if err := r.copyUpstreamStates(ctx, r.Spec, state.localPath()); err != nil {
 		return madePlan{}, err
 	}
-	planned, err := r.planTrimmed(ctx, cli, state, engine.PlanOptions{
+	planned, err := r.planInCheckout(ctx, cli, dir, state, engine.PlanOptions{
 		Out: r.dir.PlanFile(), VarFiles: inputs.Files, Flags: flags, MayBeRemote: backend.MayExecute(state.backend),
 	})
 	if err != nil {

@@ -23,6 +23,10 @@ func (r *run) copyUpstreamStates(ctx context.Context, spec Spec, own string) err
 		if text == nil {
 			continue
 		}
+		// The state's place may be behind a link.
+		if err := r.fillCheckout(ctx); err != nil {
+			return err
+		}
 		source, err := checkout.Open(r.planDir.Checkout(), def.Dir)
 		if err != nil {
 			r.log.Printf("the kept state of %s is not shown to this run: %v", def.Name, err)

@@ -1,0 +1,111 @@
+package checkout
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/sluice/sluice/executor/internal/disk"
+)
+
+// Tree is the absolute path of a read-only checkout that runs share.
+type Tree string
+
+// Create checks the commit out, and takes away every right to write it.
+func (t Tree) Create(ctx context.Context, gitDir, commit string) error {
+	if err := Create(ctx, gitDir, commit, string(t)); err != nil {
+		return err
+	}
+	return filepath.WalkDir(string(t), func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.Type()&fs.ModeSymlink != 0 {
+			return err
+		}
+		info, err := entry.Info()
+		if err != nil {
+			return err
+		}
+		return os.Chmod(path, info.Mode().Perm()&^0o222)
+	})
+}
+
+func (t Tree) path(name string) string { return filepath.Join(string(t), name) }
+
+// Link makes a checkout at root in which what the stack reaches is copied, and
+// the rest links to the tree.
+func (t Tree) Link(root string, reach Reach) error { return t.link(root, ".", reach) }
+
+func (t Tree) link(root, dir string, reach Reach) error {
+	entries, err := os.ReadDir(t.path(dir))
+	if err != nil {
+		return err
+	}
+	if err := os.Mkdir(filepath.Join(root, dir), 0o777); err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		name := filepath.Join(dir, entry.Name())
+		switch {
+		case reach.copied[name] || entry.Type()&fs.ModeSymlink != 0:
+			err = copyWritable(t.path(name), filepath.Join(root, name))
+		case reach.passed[name] && entry.IsDir():
+			err = t.link(root, name, reach)
+		default:
+			err = os.Symlink(t.path(name), filepath.Join(root, name))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Fill replaces the links that Link made with copies, and keeps all else.
+func (t Tree) Fill(ctx context.Context, root string) error {
+	err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.Type()&fs.ModeSymlink == 0 {
+			return errors.Join(err, ctx.Err())
+		}
+		target, err := os.Readlink(path)
+		if err != nil || !strings.HasPrefix(target, string(t)+"/") {
+			return err
+		}
+		if err := os.Remove(path); err != nil {
+			return err
+		}
+		return copyWritable(target, path)
+	})
+	if err != nil {
+		return err
+	}
+	// The index describes the tree's files, so some commands would call the copies changed.
+	return git(ctx, "-C", root, "update-index", "-q", "--refresh")
+}
+
+// copyWritable gives the copies the modes that git would, under the umask.
+func copyWritable(from, to string) error {
+	return filepath.WalkDir(from, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		info, err := entry.Info()
+		place := to + strings.TrimPrefix(path, from)
+		switch {
+		case err != nil:
+			return err
+		case info.IsDir():
+			return os.Mkdir(place, 0o777)
+		case info.Mode()&fs.ModeSymlink != 0:
+			target, err := os.Readlink(path)
+			if err != nil {
+				return err
+			}
+			return os.Symlink(target, place)
+		case info.Mode()&0o100 != 0:
+			return disk.CopyFile(path, place, 0o777)
+		}
+		return disk.CopyFile(path, place, 0o666)
+	})
+}

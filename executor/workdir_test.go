@@ -1,0 +1,95 @@
+package executor_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/sluice/sluice/executor"
+)
+
+const fullCopy = "using a full copy"
+
+// linkedPlan plans, and skips the test where root cannot be held to read-only modes.
+func (f *fixture) linkedPlan(spec executor.Spec) executor.Result {
+	f.t.Helper()
+	result := f.succeed(spec)
+	if strings.Contains(f.log(spec), "root can write read-only files") {
+		f.t.Skip("root gets links only with CGO_ENABLED=0 and the capabilities in docs/runs.md")
+	}
+	return result
+}
+
+func (f *fixture) inCheckout(plan executor.Spec, name string) string {
+	return f.data("runs", plan.ID, "work", "repo", name)
+}
+
+func isLink(path string) bool {
+	_, err := os.Readlink(path)
+	return err == nil
+}
+
+func TestAPlansWriteReachesNeitherItsNeighbourNorTheTree(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, files{"app/main.tf": oneResource, "other/main.tf": oneResource, "shared/note": "committed"},
+		withWrapper(t, `case "$1 $PWD" in "plan "*/app) printf written >../shared/note || exit 1; esac`))
+	neighbour, writer := f.spec(func(s *executor.Spec) { s.Stack.Dir = "other" }), f.spec()
+	f.linkedPlan(neighbour)
+	f.succeed(writer)
+	contains(t, f.log(writer), fullCopy, "made again")
+	equal(t, "the writer's file", read(t, f.inCheckout(writer, "shared/note")), "written")
+	equal(t, "the neighbour's link to the tree", isLink(f.inCheckout(neighbour, "shared")), true)
+	equal(t, "the neighbour's file", read(t, f.inCheckout(neighbour, "shared/note")), "committed")
+}
+
+func TestAnApplyWritesAnywhereAndFindsWhatItsPlanWrote(t *testing.T) {
+	t.Parallel()
+	command := `cd "$(git rev-parse --show-toplevel)" && git diff-index --quiet HEAD && cat app/planned >shared/note`
+	f := newFixture(t, files{"app/main.tf": provisioned(command), "shared/note": "committed"},
+		withWrapper(t, `if [ "$1" = plan ]; then git log -1 --format=%H >planned || exit 1; fi`))
+	plan, neighbour := f.spec(), f.spec()
+	f.linkedPlan(plan)
+	f.succeed(neighbour)
+	lacks(t, f.log(plan), fullCopy)
+	f.succeed(f.applyOf(plan))
+	equal(t, "the applied file", read(t, f.inCheckout(plan, "shared/note")), f.head+"\n")
+	equal(t, "the neighbour's file", read(t, f.inCheckout(neighbour, "shared/note")), "committed")
+}
+
+func TestLinksDoNotChangeAPlan(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, files{
+		"app/main.tf":        "variable \"v\" { default = \"\" }\nmodule \"m\" { source = \"../modules/m\" }\n" + `output "o" { value = [module.m.o, file("../far/../data/a")] }`,
+		"modules/m/main.tf":  `output "o" { value = fileset("${path.module}/../../data", "**") }`,
+		"modules/unused/doc": "", "data/a": "one", "data/deep/b": "two", "far/c": "",
+	})
+	linked, full := f.spec(), f.spec(withVar("v", ".."))
+	got := f.linkedPlan(linked).Plan
+	equal(t, "the digest", got.Digest, f.succeed(full).Plan.Digest)
+	contains(t, got.Diff, "deep/b")
+	contains(t, f.log(full), fullCopy)
+	for name, want := range map[string]bool{"modules/unused": true, "far/c": true, "far": false, "data": false, "modules/m": false} {
+		equal(t, "the link at "+name, isLink(f.inCheckout(linked, name)), want)
+	}
+}
+
+func TestAStackThatMayReachAnyFileGetsAFullCopy(t *testing.T) {
+	t.Parallel()
+	for name, content := range map[string]files{
+		"variable": {"app/more.tf": `variable "v" { default = "../shared" }`},
+		"dirname":  {"app/more.tf": `output "o" { value = fileset(dirname(path.cwd), "shared/*") }`},
+		"root":     {"app/more.tf": `output "o" { value = fileset("${path.module}/..", "shared/*") }`},
+		"symlink":  {"app/note": "-> ../shared/note"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			content["app/main.tf"], content["shared/note"] = oneResource, ""
+			f := newFixture(t, content)
+			plan := f.spec()
+			f.succeed(plan)
+			contains(t, f.log(plan), fullCopy)
+			equal(t, "the link", isLink(filepath.Dir(f.inCheckout(plan, "shared/note"))), false)
+		})
+	}
+}
