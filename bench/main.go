@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/forgetest"
+	"github.com/sluice/sluice/internal/wipe"
 )
 
 // figures are what one case measured.
@@ -92,7 +93,7 @@ func (b *bench) run(ctx context.Context, stacks int, only string) error {
 	if b.scratch, err = os.MkdirTemp("", "sluice-bench-"); err != nil {
 		return err
 	}
-	defer removeAll(b.scratch)
+	defer func() { _ = wipe.Dir(b.scratch) }()
 	if b.forge, err = forgetest.NewGitea(ctx, filepath.Join(b.scratch, "gitea"), filepath.Join(b.tools, "gitea")); err != nil {
 		return err
 	}
@@ -147,15 +148,4 @@ func printRatios(results map[string]figures) {
 			fmt.Printf("%-30s %6.2f\n", ratio.label, ratio.above/ratio.below)
 		}
 	}
-}
-
-// removeAll gets past the read-only directories of Sluice's stores.
-func removeAll(dir string) {
-	_ = filepath.WalkDir(dir, func(path string, entry os.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o700)
-		}
-		return nil
-	})
-	_ = os.RemoveAll(dir)
 }

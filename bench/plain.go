@@ -18,7 +18,7 @@ func (b *bench) runPlain(ctx context.Context, w workload, _ ...string) (figures,
 	if err != nil {
 		return figures{}, err
 	}
-	defer removeAll(root)
+	defer os.RemoveAll(root)
 	if err := writeFiles(root, w.files(b.api)); err != nil {
 		return figures{}, err
 	}

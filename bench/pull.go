@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/forgetest"
+	"github.com/sluice/sluice/internal/wipe"
 )
 
 const (
@@ -41,7 +42,7 @@ func (b *bench) runServer(ctx context.Context, w workload, s server) (measured f
 	if err != nil {
 		return measured, err
 	}
-	defer removeAll(dir)
+	defer func() { err = errors.Join(err, wipe.Dir(dir)) }()
 	running, address, err := b.start(ctx, s, dir)
 	if err != nil {
 		return measured, err

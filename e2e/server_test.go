@@ -56,7 +56,7 @@ func (l *logBuffer) String() string {
 }
 
 func newSluice(t *testing.T, account forgetest.Account) *sluice {
-	s := &sluice{t: t, dataDir: t.TempDir()}
+	s := &sluice{t: t, dataDir: testtools.DataDir(t)}
 	proxy := httptest.NewServer(&httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {
 			if target := s.target.Load(); target != nil {

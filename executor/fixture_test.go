@@ -12,6 +12,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -76,18 +77,19 @@ type files map[string]string
 // fixture is an executor and a repository whose stack is in "app".
 type fixture struct {
 	*executor.Executor
-	t      *testing.T
-	config executor.Config
-	engine stack.Engine
-	source string
-	head   string
-	runs   atomic.Int64
+	t       *testing.T
+	config  executor.Config
+	engine  stack.Engine
+	source  string
+	head    string
+	runs    atomic.Int64
+	linking sync.Once
 }
 
 func newFixture(t *testing.T, content files, adjust ...func(*executor.Config)) *fixture {
 	t.Helper()
 	f := &fixture{t: t, engine: stack.Terraform, source: t.TempDir()}
-	f.config = configFor(t.TempDir(), filepath.Join(f.source, ".git"), testtools.Environ(t, "terraform", "tofu", "terragrunt"))
+	f.config = configFor(testtools.DataDir(t), filepath.Join(f.source, ".git"), testtools.Environ(t, "terraform", "tofu", "terragrunt"))
 	f.git("init", "--quiet")
 	f.commit(content)
 	f.restart(adjust...)

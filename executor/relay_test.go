@@ -158,7 +158,7 @@ func TestATypeThatOnlyTheStateHas(t *testing.T) {
 		lacks(t, f.log(known), "made again")
 
 		// Another server has never seen this state.
-		f.restart(func(c *executor.Config) { c.DataDir = t.TempDir() })
+		f.restart(func(c *executor.Config) { c.DataDir = testtools.DataDir(t) })
 		unknown := f.spec()
 		equal(t, "the counts", f.succeed(unknown).Plan.Counts, stack.Counts{Destroy: 1})
 		contains(t, f.log(unknown), "made again")

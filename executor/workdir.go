@@ -67,7 +67,7 @@ func treeIn(entry string) checkout.Tree { return checkout.Tree(filepath.Join(ent
 // linkCheckout makes the checkout from the commit's shared tree, if that is safe.
 func (r *run) linkCheckout(ctx context.Context) (linked bool, err error) {
 	def := r.Spec.Stack
-	// A read-only plan has a scratch data directory, which a read-only tree would keep from being removed.
+	// A read-only plan is of somebody's work tree, secrets and all, which must not outlast it.
 	if r.Spec.ReadOnly || def.Terragrunt || filepath.Clean(def.Dir) == "." {
 		return false, nil
 	}

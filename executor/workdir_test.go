@@ -3,21 +3,33 @@ package executor_test
 import (
 	"os"
 	"path/filepath"
-	"strings"
+	"runtime/debug"
+	"slices"
 	"testing"
 
 	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/testtools"
 )
 
 const fullCopy = "using a full copy"
 
-// linkedPlan plans, and skips the test where root cannot be held to read-only modes.
+// withModesEnforced lets root have links although cgo, as under the race
+// detector, keeps the supervisor from giving up its right to write anything.
+func withModesEnforced(t *testing.T) func(*executor.Config) {
+	return func(c *executor.Config) {
+		info, _ := debug.ReadBuildInfo()
+		if os.Geteuid() == 0 && slices.Contains(info.Settings, debug.BuildSetting{Key: "CGO_ENABLED", Value: "1"}) {
+			wrapper := []string{testtools.Program(t, "setpriv"), "--bounding-set=-dac_override", "--inh-caps=-dac_override"}
+			c.Supervisor = append(wrapper, c.Supervisor...)
+		}
+	}
+}
+
 func (f *fixture) linkedPlan(spec executor.Spec) executor.Result {
 	f.t.Helper()
+	f.linking.Do(func() { f.restart(withModesEnforced(f.t)) })
 	result := f.succeed(spec)
-	if strings.Contains(f.log(spec), "root can write read-only files") {
-		f.t.Skip("root gets links only with CGO_ENABLED=0 and the capabilities in docs/runs.md")
-	}
+	lacks(f.t, f.log(spec), "root can write read-only files")
 	return result
 }
 

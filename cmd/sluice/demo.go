@@ -18,6 +18,7 @@ import (
 	"github.com/sluice/sluice/internal/demo"
 	"github.com/sluice/sluice/internal/forgetest"
 	"github.com/sluice/sluice/internal/secret"
+	"github.com/sluice/sluice/internal/wipe"
 )
 
 func newDemoCommand() *cobra.Command {
@@ -40,7 +41,7 @@ func runDemo(command *cobra.Command, once bool) (err error) {
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(scratch)
+	defer func() { err = errors.Join(err, wipe.Dir(scratch)) }()
 	if _, err := exec.LookPath("terraform"); err != nil {
 		_, _ = fmt.Fprintln(out, "There is no Terraform on PATH, so the first plan downloads one.")
 	}

@@ -52,7 +52,7 @@ The exit code is 0 for no changes, 1 for an error and 2 for changes.`,
 	}
 	cmd.Flags().StringVar(&o.since, "changed-since", "", "plan only the stacks affected since the merge base with `REF`")
 	cmd.Flags().BoolVar(&o.all, "all", false, "plan every stack of the repository that holds DIR")
-	cmd.Flags().IntVar(&o.parallel, "parallel", 0, "run at most `N` plans at once (default: one for each core)")
+	cmd.Flags().IntVar(&o.parallel, "parallel", 0, "run at most `N` plans at once (default: as many as the cores and memory allow)")
 	return cmd
 }
 
@@ -87,10 +87,15 @@ func (o planOptions) run(cmd *cobra.Command) error {
 		return err
 	}
 
+	caches, err := os.UserCacheDir()
+	if err != nil {
+		return err
+	}
+
 	progress := startProgress(stderr, len(selected))
 	report, err := localplan.Run(ctx, localplan.Request{
 		Repo: workTreeName, Root: tree.root, Files: tree.files, Stacks: selected, Others: others, Redact: tree.report.Policy.Redact,
-		Engines: installedEngines(), Parallel: o.parallel, Supervisor: []string{self, "supervise"}, Environ: os.Environ(), Progress: progress,
+		DataDir: filepath.Join(caches, "sluice"), Parallel: o.parallel, Supervisor: []string{self, "supervise"}, Environ: os.Environ(), Progress: progress,
 		Downloads: downloads,
 	})
 	progress.close()
@@ -104,20 +109,6 @@ func (o planOptions) run(cmd *cobra.Command) error {
 		return err
 	}
 	return verdict(report.Outcomes)
-}
-
-// installedEngines gives the engines of a server on this machine, or "" if it has no home for them.
-func installedEngines() string {
-	dir := os.Getenv("SLUICE_DATA_DIR")
-	if dir == "" {
-		home, err := os.UserHomeDir()
-		if err != nil {
-			return ""
-		}
-		dir = filepath.Join(home, ".sluice")
-	}
-	engines, _ := filepath.Abs(filepath.Join(dir, "engines")) // On failure it is "".
-	return engines
 }
 
 func verdict(outcomes []localplan.Outcome) error {

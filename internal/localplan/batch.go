@@ -2,7 +2,7 @@ package localplan
 
 import (
 	"context"
-	"fmt"
+	"crypto/rand"
 	"sync"
 
 	"github.com/sluice/sluice/executor"
@@ -32,10 +32,10 @@ func newBatch(request Request, runner *executor.Executor, commit string) *batch 
 }
 
 func (b *batch) run(ctx context.Context) []Outcome {
-	for i, s := range b.Stacks {
+	for _, s := range b.Stacks {
 		b.turns[s.Declared] = new(sync.Mutex)
 		b.tasks[s.Name] = &task{
-			planned: sync.OnceValue(func() Outcome { return b.plan(ctx, fmt.Sprint("plan-", i), s) }),
+			planned: sync.OnceValue(func() Outcome { return b.plan(ctx, rand.Text(), s) }),
 			settled: sync.OnceValue(func() Outcome { return b.settle(s) }),
 			loop:    s.Loop,
 		}
@@ -93,8 +93,8 @@ func (b *batch) execute(ctx context.Context, spec executor.Spec) (executor.Resul
 		// Cancel writes to the directory that is about to be removed.
 		<-cancelled
 	}
-	// This only frees the disk early; what stays goes with the data directory.
-	_ = b.runner.Discard(spec.ID)
+	// A failure leaves a log in a cache, which is no reason to withhold the plan.
+	_ = b.runner.Forget(spec.ID)
 	return result, err
 }
 

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -31,9 +30,8 @@ type Request struct {
 	Stacks, Others []impact.Stack
 	Redact         []string
 
-	// Engines is a directory of installed engine versions, which need not exist.
-	Engines string
-	// These are as in executor.Config.
+	// These are as in executor.Config. Only downloads stay in DataDir.
+	DataDir    string
 	Parallel   int
 	Supervisor []string
 	Environ    []string
@@ -86,11 +84,8 @@ func Run(ctx context.Context, request Request) (report Report, err error) {
 	if err != nil {
 		return Report{}, fmt.Errorf("copying the work tree: %w", err)
 	}
-	if err := linkEngines(request.Engines, filepath.Join(scratch, "engines")); err != nil {
-		return Report{}, err
-	}
 	runner, err := executor.New(executor.Config{
-		DataDir: scratch, Parallel: request.Parallel, Supervisor: request.Supervisor, Environ: request.Environ,
+		DataDir: request.DataDir, Parallel: request.Parallel, Supervisor: request.Supervisor, Environ: request.Environ,
 		GitDir:    func(context.Context, executor.Source) (string, error) { return gitDir, nil },
 		Downloads: request.Downloads, StopGrace: stopGrace, Logger: slog.New(slog.DiscardHandler),
 	})
@@ -99,17 +94,4 @@ func Run(ctx context.Context, request Request) (report Report, err error) {
 	}
 	outcomes := newBatch(request, runner, commit).run(ctx)
 	return Report{Outcomes: withWaitingOthers(outcomes, request.Others), LeftOut: missed(found.leftOut, outcomes)}, nil
-}
-
-// linkEngines links each version by itself, so that downloads stay out of a server's directory.
-func linkEngines(from, to string) error {
-	if from == "" {
-		return nil
-	}
-	versions, err := fs.Glob(os.DirFS(from), "*/*")
-	for _, version := range versions {
-		link := filepath.Join(to, version)
-		err = errors.Join(err, os.MkdirAll(filepath.Dir(link), 0o700), os.Symlink(filepath.Join(from, version), link))
-	}
-	return err
 }

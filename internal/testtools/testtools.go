@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"runtime"
 	"testing"
+
+	"github.com/sluice/sluice/internal/wipe"
 )
 
 // Root is the module's directory.
@@ -85,6 +87,13 @@ func Environ(t testing.TB, engines ...string) []string {
 		// A race-built child otherwise sleeps for a second as it exits.
 		"GORACE=atexit_sleep_ms=0",
 	)
+}
+
+// DataDir is t.TempDir for a directory that comes to hold read-only trees.
+func DataDir(t testing.TB) string {
+	dir := t.TempDir()
+	t.Cleanup(func() { must(t, wipe.Dir(dir)) })
+	return dir
 }
 
 func must(t testing.TB, err error) {

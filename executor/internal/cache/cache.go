@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/executor/internal/disk"
+	"github.com/sluice/sluice/internal/wipe"
 )
 
 // Cache is one run's view of the shared stores, which other processes use too.
@@ -122,10 +123,10 @@ func (c *Cache) Get(ctx context.Context, name string, build func(dir string) err
 func (c *Cache) Put(name string, build func(dir string) error) error {
 	// The lock's holder owns this place, so what is there is from a killed process.
 	staging := books(c.dataDir, "staging", idOf(name))
-	if err := errors.Join(disk.RemoveTree(staging), os.MkdirAll(staging, 0o700)); err != nil {
+	if err := errors.Join(wipe.Dir(staging), os.MkdirAll(staging, 0o700)); err != nil {
 		return err
 	}
-	defer func() { _ = disk.RemoveTree(staging) }()
+	defer func() { _ = wipe.Dir(staging) }()
 	fresh := filepath.Join(staging, "new")
 	if err := os.Mkdir(fresh, 0o700); err != nil {
 		return err

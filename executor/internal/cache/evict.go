@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/executor/internal/disk"
+	"github.com/sluice/sluice/internal/wipe"
 )
 
 type datedRecord struct {
@@ -71,7 +72,7 @@ func readRecords(dataDir string) (records []datedRecord, total int64, err error)
 // setAside takes an entry away at once. Its slow removal needs no lock.
 func setAside(dataDir, name string) error {
 	aside := books(dataDir, "staging", idOf(name)+"-evicted")
-	if err := errors.Join(disk.RemoveTree(aside), os.MkdirAll(filepath.Dir(aside), 0o700)); err != nil {
+	if err := errors.Join(wipe.Dir(aside), os.MkdirAll(filepath.Dir(aside), 0o700)); err != nil {
 		return err
 	}
 	// Moving a directory takes the right to write it.
@@ -88,7 +89,7 @@ func clearStaging(dataDir string) error {
 	for _, entry := range left {
 		path := books(dataDir, "locks", entry.Name())
 		if lock, err := disk.TryLock(path); err == nil {
-			errs = append(errs, disk.RemoveTree(books(dataDir, "staging", entry.Name())))
+			errs = append(errs, wipe.Dir(books(dataDir, "staging", entry.Name())))
 			lock.Release()
 		}
 	}

@@ -113,21 +113,6 @@ func Reserve(path string, size int64) error {
 	return errors.Join(err, file.Close())
 }
 
-// RemoveTree is os.RemoveAll that also gets past read-only directories.
-func RemoveTree(path string) error {
-	if err := os.RemoveAll(path); !errors.Is(err, fs.ErrPermission) {
-		return err
-	}
-	// What cannot be opened up is reported by the second attempt.
-	_ = filepath.WalkDir(path, func(path string, entry fs.DirEntry, _ error) error {
-		if entry != nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o700)
-		}
-		return nil
-	})
-	return os.RemoveAll(path)
-}
-
 // CopyFile copies a file to a new one.
 func CopyFile(from, to string, mode fs.FileMode) error {
 	source, err := os.Open(from)

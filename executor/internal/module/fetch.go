@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/cache"
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/internal/wipe"
 )
 
 const (
@@ -108,7 +109,7 @@ func (f Fetcher) walk(parent record, visit func(c call, key string, parent recor
 
 // restore installs what the cache has, and reports whether it lacks a pinned module.
 func (f Fetcher) restore(ctx context.Context) (missing bool, err error) {
-	if err := disk.RemoveTree(filepath.Join(f.Dir, modulesDir)); err != nil {
+	if err := wipe.Dir(filepath.Join(f.Dir, modulesDir)); err != nil {
 		return false, err
 	}
 	installed := manifest{Modules: []record{{Dir: "."}}}

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/executor/internal/disk"
+	"github.com/sluice/sluice/internal/wipe"
 )
 
 // A provider that no lock file pins may have a newer release by then.
@@ -126,7 +127,7 @@ var ErrBypassed = errors.New("init installed it without the plugin cache")
 func Uninstall(dir string) error {
 	var errs []error
 	for _, root := range installDirs(dir) {
-		errs = append(errs, disk.RemoveTree(root))
+		errs = append(errs, wipe.Dir(root))
 	}
 	return errors.Join(errs...)
 }

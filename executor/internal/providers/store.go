@@ -24,6 +24,7 @@ import (
 
 	"github.com/sluice/sluice/executor/internal/cache"
 	"github.com/sluice/sluice/executor/internal/disk"
+	"github.com/sluice/sluice/internal/wipe"
 )
 
 // Platform is this machine, as the engines name it.
@@ -127,7 +128,7 @@ func (s *Store) Offer(ctx context.Context, dir string, selected []Package) error
 
 func (s *Store) link(p Package) error {
 	slot := s.slot(p)
-	if err := errors.Join(disk.RemoveTree(slot), os.MkdirAll(filepath.Dir(slot), 0o700)); err != nil {
+	if err := errors.Join(wipe.Dir(slot), os.MkdirAll(filepath.Dir(slot), 0o700)); err != nil {
 		return err
 	}
 	return os.Symlink(s.dir(p), slot)

@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/sluice/sluice/executor/internal/disk"
+	"github.com/sluice/sluice/internal/wipe"
 )
 
 // inheritedLock is the descriptor of the first of exec.Cmd's ExtraFiles.
@@ -87,6 +88,9 @@ func (d Dir) Result() string { return d.file("result.json") }
 // Request says what the run's slot was given for.
 func (d Dir) Request() string { return d.file("request.json") }
 
+// SupervisorID holds the process id of the run's latest supervisor.
+func (d Dir) SupervisorID() string { return d.file("supervisor.pid") }
+
 // SupervisorOutput is the supervisor's own standard error.
 func (d Dir) SupervisorOutput() string { return d.file("supervisor.err") }
 
@@ -113,7 +117,7 @@ func (d Dir) AwaitEnd(ctx context.Context) error {
 
 // Reset removes what an attempt that died left behind.
 func (d Dir) Reset() error {
-	return errors.Join(disk.RemoveTree(d.Work()), os.RemoveAll(d.Log()), os.RemoveAll(d.discardMark()))
+	return errors.Join(wipe.Dir(d.Work()), os.RemoveAll(d.Log()), os.RemoveAll(d.discardMark()))
 }
 
 // MarkStarted records an apply before it does anything.

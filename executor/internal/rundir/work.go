@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/sluice/sluice/executor/internal/disk"
+	"github.com/sluice/sluice/internal/wipe"
 )
 
 // ErroredState is the file in a stack's directory to which the engine writes a
@@ -114,5 +115,5 @@ func (d Dir) Discard() error {
 	if disk.Exists(filepath.Join(d.stackLink(), ErroredState)) {
 		return nil
 	}
-	return disk.RemoveTree(d.Work())
+	return wipe.Dir(d.Work())
 }

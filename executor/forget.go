@@ -1,0 +1,15 @@
+package executor
+
+import (
+	"github.com/sluice/sluice/executor/internal/rundir"
+	"github.com/sluice/sluice/internal/wipe"
+)
+
+// Forget removes all of a plan that has ended, its log and result too.
+func (e *Executor) Forget(id string) error {
+	dir, err := rundir.Of(e.config.DataDir, id)
+	if err != nil {
+		return err
+	}
+	return wipe.Dir(dir.Path())
+}
