@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
-	"runtime"
 	"time"
 
 	"github.com/sluice/sluice/executor/internal/install"
@@ -26,8 +25,8 @@ type Config struct {
 	DataDir string
 	// Parallel is how many runs go at once. Zero leaves that to the cores and memory that are free.
 	Parallel int
-	// MemoryLimit is what all runs together may use, in bytes; zero means the
-	// cgroup's limit, or else the machine's memory.
+	// MemoryLimit is what this process and its runs may use together, in bytes. Zero
+	// means no limit if Parallel is set, and else the cgroup's or the machine's memory.
 	MemoryLimit int64
 	// Downloads says where missing engines come from.
 	Downloads Downloads
@@ -77,6 +76,8 @@ func (c Config) withDefaults() (Config, error) {
 		return c, errors.New("the executor needs a source of git directories")
 	case c.Parallel < 0:
 		return c, errors.New("the number of parallel runs cannot be negative")
+	case c.MemoryLimit < 0:
+		return c, errors.New("the memory limit cannot be negative")
 	case min(c.RunTimeout, c.StopGrace, c.LockTimeout) < 0:
 		return c, errors.New("a run's time limits cannot be negative")
 	}
@@ -88,7 +89,6 @@ func (c Config) withDefaults() (Config, error) {
 			return c, fmt.Errorf("environment set %d: %w", i+1, err)
 		}
 	}
-	c.Parallel = cmp.Or(c.Parallel, runtime.GOMAXPROCS(0))
 	c.CacheLimit = cmp.Or(c.CacheLimit, defaultCacheLimit)
 	c.RunTimeout = cmp.Or(c.RunTimeout, defaultRunTimeout)
 	c.StopGrace = cmp.Or(c.StopGrace, defaultStopGrace)

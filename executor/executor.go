@@ -31,6 +31,7 @@ type Executor struct {
 	environ   []string
 	masker    *secret.Masker
 	scheduler *schedule.Scheduler
+	history   *schedule.History
 
 	mu sync.Mutex
 	// unstarted ends the waits of runs that have no supervisor yet, by ID.
@@ -63,9 +64,9 @@ func New(config Config) (*Executor, error) {
 		config:    config,
 		environ:   environ,
 		masker:    new(secret.Masker).With(config.secrets()...),
-		scheduler: schedule.New(config.Parallel),
 		unstarted: map[string]context.CancelCauseFunc{},
 	}
+	e.scheduler, e.history = newScheduler(config)
 	if err := e.adoptSupervisors(); err != nil {
 		return nil, fmt.Errorf("looking for running supervisors: %w", err)
 	}

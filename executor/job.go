@@ -19,4 +19,6 @@ type job struct {
 	RunTimeout  time.Duration     `json:"run_timeout"`
 	StopGrace   time.Duration     `json:"stop_grace"`
 	LockTimeout time.Duration     `json:"lock_timeout"`
+	// Retry marks the attempt that follows a kill.
+	Retry bool `json:"retry,omitempty"`
 }

@@ -62,9 +62,10 @@ func (e *Executor) adoptSupervisors() error {
 		if err != nil {
 			e.config.Logger.Warn("cannot tell which state a running supervisor uses", "dir", dir.Path(), "error", err)
 		}
-		free := e.scheduler.Adopt(request)
+		turn := e.scheduler.Adopt(request)
+		watchAdopted(turn, dir)
 		go func() {
-			defer free()
+			defer turn.Free()
 			if err := dir.AwaitEnd(context.Background()); err != nil {
 				e.config.Logger.Error("cannot follow a running supervisor", "dir", dir.Path(), "error", err)
 			}

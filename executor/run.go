@@ -48,6 +48,9 @@ func (r *run) begin() error {
 	paths := strings.NewReplacer(
 		r.planDir.Checkout()+"/", "", r.planDir.Checkout(), ".", r.planDir.Work()+"/", "", r.DataDir+"/", "<data-dir>/")
 	r.log, err = output.CreateLog(r.dir.Log(), masker, paths)
+	if err == nil && r.Retry {
+		r.log.Printf("%s", retryNotice)
+	}
 	return err
 }
 

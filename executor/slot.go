@@ -14,6 +14,7 @@ import (
 
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/executor/internal/measure"
 	"github.com/sluice/sluice/executor/internal/output"
 	"github.com/sluice/sluice/executor/internal/process"
 	"github.com/sluice/sluice/executor/internal/rundir"
@@ -25,10 +26,9 @@ import (
 type Slot struct {
 	executor *Executor
 	spec     Spec
-	// cancelled marks a slot that got no turn, because Cancel came first.
-	cancelled bool
-	used      atomic.Bool
-	free      func()
+	// turn is nil if Cancel came first.
+	turn *schedule.Turn
+	used atomic.Bool
 }
 
 // Admit waits for a turn under the limit. Applies go first and groups take
@@ -38,32 +38,29 @@ type Slot struct {
 func (e *Executor) Admit(ctx context.Context, spec Spec) (*Slot, error) {
 	waiting, done := e.untilCancelled(ctx, spec.ID)
 	defer done()
-	free, err := e.scheduler.Admit(waiting, requestOf(spec))
+	turn, err := e.scheduler.Admit(waiting, requestOf(spec))
 	switch {
 	case err == nil:
-		return &Slot{executor: e, spec: spec, free: free}, nil
+		return &Slot{executor: e, spec: spec, turn: turn}, nil
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
 	}
-	return &Slot{executor: e, spec: spec, cancelled: true, free: func() {}}, nil
-}
-
-func requestOf(spec Spec) schedule.Request {
-	return schedule.Request{Group: spec.Group, State: spec.State, Apply: spec.Op == Apply}
+	return &Slot{executor: e, spec: spec}, nil
 }
 
 // Release gives up a turn that was not used. It can be repeated, and does
 // nothing after Run, which holds the turn for as long as its supervisor lives.
 func (s *Slot) Release() {
-	if !s.used.Swap(true) {
-		s.free()
+	if !s.used.Swap(true) && s.turn != nil {
+		s.turn.Free()
 	}
 }
 
 // Run starts the run's supervisor, waits for it and releases the slot. Every
 // failure is a Result. The only error is the context's, whose end stops the
 // waiting but not a supervisor that has started. A run that has a result, or an
-// apply that has started before, is reported and not started again.
+// apply that has started before, is reported and not started again. A plan or
+// an inspection that is killed from outside is tried once more, alone.
 func (s *Slot) Run(ctx context.Context) (Result, error) {
 	if s.used.Swap(true) {
 		return endedWith(Failed, errors.New("the run's slot was already used or released")), nil
@@ -71,7 +68,7 @@ func (s *Slot) Run(ctx context.Context) (Result, error) {
 	finished := make(chan Result, 1)
 	go func() {
 		result, ended := s.run(ctx)
-		s.free()
+		s.endTurn(result)
 		s.executor.evict()
 		if ended {
 			finished <- result.masked(s.executor.masker)
@@ -83,6 +80,18 @@ func (s *Slot) Run(ctx context.Context) (Result, error) {
 	case <-ctx.Done():
 		return Result{}, ctx.Err()
 	}
+}
+
+func (s *Slot) endTurn(result Result) {
+	switch {
+	case s.turn == nil:
+		return
+	case s.spec.Op == Plan && result.Outcome == Succeeded:
+		s.turn.Complete()
+	default:
+		s.turn.Free()
+	}
+	s.executor.saveHistory()
 }
 
 // run reports false if ctx ended before a supervisor was started.
@@ -100,29 +109,71 @@ func (s *Slot) run(ctx context.Context) (Result, bool) {
 	if result, ok := settled(dir, spec); ok {
 		return result, true
 	}
-	if s.cancelled {
+	if s.turn == nil {
 		return e.endUnstarted(dir, spec, errCancelled), true
 	}
 
+	result, end := s.attempt(ctx, dir, life, false)
+	if end == killed {
+		result, end = s.attempt(ctx, dir, life, true)
+	}
+	if end == killed {
+		result.Error = output.ClipError(killedTwice + "\n" + result.Error)
+		if err := writeResult(dir, result); err != nil {
+			e.config.Logger.Error("cannot store a run's result", "run", spec.ID, "error", err)
+		}
+	}
+	return result, end != abandoned
+}
+
+// ending is how an attempt ended.
+type ending int
+
+const (
+	concluded ending = iota
+	// killed is never said of an apply, which must not be repeated.
+	killed
+	// abandoned means that the context ended before a supervisor was started.
+	abandoned
+)
+
+func (s *Slot) attempt(ctx context.Context, dir rundir.Dir, life *disk.Lock, retry bool) (Result, ending) {
+	e, spec := s.executor, s.spec
 	preparing, done := e.untilCancelled(ctx, spec.ID)
-	job, err := e.prepare(preparing, dir, spec)
+	var j job
+	var err error
+	if retry {
+		e.config.Logger.Warn("a run was killed, most likely for lack of memory, and will be retried alone", "run", spec.ID)
+		// Without a result, the run is made again if the server stops meanwhile.
+		err = errors.Join(os.RemoveAll(dir.Result()), s.turn.AwaitSolitude(preparing))
+	}
+	if err == nil {
+		j, err = e.prepare(preparing, dir, spec)
+	}
 	if cause := context.Cause(preparing); cause != nil {
 		err = cause
 	}
 	done()
 	if ctx.Err() != nil {
-		return Result{}, false
+		return Result{}, abandoned
 	}
 	if err != nil {
-		return e.endUnstarted(dir, spec, err), true
+		return e.endUnstarted(dir, spec, err), concluded
 	}
 
-	err = e.runSupervisor(dir, job, life)
-	if result, ok := settled(dir, spec); ok {
-		return result, true
+	j.Retry = retry
+	host := measure.Host()
+	kills := host.MemoryKills()
+	exit := s.runSupervisor(dir, j, life)
+	result, ok := settled(dir, spec)
+	if !ok {
+		e.config.Logger.Error("a supervisor left no result", "run", spec.ID, "error", exit, "output", dir.SupervisorOutput())
+		result = endedWith(Failed, failure.Wrap(exit, "the run's supervisor ended without a result; plan again"))
 	}
-	e.config.Logger.Error("a supervisor left no result", "run", spec.ID, "error", err, "output", dir.SupervisorOutput())
-	return endedWith(Failed, failure.Wrap(err, "the run's supervisor ended without a result; plan again")), true
+	if spec.Op != Apply && killedFromOutside(dir, result, exit, host.MemoryKills() > kills) {
+		return result, killed
+	}
+	return result, concluded
 }
 
 func (e *Executor) prepare(ctx context.Context, dir rundir.Dir, spec Spec) (job, error) {
@@ -168,7 +219,8 @@ func (e *Executor) endUnstarted(dir rundir.Dir, spec Spec, cause error) Result {
 
 // runSupervisor hands the run's lock to the child, so that at no moment between
 // the decision to start and the child's end can the run be taken for dead.
-func (e *Executor) runSupervisor(dir rundir.Dir, j job, life *disk.Lock) error {
+func (s *Slot) runSupervisor(dir rundir.Dir, j job, life *disk.Lock) error {
+	e := s.executor
 	input, err := json.Marshal(j)
 	if err != nil {
 		return err
@@ -189,6 +241,7 @@ func (e *Executor) runSupervisor(dir rundir.Dir, j job, life *disk.Lock) error {
 	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("starting it: %w", err)
 	}
+	e.watch(s.turn, dir, cmd.Process.Pid)
 	if err := cmd.Wait(); err != nil {
 		process.KillOrphans(cmd.Process.Pid)
 		return err

@@ -210,7 +210,7 @@ func TestKilledSupervisorOfAnApply(t *testing.T) {
 	}
 }
 
-func TestKilledSupervisorOfAPlan(t *testing.T) {
+func TestCrashedSupervisorOfAPlan(t *testing.T) {
 	t.Parallel()
 	g := newGate(t)
 	f := newFixture(t, files{"app/main.tf": oneResource}, withSupervisorPID, func(c *executor.Config) {
@@ -219,7 +219,7 @@ func TestKilledSupervisorOfAPlan(t *testing.T) {
 	plan := f.spec()
 	run := f.start(plan)
 	g.await(run)
-	must(t, syscall.Kill(g.supervisor, syscall.SIGKILL))
+	must(t, syscall.Kill(g.supervisor, syscall.SIGABRT))
 	f.check(plan, <-run, executor.Failed, "ended without a result")
 
 	f.restart(func(c *executor.Config) { c.EnvSets = nil })

@@ -1,4 +1,4 @@
-// Package schedule decides which run goes next.
+// Package schedule decides which run goes next, and when there is room for it.
 package schedule
 
 import (
@@ -14,148 +14,180 @@ type Request struct {
 	Group string        `json:"group"`
 	State stack.StateID `json:"state"`
 	Apply bool          `json:"apply"`
+	Repo  string        `json:"repo"`
+	// Stack is unique within Repo.
+	Stack string `json:"stack"`
 }
 
-type waiter struct {
-	Request
-	admitted chan struct{}
-}
-
-type group struct {
-	name    string
-	waiters []*waiter
-}
-
-// Scheduler hands out a fixed number of slots. It is safe for concurrent use.
+// Scheduler hands out turns. It is safe for concurrent use.
 type Scheduler struct {
-	mu   sync.Mutex
-	free int
-	// groups have waiters, and are in the order of their next turn.
-	groups []*group
-	// applying counts the applies that hold a slot, by state.
+	limits  Limits
+	history *History
+	meter   Meter
+
+	mu    sync.Mutex
+	queue queue
+	// retries wait to run alone.
+	retries []*Turn
+	running []*Turn
+	// applying counts the applies that hold a turn, by state.
 	applying map[stack.StateID]int
+	// ownMemory is the server's, as last measured.
+	ownMemory int64
+	// stopSampling is nil while nothing is sampled.
+	stopSampling chan struct{}
 }
 
-// New makes a Scheduler with that many slots.
-func New(slots int) *Scheduler {
-	return &Scheduler{free: slots, applying: map[stack.StateID]int{}}
+// Turn is one run's claim on the machine. Its fields are under the scheduler's lock.
+type Turn struct {
+	scheduler *Scheduler
+	request   Request
+	admitted  chan struct{}
+	alone     bool
+	expected  usage
+	// leader is the id of the run's first process, or zero while it has none.
+	leader   int
+	observed observation
 }
 
-// Admit waits for a slot, and gives the function that frees it. Applies go
-// first, groups take turns, and a state with an apply admits nothing else.
-func (s *Scheduler) Admit(ctx context.Context, request Request) (free func(), err error) {
+// New makes a Scheduler. Without a meter it takes every run for busy, and learns nothing.
+func New(limits Limits, history *History, meter Meter) *Scheduler {
+	s := &Scheduler{limits: limits, history: history, meter: meter, applying: map[stack.StateID]int{}}
+	if meter != nil {
+		s.ownMemory = meter([]int{self})[self].Memory
+	}
+	return s
+}
+
+// Admit waits for a turn, which must be freed. Applies go first, groups take
+// turns, and a state with an apply admits nothing else.
+func (s *Scheduler) Admit(ctx context.Context, request Request) (*Turn, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	w := s.enqueue(request)
-	free = s.freer(request)
-	select {
-	case <-w.admitted:
-		return free, nil
-	case <-ctx.Done():
-		if !s.withdraw(w) {
-			free()
-		}
-		return nil, ctx.Err()
+	t := &Turn{scheduler: s, request: request, admitted: make(chan struct{})}
+	s.change(func() { s.queue.add(t) })
+	if err := t.await(ctx); err != nil {
+		return nil, err
 	}
+	return t, nil
 }
 
-// Adopt counts a run that is already under way, even beyond the limit.
-func (s *Scheduler) Adopt(request Request) (free func()) {
+// Adopt counts a run that is already under way, even beyond the limits.
+func (s *Scheduler) Adopt(request Request) *Turn {
+	t := &Turn{scheduler: s, request: request}
+	s.change(func() { s.occupy(t) })
+	return t
+}
+
+// Idle reports whether no run has a turn.
+func (s *Scheduler) Idle() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.occupy(request)
-	return s.freer(request)
+	return len(s.running) == 0
 }
 
-func (s *Scheduler) enqueue(request Request) *waiter {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	w := &waiter{Request: request, admitted: make(chan struct{})}
-	if i := s.groupIndex(request.Group); i >= 0 {
-		s.groups[i].waiters = append(s.groups[i].waiters, w)
-	} else {
-		s.groups = append(s.groups, &group{name: request.Group, waiters: []*waiter{w}})
-	}
-	s.dispatch()
-	return w
+// AwaitSolitude trades a plan's turn for one that it shares with no other run.
+func (t *Turn) AwaitSolitude(ctx context.Context) error {
+	s := t.scheduler
+	s.change(func() {
+		s.vacate(t, false)
+		t.alone, t.admitted, t.leader, t.observed = true, make(chan struct{}), 0, observation{}
+		s.retries = append(s.retries, t)
+	})
+	return t.await(ctx)
 }
 
-// withdraw reports false if w has been admitted.
-func (s *Scheduler) withdraw(w *waiter) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	select {
-	case <-w.admitted:
-		return false
-	default:
-		s.remove(w)
-		return true
-	}
-}
+// Free ends the turn. What the run used can only raise what is expected of its
+// stack, since it may have stopped short. Free can be repeated.
+func (t *Turn) Free() { t.end(false) }
 
-func (s *Scheduler) freer(request Request) func() {
-	return sync.OnceFunc(func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.free++
-		if request.Apply {
-			if s.applying[request.State]--; s.applying[request.State] == 0 {
-				delete(s.applying, request.State)
-			}
-		}
-		s.dispatch()
+// Complete is Free for a run whose use is typical of its stack.
+func (t *Turn) Complete() { t.end(true) }
+
+func (t *Turn) end(typical bool) {
+	s := t.scheduler
+	s.change(func() {
+		s.queue.remove(t)
+		s.retries = without(s.retries, t)
+		s.vacate(t, typical)
 	})
 }
 
-func (s *Scheduler) dispatch() {
-	for s.free > 0 {
-		// A waiting apply that is passed over here is behind another on its
-		// state, so no plan on that state can overtake it either.
-		w := s.next(true)
-		if w == nil {
-			w = s.next(false)
-		}
-		if w == nil {
+func (t *Turn) await(ctx context.Context) error {
+	select {
+	case <-t.admitted:
+		return nil
+	case <-ctx.Done():
+		t.Free()
+		return ctx.Err()
+	}
+}
+
+// change makes a change under the lock, and admits whatever then has room.
+func (s *Scheduler) change(change func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change()
+	for s.hasTurnToGive() {
+		// Nothing goes ahead of a run that does not fit yet, or small ones would starve it.
+		t := s.next()
+		if t == nil || !s.fits(t) {
 			return
 		}
-		s.remove(w)
-		if i := s.groupIndex(w.Group); i >= 0 {
-			served := s.groups[i]
-			s.groups = append(slices.Delete(s.groups, i, i+1), served)
+		s.queue.remove(t)
+		s.retries = without(s.retries, t)
+		s.occupy(t)
+		close(t.admitted)
+	}
+}
+
+func (s *Scheduler) next() *Turn {
+	// A waiting apply that is passed over here is behind another on its
+	// state, so no plan on that state can overtake it either.
+	stateFree := func(t *Turn) bool { return s.applying[t.request.State] == 0 }
+	if t := s.queue.first(true, stateFree); t != nil {
+		return t
+	}
+	if i := slices.IndexFunc(s.retries, stateFree); i >= 0 {
+		return s.retries[i]
+	}
+	capped := s.cappedRepos()
+	return s.queue.first(false, func(t *Turn) bool { return !capped[t.request.Repo] && stateFree(t) })
+}
+
+func (s *Scheduler) occupy(t *Turn) {
+	t.expected = s.history.expect(t.request)
+	s.running = append(s.running, t)
+	s.queue.started(t.request.Group)
+	if t.request.Apply {
+		s.applying[t.request.State]++
+	}
+}
+
+func (s *Scheduler) vacate(t *Turn, typical bool) {
+	if !slices.Contains(s.running, t) {
+		return
+	}
+	s.running = without(s.running, t)
+	s.queue.ended(t.request.Group)
+	if len(s.running) == 0 && s.stopSampling != nil {
+		close(s.stopSampling)
+		s.stopSampling = nil
+	}
+	if t.request.Apply {
+		if s.applying[t.request.State]--; s.applying[t.request.State] == 0 {
+			delete(s.applying, t.request.State)
 		}
-		s.occupy(w.Request)
-		close(w.admitted)
+	}
+	if t.observed.peak > 0 {
+		s.history.record(t.request, t.observed.usage(), typical)
 	}
 }
 
-func (s *Scheduler) next(apply bool) *waiter {
-	for _, g := range s.groups {
-		for _, w := range g.waiters {
-			if w.Apply == apply && s.applying[w.State] == 0 {
-				return w
-			}
-		}
+func without[T comparable](list []T, item T) []T {
+	if i := slices.Index(list, item); i >= 0 {
+		return slices.Delete(list, i, i+1)
 	}
-	return nil
-}
-
-func (s *Scheduler) occupy(request Request) {
-	s.free--
-	if request.Apply {
-		s.applying[request.State]++
-	}
-}
-
-func (s *Scheduler) remove(w *waiter) {
-	i := s.groupIndex(w.Group)
-	g := s.groups[i]
-	g.waiters = slices.DeleteFunc(g.waiters, func(other *waiter) bool { return other == w })
-	if len(g.waiters) == 0 {
-		s.groups = slices.Delete(s.groups, i, i+1)
-	}
-}
-
-func (s *Scheduler) groupIndex(name string) int {
-	return slices.IndexFunc(s.groups, func(g *group) bool { return g.name == name })
+	return list
 }
