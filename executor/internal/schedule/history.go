@@ -26,6 +26,8 @@ type usage struct {
 	Memory int64 `json:"memory"`
 	// BusyShare is the part of its time in which the run wanted a core.
 	BusyShare float64 `json:"busy_share"`
+	// Cold marks one of a repository's first runs, which also fill the caches.
+	Cold bool `json:"cold,omitempty"`
 }
 
 type entry struct {
@@ -128,9 +130,13 @@ func (h *History) record(request Request, used usage, typical bool) {
 	}
 }
 
-// add keeps the key's latest runs, and forgets the oldest tenth of the keys when there are too many.
+// add keeps the key's latest runs, cold ones only until a warm one comes, and
+// forgets the oldest tenth of the keys when there are too many.
 func (e entries) add(key string, used usage, keep int) {
 	runs := append(slices.Clone(e[key].Runs), used)
+	if !used.Cold {
+		runs = slices.DeleteFunc(runs, func(run usage) bool { return run.Cold })
+	}
 	e[key] = entry{Runs: runs[max(0, len(runs)-keep):], Updated: time.Now().UTC()}
 	if len(e) > maxEntries {
 		byAge := slices.SortedFunc(maps.Keys(e), func(a, b string) int { return e[a].Updated.Compare(e[b].Updated) })

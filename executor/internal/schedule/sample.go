@@ -39,8 +39,9 @@ func (o *observation) add(use measure.Use, elapsed time.Duration) {
 	o.peak, o.cpu, o.elapsed = max(o.peak, use.Memory), use.CPU, o.elapsed+elapsed
 }
 
-func (o *observation) usage() usage {
-	return usage{Memory: o.peak, BusyShare: float64(o.busy) / float64(o.elapsed)}
+func (t *Turn) used() usage {
+	o := t.observed
+	return usage{Memory: o.peak, BusyShare: float64(o.busy) / float64(o.elapsed), Cold: t.cold}
 }
 
 // Watch has the run measured from now on, by the process that leads its session.

@@ -44,6 +44,7 @@ type Turn struct {
 	request   Request
 	admitted  chan struct{}
 	alone     bool
+	cold      bool
 	expected  usage
 	// leader is the id of the run's first process, or zero while it has none.
 	leader   int
@@ -157,7 +158,7 @@ func (s *Scheduler) next() *Turn {
 }
 
 func (s *Scheduler) occupy(t *Turn) {
-	t.expected = s.history.expect(t.request)
+	t.expected, t.cold = s.history.expect(t.request), !s.history.knows(t.request.Repo)
 	s.running = append(s.running, t)
 	s.queue.started(t.request.Group)
 	if t.request.Apply {
@@ -181,7 +182,7 @@ func (s *Scheduler) vacate(t *Turn, typical bool) {
 		}
 	}
 	if t.observed.peak > 0 {
-		s.history.record(t.request, t.observed.usage(), typical)
+		s.history.record(t.request, t.used(), typical)
 	}
 }
 

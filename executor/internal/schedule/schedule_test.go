@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -20,7 +19,6 @@ const megabyte = 1e6
 type runs struct {
 	t         *testing.T
 	scheduler *Scheduler
-	mu        sync.Mutex
 	admitted  []string
 	turns     map[string]*Turn
 	ends      map[string]context.CancelFunc
@@ -43,13 +41,10 @@ func loaded(t *testing.T, path string) *History {
 
 func (r *runs) ask(name string, request Request) {
 	ctx, end := context.WithCancel(r.t.Context())
-	r.ends[name] = end
+	r.ends[name], request.Stack = end, name
 	go func() {
 		if turn, err := r.scheduler.Admit(ctx, request); err == nil {
-			r.mu.Lock()
-			r.admitted, r.turns[name] = append(r.admitted, name), turn
-			turn.Watch(-len(r.admitted))
-			r.mu.Unlock()
+			r.noteAdmitted()
 			<-ctx.Done()
 			turn.Free()
 			turn.Free()
@@ -58,10 +53,22 @@ func (r *runs) ask(name string, request Request) {
 	synctest.Wait()
 }
 
+// noteAdmitted goes by the scheduler's order, since runs that are admitted together wake in any.
+func (r *runs) noteAdmitted() {
+	r.scheduler.mu.Lock()
+	defer r.scheduler.mu.Unlock()
+	for _, t := range r.scheduler.running {
+		if name := t.request.Stack; r.turns[name] == nil {
+			r.admitted, r.turns[name] = append(r.admitted, name), t
+			t.leader = -len(r.admitted)
+		}
+	}
+}
+
 // plan asks for stacks of those names, each in the group of its first letter.
 func (r *runs) plan(names string) {
 	for name := range strings.FieldsSeq(names) {
-		r.ask(name, Request{Group: name[:1], Stack: name})
+		r.ask(name, Request{Group: name[:1]})
 	}
 }
 
@@ -92,8 +99,6 @@ func (r *runs) end(names ...string) {
 func (r *runs) expect(order string) {
 	r.t.Helper()
 	synctest.Wait()
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	if got := strings.Join(r.admitted, " "); got != order {
 		r.t.Fatalf("admitted %q, want %q", got, order)
 	}
@@ -106,8 +111,8 @@ func TestGroupsTakeTurnsAfterApplies(t *testing.T) {
 		}
 		r.ask("apply", Request{Group: "c", State: "applied", Apply: true})
 		r.expect("a1")
-		r.end("a1", "apply", "a2", "b1", "a3")
-		r.expect("a1 apply a2 b1 a3 b2")
+		r.end("a1", "apply", "b1", "a2", "b2")
+		r.expect("a1 apply b1 a2 b2 a3")
 	})
 }
 
@@ -216,6 +221,18 @@ func TestAColdRepositoryIsCappedUntilAPlanIsComplete(t *testing.T) {
 		r.expect("a1 a2 a3 other a4")
 		r.turns["a2"].Complete()
 		r.expect("a1 a2 a3 other a4 a5 a6")
+	})
+}
+
+func TestTheRunThatFilledTheCachesIsSoonForgotten(t *testing.T) {
+	within(t, Limits{Cores: 2, Memory: 500 * megabyte}, func(r *runs) {
+		r.plan("a1 a2 a3 a4 a5")
+		r.pass(time.Second, 400, 1)
+		r.turns["a1"].Complete()
+		r.pass(time.Second, 200, 1)
+		r.expect("a1 a2")
+		r.turns["a2"].Complete()
+		r.expect("a1 a2 a3 a4")
 	})
 }
 
