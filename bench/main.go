@@ -63,19 +63,18 @@ func (b *bench) cases(stacks int) []benchCase {
 	with := func(run func(context.Context, workload, ...string) (figures, error), w workload, flags ...string) func(context.Context) (figures, error) {
 		return func(ctx context.Context) (figures, error) { return run(ctx, w, flags...) }
 	}
-	cases := []benchCase{
-		{"sluice", with(b.runSluice, fleet)},
-		{"sluice-500MB", with(b.runSluice, fleet, "--memory-limit", "500MB")},
-		{"sluice-slow-api", with(b.runSluice, slow)},
-		{"sluice-tenfold", with(b.runSluice, workload{stacks: 10 * stacks})},
-		{"plain", with(b.runPlain, fleet)},
-		{"plain-slow-api", with(b.runPlain, slow)},
-	}
+	cases := []benchCase{{"sluice", with(b.runSluice, fleet)}}
 	if b.atlantis != "" {
 		// A larger pool only makes it slower, until its parallel inits fail.
 		cases = append(cases, benchCase{"atlantis", with(b.runAtlantis, fleet, "--parallel-pool-size", fmt.Sprint(runtime.NumCPU()))})
 	}
-	return cases
+	return append(cases, []benchCase{
+		{"plain", with(b.runPlain, fleet)},
+		{"sluice-500MB", with(b.runSluice, fleet, "--memory-limit", "500MB")},
+		{"sluice-slow-api", with(b.runSluice, slow)},
+		{"sluice-tenfold", with(b.runSluice, workload{stacks: 10 * stacks})},
+		{"plain-slow-api", with(b.runPlain, slow)},
+	}...)
 }
 
 func (b *bench) run(ctx context.Context, stacks int, only string) error {

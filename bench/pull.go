@@ -19,8 +19,9 @@ import (
 )
 
 const (
-	pollInterval = 100 * time.Millisecond
-	caseTimeout  = time.Hour
+	minPoll     = 100 * time.Millisecond
+	maxPoll     = time.Second
+	caseTimeout = time.Hour
 )
 
 // server is a program that plans pull requests.
@@ -160,15 +161,14 @@ func (b *bench) status(ctx context.Context, repo forgetest.Repo, head, name stri
 	return "pending", nil
 }
 
+// poll asks less often as time passes, to within a fiftieth of the time so far.
 func poll(ctx context.Context, done func() (bool, error)) error {
-	ticker := time.NewTicker(pollInterval)
-	defer ticker.Stop()
-	for {
+	for begun := time.Now(); ; {
 		if finished, err := done(); finished || err != nil {
 			return err
 		}
 		select {
-		case <-ticker.C:
+		case <-time.After(min(max(minPoll, time.Since(begun)/50), maxPoll)):
 		case <-ctx.Done():
 			return ctx.Err()
 		}

@@ -46,13 +46,13 @@ type process struct {
 
 // start does not wait. A provider that has to be primed gets its schema call
 // before any other, as it would from the engine.
-func (r *Relay) start(name, binary string, prime bool) *process {
+func (r *Relay) start(name, binary string, prime bool, tuning ...string) *process {
 	p := &process{name: name, ready: make(chan struct{}), exited: make(chan struct{})}
 	p.cmd = exec.CommandContext(context.Background(), binary)
 	p.cmd.Dir = r.host.Dir
 	// The engine would throw these logs away, and they cost more than the calls.
 	quiet := []string{"TF_LOG_SDK=off", "TF_LOG_SDK_PROTO=off", "TF_LOG_SDK_FRAMEWORK=off", "TF_LOG_SDK_HELPER_SCHEMA=off", "TF_LOG_SDK_MUX=off"}
-	p.cmd.Env = slices.Concat(quiet, collectorTuning(binary), r.host.Environ, []string{magicCookie, "PLUGIN_PROTOCOL_VERSIONS=6,5", "PLUGIN_UNIX_SOCKET_DIR=" + r.dir})
+	p.cmd.Env = slices.Concat(quiet, collectorTuning(binary), tuning, r.host.Environ, []string{magicCookie, "PLUGIN_PROTOCOL_VERSIONS=6,5", "PLUGIN_UNIX_SOCKET_DIR=" + r.dir})
 	printed := &crashLog{}
 	p.cmd.Stderr, p.cmd.WaitDelay = printed, time.Second
 

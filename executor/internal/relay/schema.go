@@ -38,7 +38,8 @@ type traits struct {
 
 // FetchSchemas asks the provider at binary for its schemas, and writes them to dir.
 func (r *Relay) FetchSchemas(ctx context.Context, address, binary, dir string) error {
-	p := r.start(address, binary, false)
+	// Building every schema on a lazy collector takes half as much memory again.
+	p := r.start(address, binary, false, "GOGC=100")
 	defer p.end()
 	if err := p.awaitReady(ctx); err != nil {
 		return err
