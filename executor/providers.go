@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"os"
-	"path/filepath"
 
 	"github.com/sluice/sluice/executor/internal/cache"
-	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/module"
@@ -35,9 +33,8 @@ func (r *run) supplyProviders(ctx context.Context, cli *engine.CLI, dir string) 
 		return nil, failure.Wrap(cache.Explain(err), "cannot prepare the plugin cache")
 	}
 	s := &supply{dir: dir, committed: providers.ReadLock(dir), plain: r.whyNoRelay(cli)}
-	if disk.Exists(filepath.Join(dir, "terraform.d")) {
-		// What a repository calls a provider must not be handed to other stacks as one.
-		s.plain = "the stack brings providers of its own"
+	if reason := providers.WhyPrivate(dir); reason != "" {
+		s.plain = reason
 		return s, nil
 	}
 	s.store = store
@@ -73,7 +70,7 @@ func (r *run) selectProviders(ctx context.Context, cli *engine.CLI, s *supply) (
 	}
 	var installErr error
 	binary := cli.Binary()
-	selected, err := s.store.Select(ctx, s.dir, string(binary.Engine)+" "+binary.Version, config, func() error {
+	selected, err := s.store.Select(ctx, s.dir, r.Spec.Source.Repo+" "+string(binary.Engine)+" "+binary.Version, config, func() error {
 		installErr = cli.InstallProviders(ctx)
 		return installErr
 	})

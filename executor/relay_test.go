@@ -173,7 +173,7 @@ func TestARelayedProviderHasTheStacksEnvironmentAndAPrivateSocket(t *testing.T) 
 	f := newFixture(t, files{"app/main.tf": `
 data "external" "e" { program = ["sh", "look.sh"] }
 output "o" { value = join(" ", values(data.external.e.result)) }
-`, "app/look.sh": `printf '{"a": "%s", "b": "%s", "c": "[%s]"}' "$ROLE" "$(ls -ld "$PLUGIN_UNIX_SOCKET_DIR" | cut -c1-10)" "$TF_REATTACH_PROVIDERS"`,
+`, "app/look.sh": `printf '{"a": "%s", "b": "%s", "c": "[%s]"}' "$ROLE" "$(ls -ld "$PLUGIN_UNIX_SOCKET_DIR" | cut -c1-10)" "$TF_REATTACH_PROVIDERS$TF_PLUGIN_CACHE_DIR"`,
 	}, withEnv("TMPDIR="+deep), func(c *executor.Config) {
 		c.EnvSets = []executor.EnvSet{{Values: []stack.Setting{{Name: "ROLE", Value: "of-{dir}"}}}}
 	})

@@ -8,7 +8,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/sluice/sluice/executor/internal/engine"
@@ -60,7 +62,9 @@ func (r *run) relayProviders(ctx context.Context, store *providers.Store, dir st
 		return nil
 	}
 	if r.relay == nil {
-		host := relay.Host{Dir: dir, Environ: os.Environ(), Report: func(text string) { r.log.Printf("%s", text) }}
+		// An engine that a provider starts would write through the links in that cache.
+		environ := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, providers.CacheVariable+"=") })
+		host := relay.Host{Dir: dir, Environ: environ, Report: func(text string) { r.log.Printf("%s", text) }}
 		if r.relay, err = relay.New(host); err != nil {
 			return err
 		}
@@ -87,12 +91,20 @@ func (r *run) relayProviders(ctx context.Context, store *providers.Store, dir st
 	return os.Setenv(reattachVariable, r.relay.Reattach())
 }
 
+var enginesOwn = regexp.MustCompile(`^TF_(VAR_|CLI_ARGS|PLUGIN_CACHE_DIR$|REATTACH_PROVIDERS$)`)
+
 // schemaEntry goes by the package, and by which variables are set: the plugin
-// SDK calls a required setting optional when the environment gives its default.
+// SDK calls a required setting optional when the environment gives its
+// default, and some providers have switches for the schema of their next release.
 func schemaEntry(p providers.Package) string {
 	var names []string
 	for _, entry := range os.Environ() {
-		if name, value, _ := strings.Cut(entry, "="); value != "" && !strings.HasPrefix(name, "TF_") {
+		name, value, _ := strings.Cut(entry, "=")
+		switch _, notSwitch := strconv.ParseBool(value); {
+		case value == "" || enginesOwn.MatchString(name):
+		case notSwitch == nil:
+			names = append(names, entry)
+		default:
 			names = append(names, name)
 		}
 	}

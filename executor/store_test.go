@@ -147,11 +147,17 @@ func TestABrokenDownloadOrADamagedPackageHealsByItself(t *testing.T) {
 
 func TestAStacksOwnProvidersStayOutOfTheStore(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, files{"app/main.tf": nullResource, "app/terraform.d/plugins/.keep": ""})
-	plan := f.spec()
-	f.succeed(plan)
-	contains(t, f.log(plan), "not using the provider relay: the stack brings providers of its own")
-	equal(t, "a store", exists(f.data("providers")), false)
+	for reason, own := range map[string]struct{ dir, variable string }{
+		"the stack brings providers of its own": {"terraform.d/plugins", "A=b"},
+		"providers come from -plugin-dir":       {"plugins", "TF_CLI_ARGS_init=-plugin-dir=./plugins"},
+	} {
+		mirror := "-> " + filepath.Join(testtools.Root(), ".tools", "env", "plugins")
+		f := newFixture(t, files{"app/main.tf": nullResource, "app/" + own.dir: mirror}, withEnv(own.variable))
+		plan := f.spec()
+		f.succeed(plan)
+		contains(t, f.log(plan), "not using the provider relay: "+reason)
+		equal(t, "a store", exists(f.data("providers")), false)
+	}
 }
 
 func TestEvictionSparesWhatAPlanStillNeeds(t *testing.T) {

@@ -10,7 +10,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -35,10 +34,11 @@ type selection struct {
 // Select gives the packages for the configuration in dir. An engine stops
 // checking a provider that it does not start itself, so install, a plain init
 // with no backend, does the choosing and verifying: once for each engine, set
-// of requirements and lock file. It leaves the lock file as it was.
-func (s *Store) Select(ctx context.Context, dir, engine string, config Config, install func() error) ([]Package, error) {
+// of requirements and lock file, within a scope whose runs have the same access
+// to registries. It leaves the lock file as it was.
+func (s *Store) Select(ctx context.Context, dir, scope string, config Config, install func() error) ([]Package, error) {
 	lock := ReadLock(dir)
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q", []string{engine, Platform, config.requirements, string(lock.text), installSettings()}))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", []string{scope, Platform, config.requirements, string(lock.text), installSettings()}))
 	name := filepath.Join("selections", hex.EncodeToString(sum[:]))
 	if packages, found, err := s.selected(ctx, name); found || err != nil {
 		return packages, err
@@ -120,7 +120,7 @@ func (s *Store) Installed(dir string) ([]Package, error) {
 	return packages, nil
 }
 
-// ErrBypassed means that init has installed a provider without the plugin cache, as with -plugin-dir.
+// ErrBypassed means that init has installed a provider without the plugin cache.
 var ErrBypassed = errors.New("init installed it without the plugin cache")
 
 // Uninstall removes the links that init made, which the engine would hash at every command.
@@ -131,17 +131,3 @@ func Uninstall(dir string) error {
 	}
 	return errors.Join(errs...)
 }
-
-// installSettings is what tells init where providers come from.
-func installSettings() string {
-	home := os.Getenv("HOME")
-	files, _ := filepath.Glob(filepath.Join(home, ".terraform.d", "*.tfrc*"))
-	settings := []string{home, os.Getenv("TF_CLI_ARGS"), fmt.Sprint(installFlag.FindAllString(os.Getenv("TF_CLI_ARGS_init"), -1))}
-	for _, file := range append(files, os.Getenv("TF_CLI_CONFIG_FILE"), filepath.Join(home, ".terraformrc"), filepath.Join(home, ".tofurc")) {
-		text, _ := os.ReadFile(file) // Most of these do not exist.
-		settings = append(settings, string(text))
-	}
-	return fmt.Sprintf("%q", settings)
-}
-
-var installFlag = regexp.MustCompile(`-(upgrade|plugin-dir|lockfile)(=\S*|\s+[^-\s]\S*)?`)

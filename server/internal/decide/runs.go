@@ -38,12 +38,12 @@ func (d *decision) runEnded(id string) {
 		return
 	}
 	s := d.pull.Stacks[at]
-	switch {
-	case s.Phase == store.Planning:
+	switch s.Phase {
+	case store.Planning:
 		d.planEnded(s, run)
-	case s.Phase == store.Applying:
+	case store.Applying:
 		d.applyEnded(s, run)
-	case s.Phase == store.ApplyQueued:
+	case store.ApplyQueued:
 		d.refuse(s, "the apply could not start; comment `apply` to try again")
 	}
 	if s.Plan == nil || s.Plan.Run != id && s.Phase != store.Interrupted {

@@ -1,0 +1,47 @@
+package providers
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/sluice/sluice/executor/internal/disk"
+)
+
+var (
+	installFlag    = regexp.MustCompile(`-(upgrade|plugin-dir|lockfile)(=\S*|\s+[^-\s]\S*)?`)
+	relativeMirror = regexp.MustCompile(`\bpath"?\s*[=:]\s*"[^/$]`)
+	devOverrides   = regexp.MustCompile(`(?m)^[^#/]*\bdev_overrides\b`)
+)
+
+// installSettings is what tells init where providers come from.
+func installSettings() string {
+	home := os.Getenv("HOME")
+	settings := []string{home, os.Getenv("TF_CLI_ARGS"), fmt.Sprint(installFlag.FindAllString(os.Getenv("TF_CLI_ARGS_init"), -1))}
+	files, _ := filepath.Glob(filepath.Join(home, ".terraform.d", "*.tfrc*"))
+	files = append(files, os.Getenv("TF_CLI_CONFIG_FILE"), filepath.Join(home, ".terraformrc"), filepath.Join(home, ".tofurc"),
+		filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "opentofu", "tofurc"))
+	for _, file := range files {
+		text, _ := os.ReadFile(file) // Most of these do not exist.
+		settings = append(settings, string(text))
+	}
+	return strings.Join(settings, "\n")
+}
+
+// WhyPrivate says why the providers of the stack in dir must stay out of the
+// store and the relay, or gives "". What a repository calls a provider must not
+// be handed to other stacks as one.
+func WhyPrivate(dir string) string {
+	switch settings := installSettings(); {
+	case disk.Exists(filepath.Join(dir, "terraform.d")):
+		return "the stack brings providers of its own"
+	case strings.Contains(settings, "-plugin-dir") || relativeMirror.MatchString(settings):
+		return "providers come from -plugin-dir or a relative mirror"
+	case devOverrides.MatchString(settings):
+		return "the CLI configuration has dev_overrides"
+	}
+	return ""
+}
