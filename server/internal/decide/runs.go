@@ -45,6 +45,7 @@ func (d *decision) runEnded(id string) {
 		d.applyEnded(s, run)
 	case store.ApplyQueued:
 		d.refuse(s, "the apply could not start; comment `apply` to try again")
+	default:
 	}
 	if s.Plan == nil || s.Plan.Run != id && s.Phase != store.Interrupted {
 		d.dropRun(id)
