@@ -25,9 +25,10 @@ type planRecord struct {
 	State     stateRecord      `json:"state"`
 	Resources int              `json:"resources"`
 	// Checksum is the plan file's, which a hook could replace.
-	Checksum string      `json:"checksum,omitempty"`
-	Unit     *unitRecord `json:"unit,omitempty"`
-	Relay    relayRecord `json:"relay,omitzero"`
+	Checksum string             `json:"checksum,omitempty"`
+	Unit     *unitRecord        `json:"unit,omitempty"`
+	Relay    relayRecord        `json:"relay,omitzero"`
+	Jobs     []stack.PlannedJob `json:"jobs,omitempty"`
 }
 
 // madePlan is a plan that is not yet on record, and so cannot be applied.

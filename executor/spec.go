@@ -45,6 +45,8 @@ type Spec struct {
 	// Upstream are the stacks whose outputs this one may read. Their kept local
 	// states are put, as copies, where their own backends would have them.
 	Upstream []stack.Definition `json:"upstream,omitempty"`
+	// Jobs holds the last run of each job of State, less the jobs that an apply has since removed.
+	Jobs []stack.JobRecord `json:"jobs,omitempty"`
 	// PlanID is, for Apply, the ID of the run that made the plan.
 	PlanID string `json:"plan_id,omitempty"`
 	// Redact are regular expressions to mask in the log and the result.
@@ -89,6 +91,11 @@ type Result struct {
 
 	// Plan is set by a Plan that succeeded.
 	Plan *PlanResult `json:"plan,omitempty"`
+	// Jobs is set by an Apply: what came of each job that its plan runs. One that
+	// is missing did not start, unless the apply is Interrupted.
+	Jobs []stack.JobRecord `json:"jobs,omitempty"`
+	// RemovedJobs are the jobs that an Apply is known to have removed.
+	RemovedJobs []string `json:"removed_jobs,omitempty"`
 }
 
 // PlanResult describes a saved plan.
@@ -106,6 +113,12 @@ type PlanResult struct {
 	// Mocked names the Terragrunt dependencies whose mock outputs went into the
 	// plan. Such a plan cannot be applied.
 	Mocked []string `json:"mocked,omitempty"`
+	// Jobs are sorted by address. Their addresses are not masked, as they are compared.
+	Jobs []stack.PlannedJob `json:"jobs,omitempty"`
+	// OnlyCleanUp is set when the plan does nothing but clean finished jobs up.
+	OnlyCleanUp bool `json:"only_clean_up,omitempty"`
+	// UnmatchedJobs are the patterns of one_shot that match no resource.
+	UnmatchedJobs []string `json:"unmatched_jobs,omitempty"`
 	// Diff is Terraform's own text of the changes, with a mark where it was cut.
 	Diff string `json:"diff,omitempty"`
 }

@@ -10,6 +10,8 @@ type Counts struct {
 	Move    int `json:"move,omitempty"`
 	Forget  int `json:"forget,omitempty"`
 	Outputs int `json:"outputs,omitempty"`
+	// CleanUp counts the finished jobs that are removed. Destroy leaves them out.
+	CleanUp int `json:"clean_up,omitempty"`
 }
 
 // Plus adds two totals.
@@ -22,5 +24,6 @@ func (c Counts) Plus(other Counts) Counts {
 		Move:    c.Move + other.Move,
 		Forget:  c.Forget + other.Forget,
 		Outputs: c.Outputs + other.Outputs,
+		CleanUp: c.CleanUp + other.CleanUp,
 	}
 }

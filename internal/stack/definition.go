@@ -59,6 +59,8 @@ type Definition struct {
 	// NoRelay has the engine start the stack's providers itself.
 	NoRelay bool `json:"no_relay,omitempty"`
 
+	OneShot OneShot `json:"one_shot,omitzero"`
+
 	// Vars are given as by -var. Paths below are relative to Dir.
 	Vars               []Setting `json:"vars,omitempty"`
 	VarFiles           []string  `json:"var_files,omitempty"`

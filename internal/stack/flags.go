@@ -5,6 +5,8 @@ import "strconv"
 // Flags are the choices that a plan command can make. They are the whole
 // allowlist: what has no field here cannot reach Terraform.
 type Flags struct {
+	// Jobs runs the stack's one-shot jobs.
+	Jobs        bool      `json:"jobs,omitempty"`
 	Destroy     bool      `json:"destroy,omitempty"`
 	RefreshOnly bool      `json:"refresh_only,omitempty"`
 	NoRefresh   bool      `json:"no_refresh,omitempty"`
@@ -20,7 +22,9 @@ type Flags struct {
 func (f Flags) Partial() bool { return len(f.Targets) > 0 || f.RefreshOnly }
 
 // Ordinary reports whether a plan with these flags does only what the code asks for.
-func (f Flags) Ordinary() bool { return !f.Destroy && len(f.Vars)+len(f.VarFiles)+len(f.Replace) == 0 }
+func (f Flags) Ordinary() bool {
+	return !f.Destroy && !f.Jobs && len(f.Vars)+len(f.VarFiles)+len(f.Replace) == 0
+}
 
 // Full gives the flags for a complete, ordinary plan with the same variables.
 func (f Flags) Full() Flags {
@@ -35,6 +39,7 @@ func (f Flags) Words() []string {
 			words = append(words, word)
 		}
 	}
+	add(f.Jobs, "--jobs")
 	add(f.Destroy, "-destroy")
 	add(f.RefreshOnly, "-refresh-only")
 	add(f.NoRefresh, "-refresh=false")

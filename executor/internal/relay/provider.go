@@ -123,11 +123,8 @@ func (p *provider) endProcesses() {
 func (p *provider) forward(call grpc.ServerStream, method string, to *process) error {
 	ctx, cancel := context.WithCancel(call.Context())
 	defer cancel()
-	if err := to.awaitReady(ctx); err != nil {
-		return status.Error(codes.Unavailable, err.Error())
-	}
-	if to.protocol != p.schemas.Protocol {
-		return status.Errorf(codes.Unavailable, "%s now speaks protocol %d", p.address, to.protocol)
+	if err := p.awaitReady(ctx, to); err != nil {
+		return err
 	}
 	onward, err := to.conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, method)
 	if err != nil {

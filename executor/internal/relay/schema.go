@@ -68,6 +68,8 @@ func (r *Relay) FetchSchemas(ctx context.Context, address, binary, dir string) e
 type schemas struct {
 	traits
 	dir string
+	// types maps names to their resourceType.
+	types sync.Map
 
 	mu      sync.Mutex
 	offered Types
