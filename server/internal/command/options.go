@@ -129,6 +129,8 @@ func endSentence(words []word) error {
 	return nil
 }
 
+const jobsOption = "jobs"
+
 func (c *Command) setOption(o option, args *arguments) error {
 	switch o.name {
 	case "p", "project":
@@ -149,10 +151,14 @@ func (c *Command) setOption(o option, args *arguments) error {
 	}
 
 	switch {
-	case !slices.Contains(terraformFlags, o.name):
+	case o.name != jobsOption && !slices.Contains(terraformFlags, o.name):
 		return unknownOption(c.Verb, o)
 	case c.Verb != Plan:
 		return hint("Only `plan` takes %s. Plan with it first; `apply` then applies that plan as it was shown.", o.echo())
+	case o.name == jobsOption:
+		var err error
+		c.Flags.Jobs, err = args.switchOf(o)
+		return err
 	case o.name != "destroy":
 		return hint("%s is a Terraform flag. Put `--` before the Terraform flags, and after any `-p`, `-d` or `-w`.", o.echo())
 	}
@@ -170,7 +176,9 @@ func setOnce(field *string, o option, args *arguments) (err error) {
 const selectorOptions = "`-p NAME`, `-d DIR` and `-w WORKSPACE`"
 
 func unknownOption(verb Verb, o option) error {
-	if near := suggest.Near(o.name, []string{"project", "workspace", "destroy"}, 1); len(near) > 0 {
+	// People also write --run-jobs and --with-jobs.
+	typed := strings.TrimPrefix(strings.TrimPrefix(o.name, "run-"), "with-")
+	if near := suggest.Near(typed, []string{"project", "workspace", "destroy", jobsOption}, 1); len(near) > 0 {
 		return hint("%s has no option %s. Did you mean %s?", echo(string(verb)), o.echo(), echo("--"+near[0]))
 	}
 	return hint("%s has no option %s. Pick stacks with "+selectorOptions+".", echo(string(verb)), o.echo())
@@ -181,6 +189,8 @@ func strayWord(verb Verb, text string, alone bool) error {
 	case !plainWord.MatchString(text) || strings.Contains(text, "="):
 		// Not repeated, since it may be a variable with its value.
 		return hint("Only options can follow %s on its line. Pick stacks with "+selectorOptions+".", echo(string(verb)))
+	case verb == Plan && strings.EqualFold(text, jobsOption):
+		return hint("%s is not an option. Write `--jobs` to run one-shot jobs, or put `-p` before a stack's name.", echo(text))
 	case alone:
 		return hint("%s is not an option. If it is a stack's name, %s.", echo(text), retype(verb, "-p "+quoteWord(text)))
 	}

@@ -34,6 +34,8 @@ func readTerraformFlags(flags *stack.Flags, args *arguments) error {
 			return hint("A word after `--` is neither a flag nor a flag's value. Put a value that has spaces in quotes.")
 		case slices.Contains([]string{"p", "project", "d", "dir", "w", "workspace"}, o.name):
 			return hint("%s picks stacks. Put it before `--`.", o.echo())
+		case isTypo(o.name, jobsOption):
+			return hint("`--jobs` is Sluice's own option, not a Terraform flag. Put it before `--`.")
 		case !slices.Contains(terraformFlags, o.name):
 			return hint("The Terraform flag %s is not allowed. Leave it out; the allowed ones are %s.", o.echo(), allowedFlags())
 		}
@@ -112,10 +114,14 @@ func checkAddress(o option, address string) error {
 	return nil
 }
 
-// checkTogether refuses what Terraform would, before any stack is planned.
+// checkTogether refuses choices that contradict each other, before any stack is planned.
 func checkTogether(flags stack.Flags) error {
 	var first, second comment.Markdown
 	switch {
+	case flags.Jobs && flags.Destroy:
+		first, second = "`--jobs`", "`-destroy`"
+	case flags.Jobs && flags.RefreshOnly:
+		first, second = "`--jobs`", "`-refresh-only`"
 	case flags.Destroy && flags.RefreshOnly:
 		first, second = "`-destroy`", "`-refresh-only`"
 	case flags.Destroy && len(flags.Replace) > 0:

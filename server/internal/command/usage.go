@@ -13,7 +13,7 @@ Put one command on the first line of a comment.
 
 | Command | What it does |
 |-|-|
-| ´sluice plan´ | Plan the affected stacks. With ´--destroy´, plan to destroy them. |
+| ´sluice plan´ | Plan the affected stacks. With ´--jobs´, plan to run their one-shot jobs too; with ´--destroy´, to destroy the stacks. |
 | ´sluice apply´ | Apply the plans that are shown. |
 | ´sluice unlock´ | Release the locks that this pull request holds. |
 | ´sluice cancel´ | Stop what is running or waiting to run. |
