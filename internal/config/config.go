@@ -91,6 +91,7 @@ type stackKeys struct {
 	Watch              []string            `yaml:"watch"`
 	DependsOn          []pattern           `yaml:"depends_on"`
 	Autoplan           *bool               `yaml:"autoplan"`
+	OneShot            *oneShotKeys        `yaml:"one_shot"`
 	RolloutKeys        rolloutKeys         `yaml:",inline"`
 	GuardKeys          `yaml:",inline"`
 
@@ -115,6 +116,9 @@ func (k stackKeys) lineOf(keys ...string) int {
 func (stackKeys) homeOf(key string) string {
 	if hasKey[file](key) {
 		return "at the top level"
+	}
+	if hasKey[oneShotKeys](key) {
+		return "under one_shot, indented"
 	}
 	return ""
 }
@@ -162,6 +166,7 @@ func (k stackKeys) check() *badValue {
 		checkTenants(k.Tenants),
 		checkGlobs("depends_on", texts(k.DependsOn)...),
 		checkPlaceholders("depends_on", texts(k.DependsOn)...),
+		k.checkOneShotIsSet(),
 		k.RolloutKeys.check(),
 		k.GuardKeys.check(),
 	)

@@ -101,6 +101,7 @@ func newStack(dir string, m member, common stackKeys, layers []layer) Stack {
 
 	placeholders := strings.NewReplacer("{dir}", dir, "{name}", s.Name, "{tenant}", tenant, "{workspace}", s.Workspace)
 	s.fill(keys, placeholders)
+	s.fillOneShot(layers, placeholders)
 	s.VarFiles = append(slices.DeleteFunc(s.VarFiles, func(file string) bool { return slices.Contains(m.files, file) }), m.files...)
 	s.DependsOn = s.dependencies(layers, placeholders, m.name != "")
 	if bad := firstBad(m.check(dir), s.checkTenantIsKnown(m), s.checkExpanded()); bad != nil {

@@ -114,6 +114,9 @@ func checkNesting(tokens token.Tokens) *Error {
 // needsQuotes finds a glob, placeholder or mention that YAML takes for its own syntax.
 var needsQuotes = regexp.MustCompile(`(?:[:,-] +|\[ *)([*{@])(?:[*/.]|\w+\}|[\w/-]+ *(?:[],]|$)|$)`)
 
+// keyInList finds an address such as job.a[0] in a [list].
+var keyInList = regexp.MustCompile(`[\[,] *[\w.*-]+\[`)
+
 // syntaxError leaves out the parser's excerpt, since a file may hold secrets.
 func syntaxError(err error, text string) *Error {
 	var located yaml.Error
@@ -130,6 +133,8 @@ func syntaxError(err error, text string) *Error {
 			message = noBreakSpaceAdvice
 		case strings.HasPrefix(source, "```"):
 			message = "remove the Markdown code fence"
+		case keyInList.MatchString(source):
+			message += `; put an item that holds "[" in quotes, as in ['job.a["x"]']`
 		case needsQuotes.MatchString(source):
 			message += fmt.Sprintf("; put a value that starts with %q in quotes", needsQuotes.FindStringSubmatch(source)[1])
 		}

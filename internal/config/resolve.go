@@ -17,6 +17,8 @@ type Stack struct {
 	stack.Definition
 	// WorkspaceSet means that the config chose the workspace, or that the stack is a tenant.
 	WorkspaceSet bool
+	// JobsVariableSet means that the config chose the variable of OneShot, or chose to have none.
+	JobsVariableSet bool
 	// Watch are globs, relative to Dir.
 	Watch     []string
 	DependsOn []Dependency

@@ -134,6 +134,9 @@ func (b *builder) add(configured config.Stack) (requests []request) {
 		DependsOn: configured.DependsOn, Rollout: configured.Rollout}
 	s.Engine = cmp.Or(s.Engine, b.tree.defaultEngine(s.Dir))
 	s.Terragrunt = b.tree.unitAt(s.Dir) != nil
+	if !configured.JobsVariableSet && b.tree.declaresFlag(s.Definition, stack.DefaultJobsVariable) {
+		s.OneShot.Variable, s.OneShot.Implied = stack.DefaultJobsVariable, true
+	}
 	b.layout.Stacks = append(b.layout.Stacks, s)
 	b.layout.byDir[s.Dir] = append(b.layout.byDir[s.Dir], s)
 

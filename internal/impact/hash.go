@@ -33,6 +33,12 @@ func describe(s *discover.Stack) []string {
 	if s.Terragrunt && s.TerragruntVersion != "" {
 		lines = append(lines, "terragrunt_version "+s.TerragruntVersion)
 	}
+	if s.OneShot.Variable != "" {
+		lines = append(lines, fmt.Sprint("one_shot variable ", s.OneShot.Variable, " implied ", s.OneShot.Implied))
+	}
+	for _, pattern := range s.OneShot.Resources {
+		lines = append(lines, "one_shot resource "+pattern)
+	}
 	for _, v := range s.Vars {
 		lines = append(lines, fmt.Sprintf("var %q %q", v.Name, v.Value))
 	}
