@@ -69,7 +69,11 @@ func (s *Slot) Run(ctx context.Context) (Result, error) {
 	go func() {
 		result, ended := s.run(ctx)
 		s.endTurn(result)
-		s.executor.evict()
+		// A caller that has left may be done with the data directory too.
+		if ctx.Err() == nil {
+			s.executor.saveHistory()
+			s.executor.evict()
+		}
 		if ended {
 			finished <- result.masked(s.executor.masker)
 		}
@@ -85,13 +89,11 @@ func (s *Slot) Run(ctx context.Context) (Result, error) {
 func (s *Slot) endTurn(result Result) {
 	switch {
 	case s.turn == nil:
-		return
 	case s.spec.Op == Plan && result.Outcome == Succeeded:
 		s.turn.Complete()
 	default:
 		s.turn.Free()
 	}
-	s.executor.saveHistory()
 }
 
 // run reports false if ctx ended before a supervisor was started.
