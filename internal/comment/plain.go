@@ -23,11 +23,14 @@ func Plain(view View) string {
 	}
 	page.add(plainTable(rows))
 
-	var losses, warnings, origins, steps []string
+	var losses, jobs, warnings, origins, steps []string
 	for _, row := range rows {
 		name := oneLine(row.Name)
 		losses = append(losses, prefixed(name+": destroy ", row.Destroys)...)
 		losses = append(losses, prefixed(name+": replace ", row.Replaces)...)
+		for _, job := range row.Jobs {
+			jobs = append(jobs, name+": "+oneLine(job.Address)+" "+job.Note.Plain())
+		}
 		warnings = append(warnings, prefixed(name+": ", row.Warnings)...)
 		if len(row.Because) > 0 {
 			origins = append(origins, name+": "+strings.Join(row.Because, ", "))
@@ -38,6 +41,7 @@ func Plain(view View) string {
 	}
 
 	page.addList("Destroys and replacements", losses)
+	page.addList("Jobs", jobs)
 	for _, group := range distinctErrors(rows) {
 		page.addSection("Error in "+strings.Join(namesOf(group), ", "), group[0].Error)
 	}

@@ -103,6 +103,7 @@ func hostileView(t *rapid.T) View {
 			Destroys: texts.Draw(t, "destroys"), Replaces: texts.Draw(t, "replaces"), Diff: text.Draw(t, "diff"),
 			Error: text.Draw(t, "error"), Warnings: texts.Draw(t, "warnings"), Because: texts.Draw(t, "because"),
 			Engine: text.Draw(t, "engine"), Flags: texts.Draw(t, "flags"), URL: url.Draw(t, "url"),
+			Jobs: []Job{{Address: text.Draw(t, "job"), Note: markdown.Draw(t, "fate")}},
 		}
 	}), 1, 5).Draw(t, "rows")
 	var rows []Row

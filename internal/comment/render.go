@@ -1,5 +1,7 @@
 package comment
 
+import "slices"
+
 // Render gives the live comment in at most limit bytes. To fit, it cuts the
 // diffs, then shortens lists and groups rows; the totals always stay.
 func Render(view View, limit int) string {
@@ -15,7 +17,7 @@ func Render(view View, limit int) string {
 
 	for i, l := range layouts {
 		above := paragraphs(opening, l.problem(view.Problem), l.notices(view.Notices),
-			l.stacksTable(rows), l.destroys(rows), l.errors(rows), l.warnings(rows))
+			l.stacksTable(rows), l.destroys(rows), l.jobs(rows), l.errors(rows), l.warnings(rows))
 		below := paragraphs(l.otherOrigins(rows), l.unclaimed(view.Unclaimed), l.next(view.Next), closing)
 		room := limit - len(above) - len(below) - plansFrameBytes
 		if room < 0 {
@@ -49,6 +51,10 @@ func (r Row) summarized() Row {
 	r.Diff = ""
 	r.Error, r.Warnings = gist(r.Error), each(r.Warnings, gist)
 	r.Destroys, r.Replaces, r.Flags = each(r.Destroys, hideKeys), each(r.Replaces, hideKeys), each(r.Flags, hideKeys)
+	r.Jobs = slices.Clone(r.Jobs)
+	for i := range r.Jobs {
+		r.Jobs[i].Address = hideKeys(r.Jobs[i].Address)
+	}
 	return r
 }
 

@@ -137,8 +137,18 @@ func examples() map[string]View {
 	nothing := viewOf()
 	nothing.Unclaimed, nothing.Next = []string{"README.md"}, nil
 
+	jobs := viewOf(unchanged("cache"), creating("db", Planned))
+	jobs.Stacks[0].Counts.CleanUp = 1
+	jobs.Stacks[0].Jobs = []Job{{Address: "kubernetes_job_v1.warm[0]", Note: "is **cleaned up**"}}
+	jobs.Stacks[1].Flags = []string{"--jobs"}
+	jobs.Stacks[1].Jobs = []Job{
+		{Address: "kubernetes_job_v1.backfill", Note: "is **held**"},
+		{Address: "kubernetes_job_v1.migrate", Note: "**will run**", Runs: true},
+	}
+
 	return map[string]View{
-		"one": viewOf(creating("app", Planned)), "three": three, "many": tenants(), "errors": failed, "waiting": waiting,
+		"jobs": jobs,
+		"one":  viewOf(creating("app", Planned)), "three": three, "many": tenants(), "errors": failed, "waiting": waiting,
 		"applied": applied, "summary": summary, "problem": problem, "nothing": nothing,
 	}
 }

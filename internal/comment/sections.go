@@ -34,12 +34,16 @@ func (l layout) destroys(rows []Row) Markdown {
 			destroy, replace = "destroyed", "replaced"
 		}
 		items := append(l.addresses(destroy, group[0].Destroys), l.addresses(replace, group[0].Replaces)...)
-		place := Markdown("In ")
-		if len(group) > 1 {
-			place = "In each of "
-		}
-		return place + l.stackNames(group) + ":\n" + bullets(items)
+		return l.place(group) + bullets(items)
 	})))
+}
+
+// place opens a list that holds for every stack of a group.
+func (l layout) place(group []Row) Markdown {
+	if len(group) > 1 {
+		return "In each of " + l.stackNames(group) + ":\n"
+	}
+	return "In " + l.stackNames(group) + ":\n"
 }
 
 // addresses counts repeats, which instances become when their keys are hidden.

@@ -61,6 +61,7 @@ type Row struct {
 	Diff               string
 	Error              string
 	Warnings           []string
+	Jobs               []Job
 	// Because lists the changed paths that selected the stack.
 	Because []string
 	// Engine is like "terraform 1.15.5", and Flags are those of the plan command.
@@ -68,4 +69,13 @@ type Row struct {
 	Flags  []string
 	// URL leads to the last run's plan and log; it may be empty.
 	URL string
+}
+
+// Job is a one-shot job of a stack.
+type Job struct {
+	Address string
+	// Note goes on from the address to make a sentence.
+	Note Markdown
+	// Runs is set if applying the plan runs the job.
+	Runs bool
 }

@@ -72,6 +72,8 @@ type Stack struct {
 	// FailedApply is the run whose failure stands while Plan shows what it left.
 	FailedApply string    `json:"failed_apply,omitempty"`
 	FailedAt    time.Time `json:"failed_at,omitzero"`
+	// CleanUp is the fingerprint of a plan that only cleans jobs up, which counts as NoChanges.
+	CleanUp string `json:"clean_up,omitempty"`
 	// LocalState and Resources are from the last run that read the state.
 	LocalState bool `json:"local_state,omitempty"`
 	Resources  int  `json:"resources,omitempty"`
@@ -128,9 +130,11 @@ type Plan struct {
 	Flags       stack.Flags  `json:"flags,omitzero"`
 	Counts      stack.Counts `json:"counts"`
 	// Mocked names the Terragrunt dependencies whose mock outputs it used.
-	Mocked  []string  `json:"mocked,omitempty"`
-	Started time.Time `json:"started"`
-	Ended   time.Time `json:"ended"`
+	Mocked []string `json:"mocked,omitempty"`
+	// OnlyCleanUp marks a plan that is kept only while someone wishes to apply it.
+	OnlyCleanUp bool      `json:"only_clean_up,omitempty"`
+	Started     time.Time `json:"started"`
+	Ended       time.Time `json:"ended"`
 }
 
 // Showing records that a plan appeared in the live comment.

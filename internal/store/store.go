@@ -45,6 +45,11 @@ type Tx interface {
 	// ActiveRuns are the IDs of runs that are not Cleaned, oldest first.
 	ActiveRuns() []string
 
+	// Ledger gives the job runs of a state, oldest first.
+	Ledger(state stack.StateID) []JobRun
+	// PutJobRun replaces the entry with the same State, At and Address.
+	PutJobRun(run JobRun)
+
 	Owners(repo vcs.Repo) []Owner
 	// PutOwners replaces a repository's owners.
 	PutOwners(repo vcs.Repo, owners []Owner)

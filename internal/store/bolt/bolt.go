@@ -31,6 +31,7 @@ const (
 	activeRuns  bucket = "active-runs"  // id → id
 	lockTable   bucket = "locks"        // state → Lock
 	lockClaims  bucket = "lock-claims"  // pull, state → state
+	ledger      bucket = "ledger"       // state, time, address → JobRun
 	owners      bucket = "owners"       // repository → []Owner
 	stateGuards bucket = "state-guards" // state, repository → []Guards
 )
@@ -63,7 +64,7 @@ func prepare(tx *bbolt.Tx) error {
 		return nil
 	}
 	for _, name := range []bucket{
-		meta, inbox, pulls, openHeads, heads, outboxes, activePulls, runs, activeRuns, lockTable, lockClaims, owners, stateGuards,
+		meta, inbox, pulls, openHeads, heads, outboxes, activePulls, runs, activeRuns, lockTable, lockClaims, ledger, owners, stateGuards,
 	} {
 		if _, err := tx.CreateBucket([]byte(name)); err != nil {
 			return err

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"time"
 
 	"go.etcd.io/bbolt"
 )
@@ -23,6 +24,9 @@ func (t *tx) check(in bucket, key string, err error) bool {
 }
 
 func key(parts ...string) string { return strings.Join(parts, "\x00") }
+
+// timeKey sorts as its time does.
+func timeKey(at time.Time) string { return at.UTC().Format("20060102150405.000000000") }
 
 func get[T any](t *tx, from bucket, key string, into *T) bool {
 	data := t.raw.Bucket([]byte(from)).Get([]byte(key))

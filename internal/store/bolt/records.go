@@ -132,6 +132,18 @@ func (t *tx) LocksOf(pull vcs.PullID) []locks.Lock {
 	return found
 }
 
+func (t *tx) Ledger(state stack.StateID) []store.JobRun {
+	var found []store.JobRun
+	for _, run := range scan[store.JobRun](t, ledger, key(string(state), "")) {
+		found = append(found, run)
+	}
+	return found
+}
+
+func (t *tx) PutJobRun(run store.JobRun) {
+	put(t, ledger, key(string(run.State), timeKey(run.At), run.Address), run)
+}
+
 func (t *tx) Owners(repo vcs.Repo) []store.Owner {
 	var found []store.Owner
 	get(t, owners, repo.String(), &found)

@@ -37,6 +37,7 @@ func Run(t *testing.T, empty func(*testing.T) Opener) {
 		"one holder under race": oneHolder,
 		"deadlock":              deadlock,
 		"owners":                owners,
+		"ledger":                ledger,
 		"a failure keeps none":  failureKeepsNothing,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -246,4 +247,18 @@ func failureKeepsNothing(s *subject) {
 		s.Error("an ended context was not reported")
 	}
 	expect(s, nil, store.Tx.ActivePulls)
+}
+
+func ledger(s *subject) {
+	first := store.JobRun{JobRecord: stack.JobRecord{Address: "job.z", Outcome: stack.JobRunning}, State: "s", Pull: one, At: noon}
+	second, elsewhere := first, first
+	second.Address, second.At, elsewhere.State = "job.a", noon.Add(time.Millisecond), "s2"
+	s.write(func(tx store.Tx) {
+		tx.PutJobRun(second)
+		tx.PutJobRun(first)
+		tx.PutJobRun(elsewhere)
+	})
+	first.Outcome = stack.JobDone
+	s.write(func(tx store.Tx) { tx.PutJobRun(first) })
+	expect(s, []store.JobRun{first, second}, func(tx store.Tx) []store.JobRun { return tx.Ledger("s") })
 }

@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -99,7 +100,10 @@ func (d *decision) startApply(s *store.Stack, lock locks.Lock) {
 	d.changeRun(s.Run, func(run *store.Run) {
 		run.Started = d.Now
 		s.AppliedCommit = run.Spec.Source.Commit
+		d.recordJobStarts(s, *run)
 	})
+	// Whatever comes of the apply, no plan that follows by itself runs the jobs again.
+	s.Flags.Jobs = false
 	d.announceOutputs(s)
 	s.Phase, s.Intent, s.Touched, s.FailedApply = store.Applying, nil, true, ""
 	if !slices.Contains(s.AppliedStates, s.State) {
@@ -110,6 +114,7 @@ func (d *decision) startApply(s *store.Stack, lock locks.Lock) {
 
 func (d *decision) applyEnded(s *store.Stack, run store.Run) {
 	s.Failure = firstLine(run.Result.Error)
+	jobs, asked := d.recordJobEnds(run), run.Spec.Flags.Jobs
 	switch run.Result.Outcome {
 	case executor.Interrupted:
 		lock := d.tx.Lock(run.Spec.State)
@@ -131,14 +136,14 @@ func (d *decision) applyEnded(s *store.Stack, run store.Run) {
 		if s.Plan.Flags.Destroy && !s.Removed && detail == "" {
 			detail = "it is destroyed, but its next plan creates it again unless its code is removed"
 		}
-		d.conclude(s, "Applied", detail)
+		d.conclude(s, "Applied", cmp.Or(detail, jobsDetail(jobs)))
 	case executor.Cancelled:
 		s.Phase = store.ApplyFailed
-		d.conclude(s, "Cancelled the apply of", "some changes may have been made. The plan is spent; comment `plan` to see what is left")
+		d.conclude(s, "Cancelled the apply of", withJobs("some changes may have been made. The plan is spent; comment `plan` to see what is left", jobs, asked))
 	default:
 		// Showing what is left lets the next apply comment carry on from here.
 		s.Phase, s.FailedApply, s.PlanDue, s.OnRequest = store.ApplyFailed, s.Run, true, true
-		d.conclude(s, failedToApply, comment.Format("%s. The plan is spent; review what is left, then comment `apply`", sentence(s.Failure)))
+		d.conclude(s, failedToApply, withJobs(comment.Format("%s. The plan is spent; review what is left, then comment `apply`", sentence(s.Failure)), jobs, asked))
 		d.countFailure(s)
 	}
 	d.dropRun(s.Plan.Run)
@@ -171,6 +176,7 @@ func (d *decision) refuse(s *store.Stack, reason comment.Markdown) {
 }
 
 const (
+	notPlanned    comment.Markdown = "Did not plan"
 	notApplied    comment.Markdown = "Did not apply"
 	failedToApply comment.Markdown = "Failed to apply"
 )

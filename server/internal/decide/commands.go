@@ -104,12 +104,13 @@ func (d *decision) answerAtOnce(order Order) comment.Markdown {
 }
 
 func (d *decision) plan(s *store.Stack, order Order) (verb, detail comment.Markdown) {
-	const notPlanned = "Did not plan"
 	switch {
 	case s.Phase == store.Interrupted:
 		return notPlanned, d.recoverHint(s)
 	case s.Done:
 		return nothingToDo, "this merged pull request is through with it"
+	case order.Command.Flags.Jobs && (s.OneShot.Empty() || s.Removed) && s.Error == "":
+		return noJobs(s, order.Command.Selector)
 	case s.Downstream && len(s.Because) == 0 && order.Command.Selector.Empty() && (s.Dormant || !order.Command.Flags.Ordinary()):
 		return nothingToDo, "this pull request does not touch it"
 	case s.Removed && order.Command.Flags.Destroy && !order.Command.Selector.Named(s.Definition):
@@ -124,11 +125,29 @@ func (d *decision) plan(s *store.Stack, order Order) (verb, detail comment.Markd
 	return accepted, ""
 }
 
+// noJobs passes a stack over in silence where a command covers others that may have jobs.
+func noJobs(s *store.Stack, selector command.Selector) (verb, detail comment.Markdown) {
+	verb, detail = nothingToDo, noJobsHint
+	if selector.Named(s.Definition) {
+		verb = notPlanned
+	}
+	if s.Removed {
+		detail = "it is removed, so it has no jobs to run"
+	}
+	return verb, detail
+}
+
+const noJobsHint = "it has no one-shot jobs. Declare a `" + stack.DefaultJobsVariable + "` variable, or set `one_shot` in `sluice.yaml`"
+
 func (d *decision) apply(s *store.Stack, order Order) (verb, detail comment.Markdown) {
 	p := d.pull
 	intent := &store.Intent{Fingerprint: s.ShownAt(order.Made), By: &order.By, Since: d.Now, Named: order.Command.Selector.Named(s.Definition)}
 	retry := s.FailedApply != "" && planning(s)
 	switch {
+	case mayCleanUp(p, s) && intent.Fingerprint == s.CleanUp && s.Blocker == nil && len(d.barriers(s)) == 0:
+		// Its plan was not kept. A fresh one is applied only if it is equal.
+		s.Intent, s.PlanDue = intent, true
+		return accepted, ""
 	case settled(s) || s.Done:
 		return nothingToDo, "there are no changes left"
 	case s.Phase == store.Interrupted:

@@ -72,7 +72,8 @@ func (d *decision) finishWithoutSource() {
 func (d *decision) yieldToLaterMerge(s *store.Stack, o *order) {
 	lock := d.tx.Lock(s.State)
 	place := lock.Place(d.Pull)
-	if place < 0 || inApply(s) || settled(s) || skipped(s) {
+	// The later plan would not run the jobs.
+	if place < 0 || inApply(s) || settled(s) || skipped(s) || s.Flags.Jobs {
 		return
 	}
 	for _, claim := range lock.Claims {

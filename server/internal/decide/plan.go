@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/sluice/sluice/executor"
@@ -14,6 +15,7 @@ import (
 // advancePlan starts the plan that is due. A preview is due again once the
 // pull request has the lock, since the holder may have changed the state.
 func (d *decision) advancePlan(s *store.Stack, o *order) {
+	d.dropCleanUp(s)
 	// Nothing to destroy says nothing about the code, except within a teardown.
 	if s.Phase == store.NoChanges && s.Flags.Destroy && !s.PlanDue && (s.Removed || len(o.nearest(s, upstreamOf, goingAway)) == 0) {
 		s.Flags, s.PlanDue = s.Flags.Full(), true
@@ -53,6 +55,7 @@ func (d *decision) advancePlan(s *store.Stack, o *order) {
 		State:       s.State,
 		Flags:       s.Flags,
 		Named:       s.Named,
+		Jobs:        d.jobRecords(s.State),
 	}
 	d.addNeighbours(&spec, s)
 	if s.Removed && !s.Flags.Destroy {
@@ -95,6 +98,11 @@ func (d *decision) sourceOf(s *store.Stack) string {
 func (d *decision) planEnded(s *store.Stack, run store.Run) {
 	result := run.Result
 	d.confirmState(s, result.State)
+	if !slices.Equal(run.Spec.Jobs, d.jobRecords(s.State)) {
+		// It went by the ledger of another state, or of an earlier time.
+		s.Phase, s.PlanDue = store.Idle, true
+		return
+	}
 	switch result.Outcome {
 	case executor.Succeeded:
 		s.LocalState, s.Resources = result.LocalState, result.Resources
@@ -132,10 +140,11 @@ func (d *decision) keepPlan(s *store.Stack, run store.Run) {
 	s.Phase = store.Planned
 	s.Plan = &store.Plan{
 		Run:         run.Spec.ID,
-		Fingerprint: fingerprint(s, run),
+		Fingerprint: d.fingerprint(s, run),
 		Flags:       run.Spec.Flags,
 		Counts:      run.Result.Plan.Counts,
 		Mocked:      run.Result.Plan.Mocked,
+		OnlyCleanUp: run.Result.Plan.OnlyCleanUp && !run.Spec.Flags.Partial(),
 		Started:     run.Started,
 		Ended:       run.Ended,
 	}
@@ -143,14 +152,15 @@ func (d *decision) keepPlan(s *store.Stack, run store.Run) {
 	if s.Intent != nil && s.Intent.Fingerprint != s.Plan.Fingerprint {
 		d.refuse(s, "a fresh plan differs from the one that was reviewed. Review it, then comment `apply`")
 	}
+	d.dropCleanUp(s)
 }
 
 // fingerprint is the same for two plans exactly when they count as equal.
-func fingerprint(s *store.Stack, run store.Run) string {
+func (d *decision) fingerprint(s *store.Stack, run store.Run) string {
 	flags := run.Spec.Flags
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", []string{
 		string(run.Spec.Stack.Engine), run.Result.EngineVersion, string(s.State),
-		fmt.Sprintf("%q %q", flags.Words(), flags.Vars), run.Result.Plan.Digest, s.OwnChanges,
+		fmt.Sprintf("%q %q %q", flags.Words(), flags.Vars, d.jobsAfter(s, run.Result.Plan)), run.Result.Plan.Digest, s.OwnChanges,
 	}))
 	return hex.EncodeToString(sum[:])
 }

@@ -176,7 +176,7 @@ func (d *decision) reset(s *store.Stack) {
 	if s.Plan != nil {
 		d.dropRun(s.Plan.Run)
 	}
-	s.Phase, s.Plan, s.Failure, s.Preview = store.Idle, nil, "", false
+	s.Phase, s.Plan, s.Failure, s.Preview, s.CleanUp = store.Idle, nil, "", false, ""
 }
 
 // abandon resets a stack and gives up its locks.

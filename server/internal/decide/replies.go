@@ -73,7 +73,7 @@ func (d *decision) answerRequests() {
 			case request.Apply:
 				request.Outcomes = append(request.Outcomes, d.waitOutcome(s))
 			default:
-				request.Outcomes = append(request.Outcomes, d.planOutcome(s))
+				request.Outcomes = append(request.Outcomes, d.withUnmatchedJobs(s, d.planOutcome(s)))
 			}
 		}
 		// A reply that asks for a new plan to be reviewed comes with that plan.
@@ -113,12 +113,14 @@ func (w words) planOutcome(s *store.Stack) store.Outcome {
 		return outcome(s, "Put off", waitHint(s))
 	case s.Phase == store.PlanFailed:
 		return outcome(s, "Failed to plan", sentence(s.Failure))
+	case s.CleanUp != "":
+		return outcome(s, "Planned", "no changes but the clean-up of finished jobs")
 	case s.Phase == store.NoChanges:
 		return outcome(s, "Planned", "no changes")
 	case s.Phase == store.Orphaned:
 		return outcome(s, "Checked", w.removalHint(s))
 	case s.Plan == nil || s.Phase == store.Interrupted:
-		return outcome(s, "Did not plan", "it was stopped first; the plan comment has its state")
+		return outcome(s, notPlanned, "it was stopped first; the plan comment has its state")
 	case s.Blocker != nil && mayLock(w.pull):
 		return outcome(s, "Planned a preview of", w.lockHint(s))
 	}

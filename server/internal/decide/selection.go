@@ -36,6 +36,11 @@ func (d *decision) selectStacks(cmd command.Command) ([]*store.Stack, comment.Ma
 			return nil, comment.Format("This pull request does not affect %s. Comment %s to add it.",
 				comment.Code(selector.String()), comment.Code("plan "+selector.String()))
 		}
+		if cmd.Flags.Jobs {
+			if untouched = slices.DeleteFunc(untouched, func(s impact.Stack) bool { return s.OneShot.Empty() && s.Error == "" }); len(untouched) == 0 {
+				return nil, comment.Format("**%s** %s: %s.", notPlanned, comment.Code(selector.String()), noJobsHint)
+			}
+		}
 		for _, found := range untouched {
 			added = append(added, update(nil, found, false))
 		}

@@ -53,8 +53,12 @@ func Busy(p *store.Pull) bool {
 func Unshown(p *store.Pull) map[string]string {
 	plans := map[string]string{}
 	for _, s := range p.Stacks {
-		if hasPlan(s) && p.Problem == "" && s.Plan.Fingerprint != lastShown(s) {
-			plans[s.Name] = s.Plan.Fingerprint
+		fingerprint := s.CleanUp
+		if hasPlan(s) {
+			fingerprint = s.Plan.Fingerprint
+		}
+		if fingerprint != "" && p.Problem == "" && fingerprint != lastShown(s) {
+			plans[s.Name] = fingerprint
 		}
 	}
 	return plans
@@ -123,6 +127,11 @@ func (w words) showRuns(tx store.Tx, row *comment.Row, s *store.Stack) {
 	// A result that no decision has taken in yet is not shown.
 	if run.Result != nil && s.Phase != store.Planning {
 		showResult(row, s, run.Spec, *run.Result)
+		var planned []stack.PlannedJob
+		if run.Result.Plan != nil {
+			planned = run.Result.Plan.Jobs
+		}
+		row.Jobs = w.jobs(tx, s, planned)
 	}
 }
 

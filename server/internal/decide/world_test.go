@@ -63,6 +63,10 @@ type world struct {
 	history []string
 	asked   map[string]bool
 
+	// oneShot holds the stacks' jobs, and amend has the last word on a run's result.
+	oneShot map[string]stack.OneShot
+	amend   func(executor.Spec, *executor.Result)
+
 	gitDown, commentsDown bool
 	// refusal is what the forge answers to every read, if it is set.
 	refusal string
@@ -225,7 +229,7 @@ func (w *world) facts(p *forgePull, events []store.Event) *Facts {
 	facts.Report = &impact.Report{Policy: w.policy}
 	for _, name := range stackNames {
 		found := impact.Stack{
-			Definition: stack.Definition{Name: name, Dir: name, Workspace: stack.DefaultWorkspace, Engine: stack.Terraform},
+			Definition: stack.Definition{Name: name, Dir: name, Workspace: stack.DefaultWorkspace, Engine: stack.Terraform, OneShot: w.oneShot[name]},
 			OnBase:     true, Autoplan: true, Inputs: source[name].String(), OwnChanges: strconv.Itoa(p.edits[name]),
 			Declared: w.states[name], Guards: w.guards, DependsOn: w.dependsOn[name], Rollout: w.rollouts[name],
 		}
@@ -373,6 +377,9 @@ func (w *world) step(run store.Run, outcome executor.Outcome) bool {
 		w.real[spec.State] = "half of " + want
 	default:
 		run.Result.Error = "it broke"
+	}
+	if w.amend != nil {
+		w.amend(spec, run.Result)
 	}
 	w.books.ended(run, w.commits[spec.Source.Commit][spec.Stack.Name])
 	w.tx.PutRun(run)
