@@ -104,14 +104,14 @@ func (r *run) applyIn(ctx context.Context, cli *engine.CLI, source checkout.Stac
 		if err := kept.CheckNotStranded(ctx); err != nil {
 			return err
 		}
-		return r.applyPlan(ctx, cli, source, options)
+		return r.applyWithJobs(ctx, cli, source, record, options)
 	}
 	end, err := kept.BeginApply(ctx, *record.State.Local)
 	if err != nil {
 		return err
 	}
 	options.StateFile = kept.Path()
-	err = r.applyPlan(ctx, cli, source, options)
+	err = r.applyWithJobs(ctx, cli, source, record, options)
 	if keepErr := end(); keepErr != nil {
 		if unsaved, ok := errors.AsType[*unsavedError](err); ok {
 			return &unsavedError{line: unsaved.line, details: errors.Join(keepErr, unsaved.details)}

@@ -21,6 +21,9 @@ type ApplyOptions struct {
 	StateFile string
 	// VarFiles are for ephemeral variables, which a saved plan does not hold.
 	VarFiles []string
+	// OnEvent, if set, gets the events in order and one at a time. The engine's
+	// output waits for it, but the engine's work does not.
+	OnEvent func(Event)
 }
 
 // Applied says what became of the state, whether or not the apply succeeded.
@@ -55,8 +58,20 @@ func (c *CLI) Apply(ctx context.Context, o ApplyOptions) (Applied, error) {
 	}
 	stdout := c.setup.Log.Stream()
 	stderr, dump := c.setup.Log.ApplyErrorStream()
+	events := &eventReader{stdout: stdout, stderr: stderr, onEvent: o.OnEvent, plain: !c.binary.atLeast("0.15.3")}
+	if !events.plain {
+		// terraform-exec needs the version, and would ask for it in the midst of the apply's output.
+		if _, err := c.version(ctx); err != nil {
+			return Applied{}, err
+		}
+	}
 	err := c.run(ctx, command{name: "apply", stdout: stdout, stderr: stderr}, func(ctx context.Context) error {
-		return c.tf.Apply(ctx, options...)
+		defer events.flush()
+		if events.plain {
+			c.tf.SetStdout(events)
+			return c.tf.Apply(ctx, options...)
+		}
+		return c.tf.ApplyJSON(ctx, events, options...)
 	})
 	failed, ok := errors.AsType[*Error](err)
 	if !ok {
@@ -66,6 +81,12 @@ func (c *CLI) Apply(ctx context.Context, o ApplyOptions) (Applied, error) {
 	if ctx.Err() != nil && failed.status.Signal() == c.interrupt() && stdout.Text() == "" {
 		return Applied{}, err
 	}
-	unsaved := failed.disorderly() || failed.reports("Failed to persist state to backend")
-	return Applied{Unsaved: unsaved, Dump: dump.State()}, err
+	if !failed.disorderly() {
+		events.failUnfinished()
+	}
+	applied := Applied{Unsaved: failed.disorderly() || failed.reports("Failed to persist state to backend"), Dump: events.state}
+	if applied.Dump == nil {
+		applied.Dump = dump.State()
+	}
+	return applied, err
 }

@@ -2,7 +2,8 @@ package output
 
 import "regexp"
 
-const dumpMark = "[Sluice kept the printed state out of the log]"
+// DumpMark stands in the log for a state.
+const DumpMark = "[Sluice kept the printed state out of the log]"
 
 var (
 	// Terraform indents a state, and starts it with its version.
@@ -37,7 +38,7 @@ func (d *StateDump) take(line string) bool {
 		d.opened, d.inside = false, stateVersion.MatchString(line)
 		if d.inside {
 			d.state = []byte("{\n")
-			d.stream.emit(dumpMark)
+			d.stream.emit(DumpMark)
 		} else {
 			d.stream.emit("{")
 		}
@@ -49,7 +50,7 @@ func (d *StateDump) take(line string) bool {
 	}
 	if oneLineState.MatchString(line) {
 		d.state = []byte(line + "\n")
-		d.stream.emit(dumpMark)
+		d.stream.emit(DumpMark)
 		return true
 	}
 	d.opened = line == "{"

@@ -3,6 +3,7 @@ package output
 import (
 	"bytes"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/sluice/sluice/internal/secret"
@@ -12,6 +13,8 @@ import (
 // fails and has no limit on a line's length.
 type Stream struct {
 	log *Log
+	// writing lets Add be called while the command writes.
+	writing sync.Mutex
 	// divert sees each line first, as it was printed, and reports whether it took it.
 	divert      func(line string) bool
 	diagnostics diagnostics
@@ -27,7 +30,16 @@ func (l *Log) Stream() *Stream {
 	return &Stream{log: l, kept: newClip(maxError), divert: func(string) bool { return false }}
 }
 
+// Unlogged starts a stream that only looks out for an interrupt.
+func (l *Log) Unlogged() *Stream {
+	stream := l.Stream()
+	stream.divert = func(string) bool { return true }
+	return stream
+}
+
 func (s *Stream) Write(chunk []byte) (int, error) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
 	for piece := range bytes.Lines(chunk) {
 		if s.partial = append(s.partial, piece...); bytes.HasSuffix(piece, []byte("\n")) {
 			s.endLine()
@@ -35,6 +47,9 @@ func (s *Stream) Write(chunk []byte) (int, error) {
 	}
 	return len(chunk), nil
 }
+
+// Add takes whole lines, as if the command had printed them.
+func (s *Stream) Add(text string) { _, _ = s.Write([]byte(text + "\n")) }
 
 // Close passes on a last line that has no end.
 func (s *Stream) Close() {

@@ -68,6 +68,8 @@ func (p *provider) handle(_ any, call grpc.ServerStream) error {
 			return p.forward(call, method, running)
 		}
 		return answer(call, nil)
+	case name == applyCall && len(p.relay.observing()) > 0:
+		return p.intercept(call, method, p.processFor(s, false), observeChange)
 	default:
 		return p.forward(call, method, p.processFor(s, name == "Configure" || name == "ConfigureProvider"))
 	}

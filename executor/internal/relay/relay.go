@@ -37,6 +37,7 @@ type Relay struct {
 
 	mu        sync.Mutex
 	providers []*provider
+	observers []Observer
 }
 
 // New gives a relay with no providers. It must be closed.

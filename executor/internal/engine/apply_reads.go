@@ -1,0 +1,66 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"os"
+
+	"github.com/hashicorp/terraform-exec/tfexec"
+	tfjson "github.com/hashicorp/terraform-json"
+
+	"github.com/sluice/sluice/internal/stack"
+)
+
+// ShowSaved reads a plan that an earlier run made with varFiles. It gives sensitive values in clear.
+func (c *CLI) ShowSaved(ctx context.Context, planFile string, varFiles []string) (plan *tfjson.Plan, err error) {
+	// These may need variables for a module's source or for the plan's key.
+	if c.binary.atLeast("1.15") || c.binary.Engine == stack.Tofu && c.binary.atLeast("1.8") {
+		// An engine that a provisioner starts later must not inherit them.
+		const name = "TF_CLI_ARGS_show"
+		defer func(before string) { err = errors.Join(err, os.Setenv(name, before)) }(os.Getenv(name))
+		for _, file := range varFiles {
+			if err := AddArguments("show", "-var-file="+file); err != nil {
+				return nil, err
+			}
+		}
+	}
+	err = c.run(ctx, command{name: "show"}, func(ctx context.Context) (err error) {
+		plan, err = c.tf.ShowPlanFile(ctx, planFile, tfexec.JSONNumber(true))
+		return err
+	})
+	return plan, err
+}
+
+// CanRefreshOnly reports whether the engine can do Vanished.
+func (c *CLI) CanRefreshOnly() bool { return c.binary.atLeast("0.15.4") }
+
+// Vanished follows an apply, and gives those of the addresses, and of what they
+// depend on, that are in the state and no longer exist. It writes no state.
+// stateFile is the apply's, and varFiles are the plan's.
+func (c *CLI) Vanished(ctx context.Context, addresses []string, stateFile string, varFiles []string) ([]string, error) {
+	options := []tfexec.PlanOption{
+		tfexec.RefreshOnly(true),
+		tfexec.Lock(false),
+		tfexec.State(stateFile), //nolint:staticcheck // The apply has put the state there with the same flag.
+	}
+	for _, file := range varFiles {
+		options = append(options, tfexec.VarFile(file))
+	}
+	for _, address := range addresses {
+		options = append(options, tfexec.Target(address))
+	}
+	var vanished []string
+	stderr := c.setup.Log.Stream()
+	// Its warning about -target and its summary would read as the apply's.
+	events := &eventReader{stdout: c.setup.Log.Unlogged(), stderr: stderr, onEvent: func(event Event) {
+		if event.Kind == Drift && event.Action == tfjson.ActionDelete {
+			vanished = append(vanished, event.Address)
+		}
+	}}
+	err := c.run(ctx, command{name: "plan -refresh-only", stdout: events.stdout, stderr: stderr}, func(ctx context.Context) error {
+		defer events.flush()
+		_, err := c.tf.PlanJSON(ctx, events, options...)
+		return err
+	})
+	return vanished, err
+}

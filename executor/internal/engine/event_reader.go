@@ -1,0 +1,165 @@
+package engine
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+
+	tfjson "github.com/hashicorp/terraform-json"
+
+	"github.com/sluice/sluice/executor/internal/output"
+)
+
+const (
+	interruptLine = "Interrupt received."
+	// The keys of a message are sorted.
+	messageStart = `{"@`
+	brokenMark   = "[Sluice left out a message that it could not read]"
+)
+
+// message is one line of -json.
+type message struct {
+	Text       string                  `json:"@message"`
+	Type       EventKind               `json:"type"`
+	Hook       step                    `json:"hook"`
+	Change     step                    `json:"change"`
+	Diagnostic tfjson.Diagnostic       `json:"diagnostic"`
+	Outputs    map[string]output.Value `json:"outputs"`
+	Changes    Changes                 `json:"changes"`
+	State      json.RawMessage         `json:"state"`
+}
+
+type step struct {
+	Resource struct {
+		Address string `json:"addr"`
+		Type    string `json:"resource_type"`
+	} `json:"resource"`
+	Action      tfjson.Action `json:"action"`
+	IDKey       string        `json:"id_key"`
+	IDValue     string        `json:"id_value"`
+	Provisioner string        `json:"provisioner"`
+	Output      string        `json:"output"`
+}
+
+func (s step) event(kind EventKind) Event {
+	return Event{
+		Kind: kind, Address: s.Resource.Address, Type: s.Resource.Type, Action: s.Action,
+		IDKey: s.IDKey, IDValue: s.IDValue, Provisioner: s.Provisioner, Output: s.Output,
+	}
+}
+
+// eventReader takes a command's standard output. It gives events to onEvent, and
+// to the two streams what the engine would have printed on each without -json.
+type eventReader struct {
+	stdout, stderr *output.Stream
+	onEvent        func(Event)
+	// plain is set for an engine that has no -json.
+	plain bool
+
+	partial []byte
+	// state is the engine's last resort, when it could save it nowhere.
+	state []byte
+	// unfinished is what a plain engine has begun and not completed.
+	unfinished []Event
+}
+
+func (r *eventReader) Write(chunk []byte) (int, error) {
+	for piece := range bytes.Lines(chunk) {
+		if r.partial = append(r.partial, piece...); bytes.HasSuffix(piece, []byte("\n")) {
+			r.flush()
+		}
+	}
+	return len(chunk), nil
+}
+
+// flush ends the line, if one has begun.
+func (r *eventReader) flush() {
+	if len(r.partial) == 0 {
+		return
+	}
+	line := strings.TrimRight(string(r.partial), "\r\n")
+	r.partial = r.partial[:0]
+	if r.plain {
+		r.stdout.Add(line)
+		r.readPlain(line)
+		return
+	}
+	// Backends and wrappers print text even so, and may not end their line.
+	text, rest, found := strings.Cut(line, messageStart)
+	if text != "" || !found {
+		r.stdout.Add(text)
+	}
+	if found {
+		r.readMessage(messageStart + rest)
+	}
+}
+
+func (r *eventReader) readMessage(line string) {
+	var m message
+	err := json.Unmarshal([]byte(line), &m)
+	// A field of a form that is not known spoils no other.
+	if _, partly := errors.AsType[*json.UnmarshalTypeError](err); err != nil && !partly {
+		r.stdout.Add(brokenMark) // It may be half of a state.
+		return
+	}
+	if m.State != nil {
+		r.state = slices.Concat(m.State, []byte("\n"))
+		r.stderr.Add(output.DumpMark)
+		return
+	}
+	switch m.Type {
+	case "version", "planned_change":
+	case Drift:
+		r.tell(m.Change.event(Drift))
+	case ApplyStart, ApplyComplete, ApplyErrored, ProvisionStart, ProvisionComplete, ProvisionErrored:
+		r.stdout.Add(m.Text)
+		r.tell(m.Hook.event(m.Type))
+	case ProvisionProgress:
+		r.stdout.Add(m.Hook.Resource.Address + " (" + m.Hook.Provisioner + "): " + m.Hook.Output)
+		r.tell(m.Hook.event(m.Type))
+	case Diagnostic:
+		if m.Diagnostic.Severity == tfjson.DiagnosticSeverityWarning {
+			r.stdout.AddDiagnostic(m.Diagnostic)
+		} else {
+			r.stderr.AddDiagnostic(m.Diagnostic)
+		}
+		r.tell(Event{Kind: Diagnostic, Address: m.Diagnostic.Address, Diagnostic: m.Diagnostic})
+	case Outputs:
+		r.readOutputs(m.Outputs)
+	case ChangeSummary:
+		r.stdout.Add("\n" + m.Text)
+		r.tell(Event{Kind: ChangeSummary, Changes: m.Changes})
+	default:
+		r.readText(m.Text)
+	}
+}
+
+func (r *eventReader) readOutputs(outputs map[string]output.Value) {
+	for name, value := range outputs {
+		if value.Sensitive {
+			outputs[name] = output.Value{Sensitive: true}
+		}
+	}
+	r.stdout.AddOutputs(outputs)
+	r.tell(Event{Kind: Outputs, Outputs: outputs})
+}
+
+func (r *eventReader) readText(text string) {
+	said := strings.TrimSpace(text)
+	if strings.HasPrefix(said, "Two interrupts received") {
+		r.stderr.Add(text)
+		return
+	}
+	r.stdout.Add(text)
+	if strings.HasPrefix(said, interruptLine) {
+		r.tell(Event{Kind: Interrupt})
+	}
+}
+
+func (r *eventReader) tell(event Event) {
+	if r.onEvent != nil {
+		r.onEvent(event)
+	}
+}

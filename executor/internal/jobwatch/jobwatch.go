@@ -1,0 +1,145 @@
+// Package jobwatch follows an apply to tell what came of its one-shot jobs.
+package jobwatch
+
+import (
+	"slices"
+	"sync"
+
+	tfjson "github.com/hashicorp/terraform-json"
+
+	"github.com/sluice/sluice/executor/internal/engine"
+	"github.com/sluice/sluice/internal/stack"
+)
+
+// Watch holds what is known of a plan's jobs. It is safe for concurrent use.
+type Watch struct {
+	jobs      []*job
+	byAddress map[string]*job
+
+	mu       sync.Mutex
+	stopping bool
+}
+
+type job struct {
+	stack.PlannedJob
+	outcome  stack.JobOutcome
+	vanished bool
+	// checked is set for a job that needs no look after the apply.
+	checked bool
+	// An address can have deposed objects to delete too, and events do not tell them apart.
+	deletesBegun, deletesDone int
+}
+
+// New starts with no job begun.
+func New(planned []stack.PlannedJob) *Watch {
+	w := &Watch{byAddress: map[string]*job{}}
+	for _, p := range planned {
+		j := &job{PlannedJob: p, outcome: stack.JobNotStarted}
+		w.jobs, w.byAddress[p.Address] = append(w.jobs, j), j
+	}
+	return w
+}
+
+// Runs reports whether the plan runs any job.
+func (w *Watch) Runs() bool {
+	return slices.ContainsFunc(w.jobs, func(j *job) bool { return j.Action == stack.JobRun })
+}
+
+func (w *Watch) runs(address string) bool {
+	j := w.byAddress[address]
+	return j != nil && j.Action == stack.JobRun
+}
+
+// Note takes the apply's next event.
+func (w *Watch) Note(event engine.Event) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.stopping = w.stopping || event.Kind == engine.Interrupt
+	j := w.byAddress[event.Address]
+	if j == nil {
+		return
+	}
+	creates, deletes := event.Action == tfjson.ActionCreate, event.Action == tfjson.ActionDelete
+	running := j.outcome == stack.JobRunning
+	switch kind := event.Kind; {
+	case kind == engine.ApplyStart && creates:
+		// That type exists only in the state, and so cannot vanish.
+		j.outcome, j.checked = stack.JobRunning, j.checked || event.Type == "terraform_data"
+	case kind == engine.ApplyComplete && creates && running:
+		j.outcome = stack.JobDone
+	// A provisioner's failure counts even where on_failure lets the create complete.
+	case (kind == engine.ApplyErrored && creates || kind == engine.ProvisionErrored) && running:
+		if j.outcome = stack.JobFailed; w.stopping {
+			j.outcome = stack.JobInterrupted
+		}
+	case kind == engine.ApplyStart && deletes:
+		j.deletesBegun++
+	case kind == engine.ApplyComplete && deletes:
+		j.deletesDone++
+	// The relay cannot always tell which job it was, but the engine can.
+	case kind == engine.Diagnostic && event.Diagnostic.Summary == vanishedSummary:
+		j.vanished = true
+	}
+}
+
+// Unchecked gives the jobs that seem done, and that nobody has asked the provider for.
+func (w *Watch) Unchecked() []string {
+	return w.addresses(func(j *job) bool { return j.Action == stack.JobRun && j.outcome == stack.JobDone && !j.checked })
+}
+
+// NoteVanished takes resources that were gone right after they were created.
+func (w *Watch) NoteVanished(addresses ...string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, address := range addresses {
+		if j := w.byAddress[address]; j != nil {
+			j.vanished = true
+		}
+	}
+}
+
+// Vanished gives the jobs whose outcome is JobUnknown.
+func (w *Watch) Vanished() []string {
+	return w.addresses(func(j *job) bool { return j.Action == stack.JobRun && j.vanished })
+}
+
+// Records tells, once the apply has ended, what came of each job that the plan runs.
+func (w *Watch) Records() []stack.JobRecord {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	var records []stack.JobRecord
+	for _, j := range w.jobs {
+		record := stack.JobRecord{Address: j.Address, Gated: j.Gated, Outcome: j.outcome}
+		switch {
+		case j.Action != stack.JobRun:
+			continue
+		case j.vanished:
+			record.Outcome = stack.JobUnknown
+		case j.outcome == stack.JobRunning:
+			record.Outcome = stack.JobInterrupted
+		}
+		records = append(records, record)
+	}
+	return records
+}
+
+// Removed gives the jobs that are gone from the state as planned. whole says that
+// all of the plan was applied: a job that had vanished goes without a delete.
+func (w *Watch) Removed(whole bool) []string {
+	return w.addresses(func(j *job) bool {
+		deleted := j.deletesDone > 0 && j.deletesDone == j.deletesBegun
+		return (j.Action == stack.JobCleanUp || j.Action == stack.JobDestroy) && (whole || deleted)
+	})
+}
+
+func (w *Watch) addresses(keep func(*job) bool) []string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	var addresses []string
+	for _, j := range w.jobs {
+		if keep(j) {
+			addresses = append(addresses, j.Address)
+		}
+	}
+	return addresses
+}

@@ -1,0 +1,155 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/zclconf/go-cty/cty"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+const applyCall = "ApplyResourceChange"
+
+// Field numbers of that call, and of the read that can follow it. Protocols 5 and 6 share them.
+const (
+	changeType, changePrior, changePlanned, changePrivate, changeMeta, changeIdentity = 1, 2, 3, 5, 6, 7
+	changedState, changedPrivate, changedDiagnostics, changedIdentity                 = 1, 2, 3, 5
+	rereadType, rereadState, rereadPrivate, rereadMeta, rereadIdentity                = 1, 2, 3, 4, 6
+	rereadNewState, rereadDiagnostics                                                 = 1, 2
+	complaintSummary, complaintDetail                                                 = 2, 3
+	identitySchemas, identityAttributes, identityData                                 = 1, 2, 1
+)
+
+// observeChange passes an ApplyResourceChange on, and shows it to those who watch its type.
+func observeChange(ctx context.Context, x exchange) (frame, error) {
+	name := string(fieldIn(x.request, changeType).content)
+	observers := slices.DeleteFunc(slices.Clone(x.provider.relay.observing()), func(o Observer) bool { return !o.Watches(x.provider.address, name) })
+	if len(observers) == 0 {
+		return x.ask(ctx, applyCall, x.request)
+	}
+	t, err := x.provider.schemas.resourceType(name)
+	call := changeCall{exchange: x, name: name, resource: t}
+	var change *Change
+	if err == nil {
+		change, err = call.decodeRequest()
+	}
+	for i := 0; err == nil && i < len(observers); i++ {
+		err = observers[i].Before(ctx, change)
+	}
+	if err != nil {
+		return nil, status.Errorf(codes.Aborted, "Sluice did not pass the change on to the provider: %v", err)
+	}
+
+	answer, err := x.ask(ctx, applyCall, x.request)
+	if err != nil {
+		return nil, err
+	}
+	// The change has been made, so whatever goes wrong now, the engine must get its state.
+	reply, err := call.decodeReply(answer)
+	if err != nil {
+		return withComplaint(answer, fmt.Errorf("cannot read the provider's reply\n%w", err)), nil
+	}
+	for _, observer := range observers {
+		if err := observer.After(ctx, change, reply); err != nil {
+			answer = withComplaint(answer, err)
+		}
+	}
+	return answer, nil
+}
+
+type changeCall struct {
+	exchange
+	name     string
+	resource resourceType
+}
+
+func (c changeCall) decodeRequest() (*Change, error) {
+	prior, priorErr := c.resource.decode(fieldIn(c.request, changePrior).content)
+	planned, plannedErr := c.resource.decode(fieldIn(c.request, changePlanned).content)
+	identity, identityErr := c.decodeIdentity(fieldIn(c.request, changeIdentity).content)
+	return &Change{
+		Provider: c.provider.address, Type: c.name, SchemaVersion: c.resource.version,
+		Prior: prior, Planned: planned, Private: fieldIn(c.request, changePrivate).content, Identity: identity,
+	}, errors.Join(priorErr, plannedErr, identityErr)
+}
+
+func (c changeCall) decodeReply(answer frame) (Reply, error) {
+	state, stateErr := c.resource.decode(fieldIn(answer, changedState).content)
+	identity, identityErr := c.decodeIdentity(fieldIn(answer, changedIdentity).content)
+	return Reply{
+		New: state, Private: fieldIn(answer, changedPrivate).content, Identity: identity,
+		Failed: complaintIn(answer, changedDiagnostics) != nil,
+		Exists: func(ctx context.Context) (bool, error) { return c.exists(ctx, answer) },
+	}, errors.Join(stateErr, identityErr)
+}
+
+func (c changeCall) decodeIdentity(message []byte) (Identity, error) {
+	none := Identity{Value: cty.NullVal(cty.DynamicPseudoType)}
+	data := fieldIn(message, identityData).content
+	if len(data) == 0 {
+		return none, nil
+	}
+	all, err := c.provider.schemas.reply(identitiesCall)
+	schema, found := entryIn(all, identitySchemas, c.name)
+	if !found {
+		if status.Code(err) == codes.Unimplemented {
+			err = nil
+		}
+		return none, err // The engine has no use for an identity without a schema either.
+	}
+	object, err := objectType(schema, identityAttributes, 0)
+	if err != nil {
+		return none, err
+	}
+	value, err := resourceType{object: object}.decode(data)
+	return Identity{Value: value, SchemaVersion: int64(fieldIn(schema, schemaVersionField).value)}, err
+}
+
+func (c changeCall) exists(ctx context.Context, answer frame) (bool, error) {
+	found, err := c.ask(ctx, "ReadResource", slices.Concat(
+		bytesField(rereadType, []byte(c.name)),
+		bytesField(rereadState, fieldIn(answer, changedState).content),
+		bytesField(rereadPrivate, fieldIn(answer, changedPrivate).content),
+		bytesField(rereadMeta, fieldIn(c.request, changeMeta).content),
+		bytesField(rereadIdentity, fieldIn(answer, changedIdentity).content),
+	))
+	if err := errors.Join(err, complaintIn(found, rereadDiagnostics)); err != nil {
+		return false, err
+	}
+	state, err := c.resource.decode(fieldIn(found, rereadNewState).content)
+	return err == nil && !state.IsNull(), err
+}
+
+// complaintIn gives the first error among a reply's diagnostics.
+func complaintIn(reply []byte, diagnostics protowire.Number) error {
+	fields, _ := fieldsOf(reply) // The engine refuses a broken reply.
+	for _, f := range fields {
+		if f.number == diagnostics && fieldIn(f.content, severityField).value == severityError {
+			return errors.New(string(fieldIn(f.content, complaintSummary).content))
+		}
+	}
+	return nil
+}
+
+func withComplaint(answer frame, err error) frame {
+	// Text that is not UTF-8 would make the engine refuse the whole reply.
+	summary, detail, _ := strings.Cut(strings.ToValidUTF8(err.Error(), "?"), "\n")
+	return slices.Concat(answer, bytesField(changedDiagnostics, slices.Concat(
+		protowire.AppendVarint(protowire.AppendTag(nil, severityField, protowire.VarintType), severityError),
+		bytesField(complaintSummary, []byte(summary)),
+		bytesField(complaintDetail, []byte(detail)),
+	)))
+}
+
+// bytesField encodes a string or a message, or nothing for an empty one.
+func bytesField(number protowire.Number, content []byte) []byte {
+	if len(content) == 0 {
+		return nil
+	}
+	return protowire.AppendBytes(protowire.AppendTag(nil, number, protowire.BytesType), content)
+}
