@@ -74,6 +74,8 @@ type Stack struct {
 	FailedAt    time.Time `json:"failed_at,omitzero"`
 	// CleanUp is the fingerprint of a plan that only cleans jobs up, which counts as NoChanges.
 	CleanUp string `json:"clean_up,omitempty"`
+	// UnfinishedJob is set if the last plan had to deal with a job that did not finish.
+	UnfinishedJob bool `json:"unfinished_job,omitempty"`
 	// LocalState and Resources are from the last run that read the state.
 	LocalState bool `json:"local_state,omitempty"`
 	Resources  int  `json:"resources,omitempty"`

@@ -114,7 +114,7 @@ func (d *decision) startApply(s *store.Stack, lock locks.Lock) {
 
 func (d *decision) applyEnded(s *store.Stack, run store.Run) {
 	s.Failure = firstLine(run.Result.Error)
-	jobs, asked := d.recordJobEnds(run), run.Spec.Flags.Jobs
+	jobs := d.recordJobEnds(run)
 	switch run.Result.Outcome {
 	case executor.Interrupted:
 		lock := d.tx.Lock(run.Spec.State)
@@ -139,11 +139,13 @@ func (d *decision) applyEnded(s *store.Stack, run store.Run) {
 		d.conclude(s, "Applied", cmp.Or(detail, jobsDetail(jobs)))
 	case executor.Cancelled:
 		s.Phase = store.ApplyFailed
-		d.conclude(s, "Cancelled the apply of", withJobs("some changes may have been made. The plan is spent; comment `plan` to see what is left", jobs, asked))
+		d.conclude(s, "Cancelled the apply of", comment.Format("some changes may have been made. The plan is spent; %s",
+			whatIsLeft(jobs, "comment `plan` to see what is left")))
 	default:
 		// Showing what is left lets the next apply comment carry on from here.
 		s.Phase, s.FailedApply, s.PlanDue, s.OnRequest = store.ApplyFailed, s.Run, true, true
-		d.conclude(s, failedToApply, withJobs(comment.Format("%s. The plan is spent; review what is left, then comment `apply`", sentence(s.Failure)), jobs, asked))
+		d.conclude(s, failedToApply, comment.Format("%s. The plan is spent; %s",
+			sentence(s.Failure), whatIsLeft(jobs, "review what is left, then comment `apply`")))
 		d.countFailure(s)
 	}
 	d.dropRun(s.Plan.Run)

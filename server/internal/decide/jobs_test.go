@@ -57,13 +57,13 @@ func TestAJobRunsOnceAndItsCleanUpKeepsNothingWaiting(t *testing.T) {
 	story(t, func(w *world) {
 		job := w.addJob()
 		p := w.open(nil)
-		w.say(p, "author", "plan -p b --jobs", "**Did not plan** `-p b`: it has no one-shot jobs")
+		w.say(p, "author", "plan -p b --jobs", "**Did not plan** `b`: it has no one-shot jobs")
 		w.say(p, "author", "plan -p * --jobs", "**Planned** `a`:")
 		w.wantComment(p, "#### Jobs", "`job.migrate[0]` **will run**, as asked")
 		w.say(p, "reviewer", "apply", "it needs an approval")
 		w.review(p, "reviewer", true)
 		w.say(p, "reviewer", "apply", "**Applied** `a`: 1 job ran")
-		w.wantComment(p, "last ran on 2026-01-01 00:00 UTC in #1 at ", "asked for by `author`, and finished")
+		w.wantComment(p, "last ran on 2026-01-01 00:00 UTC in #1 at ", "asked for by `author`, and is on record as done")
 
 		w.say(p, "author", "plan", "no changes but the clean-up")
 		w.wantComment(p, "is **cleaned up** by the stack's next apply", "1 to clean up")
@@ -95,7 +95,7 @@ func TestWhatFollowsAFailedJobDoesNotRunIt(t *testing.T) {
 		job := w.addJob()
 		job.ends = stack.JobFailed
 		p := w.open(nil)
-		w.say(p, "author", "plan -p a --jobs", "**Failed to apply** `a`", "1 job did not finish; only a new `plan --jobs`")
+		w.say(p, "author", "plan -p a --jobs", "**Failed to apply** `a`", "1 job did not finish. Comment `plan --jobs`")
 		w.wantComment(p, "and **failed**")
 		w.say(p, "author", "apply")
 		job.want(w, 1)

@@ -37,8 +37,13 @@ func (d *decision) selectStacks(cmd command.Command) ([]*store.Stack, comment.Ma
 				comment.Code(selector.String()), comment.Code("plan "+selector.String()))
 		}
 		if cmd.Flags.Jobs {
-			if untouched = slices.DeleteFunc(untouched, func(s impact.Stack) bool { return s.OneShot.Empty() && s.Error == "" }); len(untouched) == 0 {
-				return nil, comment.Format("**%s** %s: %s.", notPlanned, comment.Code(selector.String()), noJobsHint)
+			var jobless []store.Outcome
+			untouched = slices.DeleteFunc(untouched, func(s impact.Stack) bool {
+				jobless = append(jobless, store.Outcome{Stack: s.Name, Verb: string(notPlanned), Detail: noJobsHint})
+				return s.OneShot.Empty() && s.Error == ""
+			})
+			if len(untouched) == 0 {
+				return nil, report(jobless)
 			}
 		}
 		for _, found := range untouched {

@@ -260,6 +260,8 @@ func (w words) needs(s *store.Stack, o *order) []comment.Markdown {
 		return only(waitHint(s))
 	case s.Phase == store.Idle:
 		return only("a writer has to comment `plan`")
+	case s.Phase == store.PlanFailed && s.UnfinishedJob:
+		return only(comment.Format("a job did not finish. Check what it did, then comment %s to run it again", hint("plan --jobs", s)))
 	case s.Phase == store.PlanFailed:
 		return only("fix the error and push, or comment `plan` to try again")
 	case s.Phase == store.ApplyFailed:

@@ -75,7 +75,7 @@ func (w words) lastRun(run store.JobRun) comment.Markdown {
 	}
 	switch run.Outcome {
 	case stack.JobDone:
-		return comment.Format("last ran on %s, and finished", when)
+		return comment.Format("last ran on %s, and is on record as done", when)
 	case stack.JobRunning:
 		return comment.Format("is part of the apply that began on %s", when)
 	case stack.JobFailed:
@@ -107,15 +107,16 @@ func jobsDetail(ended []store.JobRun) comment.Markdown {
 	return comment.Join(parts, ", ")
 }
 
-// withJobs adds to the detail of a failed apply what its follow-up will not do by itself.
-func withJobs(detail comment.Markdown, ended []store.JobRun, asked bool) comment.Markdown {
+// whatIsLeft gives the step after an apply that did not succeed, which is the
+// usual one unless that would leave a job undone.
+func whatIsLeft(ended []store.JobRun, usual comment.Markdown) comment.Markdown {
 	switch {
-	case len(ended) == 0:
-		return detail
-	case asked:
-		return comment.Format("%s. %s; only a new `plan --jobs` runs jobs again", detail, jobsDetail(ended))
+	case slices.ContainsFunc(ended, func(run store.JobRun) bool { return run.Outcome != stack.JobDone }):
+		return comment.Format("%s. Comment `plan --jobs` to run the stack's jobs again", jobsDetail(ended))
+	case len(ended) > 0:
+		return comment.Format("%s; %s", jobsDetail(ended), usual)
 	}
-	return comment.Format("%s. %s", detail, jobsDetail(ended))
+	return usual
 }
 
 // withUnmatchedJobs adds to a plan's reply the patterns that protect nothing.
