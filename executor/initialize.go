@@ -37,6 +37,8 @@ type initialized struct {
 	absent bool
 	// words are all those of the code, or nil if they are not known.
 	words relay.Types
+	// plain is why the relay is not used, or empty if it is.
+	plain string
 }
 
 // initialize leaves the directory ready to plan the stack's workspace.
@@ -71,8 +73,9 @@ func (r *run) initialize(ctx context.Context, cli *engine.CLI, source checkout.S
 	if err != nil {
 		return initialized{}, err
 	}
-	state.words = supplied.config.Words
-	return state, r.adoptProviders(ctx, supplied)
+	err = r.adoptProviders(ctx, supplied)
+	state.words, state.plain = supplied.config.Words, supplied.plain
+	return state, err
 }
 
 func backendConfig(def stack.Definition) engine.BackendConfig {

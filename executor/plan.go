@@ -39,6 +39,9 @@ type madePlan struct {
 
 // plan carries out a Plan or an Inspect.
 func (r *run) plan(ctx context.Context) error {
+	if err := r.Spec.jobRules().Check(); err != nil && r.Spec.Op == Plan {
+		return err
+	}
 	source, err := r.checkOut(ctx)
 	if err != nil {
 		return err
@@ -49,7 +52,7 @@ func (r *run) plan(ctx context.Context) error {
 	if r.Spec.Stack.Terragrunt {
 		return r.planUnit(ctx, source)
 	}
-	inputs, err := variables.Prepare(source.Dir(), r.Spec.Stack, r.Spec.Flags, r.dir.VarFile())
+	inputs, err := r.prepareVariables(source.Dir(), r.Spec.Stack, r.Spec.Flags)
 	r.concealInputs(r.Spec.Stack, inputs)
 	if err != nil {
 		return err
@@ -126,9 +129,10 @@ func (r *run) makePlan(ctx context.Context, cli *engine.CLI, dir checkout.Stack,
 	if err := r.copyUpstreamStates(ctx, r.Spec, state.localPath()); err != nil {
 		return madePlan{}, err
 	}
-	planned, err := r.planInCheckout(ctx, cli, dir, state, engine.PlanOptions{
+	planner := jobPlanner{run: r, cli: cli, dir: dir, state: state, gate: inputs.Gate, options: engine.PlanOptions{
 		Out: r.dir.PlanFile(), VarFiles: inputs.Files, Flags: flags, MayBeRemote: backend.MayExecute(state.backend),
-	})
+	}}
+	planned, jobs, err := planner.plan(ctx)
 	if err != nil {
 		return madePlan{}, err
 	}
@@ -137,7 +141,9 @@ func (r *run) makePlan(ctx context.Context, cli *engine.CLI, dir checkout.Stack,
 		// Its name holds hashes of the checkout's.
 		places = []string{dir.Dir(), r.dir.Checkout()}
 	}
-	sum, err := summary.Of(planned.JSON, summary.Options{Changes: planned.Changes, RefreshOnly: flags.RefreshOnly, Places: places})
+	sum, err := summary.Of(planned.JSON, summary.Options{
+		Changes: planned.Changes, RefreshOnly: flags.RefreshOnly, Places: places, CleanUp: jobs.With(stack.JobCleanUp),
+	})
 	checksum, sumErr := disk.Checksum(r.dir.PlanFile())
 	if err := errors.Join(err, sumErr); err != nil {
 		return madePlan{}, failure.Wrap(err, "cannot read the plan")
@@ -154,15 +160,18 @@ func (r *run) makePlan(ctx context.Context, cli *engine.CLI, dir checkout.Stack,
 	return madePlan{
 		record: planRecord{
 			Spec: r.Spec, Binary: cli.Binary(), Variables: inputs, State: state.stateRecord, Resources: sum.Resources, Checksum: checksum,
-			Relay: r.relayed,
+			Relay: r.relayed, Jobs: jobs.Jobs,
 		},
 		result: PlanResult{
-			Changes:  planned.Changes || sum.Counts != stack.Counts{},
+			// It takes an apply to drop a job of which only the record is left.
+			Changes:  planned.Changes || sum.Counts != stack.Counts{} || len(jobs.With(stack.JobDestroy)) > 0,
 			Counts:   sum.Counts,
 			Digest:   sum.Digest,
 			Destroys: sum.Destroys,
 			Replaces: sum.Replaces,
 			Diff:     planned.Diff,
+
+			Jobs: jobs.Jobs, OnlyCleanUp: sum.OnlyCleanUp, UnmatchedJobs: jobs.Unmatched,
 		},
 	}, nil
 }

@@ -125,7 +125,7 @@ func (u *unit) makeUnitPlan(ctx context.Context, h handover, options []string, s
 func (u *unit) passVariables(h handover, options []string) (variables.Inputs, error) {
 	def, flags := u.Spec.Stack, u.Spec.Flags
 	def.VarFiles, flags.VarFiles = u.rebase(h, def.VarFiles), u.rebase(h, flags.VarFiles)
-	inputs, err := variables.Prepare(h.dir.Dir(), def, flags, u.dir.VarFile())
+	inputs, err := u.prepareVariables(h.dir.Dir(), def, flags)
 	inputs.NoteOptions(h.dir.Dir(), def.Engine, options)
 	u.concealInputs(def, inputs)
 	if err != nil {

@@ -23,6 +23,8 @@ type PlanOptions struct {
 	Flags    stack.Flags
 	// MayBeRemote is set for a backend that can execute a run itself.
 	MayBeRemote bool
+	// Unseen keeps all but errors out of the log, and gives no Diff.
+	Unseen bool
 }
 
 // Planned is a saved plan.
@@ -39,6 +41,9 @@ type Planned struct {
 func (c *CLI) Plan(ctx context.Context, o PlanOptions) (Planned, error) {
 	var planned Planned
 	stdout, diff := c.setup.Log.PlanStream(o.Flags.RefreshOnly)
+	if o.Unseen {
+		stdout = nil
+	}
 	stderr := c.setup.Log.Stream()
 	err := c.run(ctx, command{name: "plan", stdout: stdout, stderr: stderr}, func(ctx context.Context) (err error) {
 		planned.Changes, err = c.tf.Plan(ctx, o.arguments()...)
@@ -59,7 +64,7 @@ func (c *CLI) Plan(ctx context.Context, o PlanOptions) (Planned, error) {
 		planned.JSON, err = c.tf.ShowPlanFile(ctx, o.Out, tfexec.JSONNumber(true))
 		return err
 	})
-	if err == nil && planned.Changes && diff.String() == "" {
+	if err == nil && planned.Changes && !o.Unseen && diff.String() == "" {
 		// This version words its plans in a way that Diff does not know.
 		err = c.run(ctx, command{name: "show"}, func(ctx context.Context) error {
 			text, err := c.tf.ShowPlanFileRaw(ctx, o.Out)

@@ -63,6 +63,8 @@ func (p *provider) handle(_ any, call grpc.ServerStream) error {
 			return err
 		}
 		return answer(call, reply)
+	case name == "ReadResource" && p.relay.holds.Load().inForce():
+		return p.intercept(call, method, p.processFor(s, false), p.relay.holds.Load().read)
 	case name == "Stop", name == "StopProvider":
 		if running := p.existing(s); running != nil {
 			return p.forward(call, method, running)

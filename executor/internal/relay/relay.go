@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	"google.golang.org/grpc"
 )
@@ -34,6 +35,8 @@ type Relay struct {
 	host Host
 	// dir is private, since the sockets have no TLS.
 	dir string
+	// holds is nil until Hold is called.
+	holds atomic.Pointer[Holds]
 
 	mu        sync.Mutex
 	providers []*provider

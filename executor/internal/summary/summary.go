@@ -20,6 +20,8 @@ type Summary struct {
 	Digest             string
 	// Resources counts the managed resources in the state that was planned on.
 	Resources int
+	// OnlyCleanUp is set when there is clean-up, and nothing else.
+	OnlyCleanUp bool
 }
 
 // Options say how the plan was made.
@@ -32,6 +34,8 @@ type Options struct {
 	// Places are directories that are left out of values, since each plan has its
 	// own. One that is inside another comes first.
 	Places []string
+	// CleanUp are the finished jobs, whose deletion is no destroy.
+	CleanUp []string
 }
 
 // effect is all of one change that an equal plan must share.
@@ -50,7 +54,7 @@ func Of(plan *tfjson.Plan, o Options) (Summary, error) {
 	s := Summary{Resources: priorResources(plan)}
 	var effects []effect
 	for _, resource := range plan.ResourceChanges {
-		if managed(resource) && s.count(resource) {
+		if managed(resource) && s.count(resource, o.CleanUp) {
 			effects = append(effects, resourceEffect("resource", resource))
 		}
 	}
@@ -68,6 +72,7 @@ func Of(plan *tfjson.Plan, o Options) (Summary, error) {
 	for _, action := range plan.ActionInvocations {
 		effects = append(effects, effect{Kind: "action", Action: action})
 	}
+	s.OnlyCleanUp = s.Counts.CleanUp > 0 && s.Counts == stack.Counts{CleanUp: len(effects)}
 	var err error
 	s.Digest, err = digest(effects, o.Places)
 	return s, err
@@ -78,10 +83,11 @@ func managed(resource *tfjson.ResourceChange) bool {
 }
 
 // count adds a resource to the totals, and reports whether anything happens to it.
-func (s *Summary) count(resource *tfjson.ResourceChange) bool {
+func (s *Summary) count(resource *tfjson.ResourceChange, cleanUp []string) bool {
 	actions := resource.Change.Actions
 	moved := resource.PreviousAddress != "" && resource.PreviousAddress != resource.Address
 	imported := resource.Change.Importing != nil
+	cleaned := actions.Delete() && resource.DeposedKey == "" && slices.Contains(cleanUp, resource.Address)
 	tally := func(total *int, happens bool) {
 		if happens {
 			*total++
@@ -89,7 +95,8 @@ func (s *Summary) count(resource *tfjson.ResourceChange) bool {
 	}
 	tally(&s.Counts.Add, slices.Contains(actions, tfjson.ActionCreate))
 	tally(&s.Counts.Change, actions.Update())
-	tally(&s.Counts.Destroy, slices.Contains(actions, tfjson.ActionDelete))
+	tally(&s.Counts.Destroy, slices.Contains(actions, tfjson.ActionDelete) && !cleaned)
+	tally(&s.Counts.CleanUp, cleaned)
 	tally(&s.Counts.Forget, slices.Contains(actions, tfjson.ActionForget))
 	tally(&s.Counts.Move, moved)
 	tally(&s.Counts.Import, imported)
@@ -98,7 +105,7 @@ func (s *Summary) count(resource *tfjson.ResourceChange) bool {
 		s.Replaces = append(s.Replaces, resource.Address)
 	case actions.Delete() && resource.DeposedKey != "":
 		s.Destroys = append(s.Destroys, resource.Address+" (deposed)")
-	case actions.Delete():
+	case actions.Delete() && !cleaned:
 		s.Destroys = append(s.Destroys, resource.Address)
 	}
 	return moved || imported || !actions.NoOp()

@@ -39,6 +39,8 @@ type Inputs struct {
 	Fixed []stack.Setting `json:"fixed,omitempty"`
 	// Unused are the names in the stack's Vars that its module does not declare.
 	Unused []string `json:"-"`
+	// Gate is set by AddGate.
+	Gate Gate `json:"-"`
 }
 
 // Prepare works out the variables of the module in dir. Those given by name are

@@ -1,0 +1,158 @@
+package oneshot
+
+import (
+	"cmp"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	tfjson "github.com/hashicorp/terraform-json"
+)
+
+// instance is what a plan says of one managed resource instance.
+type instance struct {
+	address, resourceType string
+	// storedAs is its address before any move.
+	storedAs string
+	// change is nil if the plan leaves the instance out, and drift if the refresh found nothing.
+	change, drift *tfjson.Change
+	// refreshed is set if it is in the state after the refresh.
+	refreshed, tainted bool
+}
+
+// instancesOf gives a plan's instances, sorted by address. Deposed objects are nobody's job.
+func instancesOf(plan *tfjson.Plan) []instance {
+	found := map[string]instance{}
+	for _, resource := range priorResources(plan) {
+		if resource.Mode == tfjson.ManagedResourceMode && resource.DeposedKey == "" {
+			found[resource.Address] = instance{address: resource.Address, storedAs: resource.Address, refreshed: true, tainted: resource.Tainted}
+		}
+	}
+	for n, resource := range slices.Concat(plan.ResourceDrift, plan.ResourceChanges) {
+		if resource.Mode != tfjson.ManagedResourceMode || resource.DeposedKey != "" || resource.Change == nil {
+			continue
+		}
+		i := found[resource.Address]
+		i.address, i.resourceType = resource.Address, resource.Type
+		i.storedAs = cmp.Or(resource.PreviousAddress, i.storedAs, resource.Address)
+		if n < len(plan.ResourceDrift) {
+			i.drift = resource.Change
+		} else {
+			i.change = resource.Change
+		}
+		found[resource.Address] = i
+	}
+	return slices.SortedFunc(maps.Values(found), func(a, b instance) int { return strings.Compare(a.address, b.address) })
+}
+
+func priorResources(plan *tfjson.Plan) []*tfjson.StateResource {
+	if plan.PriorState == nil || plan.PriorState.Values == nil || plan.PriorState.Values.RootModule == nil {
+		return nil
+	}
+	var resources []*tfjson.StateResource
+	for modules := []*tfjson.StateModule{plan.PriorState.Values.RootModule}; len(modules) > 0; modules = modules[1:] {
+		resources, modules = append(resources, modules[0].Resources...), append(modules, modules[0].ChildModules...)
+	}
+	return resources
+}
+
+// declared gives the addresses of a module's resource blocks, which may have no instance.
+func declared(module *tfjson.ConfigModule, prefix string) []string {
+	if module == nil {
+		return nil
+	}
+	var addresses []string
+	for _, resource := range module.Resources {
+		if resource.Mode == tfjson.ManagedResourceMode {
+			addresses = append(addresses, prefix+resource.Address)
+		}
+	}
+	for name, call := range module.ModuleCalls {
+		addresses = append(addresses, declared(call.Module, prefix+"module."+name+".")...)
+	}
+	return addresses
+}
+
+// remaining gives the addresses of the instances that exist after a plan.
+func remaining(instances []instance) []string {
+	var addresses []string
+	for _, i := range instances {
+		if i.remains() {
+			addresses = append(addresses, i.address)
+		}
+	}
+	return addresses
+}
+
+func (i instance) actions() tfjson.Actions {
+	if i.change == nil {
+		return nil
+	}
+	return i.change.Actions
+}
+
+// runs is true for a creation and for a replacement.
+func (i instance) runs() bool { return slices.Contains(i.actions(), tfjson.ActionCreate) }
+
+func (i instance) deleted() bool { return i.actions().Delete() }
+
+func (i instance) vanished() bool { return i.drift != nil && i.drift.Actions.Delete() }
+
+func (i instance) remains() bool {
+	return i.runs() || i.refreshed && !i.deleted() && !i.actions().Forget()
+}
+
+// updated is false for an update that only marks a value as sensitive, or no longer.
+func (i instance) updated() bool {
+	if !i.actions().Update() {
+		return false
+	}
+	return !reflect.DeepEqual(i.change.Before, i.change.After) || hasUnknown(i.change.AfterUnknown)
+}
+
+// reconfigured reports whether an update comes from the code, and does not just undo drift.
+func (i instance) reconfigured() bool {
+	if !i.updated() || i.change.Importing != nil {
+		return false
+	}
+	return i.drift == nil || changesUndrifted(i.drift.Before, i.change.Before, i.change.After, i.change.AfterUnknown)
+}
+
+// changesUndrifted reports whether a value that the refresh left alone gets
+// another, known one. A job's status drifts as it runs, so any drift at all
+// cannot be the test. The values are decoded JSON.
+func changesUndrifted(stored, before, after, unknown any) bool {
+	if unknown == true {
+		return false
+	}
+	switch before := before.(type) {
+	case map[string]any:
+		if after, ok := after.(map[string]any); ok {
+			stored, _ := stored.(map[string]any)
+			unknown, _ := unknown.(map[string]any)
+			keys := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after))
+			return slices.ContainsFunc(keys, func(key string) bool {
+				return changesUndrifted(stored[key], before[key], after[key], unknown[key])
+			})
+		}
+	case []any:
+		// A single block is a list of one. Longer lists may be sets, whose order means nothing.
+		stored, _ := stored.([]any)
+		if after, _ := after.([]any); len(stored) == 1 && len(before) == 1 && len(after) == 1 {
+			unknown, _ := unknown.([]any)
+			return changesUndrifted(stored[0], before[0], after[0], append(unknown, nil)[0])
+		}
+	}
+	return reflect.DeepEqual(stored, before) && !reflect.DeepEqual(before, after) && !hasUnknown(unknown)
+}
+
+func hasUnknown(marks any) bool {
+	switch marks := marks.(type) {
+	case map[string]any:
+		return slices.ContainsFunc(slices.Collect(maps.Values(marks)), hasUnknown)
+	case []any:
+		return slices.ContainsFunc(marks, hasUnknown)
+	}
+	return marks == true
+}
