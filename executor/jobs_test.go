@@ -86,13 +86,19 @@ resource "terraform_data" "after" { input = local_file.%[2]s["a b"].id }
 	})
 }
 
-func TestAJobWithAnUnlistedTwinIsRefused(t *testing.T) {
+func TestAJobWithAnUnlistedTwinIsRefusedAndCanBeDropped(t *testing.T) {
 	t.Parallel()
 	file := filepath.Join(t.TempDir(), "job")
 	f := newFixture(t, files{"app/main.tf": fmt.Sprintf("resource \"local_file\" \"a\" {\ncount = 2\nfilename = %q\ncontent = \"same\"\n}", file)})
 	f.succeed(f.planned())
 	must(t, os.Remove(file))
 	f.expect(f.spec(withOneShot(stack.OneShot{Resources: []string{"local_file.a[0]"}})), executor.Failed, "local_file.a[1] has the same values")
+
+	// The engine sees nothing to destroy, but the job's record must be able to go.
+	drop := f.spec(withLedger(stack.JobRecord{Address: "local_file.a[0]", Outcome: stack.JobUnknown}))
+	drop.Flags = stack.Flags{Destroy: true, Targets: []string{"local_file.a[0]"}}
+	equal(t, "changes", f.planJobs(drop, 1, "local_file.a[0] destroy").Changes, true)
+	equal(t, "removed", strings.Join(f.succeed(f.applyOf(drop)).RemovedJobs, " "), "local_file.a[0]")
 }
 
 const gatedJob = `
