@@ -45,7 +45,7 @@ type Spec struct {
 	// Upstream are the stacks whose outputs this one may read. Their kept local
 	// states are put, as copies, where their own backends would have them.
 	Upstream []stack.Definition `json:"upstream,omitempty"`
-	// Jobs holds the last run of each job of State, less the jobs that an apply has since removed.
+	// Jobs holds the last run of each job of State.
 	Jobs []stack.JobRecord `json:"jobs,omitempty"`
 	// PlanID is, for Apply, the ID of the run that made the plan.
 	PlanID string `json:"plan_id,omitempty"`

@@ -61,6 +61,8 @@ type JobRecord struct {
 	// Gated is set for a job that exists only while the variable is true.
 	Gated   bool       `json:"gated,omitempty"`
 	Outcome JobOutcome `json:"outcome"`
+	// Removed is set once an apply has taken the job out of the state.
+	Removed bool `json:"removed,omitempty"`
 }
 
 // JobAction is what a plan does with a job.

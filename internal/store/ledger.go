@@ -19,8 +19,6 @@ type JobRun struct {
 	// Run is the apply, which began At.
 	Run string    `json:"run"`
 	At  time.Time `json:"at"`
-	// Removed is set once an apply has taken the job out of the state.
-	Removed bool `json:"removed,omitempty"`
 }
 
 // LastRuns gives each job's newest run that began, from a ledger.

@@ -76,6 +76,9 @@ type Stack struct {
 	CleanUp string `json:"clean_up,omitempty"`
 	// UnfinishedJob is set if the last plan had to deal with a job that did not finish.
 	UnfinishedJob bool `json:"unfinished_job,omitempty"`
+	// OwesJobs is set from an apply that left its jobs undone until the next plan
+	// command, since a plan that follows by itself says nothing about them.
+	OwesJobs bool `json:"owes_jobs,omitempty"`
 	// LocalState and Resources are from the last run that read the state.
 	LocalState bool `json:"local_state,omitempty"`
 	Resources  int  `json:"resources,omitempty"`

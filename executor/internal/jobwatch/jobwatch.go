@@ -2,6 +2,7 @@
 package jobwatch
 
 import (
+	"regexp"
 	"slices"
 	"sync"
 
@@ -55,6 +56,9 @@ func (w *Watch) Note(event engine.Event) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.stopping = w.stopping || event.Kind == engine.Interrupt
+	if event.Kind == engine.Diagnostic && event.Diagnostic.Summary == "Resource postcondition failed" {
+		w.notePostcondition(event.Diagnostic)
+	}
 	j := w.byAddress[event.Address]
 	if j == nil {
 		return
@@ -79,6 +83,24 @@ func (w *Watch) Note(event engine.Event) {
 	// The relay cannot always tell which job it was, but the engine can.
 	case kind == engine.Diagnostic && event.Diagnostic.Summary == vanishedSummary:
 		j.vanished = true
+	}
+}
+
+var resourceBlock = regexp.MustCompile(`^resource "([^"]+)" "([^"]+)"`)
+
+// notePostcondition fails a job whose create has completed. The engine may name
+// only the resource's block, and then none of its instances is known to have passed.
+func (w *Watch) notePostcondition(d tfjson.Diagnostic) {
+	patterns := stack.OneShot{Resources: []string{d.Address}}
+	if d.Address == "" && d.Snippet != nil && d.Snippet.Context != nil {
+		if block := resourceBlock.FindStringSubmatch(*d.Snippet.Context); block != nil {
+			patterns.Resources = []string{block[1] + "." + block[2], "module.*." + block[1] + "." + block[2]}
+		}
+	}
+	for _, j := range w.jobs {
+		if j.outcome == stack.JobDone && patterns.Lists(j.Address) {
+			j.outcome = stack.JobFailed
+		}
 	}
 }
 

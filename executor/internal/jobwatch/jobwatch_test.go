@@ -103,3 +103,17 @@ func TestChecker(t *testing.T) {
 		}
 	}
 }
+
+func TestAFailedPostconditionFailsItsJob(t *testing.T) {
+	w := New([]stack.PlannedJob{{Address: "module.m.a.job[0]", Action: stack.JobRun}, {Address: "a.other", Action: stack.JobRun}})
+	for _, address := range []string{"module.m.a.job[0]", "a.other"} {
+		w.Note(engine.Event{Kind: engine.ApplyStart, Address: address, Action: "create"})
+		w.Note(engine.Event{Kind: engine.ApplyComplete, Address: address, Action: "create"})
+	}
+	w.Note(engine.Event{Kind: engine.Diagnostic, Diagnostic: tfjson.Diagnostic{
+		Summary: "Resource postcondition failed", Snippet: &tfjson.DiagnosticSnippet{Context: new(`resource "a" "job"`)},
+	}})
+	if got := w.Records(); got[0].Outcome != stack.JobFailed || got[1].Outcome != stack.JobDone {
+		t.Errorf("the records are %v", got)
+	}
+}

@@ -45,8 +45,8 @@ func (o *ordinary) classify(j job) stack.PlannedJob {
 		planned.Action, planned.Cause = stack.JobRun, j.cause()
 	case j.revivesKubernetesJob():
 		planned.Action = stack.JobUnlisted
-	case j.deleted() && j.record.Gated:
-		// One that did not finish has been refused.
+	case j.deleted() && j.record.Gated && j.record.Address == j.storedAs:
+		// One that did not finish has been refused, and what is moved to a job's address is no job.
 		planned.Action, planned.Gated = stack.JobCleanUp, true
 	case j.deleted() && (j.listed || j.recorded()):
 		planned.Action = stack.JobDestroy

@@ -121,7 +121,7 @@ func (r Request) planDestroy(e Engine) (Verdict, error) {
 		}
 	}
 	for _, record := range r.Records {
-		if !seen[record.Address] && r.targeted(record.Address) {
+		if !seen[record.Address] && !record.Removed && r.targeted(record.Address) {
 			v.Jobs = append(v.Jobs, stack.PlannedJob{Address: record.Address, Gated: record.Gated, Action: stack.JobDestroy})
 		}
 	}
@@ -132,7 +132,7 @@ func (r Request) planDestroy(e Engine) (Verdict, error) {
 // record follows an instance through a move.
 func (r Request) record(i instance) (stack.JobRecord, bool) {
 	for _, address := range []string{i.storedAs, i.address} {
-		if n := slices.IndexFunc(r.Records, func(job stack.JobRecord) bool { return job.Address == address }); n >= 0 {
+		if n := slices.IndexFunc(r.Records, func(job stack.JobRecord) bool { return job.Address == address && !job.Removed }); n >= 0 {
 			return r.Records[n], true
 		}
 	}

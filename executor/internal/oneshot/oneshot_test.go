@@ -115,6 +115,32 @@ func TestRules(t *testing.T) {
 			steps: []step{plan("", revived, resource{address: "kubernetes_job_v1.a", change: create, drift: remove}, resource{address: "kubernetes_job.new", change: create})},
 			want:  "kubernetes_job_v1.a unlisted",
 		},
+		"a real resource, moved to a job's address": {
+			oneShot: gated, records: recorded(true, stack.JobDone), want: "a.job destroy",
+			steps: []step{plan("", resource{address: job, from: "a.real", change: remove})},
+		},
+		"at the address of a job that was removed": {
+			oneShot: gated, records: []stack.JobRecord{{Address: job, Gated: true, Outcome: stack.JobDone, Removed: true}},
+			steps: []step{plan("", resource{address: job, change: remove})},
+		},
+		"replaced only for drift": {
+			oneShot: listed, stored: stored, refused: "changed outside Terraform",
+			steps: []step{plan("hold=a.job", resource{
+				address: job, drift: update(`{"spec": [{"v": 1}]}`, `{"spec": [{"v": 2}]}`),
+				change: replace + `, "before": {"spec": [{"v": 2}]}, "replace_paths": [["spec", 0, "v"]]`,
+			})},
+		},
+		"replaced for its code, beside drift": {
+			oneShot: listed, stored: stored, want: "a.job run changed",
+			steps: []step{plan("hold=a.job", resource{
+				address: job, drift: update(`{"v": 1, "status": 1}`, `{"v": 1, "status": 2}`),
+				change: replace + `, "before": {"v": 1, "status": 2}, "replace_paths": [["v"]]`,
+			})},
+		},
+		"vanished, and needed by a target": {
+			oneShot: listed, stored: stored, flags: stack.Flags{Jobs: true, Targets: []string{"a.other"}}, refused: "would run again too",
+			steps: []step{plan("on", revived)},
+		},
 		"held, and gone from the code": {
 			oneShot: listed, stored: stored,
 			steps: []step{plan("hold=a.job", resource{address: job, change: remove, held: true}), plan("", resource{address: job, drift: remove})},

@@ -3,6 +3,7 @@ package oneshot
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/sluice/sluice/executor/internal/failure"
@@ -26,6 +27,9 @@ func (o *ordinary) refusal(jobs []job, made Made) error {
 		case o.needsHold(j):
 			errs = append(errs, failure.New("the job %s has vanished, and cannot be kept from running again: %s; to run it, use `plan --jobs`",
 				short(j.address), o.whyNotHeld(j, made)))
+		case j.listed && j.replacedForDrift() && !slices.Contains(o.replace, j.address):
+			errs = append(errs, failure.New("the job %s was changed outside Terraform, so this plan would replace it and run it again; add what changed to ignore_changes, or use `plan --jobs`",
+				short(j.address)))
 		case j.listed && j.recorded() && j.actions().Create() && !j.gone:
 			errs = append(errs, failure.New("the job %s has run before, but the state lacks it, so this plan would run it again; to do that, use `plan --jobs`",
 				short(j.address)))

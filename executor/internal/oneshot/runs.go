@@ -76,6 +76,8 @@ func (r Request) judgeRuns(instances []instance, isGated func(instance) bool) (V
 		record, recorded := r.record(i)
 		job, listed := stack.PlannedJob{Address: i.address, Gated: isGated(i)}, r.OneShot.Lists(i.address)
 		switch {
+		case i.runs() && listed && (recorded || i.vanished()) && !r.targeted(i.address):
+			return Verdict{}, failure.New("the job %s would run again too, as a target depends on it; target it as well, or leave -target out", short(i.address))
 		case i.runs() && (job.Gated || listed || recorded && (record.Gated || record.Outcome != stack.JobDone)):
 			job.Action, job.Cause = stack.JobRun, stack.JobAsked
 		case i.deleted() && (listed || recorded):

@@ -115,6 +115,7 @@ func (d *decision) startApply(s *store.Stack, lock locks.Lock) {
 func (d *decision) applyEnded(s *store.Stack, run store.Run) {
 	s.Failure = firstLine(run.Result.Error)
 	jobs := d.recordJobEnds(run)
+	s.OwesJobs = s.OwesJobs || run.Spec.Flags.Jobs && run.Result.Outcome != executor.Succeeded && !s.Flags.Jobs && slices.ContainsFunc(jobs, undone)
 	switch run.Result.Outcome {
 	case executor.Interrupted:
 		lock := d.tx.Lock(run.Spec.State)

@@ -120,7 +120,7 @@ func (d *decision) plan(s *store.Stack, order Order) (verb, detail comment.Markd
 		d.refuse(s, "a new plan was asked for")
 	}
 	s.PlanDue, s.Flags, s.Named = true, order.Command.Flags, order.Command.Selector.Named(s.Definition)
-	s.Dormant, s.FailedApply = false, ""
+	s.Dormant, s.FailedApply, s.OwesJobs = false, "", false
 	s.AskedAt, s.AskedBy, s.PausedAt = d.pull.Head, order.By.User, ""
 	return accepted, ""
 }
@@ -154,6 +154,8 @@ func (d *decision) apply(s *store.Stack, order Order) (verb, detail comment.Mark
 		return notApplied, d.recoverHint(s)
 	case s.Phase == store.Applying || s.Intent != nil:
 		return "Is already applying", ""
+	case s.OwesJobs && !hasPlan(s):
+		return notApplied, owedJobsHint(s)
 	case s.Removed && (retry || s.Plan != nil) && !intent.Named:
 		return notApplied, comment.Format("destroying a removed stack needs its name, as in %s", hint("apply", s))
 	case retry:

@@ -97,7 +97,10 @@ func TestWhatFollowsAFailedJobDoesNotRunIt(t *testing.T) {
 		p := w.open(nil)
 		w.say(p, "author", "plan -p a --jobs", "**Failed to apply** `a`", "1 job did not finish. Comment `plan --jobs`")
 		w.wantComment(p, "and **failed**")
-		w.say(p, "author", "apply")
+		w.say(p, "author", "apply", "its jobs did not all finish")
+		w.wantStatuses(p, vcs.Success, vcs.Failure)
+		w.say(p, "author", "plan", "no changes")
+		w.wantStatuses(p, vcs.Success, vcs.Success)
 		job.want(w, 1)
 		if last, _ := w.tx.Run(w.tx.Pull(p.id).Stack("a").Run); len(last.Spec.Jobs) != 1 || last.Spec.Jobs[0].Outcome != stack.JobFailed {
 			t.Errorf("the next plan was told %+v", last.Spec.Jobs)

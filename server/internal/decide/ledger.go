@@ -15,10 +15,7 @@ func (d *decision) jobRecords(state stack.StateID) []stack.JobRecord {
 	last := store.LastRuns(d.tx.Ledger(state))
 	var records []stack.JobRecord
 	for _, address := range slices.Sorted(maps.Keys(last)) {
-		// A gated job stays on record, since it puts an implied variable in force.
-		if run := last[address]; !run.Removed || run.Gated && run.Outcome == stack.JobDone {
-			records = append(records, run.JobRecord)
-		}
+		records = append(records, last[address].JobRecord)
 	}
 	return records
 }
@@ -79,6 +76,8 @@ func (d *decision) recordJobEnds(apply store.Run) []store.JobRun {
 	}
 	return ended
 }
+
+func undone(run store.JobRun) bool { return run.Outcome != stack.JobDone }
 
 func jobOutcome(result executor.Result, address string) stack.JobOutcome {
 	at := slices.IndexFunc(result.Jobs, func(job stack.JobRecord) bool { return job.Address == address })

@@ -29,7 +29,7 @@ func planning(s *store.Stack) bool { return s.Phase == store.Planning || s.PlanD
 
 // settled reports whether a stack's state matches the code at this head.
 func settled(s *store.Stack) bool {
-	return !s.PlanDue && len(s.WaitsFor) == 0 && slices.Contains([]store.Phase{store.Applied, store.NoChanges, store.Left}, s.Phase)
+	return !s.PlanDue && !s.OwesJobs && len(s.WaitsFor) == 0 && slices.Contains([]store.Phase{store.Applied, store.NoChanges, store.Left}, s.Phase)
 }
 
 func lastShown(s *store.Stack) string {

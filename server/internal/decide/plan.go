@@ -103,7 +103,7 @@ func (d *decision) planEnded(s *store.Stack, run store.Run) {
 		s.Phase, s.PlanDue = store.Idle, true
 		return
 	}
-	s.UnfinishedJob = slices.ContainsFunc(run.Spec.Jobs, func(job stack.JobRecord) bool { return job.Outcome != stack.JobDone })
+	s.UnfinishedJob = slices.ContainsFunc(run.Spec.Jobs, func(job stack.JobRecord) bool { return job.Outcome != stack.JobDone && !job.Removed })
 	switch result.Outcome {
 	case executor.Succeeded:
 		s.LocalState, s.Resources = result.LocalState, result.Resources

@@ -182,7 +182,7 @@ func (d *decision) reset(s *store.Stack) {
 // abandon resets a stack and gives up its locks.
 func (d *decision) abandon(s *store.Stack) {
 	d.reset(s)
-	s.PlanDue, s.Engaged, s.Intent, s.AppliedStates = false, false, nil, nil
+	s.PlanDue, s.Engaged, s.Intent, s.AppliedStates, s.OwesJobs = false, false, nil, nil, false
 	s.Flags, s.AskedAt, s.AskedBy, s.Named, s.FailedApply = stack.Flags{}, "", "", false, ""
 }
 

@@ -79,7 +79,7 @@ func planStatus(p *store.Pull) (vcs.StatusState, string) {
 
 func applyStatus(p *store.Pull) (vcs.StatusState, string) {
 	failed := count(p, func(s *store.Stack) bool {
-		return s.FailedApply != "" || inPhase(store.ApplyFailed, store.Interrupted)(s)
+		return s.FailedApply != "" || s.OwesJobs || inPhase(store.ApplyFailed, store.Interrupted)(s)
 	})
 	onMerge := count(p, func(s *store.Stack) bool { return appliesOnMerge(p, s) })
 	// These wait for a stack that is not settled, so only a merge to come can leave them over.

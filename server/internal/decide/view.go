@@ -160,6 +160,8 @@ func (w words) state(s *store.Stack) (comment.State, comment.Markdown) {
 		return comment.ApplyFailed, "the plan shows what is left"
 	case s.FailedApply != "" && s.Intent == nil:
 		return comment.ApplyFailed, ""
+	case s.OwesJobs && inPhase(store.NoChanges, store.Applied)(s):
+		return comment.ApplyFailed, "its jobs did not all finish"
 	case len(s.WaitsFor) > 0 && !running(s) && !inApply(s) && (s.Phase != store.Idle || s.Dormant || s.Intent != nil):
 		return comment.Waiting, comment.Format("waits for %s", comment.CodeList(s.WaitsFor, 3))
 	}
@@ -262,6 +264,8 @@ func (w words) needs(s *store.Stack, o *order) []comment.Markdown {
 		return only("a writer has to comment `plan`")
 	case s.Phase == store.PlanFailed && s.UnfinishedJob:
 		return only(comment.Format("a job did not finish. Check what it did, then comment %s to run it again", hint("plan --jobs", s)))
+	case s.OwesJobs && inPhase(store.NoChanges, store.Applied, store.ApplyFailed)(s):
+		return only(owedJobsHint(s))
 	case s.Phase == store.PlanFailed:
 		return only("fix the error and push, or comment `plan` to try again")
 	case s.Phase == store.ApplyFailed:

@@ -87,6 +87,10 @@ func (w words) lastRun(run store.JobRun) comment.Markdown {
 	}
 }
 
+func owedJobsHint(s *store.Stack) comment.Markdown {
+	return comment.Format("its jobs did not all finish. Comment %s to run them again, or %s to go on without", hint("plan --jobs", s), hint("plan", s))
+}
+
 // jobsDetail words for a reply what came of an apply's jobs.
 func jobsDetail(ended []store.JobRun) comment.Markdown {
 	var parts []comment.Markdown
@@ -111,7 +115,7 @@ func jobsDetail(ended []store.JobRun) comment.Markdown {
 // usual one unless that would leave a job undone.
 func whatIsLeft(ended []store.JobRun, usual comment.Markdown) comment.Markdown {
 	switch {
-	case slices.ContainsFunc(ended, func(run store.JobRun) bool { return run.Outcome != stack.JobDone }):
+	case slices.ContainsFunc(ended, undone):
 		return comment.Format("%s. Comment `plan --jobs` to run the stack's jobs again", jobsDetail(ended))
 	case len(ended) > 0:
 		return comment.Format("%s; %s", jobsDetail(ended), usual)
