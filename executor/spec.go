@@ -16,6 +16,8 @@ const (
 	Apply Op = "apply"
 	// Inspect only reads the state: where it is and how much it holds.
 	Inspect Op = "inspect"
+	// Recover repairs the state after an Interrupted apply, in that apply's directory.
+	Recover Op = "recover"
 )
 
 // Spec is all that one run needs. It holds no credential.
@@ -47,8 +49,14 @@ type Spec struct {
 	Upstream []stack.Definition `json:"upstream,omitempty"`
 	// Jobs holds the last run of each job of State.
 	Jobs []stack.JobRecord `json:"jobs,omitempty"`
-	// PlanID is, for Apply, the ID of the run that made the plan.
+	// Doubted are addresses whose objects may exist although State lacks them.
+	Doubted []string `json:"doubted,omitempty"`
+	// PlanID is, for Apply and Recover, the ID of the run that made the plan.
 	PlanID string `json:"plan_id,omitempty"`
+	// ApplyID is, for Recover, the ID of the interrupted apply.
+	ApplyID string `json:"apply_id,omitempty"`
+	// AsIs has a Recover change nothing, since a person has seen to the state and the backend's lock.
+	AsIs bool `json:"as_is,omitempty"`
 	// Redact are regular expressions to mask in the log and the result.
 	Redact []string `json:"redact,omitempty"`
 }
@@ -96,6 +104,10 @@ type Result struct {
 	Jobs []stack.JobRecord `json:"jobs,omitempty"`
 	// RemovedJobs are the jobs that an Apply is known to have removed.
 	RemovedJobs []string `json:"removed_jobs,omitempty"`
+	// Interruption is set by an Interrupted apply, if its journal can be read.
+	Interruption *Interruption `json:"interruption,omitempty"`
+	// Recovery is set by a Recover that succeeded.
+	Recovery *Recovery `json:"recovery,omitempty"`
 }
 
 // PlanResult describes a saved plan.
@@ -119,6 +131,8 @@ type PlanResult struct {
 	OnlyCleanUp bool `json:"only_clean_up,omitempty"`
 	// UnmatchedJobs are the patterns of one_shot that match no resource.
 	UnmatchedJobs []string `json:"unmatched_jobs,omitempty"`
+	// CreatesDoubted are those of the spec's Doubted that the plan creates.
+	CreatesDoubted []string `json:"creates_doubted,omitempty"`
 	// Diff is Terraform's own text of the changes, with a mark where it was cut.
 	Diff string `json:"diff,omitempty"`
 }

@@ -85,6 +85,9 @@ func (d Dir) Log() string { return d.file("log") }
 // Result exists once the run has ended in order.
 func (d Dir) Result() string { return d.file("result.json") }
 
+// Journal is an apply's record of its changes. It holds secrets, and exists until the state is known to be saved.
+func (d Dir) Journal() string { return d.file("journal") }
+
 // Request says what the run's slot was given for.
 func (d Dir) Request() string { return d.file("request.json") }
 
