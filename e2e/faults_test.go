@@ -1,9 +1,6 @@
 package e2e
 
 import (
-	"os"
-	"os/exec"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -136,60 +133,4 @@ func TestAFailedFetchIsAnErrorAndNeverUpToDate(t *testing.T) {
 		faults.RefuseFetches(false)
 		p.say(author, "apply", applied)
 	})
-}
-
-func TestAnApplyOutlivesTheServer(t *testing.T) {
-	onOneForge(t, func(t *team) {
-		t.begin(t.app("one"))
-		gate := t.newGate()
-		p := t.openApproved(with(t.app("two"), "app/gate.tf", gate.code()))
-		p.comment(author, "apply")
-		gate.awaitApply()
-		t.sluice.stop(syscall.SIGKILL)
-		t.sluice.start()
-		gate.open()
-		p.awaitReply(applied)
-		t.wantState("app", "two", 1)
-	})
-}
-
-func TestAnInterruptedApplyIsReportedAndNeverRetried(t *testing.T) {
-	onOneForge(t, func(t *team) {
-		t.begin(t.app("one"))
-		gate := t.newGate()
-		p := t.openApproved(with(t.app("two"), "app/gate.tf", gate.code()))
-		p.comment(author, "apply")
-		gate.awaitApply()
-
-		t.sluice.stop(syscall.SIGKILL)
-		terraform, err := os.ReadFile(gate.path + ".pid")
-		must(t.T, err)
-		for _, pid := range []string{parentOf(t.T, string(terraform)), string(terraform)} {
-			id, err := strconv.Atoi(strings.TrimSpace(pid))
-			must(t.T, err)
-			// On Linux Terraform may already have gone with its supervisor.
-			_ = syscall.Kill(id, syscall.SIGKILL)
-		}
-		t.sluice.start()
-
-		p.awaitReply("Was interrupted", "`recover -p app`")
-		p.wantApplyStatus(vcs.Failure)
-		p.say(author, "apply", "Did not apply")
-		p.say(author, "unlock", "Did not unlock")
-		p.say(author, "recover", "Unblocked")
-		p.awaitComment(row("app", "planned"))
-		t.wantState("app", "", 1)
-	})
-}
-
-// parentOf gives the supervisor of the test's own Terraform.
-func parentOf(t *testing.T, pid string) string {
-	field := func(name, pid string) string {
-		out, err := exec.CommandContext(t.Context(), "ps", "-ww", "-o", name+"=", "-p", strings.TrimSpace(pid)).Output()
-		must(t, err)
-		return string(out)
-	}
-	parent := field("ppid", pid)
-	wantText(t, field("args", parent), binary+" supervise")
-	return parent
 }

@@ -129,7 +129,16 @@ func (s *sluice) stop(signal syscall.Signal) {
 	}
 	s.target.Store(nil)
 	must(s.t, s.process.Process.Signal(signal))
-	if err := s.process.Wait(); err != nil && signal != syscall.SIGKILL {
+	if signal == syscall.SIGKILL {
+		_ = s.process.Wait() // It reports the signal.
+		s.process = nil
+		return
+	}
+	s.awaitExit()
+}
+
+func (s *sluice) awaitExit() {
+	if err := s.process.Wait(); err != nil {
 		s.t.Errorf("the server ended with %v", err)
 	}
 	s.process = nil

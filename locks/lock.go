@@ -44,6 +44,8 @@ type Lock struct {
 	// Apply is the run that is changing the state, or that was Interrupted.
 	Apply       string `json:"apply,omitempty"`
 	Interrupted bool   `json:"interrupted,omitempty"`
+	// Orphans may exist although the state lacks them. They stand from a recovery until the next whole apply.
+	Orphans []stack.Orphan `json:"orphans,omitempty"`
 	// ChangedAt is when the last apply ended. Plans from before it are outdated.
 	ChangedAt time.Time `json:"changed_at,omitzero"`
 	// ChangingOutputs is the apply that is changing the state's outputs, and

@@ -22,6 +22,9 @@ func (s *Server) routes() http.Handler {
 }
 
 func (s *Server) ready(c echo.Context) error {
+	if s.underway.draining() {
+		return c.String(http.StatusServiceUnavailable, "draining\n")
+	}
 	if err := s.store.View(c.Request().Context(), func(store.Tx) {}); err != nil {
 		return c.String(http.StatusServiceUnavailable, "the store cannot be read\n")
 	}

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -12,14 +13,22 @@ import (
 // An apply whose forge is slow to answer lends its turn to other runs.
 const maxTurnHeld = 30 * time.Second
 
+// errDraining leaves a run that has not begun to the next server.
+var errDraining = errors.New("the server is draining")
+
+var notBegun = executor.Result{Outcome: executor.Failed, Error: "Sluice stopped just before this apply began, so nothing was changed"}
+
 // resumeRuns must come before any decision, which may record more applies.
 func (s *Server) resumeRuns(ctx context.Context) error {
 	var active []string
 	err := s.store.View(ctx, func(tx store.Tx) {
 		active = tx.ActiveRuns()
 		for _, id := range active {
-			if run, _ := tx.Run(id); run.Spec.Op == executor.Apply && !run.Started.IsZero() {
-				s.recordedEarlier[id] = true
+			run, _ := tx.Run(id)
+			if run.Result == nil && !run.Started.IsZero() {
+				// Its supervisor may be alive.
+				s.underway.enter(run.Spec)
+				s.recordedEarlier[id] = run.Spec.Op == executor.Apply
 			}
 		}
 	})
@@ -54,8 +63,11 @@ func (s *Server) advanceRun(ctx context.Context, id string, kicks <-chan struct{
 	case err != nil:
 		return false, err
 	case run.Result == nil:
+		defer s.underway.leave(id)
 		result, err := s.execute(ctx, run, kicks)
-		if err != nil {
+		if errors.Is(err, errDraining) {
+			return true, nil
+		} else if err != nil {
 			return false, err
 		}
 		s.log.Info("run ended", "pull", run.Pull.String(), "run", id,
@@ -105,9 +117,10 @@ func (s *Server) execute(ctx context.Context, run store.Run, kicks <-chan struct
 	}
 	if s.recordedEarlier[run.Spec.ID] {
 		// Its requirements were read too long ago to start it now.
-		return executor.Result{Outcome: executor.Failed, Error: "Sluice stopped just before this apply began, so nothing was changed"}, nil
+		return notBegun, nil
 	}
-	slot, err := s.executor.Admit(ctx, run.Spec)
+	s.underway.leave(run.Spec.ID)
+	slot, err := s.admit(ctx, run.Spec)
 	if err != nil {
 		return result, err
 	}
@@ -119,6 +132,23 @@ func (s *Server) execute(ctx context.Context, run store.Run, kicks <-chan struct
 		return result, err
 	}
 	return slot.Run(ctx)
+}
+
+// admit waits for a run's turn, after which a drain waits for the run.
+func (s *Server) admit(ctx context.Context, spec executor.Spec) (*executor.Slot, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.underway.closed, cancel)()
+	slot, err := s.executor.Admit(ctx, spec)
+	switch {
+	case err == nil && s.underway.enter(spec):
+		return slot, nil
+	case err == nil:
+		slot.Release()
+	case !s.underway.draining():
+		return nil, err
+	}
+	return nil, errDraining
 }
 
 // watchRun passes on a wish to stop a run, and calls answered once a decision
@@ -162,9 +192,13 @@ func (s *Server) applyIfRecorded(ctx context.Context, run store.Run, slot *execu
 		return executor.Result{Outcome: executor.Cancelled}, err
 	}
 	if lent {
-		if slot, err = s.executor.Admit(ctx, run.Spec); err != nil {
+		if slot, err = s.admit(ctx, run.Spec); errors.Is(err, errDraining) {
+			return notBegun, nil
+		} else if err != nil {
 			return executor.Result{}, err
 		}
+	} else if s.underway.draining() {
+		return notBegun, nil
 	}
 	return slot.Run(ctx)
 }

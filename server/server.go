@@ -49,6 +49,9 @@ type Config struct {
 	// Secrets are masked in all that the server says, and given to no run.
 	Secrets       []secret.Value
 	SweepInterval time.Duration
+	// DrainTimeout is how long running applies get once Serve's context has
+	// ended. With zero, Serve returns at once and runs go on without it.
+	DrainTimeout time.Duration
 	// Executor has its DataDir, Secrets, GitDir and Logger filled in.
 	Executor executor.Config
 	Logger   *slog.Logger
@@ -67,8 +70,9 @@ type Server struct {
 	executor  *executor.Executor
 	readers   *semaphore.Weighted
 
-	pulls *crew[vcs.PullID]
-	runs  *crew[string]
+	pulls    *crew[vcs.PullID]
+	runs     *crew[string]
+	underway *underway
 	// recordedEarlier holds the applies that an earlier process let begin.
 	recordedEarlier map[string]bool
 }
@@ -83,7 +87,7 @@ func New(config Config) (*Server, error) {
 		config: config, log: config.Logger, store: config.Store, forges: map[string]*forge{},
 		mirrors:  &mirrors{dir: filepath.Join(config.DataDir, "mirrors")},
 		analyzer: impact.NewAnalyzer(config.Pins), readers: semaphore.NewWeighted(maxReaders),
-		recordedEarlier: map[string]bool{},
+		underway: newUnderway(), recordedEarlier: map[string]bool{},
 	}
 	for _, f := range config.Forges {
 		traits := f.Traits()
@@ -128,9 +132,11 @@ func (s *Server) maskerFor(patterns []string) (*secret.Masker, error) {
 	return secret.NewMasker(values, patterns)
 }
 
-// Serve takes up the work that an earlier process left, and serves until ctx
-// ends. Runs that have started go on without it.
-func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
+// Serve takes up the work that an earlier process left, and serves until stop
+// ends and any drain is over.
+func (s *Server) Serve(stop context.Context, listener net.Listener) error {
+	ctx, end := context.WithCancel(context.WithoutCancel(stop))
+	defer end()
 	group, ctx := errgroup.WithContext(ctx)
 	s.pulls, s.runs = newCrew(ctx, s.workOnPull), newCrew(ctx, s.tendRun)
 	defer s.pulls.wait()
@@ -157,6 +163,17 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		defer cancel()
 		if web.Shutdown(grace) != nil {
 			return web.Close()
+		}
+		return nil
+	})
+	group.Go(func() error {
+		defer end()
+		select {
+		case <-ctx.Done():
+		case <-stop.Done():
+			if s.config.DrainTimeout > 0 {
+				s.drain(ctx)
+			}
 		}
 		return nil
 	})

@@ -73,11 +73,14 @@ func serve(ctx context.Context, o serveOptions, listener net.Listener, environ [
 	if o.PublicURL == "" {
 		o.PublicURL = guessURL(listener.Addr())
 	}
+	if o.OnStop == detach {
+		o.DrainTimeout = 0
+	}
 	s, err := server.New(server.Config{
 		DataDir: o.DataDir, PublicURL: o.PublicURL, Store: db, Forges: forges,
 		Allowlist: strings.Split(o.RepoAllowlist, ","), AllowForks: o.AllowForks, Pins: o.Guards,
 		APIToken: o.APIToken, Secrets: o.secretValues(), SweepInterval: o.SweepInterval, Logger: log,
-		Executor: runner,
+		DrainTimeout: o.DrainTimeout, Executor: runner,
 	})
 	if err != nil {
 		return err

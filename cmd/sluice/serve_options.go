@@ -27,6 +27,8 @@ type serveOptions struct {
 	CacheLimit    size          `yaml:"cache-limit"`
 	ProviderRelay bool          `yaml:"provider-relay"`
 	RunTimeout    time.Duration `yaml:"run-timeout"`
+	OnStop        string        `yaml:"on-stop"`
+	DrainTimeout  time.Duration `yaml:"drain-timeout"`
 	SweepInterval time.Duration `yaml:"sweep-interval"`
 	LogLevel      slog.Level    `yaml:"log-level"`
 	APIToken      secret.Value  `yaml:"api-token"`
@@ -62,6 +64,12 @@ type serveOptions struct {
 	Guards []config.Pin `yaml:"guards"`
 	Env    []envSet     `yaml:"env"`
 }
+
+// The values of --on-stop.
+const (
+	drain  = "drain"
+	detach = "detach"
+)
 
 // secretOption is a secret that can be given as it is, or in a file.
 type secretOption struct {
@@ -100,6 +108,8 @@ func (o *serveOptions) bind(flags *pflag.FlagSet) {
 	flags.StringVar(&o.TerragruntMirror, "terragrunt-mirror", "", "`URL` to download Terragrunt from")
 	flags.StringVar(&o.EngineKeyFile, "engine-key-file", "", "`file` of OpenPGP public keys to trust for engines, beside the built-in ones")
 	flags.DurationVar(&o.RunTimeout, "run-timeout", 3*time.Hour, "stop a run that takes longer")
+	flags.StringVar(&o.OnStop, "on-stop", drain, "on SIGTERM: drain, to let running applies finish, or detach, to leave them running")
+	flags.DurationVar(&o.DrainTimeout, "drain-timeout", 25*time.Second, "how long a drain may take; keep it below the time after which the container is killed")
 	flags.DurationVar(&o.SweepInterval, "sweep-interval", 5*time.Minute, "how often known pull requests are compared with the forge")
 	flags.TextVar(&o.LogLevel, "log-level", slog.LevelInfo, "debug, info, warn or error")
 	flags.StringVar(&o.GitHubURL, "github-url", "", "`URL` of GitHub Enterprise (default https://github.com)")
@@ -151,8 +161,11 @@ func (o *serveOptions) load(flags *pflag.FlagSet, getenv func(string) string) er
 			}
 		}
 	}
-	if o.Parallel < 0 || o.RunTimeout <= 0 || o.CacheLimit == 0 {
-		return errors.New("--parallel, --run-timeout and --cache-limit must be more than zero")
+	if o.Parallel < 0 || o.RunTimeout <= 0 || o.DrainTimeout <= 0 || o.CacheLimit == 0 {
+		return errors.New("--parallel, --run-timeout, --drain-timeout and --cache-limit must be more than zero")
+	}
+	if o.OnStop != drain && o.OnStop != detach {
+		return fmt.Errorf("--on-stop is %q, and must be %s or %s", o.OnStop, drain, detach)
 	}
 	return o.readSecrets()
 }

@@ -65,6 +65,7 @@ func TestBadOptionsNameTheirCause(t *testing.T) {
 		`:2: unknown key "lisen"`: {"--config", fileWith(t, "parallel: 1\nlisen: x\n")},
 		"not both":                {"--api-token", "x", "--api-token-file", fileWith(t, "y")},
 		"is empty":                {"--gitea-token-file", fileWith(t, "\n")},
+		"must be drain or detach": {"--on-stop", "wait"},
 		"more than zero":          {"--parallel", "-1"},
 		`"lots" is no size`:       {"--memory-limit", "lots"},
 	} {

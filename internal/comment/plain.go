@@ -40,6 +40,9 @@ func Plain(view View) string {
 		steps = append(steps, step.Plain())
 	}
 
+	for _, row := range rows {
+		page.addRecovery(row)
+	}
 	page.addList("Destroys and replacements", losses)
 	page.addList("Jobs", jobs)
 	for _, group := range distinctErrors(rows) {

@@ -103,7 +103,12 @@ func hostileView(t *rapid.T) View {
 			Destroys: texts.Draw(t, "destroys"), Replaces: texts.Draw(t, "replaces"), Diff: text.Draw(t, "diff"),
 			Error: text.Draw(t, "error"), Warnings: texts.Draw(t, "warnings"), Because: texts.Draw(t, "because"),
 			Engine: text.Draw(t, "engine"), Flags: texts.Draw(t, "flags"), URL: url.Draw(t, "url"),
-			Jobs: []Job{{Address: text.Draw(t, "job"), Note: markdown.Draw(t, "fate")}},
+			Jobs:     []Job{{Address: text.Draw(t, "job"), Note: markdown.Draw(t, "fate")}},
+			Progress: &Progress{InFlight: []Step{{Action: "create", Address: text.Draw(t, "step")}}},
+			Orphans: []stack.Orphan{{
+				Addresses: texts.Draw(t, "addresses"), Type: text.Draw(t, "type"), Import: text.Draw(t, "import"),
+				Values: []stack.Setting{{Name: "id", Value: text.Draw(t, "value")}},
+			}},
 		}
 	}), 1, 5).Draw(t, "rows")
 	var rows []Row
@@ -123,7 +128,7 @@ func hostileView(t *rapid.T) View {
 }
 
 var ownTag = regexp.MustCompile(`^</?(?:h3|h4|p|ul|li|blockquote|strong|pre|code|details|summary|table|thead|tbody|tr|th|td|a)>$` +
-	`|^<(?:code class="language-(?:text|diff)"|t[hd] style="text-align:right"|a href="` + serverURL + `/[^"]*")>$`)
+	`|^<(?:code class="language-(?:text|diff|hcl)"|t[hd] style="text-align:right"|a href="` + serverURL + `/[^"]*")>$`)
 
 func TestRenderFitsAndStaysSafe(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {

@@ -1,7 +1,5 @@
 package comment
 
-import "slices"
-
 // Render gives the live comment in at most limit bytes. To fit, it cuts the
 // diffs, then shortens lists and groups rows; the totals always stay.
 func Render(view View, limit int) string {
@@ -17,7 +15,7 @@ func Render(view View, limit int) string {
 
 	for i, l := range layouts {
 		above := paragraphs(opening, l.problem(view.Problem), l.notices(view.Notices),
-			l.stacksTable(rows), l.destroys(rows), l.jobs(rows), l.errors(rows), l.warnings(rows))
+			l.stacksTable(rows), l.interruptions(rows), l.orphans(rows), l.destroys(rows), l.jobs(rows), l.errors(rows), l.warnings(rows))
 		below := paragraphs(l.otherOrigins(rows), l.unclaimed(view.Unclaimed), l.next(view.Next), closing)
 		room := limit - len(above) - len(below) - plansFrameBytes
 		if room < 0 {
@@ -40,22 +38,21 @@ func Render(view View, limit int) string {
 
 // summarized is the row without what a public repository should not show.
 func (r Row) summarized() Row {
-	each := func(texts []string, edit func(string) string) []string {
-		edited := make([]string, len(texts))
-		for i, text := range texts {
-			edited[i] = edit(text)
-		}
-		return edited
-	}
 	gist := func(text string) string { return hideKeys(firstLine(text)) }
 	r.Diff = ""
 	r.Error, r.Warnings = gist(r.Error), each(r.Warnings, gist)
 	r.Destroys, r.Replaces, r.Flags = each(r.Destroys, hideKeys), each(r.Replaces, hideKeys), each(r.Flags, hideKeys)
-	r.Jobs = slices.Clone(r.Jobs)
-	for i := range r.Jobs {
-		r.Jobs[i].Address = hideKeys(r.Jobs[i].Address)
-	}
+	r.Jobs = each(r.Jobs, func(job Job) Job { return Job{hideKeys(job.Address), job.Note, job.Runs} })
+	r.Progress, r.Orphans, r.CreatesOrphans = r.Progress.withoutKeys(), withoutValues(r.Orphans), each(r.CreatesOrphans, hideKeys)
 	return r
+}
+
+func each[T any](all []T, edit func(T) T) []T {
+	edited := make([]T, len(all))
+	for i, element := range all {
+		edited[i] = edit(element)
+	}
+	return edited
 }
 
 func footer(view View) Markdown {

@@ -146,9 +146,24 @@ func examples() map[string]View {
 		{Address: "kubernetes_job_v1.migrate", Note: "**will run**", Runs: true},
 	}
 
+	orphans := []stack.Orphan{
+		{
+			Addresses: []string{"aws_sqs_queue.jobs"}, Type: "aws_sqs_queue", Doubt: stack.InFlight,
+			Values: []stack.Setting{{Name: "name", Value: `"jobs"`}}, Import: "import {\n  to = aws_sqs_queue.jobs\n  id = \"ID\"\n}\n",
+		},
+		{Addresses: []string{"aws_eip.a[0]", "aws_eip.a[1]"}, Type: "aws_eip", Doubt: stack.Ambiguous},
+	}
+	crashed := viewOf(row("dns", Interrupted), creating("app", Planned))
+	crashed.Stacks[0].Progress = &Progress{
+		Finished: []Step{{"create", "aws_route53_zone.main", false}, {"update", "aws_route53_record.mx", true}},
+		InFlight: []Step{{"delete", "aws_route53_record.old", false}},
+	}
+	crashed.Stacks[1].Orphans, crashed.Stacks[1].CreatesOrphans = orphans, []string{"aws_sqs_queue.jobs"}
+
 	return map[string]View{
-		"jobs": jobs,
-		"one":  viewOf(creating("app", Planned)), "three": three, "many": tenants(), "errors": failed, "waiting": waiting,
+		"crashed": crashed,
+		"jobs":    jobs,
+		"one":     viewOf(creating("app", Planned)), "three": three, "many": tenants(), "errors": failed, "waiting": waiting,
 		"applied": applied, "summary": summary, "problem": problem, "nothing": nothing,
 	}
 }

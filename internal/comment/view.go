@@ -62,6 +62,11 @@ type Row struct {
 	Error              string
 	Warnings           []string
 	Jobs               []Job
+	// Progress is how far an interrupted apply got, if that is known.
+	Progress *Progress
+	// Orphans may exist although the state lacks them. The plan creates those at CreatesOrphans.
+	Orphans        []stack.Orphan
+	CreatesOrphans []string
 	// Because lists the changed paths that selected the stack.
 	Because []string
 	// Engine is like "terraform 1.15.5", and Flags are those of the plan command.
@@ -78,4 +83,13 @@ type Job struct {
 	Note Markdown
 	// Runs is set if applying the plan runs the job.
 	Runs bool
+}
+
+// Progress sorts the steps of an apply.
+type Progress struct{ Finished, InFlight, NotStarted []Step }
+
+// Step is one action on one object.
+type Step struct {
+	Action, Address string
+	Failed          bool
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/sluice/sluice/vcs"
 )
 
-// Run is one plan, apply or inspection of one stack.
+// Run is one plan, apply, inspection or recovery of one stack.
 type Run struct {
 	Spec executor.Spec `json:"spec"`
 	Pull vcs.PullID    `json:"pull"`

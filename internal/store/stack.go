@@ -72,6 +72,9 @@ type Stack struct {
 	// FailedApply is the run whose failure stands while Plan shows what it left.
 	FailedApply string    `json:"failed_apply,omitempty"`
 	FailedAt    time.Time `json:"failed_at,omitzero"`
+	// Recovery is the newest run that repairs an Interrupted apply, and Recovering is set until that ends.
+	Recovery   string `json:"recovery,omitempty"`
+	Recovering bool   `json:"recovering,omitempty"`
 	// CleanUp is the fingerprint of a plan that only cleans jobs up, which counts as NoChanges.
 	CleanUp string `json:"clean_up,omitempty"`
 	// UnfinishedJob is set if the last plan had to deal with a job that did not finish.
@@ -109,6 +112,8 @@ type Stack struct {
 	// one's place in the queue, if it is queued.
 	Blocker *vcs.PullID `json:"blocker,omitempty"`
 	Place   int         `json:"place,omitempty"`
+	// BlockerInterrupted is set while an apply of Blocker's waits to be recovered.
+	BlockerInterrupted bool `json:"blocker_interrupted,omitempty"`
 	// AppliedStates stay locked until merge, close or unlock.
 	AppliedStates []stack.StateID `json:"applied_states,omitempty"`
 	// Announced are the states whose locks say that its apply is changing outputs.

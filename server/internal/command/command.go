@@ -22,6 +22,8 @@ type Command struct {
 	Selector Selector
 	// Flags are set only for Plan.
 	Flags stack.Flags
+	// AsIs has Recover take the state as a person has left it.
+	AsIs bool
 }
 
 // Selector picks stacks. All parts that are set must match.

@@ -146,6 +146,11 @@ func (c *Command) setOption(o option, args *arguments) error {
 			return hint("%s is outside the repository. Give %s a path from the repository's root.", echo(dir), o.echo())
 		}
 		return nil
+	case "as-is":
+		if c.AsIs = true; c.Verb != Recover || o.hasValue {
+			return hint("Only `recover` takes `--as-is`, and with no value.")
+		}
+		return nil
 	case "w", "workspace":
 		return setOnce(&c.Selector.Workspace, o, args)
 	}

@@ -69,6 +69,7 @@ var commands = []struct {
 		"sluice unlock -p a -d x -w Blue -p b*", "unlock --workspace=Blue --dir x --project a --project b*",
 	}},
 	{"cancel", on(Cancel), []string{"sluice cancel", "Cancel."}},
+	{"recover as it is", Command{Verb: Recover, AsIs: true}, []string{"recover --as-is", "sluice recover —as-is"}},
 	{"recover", on(Recover, "db"), []string{"/recover -p db"}},
 	{"help", on(Help), []string{"help", "sluice help", "sluice --help", "sluice apply -h", "sluice help plan"}},
 	{"a remark below a plan", on(Plan), []string{"sluice plan\n\nThe credentials are fixed now."}},

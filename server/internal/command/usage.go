@@ -17,7 +17,7 @@ Put one command on the first line of a comment.
 | ´sluice apply´ | Apply the plans that are shown. |
 | ´sluice unlock´ | Release the locks that this pull request holds. |
 | ´sluice cancel´ | Stop what is running or waiting to run. |
-| ´sluice recover´ | After an interrupted apply, unblock the stack and plan again. |
+| ´sluice recover´ | After an interrupted apply, repair the state and plan again. With ´--as-is´, leave the state as it is. |
 | ´sluice help´ | Show this text. |
 
 A command covers all of the pull request's stacks unless you pick some:

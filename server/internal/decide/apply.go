@@ -42,6 +42,10 @@ func (d *decision) advanceApply(s *store.Stack, o *order) {
 	switch unmet := d.unmet(s, s.Intent); {
 	case d.reviewed() && len(unmet) > 0:
 		d.refuse(s, comment.Join(unmet, "; "))
+	case s.BlockerInterrupted:
+		d.refuse(s, d.lockHint(s))
+	case lock.Interrupted:
+		d.refuse(s, "another apply on its state was interrupted, and has to be recovered first")
 	case interrupted:
 		d.refuse(s, "the apply of a stack whose outputs it reads was interrupted, and has to be recovered first")
 	case !lock.MayApply(d.Pull) || inFlux || len(s.WaitsFor)+len(o.ahead(s, s.Intent.Named)) > 0 || !queued && d.crowded(s):
@@ -118,15 +122,14 @@ func (d *decision) applyEnded(s *store.Stack, run store.Run) {
 	s.OwesJobs = s.OwesJobs || run.Spec.Flags.Jobs && run.Result.Outcome != executor.Succeeded && !s.Flags.Jobs && slices.ContainsFunc(jobs, undone)
 	switch run.Result.Outcome {
 	case executor.Interrupted:
-		lock := d.tx.Lock(run.Spec.State)
-		s.Phase, s.PlanDue, lock.Interrupted = store.Interrupted, false, true
-		d.tx.PutLock(lock)
-		d.changeAnnounced(s, d.tellWatchers)
-		d.conclude(s, "Was interrupted while applying", d.recoverHint(s))
-		d.countFailure(s)
+		d.interrupt(s, run)
 		return
 	case executor.Succeeded:
 		s.Phase = store.Applied
+		if lock := d.tx.Lock(run.Spec.State); len(lock.Orphans) > 0 && !s.Plan.Flags.Partial() {
+			lock.Orphans = nil
+			d.tx.PutLock(lock)
+		}
 		var detail comment.Markdown
 		if !s.PlanDue {
 			s.Flags = s.Plan.Flags.Full()
@@ -140,8 +143,12 @@ func (d *decision) applyEnded(s *store.Stack, run store.Run) {
 		d.conclude(s, "Applied", cmp.Or(detail, jobsDetail(jobs)))
 	case executor.Cancelled:
 		s.Phase = store.ApplyFailed
-		d.conclude(s, "Cancelled the apply of", comment.Format("some changes may have been made. The plan is spent; %s",
-			whatIsLeft(jobs, "comment `plan` to see what is left")))
+		var cause comment.Markdown
+		if !run.Stop {
+			cause = "Sluice had to stop, so Terraform was interrupted and saved its state; "
+		}
+		d.conclude(s, "Cancelled the apply of", comment.Format("%ssome changes may have been made. The plan is spent; %s",
+			cause, whatIsLeft(jobs, "comment `plan` to see what is left")))
 	default:
 		// Showing what is left lets the next apply comment carry on from here.
 		s.Phase, s.FailedApply, s.PlanDue, s.OnRequest = store.ApplyFailed, s.Run, true, true
@@ -155,9 +162,12 @@ func (d *decision) applyEnded(s *store.Stack, run store.Run) {
 
 func (d *decision) endApply(s *store.Stack, state stack.StateID) {
 	lock := d.tx.Lock(state)
+	wasBlocked := lock.Interrupted
 	lock.EndApply(d.Now)
 	d.tellWatchers(&lock)
-	d.tx.PutLock(lock)
+	if d.tx.PutLock(lock); wasBlocked {
+		d.wakeClaimants(lock)
+	}
 	d.changeAnnounced(s, func(lock *locks.Lock) {
 		lock.ChangingOutputs, lock.OutputsChangedAt = "", d.Now
 		d.tellWatchers(lock)

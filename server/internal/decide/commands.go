@@ -40,10 +40,13 @@ func (d *decision) obey(order Order) {
 	}[verb]
 	request := store.Request{Apply: verb == command.Apply}
 	var outcomes, idle []store.Outcome
+	begun := false
 	for _, s := range stacks {
 		switch said, detail := act(s, order); said {
 		case accepted:
 			request.Pending = append(request.Pending, s.Name)
+		case answersItself:
+			begun = true
 		case nothingToDo:
 			idle = append(idle, outcome(s, comment.Format("Had nothing to %s for", comment.Markdown(verb)), detail))
 		default:
@@ -56,7 +59,7 @@ func (d *decision) obey(order Order) {
 	}
 	if len(request.Pending) > 0 {
 		p.Requests = append(p.Requests, request)
-	} else if len(outcomes) == 0 {
+	} else if len(outcomes) == 0 && !begun {
 		outcomes = idle
 	}
 	if len(outcomes) > 0 {
@@ -66,8 +69,9 @@ func (d *decision) obey(order Order) {
 
 // What a command's handler says in place of a verb for the reply.
 const (
-	accepted    comment.Markdown = "accepted"
-	nothingToDo comment.Markdown = "nothing to do"
+	accepted      comment.Markdown = "accepted"
+	answersItself comment.Markdown = "answers itself"
+	nothingToDo   comment.Markdown = "nothing to do"
 )
 
 // answerAtOnce gives the reply to a comment that touches no stack.
@@ -200,6 +204,9 @@ func (d *decision) cancel(s *store.Stack, _ Order) (verb, detail comment.Markdow
 		d.stopRun(s.Run)
 		s.PlanDue = false
 		verb, detail = "Is stopping the apply of", "Terraform gets time to save its state"
+	case s.Recovering:
+		d.stopRun(s.Recovery)
+		return "Is stopping the recovery of", "`recover` can start it again"
 	case planning(s):
 		d.refuse(s, "it was cancelled")
 		d.reset(s)
@@ -256,20 +263,4 @@ func (d *decision) unlock(s *store.Stack, order Order) (verb, detail comment.Mar
 		return "Unlocked", "it is no longer part of this pull request"
 	}
 	return "Unlocked", "its plan is dropped. Comment `plan`, or push, to plan and lock it again"
-}
-
-func (d *decision) recover(s *store.Stack, order Order) (verb, detail comment.Markdown) {
-	if s.Phase != store.Interrupted {
-		return nothingToDo, "no apply was interrupted"
-	}
-	if unmet := missingApprovers(s, []store.Person{order.By}, "`recover` has to come from %s"); len(unmet) > 0 {
-		return "Did not recover", comment.Join(unmet, "; ")
-	}
-	run, _ := d.tx.Run(s.Run)
-	d.endApply(s, run.Spec.State)
-	d.dropRun(s.Run)
-	d.reset(s)
-	s.PlanDue, s.AskedAt, s.AskedBy, s.PausedAt = true, d.pull.Head, order.By.User, ""
-	s.OnRequest = true
-	return "Unblocked", "its state may lack what the interrupted apply made, so compare the next plan with that apply's log"
 }

@@ -52,15 +52,19 @@ func (d *decision) settleLocks() {
 		if s.Phase == store.NoChanges && !s.Done && lock.Watch(d.Pull) {
 			d.tx.PutLock(lock)
 		}
-		s.Blocker, s.Place = nil, max(0, lock.Place(d.Pull))
+		s.Blocker, s.BlockerInterrupted, s.Place = nil, false, max(0, lock.Place(d.Pull))
 		if holder, held := lock.Holder(); held && holder.Pull != d.Pull {
-			s.Blocker = &holder.Pull
+			s.Blocker, s.BlockerInterrupted = &holder.Pull, lock.Interrupted
 		}
 	}
 }
 
 func (d *decision) putLock(lock locks.Lock) {
 	d.tx.PutLock(lock)
+	d.wakeClaimants(lock)
+}
+
+func (d *decision) wakeClaimants(lock locks.Lock) {
 	for _, claim := range lock.Claims {
 		d.wake(claim.Pull)
 	}

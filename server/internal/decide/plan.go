@@ -56,6 +56,7 @@ func (d *decision) advancePlan(s *store.Stack, o *order) {
 		Flags:       s.Flags,
 		Named:       s.Named,
 		Jobs:        d.jobRecords(s.State),
+		Doubted:     doubtedAddresses(d.tx.Lock(s.State).Orphans),
 	}
 	d.addNeighbours(&spec, s)
 	if s.Removed && !s.Flags.Destroy {
@@ -150,6 +151,8 @@ func (d *decision) keepPlan(s *store.Stack, run store.Run) {
 		Ended:       run.Ended,
 	}
 	d.pull.Review.Current = false
+	// Only a person can know whether such an object exists already.
+	s.OnRequest = s.OnRequest || len(run.Result.Plan.CreatesDoubted) > 0 && s.Rules.ApplyOn == stack.OnApproval
 	if s.Intent != nil && s.Intent.Fingerprint != s.Plan.Fingerprint {
 		d.refuse(s, "a fresh plan differs from the one that was reviewed. Review it, then comment `apply`")
 	}
@@ -161,7 +164,7 @@ func (d *decision) fingerprint(s *store.Stack, run store.Run) string {
 	flags := run.Spec.Flags
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", []string{
 		string(run.Spec.Stack.Engine), run.Result.EngineVersion, string(s.State),
-		fmt.Sprintf("%q %q %q", flags.Words(), flags.Vars, d.jobsAfter(s, run.Result.Plan)), run.Result.Plan.Digest, s.OwnChanges,
+		fmt.Sprintf("%q %q %q %q", flags.Words(), flags.Vars, d.jobsAfter(s, run.Result.Plan), run.Result.Plan.CreatesDoubted), run.Result.Plan.Digest, s.OwnChanges,
 	}))
 	return hex.EncodeToString(sum[:])
 }

@@ -83,10 +83,10 @@ func (b books) commented(p *forgePull, said *vcs.Comment) {
 
 func (b books) ended(run store.Run, source code) {
 	spec, result := run.Spec, run.Result
-	if b.started[spec.ID] && result.Outcome != executor.Interrupted {
+	if b.started[spec.ID] && result.Outcome != executor.Interrupted || result.Recovery != nil {
 		delete(b.applying, spec.State)
 	}
-	if result.Outcome == executor.Succeeded && !spec.Flags.Partial() && spec.Op != executor.Inspect {
+	if result.Outcome == executor.Succeeded && !spec.Flags.Partial() && spec.Op != executor.Inspect && spec.Op != executor.Recover {
 		key := codeOf{stackOf{run.Pull, spec.Stack.Name}, source}
 		b.planned[key] = true
 		b.matched[key] = b.matched[key] || spec.Op == executor.Apply || !result.Plan.Changes && (!spec.Flags.Destroy || len(spec.Upstream) > 0)
@@ -97,12 +97,6 @@ func (b books) ended(run store.Run, source code) {
 func (w *world) checkDecision(p *forgePull, in Input, effects Effects) {
 	freed := p.State != vcs.Open || in.Order != nil && in.Order.Command.Verb == command.Unlock
 	maps.DeleteFunc(w.books.owes, func(_ stack.StateID, owner vcs.PullID) bool { return freed && owner == p.id })
-	if in.Order != nil && in.Order.Command.Verb == command.Recover {
-		maps.DeleteFunc(w.books.applying, func(_ stack.StateID, run store.Run) bool {
-			current, _ := w.tx.Run(run.Spec.ID)
-			return run.Pull == p.id && current.Result != nil
-		})
-	}
 	for _, id := range effects.Runs {
 		if run, _ := w.tx.Run(id); run.Spec.Op == executor.Apply && !run.Started.IsZero() && !w.books.started[id] {
 			w.checkApply(p, run)

@@ -32,12 +32,16 @@ func (d *decision) runEnded(id string) {
 	if !found || run.Result == nil {
 		return
 	}
-	at := slices.IndexFunc(d.pull.Stacks, func(s *store.Stack) bool { return s.Run == id })
+	at := slices.IndexFunc(d.pull.Stacks, func(s *store.Stack) bool { return s.Run == id || s.Recovering && s.Recovery == id })
 	if at < 0 {
 		d.dropRun(id)
 		return
 	}
 	s := d.pull.Stacks[at]
+	if run.Spec.Op == executor.Recover {
+		d.recoveryEnded(s, run)
+		return
+	}
 	switch s.Phase {
 	case store.Planning:
 		d.planEnded(s, run)

@@ -194,19 +194,6 @@ func TestAFailedApplySpendsItsPlan(t *testing.T) {
 	})
 }
 
-func TestAnInterruptedApplyBlocksEverybodyUntilRecovered(t *testing.T) {
-	story(t, func(w *world) {
-		first := w.ready(1)
-		w.step(w.startApply(first), executor.Interrupted)
-		w.setState(first, vcs.Closed)
-		second := w.ready(2)
-		w.say(first, "author", "unlock", "Did not unlock", "`recover -p a`")
-		w.say(second, "author", "apply", "locked by #1")
-		w.say(first, "author", "recover", "Unblocked")
-		w.say(second, "reviewer", "apply", "**Applied** `a`")
-	})
-}
-
 func TestAFullPlanDecidesAfterATargetedApply(t *testing.T) {
 	story(t, func(w *world) {
 		p := w.ready(1)
@@ -432,18 +419,6 @@ func TestACancelledDestroyDoesNotComeBackWithTheMerge(t *testing.T) {
 		w.setState(p, vcs.Merged)
 		w.settle()
 		w.wantReal("1/0")
-	})
-}
-
-func TestRecoverNeverAppliesByItself(t *testing.T) {
-	story(t, func(w *world) {
-		w.guards.ApplyOn = stack.OnApproval
-		p := w.ready(1)
-		w.step(w.startApply(p), executor.Interrupted)
-		w.real["a"] = "0/0"
-		w.say(p, "author", "recover", "Unblocked")
-		w.wantReal("0/0")
-		w.say(p, "author", "apply", "**Applied** `a`")
 	})
 }
 

@@ -94,6 +94,7 @@ func (w words) row(tx store.Tx, s *store.Stack) comment.Row {
 	row.State, row.Note = w.state(s)
 	if s.Phase != store.Idle && s.Phase != store.Superseded && s.Phase != store.GivenUp {
 		w.showRuns(tx, &row, s)
+		w.showRecovery(tx, &row, s)
 	}
 	switch failed, found := tx.Run(s.FailedApply); {
 	case row.State == comment.ApplyFailed && found && failed.Result != nil:
@@ -183,6 +184,9 @@ func (w words) state(s *store.Stack) (comment.State, comment.Markdown) {
 	case store.ApplyFailed:
 		return comment.ApplyFailed, ""
 	case store.Interrupted:
+		if s.Recovering {
+			return comment.Interrupted, "recovering"
+		}
 		return comment.Interrupted, ""
 	case store.Orphaned:
 		return comment.Removed, ""
@@ -225,6 +229,8 @@ func (w words) lockNote(s *store.Stack) comment.Markdown {
 	switch {
 	case s.Blocker == nil || !mayLock(w.pull):
 		return ""
+	case s.BlockerInterrupted:
+		return comment.Format("blocked by an interrupted apply of %s", w.pullRef(*s.Blocker))
 	case s.Place == 0:
 		return comment.Format("locked by %s", w.pullRef(*s.Blocker))
 	}

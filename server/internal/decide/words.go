@@ -36,6 +36,9 @@ func (w words) pullRef(other vcs.PullID) comment.Markdown {
 }
 
 func (w words) lockHint(s *store.Stack) comment.Markdown {
+	if s.BlockerInterrupted {
+		return comment.Format("an apply of %s was interrupted, and nothing is applied to its state until someone comments `recover` there", w.pullRef(*s.Blocker))
+	}
 	hint := comment.Format("it is locked by %s, until that is merged, closed or unlocked", w.pullRef(*s.Blocker))
 	if s.Place > 0 {
 		hint += ", and is planned again when its turn comes"
@@ -45,11 +48,6 @@ func (w words) lockHint(s *store.Stack) comment.Markdown {
 
 func waitHint(s *store.Stack) comment.Markdown {
 	return comment.Format("it waits for %s, and is planned again after that is applied", comment.CodeList(s.WaitsFor, 3))
-}
-
-func (w words) recoverHint(s *store.Stack) comment.Markdown {
-	return comment.Format("its apply did not end in order, so its state may be incomplete and it stays locked. "+
-		"Check the log and the backend, then comment %s", hint("recover", s))
 }
 
 func (w words) removalHint(s *store.Stack) comment.Markdown {

@@ -364,6 +364,8 @@ func (w *world) step(run store.Run, outcome executor.Outcome) bool {
 	}
 	run.Result, run.Ended = &executor.Result{Outcome: outcome, State: spec.State, Resources: 1, EngineVersion: "1.0.0"}, w.tick()
 	switch {
+	case spec.Op == executor.Recover && outcome == executor.Succeeded:
+		run.Result.Recovery = &executor.Recovery{}
 	case spec.Op == executor.Apply && outcome == executor.Succeeded:
 		w.real[spec.State] = want
 	case outcome == executor.Succeeded && spec.Op == executor.Inspect:

@@ -1,0 +1,128 @@
+package e2e
+
+import (
+	"net/http"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/sluice/sluice/vcs"
+)
+
+func (t *team) applyUpToGate() (*pull, *gate) {
+	t.Helper()
+	t.begin(t.app("one"))
+	gate := t.newGate()
+	p := t.openApproved(with(t.app("two"), "app/gate.tf", gate.code()))
+	p.comment(author, "apply")
+	gate.awaitApply()
+	return p, gate
+}
+
+func (t *team) beginDrain() {
+	t.Helper()
+	must(t.T, t.sluice.process.Process.Signal(syscall.SIGTERM))
+	t.awaitLog("msg=draining")
+}
+
+func TestADrainLetsAnApplyFinishAndStartsNothing(t *testing.T) {
+	onOneForge(t, func(t *team) {
+		t.sluice.args = append(t.sluice.args, "--drain-timeout", "10m")
+		p, gate := t.applyUpToGate()
+		read := t.backend.holdNextRead(t.T, "slow")
+		slow := t.open(files{"slow/main.tf": t.stack("slow", "one")})
+		await(t.T, "the other plan to begin", read.reached)
+
+		t.beginDrain()
+		if code, _ := t.sluice.call(http.MethodGet, "/readyz", nil, nil); code != http.StatusServiceUnavailable {
+			t.Errorf("/readyz gave %d during the drain", code)
+		}
+		late := t.open(files{"late/main.tf": t.stack("late", "one")})
+		late.awaitComment(row("late", "planning"))
+		read.release()
+		gate.open()
+		t.sluice.awaitExit()
+		p.awaitReply(applied)
+		t.wantState("app", "two", 1)
+		wantNoText(t.T, t.sluice.log.String(), "stack=late")
+
+		t.sluice.start()
+		slow.awaitPlan(row("slow", "planned"))
+		late.awaitPlan(row("late", "planned"))
+	})
+}
+
+func TestADrainInterruptsAnApplyBeforeItsDeadline(t *testing.T) {
+	onOneForge(t, func(t *team) {
+		t.sluice.args = append(t.sluice.args, "--drain-timeout", "12s")
+		p, gate := t.applyUpToGate()
+		t.beginDrain()
+		t.sluice.awaitExit()
+		t.sluice.start()
+		p.awaitReply("Sluice had to stop, so Terraform was interrupted and saved its state")
+		if _, err := gate.pipe.WriteString("is anybody left?"); err == nil {
+			t.Error("the provisioner has outlived its apply")
+		}
+		p.say(author, "plan", "**Planned**")
+		p.awaitComment("terraform_data.gate is tainted")
+	})
+}
+
+func TestAnApplyOutlivesTheServer(t *testing.T) {
+	onOneForge(t, func(t *team) {
+		p, gate := t.applyUpToGate()
+		t.sluice.stop(syscall.SIGKILL)
+		t.sluice.args = append(t.sluice.args, "--on-stop=detach")
+		t.sluice.start()
+		t.sluice.stop(syscall.SIGTERM)
+		t.sluice.start()
+		p.awaitComment(row("app", "applying"))
+		wantText(t.T, p.log(), "terraform_data.gate: Creating")
+		gate.open()
+		p.awaitReply(applied)
+		t.wantState("app", "two", 1)
+	})
+}
+
+func TestAnInterruptedApplyIsReportedAndNeverRetried(t *testing.T) {
+	onOneForge(t, func(t *team) {
+		p, gate := t.applyUpToGate()
+
+		t.sluice.stop(syscall.SIGKILL)
+		terraform, err := os.ReadFile(gate.path + ".pid")
+		must(t.T, err)
+		for _, pid := range []string{parentOf(t.T, string(terraform)), string(terraform)} {
+			id, err := strconv.Atoi(strings.TrimSpace(pid))
+			must(t.T, err)
+			// On Linux Terraform may already have gone with its supervisor.
+			_ = syscall.Kill(id, syscall.SIGKILL)
+		}
+		t.sluice.start()
+
+		p.awaitReply("Was interrupted", "`recover -p app`")
+		p.wantApplyStatus(vcs.Failure)
+		p.say(author, "apply", "Did not apply")
+		p.say(author, "unlock", "Did not unlock")
+		p.awaitComment("#### Interrupted applies", "**In flight** (", "create `terraform_data.gate`")
+		p.say(author, "recover", "**Recovered** `app`: released the backend's lock", "to = terraform_data.gate")
+		p.awaitComment(row("app", "planned"), "**This plan creates it again**")
+		if value, _ := t.backend.look(t.T, "app"); value != "" {
+			t.Errorf("the apply was retried, and set %q", value)
+		}
+	})
+}
+
+// parentOf gives the supervisor of the test's own Terraform.
+func parentOf(t *testing.T, pid string) string {
+	field := func(name, pid string) string {
+		out, err := exec.CommandContext(t.Context(), "ps", "-ww", "-o", name+"=", "-p", strings.TrimSpace(pid)).Output()
+		must(t, err)
+		return string(out)
+	}
+	parent := field("ppid", pid)
+	wantText(t, field("args", parent), binary+" supervise")
+	return parent
+}

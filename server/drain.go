@@ -1,0 +1,119 @@
+package server
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/store"
+)
+
+// An interrupted engine waits for the changes that are under way, and then saves
+// its state. It gets half of the drain for that, up to this.
+const maxTimeToSave = 5 * time.Minute
+
+// underway holds the runs that a drain has to wait for.
+type underway struct {
+	mu   sync.Mutex
+	runs map[string]executor.Op
+	// closed ends when no more runs may begin.
+	closed context.Context
+	close  context.CancelFunc
+	// drained is closed once closed has ended and runs is empty.
+	drained     chan struct{}
+	markDrained func()
+}
+
+func newUnderway() *underway {
+	u := &underway{runs: map[string]executor.Op{}, drained: make(chan struct{})}
+	u.closed, u.close = context.WithCancel(context.Background())
+	u.markDrained = sync.OnceFunc(func() { close(u.drained) })
+	return u
+}
+
+func (u *underway) draining() bool { return u.closed.Err() != nil }
+
+// enter reports false once the drain has begun.
+func (u *underway) enter(spec executor.Spec) bool {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.draining() {
+		return false
+	}
+	u.runs[spec.ID] = spec.Op
+	return true
+}
+
+func (u *underway) leave(id string) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if delete(u.runs, id); len(u.runs) == 0 && u.draining() {
+		u.markDrained()
+	}
+}
+
+func (u *underway) stopEntries() {
+	u.close()
+	u.leave("")
+}
+
+func (u *underway) each(do func(id string, op executor.Op)) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	for id, op := range u.runs {
+		do(id, op)
+	}
+}
+
+// drain lets the runs that write a state finish, interrupts them in time to save
+// it, and then gives their results the time that is left to reach the forge.
+// Plans are stopped at once, since the next server makes them again.
+func (s *Server) drain(ctx context.Context) {
+	limit := s.config.DrainTimeout
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	s.underway.stopEntries()
+	s.log.Info("draining", "timeout", limit)
+	s.underway.each(func(id string, op executor.Op) {
+		if op == executor.Plan || op == executor.Inspect {
+			s.executor.Cancel(id)
+		}
+	})
+	interrupt := time.AfterFunc(limit-min(limit/2, maxTimeToSave), func() {
+		s.underway.each(func(id string, _ executor.Op) {
+			s.log.Warn("interrupting a run, so that it saves its state before the drain ends", "run", id)
+			s.executor.Cancel(id)
+		})
+	})
+	defer interrupt.Stop()
+
+	select {
+	case <-s.underway.drained:
+		s.awaitReplies(ctx)
+	case <-ctx.Done():
+		s.underway.each(func(id string, _ executor.Op) {
+			s.log.Error("a run has outlasted the drain; if it is killed now, its stack needs recover", "run", id)
+		})
+	}
+}
+
+// awaitReplies is brief, since whatever is not sent now is sent after the restart.
+func (s *Server) awaitReplies(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	for s.owesReplies(ctx) && ctx.Err() == nil {
+		pause(ctx, time.Now().Add(50*time.Millisecond), nil)
+	}
+}
+
+func (s *Server) owesReplies(ctx context.Context) (owed bool) {
+	err := s.store.View(ctx, func(tx store.Tx) {
+		for _, id := range tx.ActivePulls() {
+			owed = owed || len(tx.Outbox(id).Replies) > 0 ||
+				slices.ContainsFunc(tx.Inbox(id, maxBatch), func(event store.Event) bool { return event.Kind == store.RunEnded })
+		}
+	})
+	return owed && err == nil
+}
