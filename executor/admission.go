@@ -2,9 +2,7 @@ package executor
 
 import (
 	"cmp"
-	"os"
 	"path/filepath"
-	"strconv"
 	"time"
 
 	"github.com/sluice/sluice/executor/internal/measure"
@@ -40,7 +38,7 @@ func newScheduler(c Config) (*schedule.Scheduler, *schedule.History) {
 
 func requestOf(spec Spec) schedule.Request {
 	return schedule.Request{
-		Group: spec.Group, State: spec.State, Apply: spec.Op == Apply,
+		Group: spec.Group, State: spec.State, Apply: spec.Op.writesState(),
 		Repo: spec.Source.Repo, Stack: spec.Stack.Address(),
 	}
 }
@@ -48,16 +46,15 @@ func requestOf(spec Spec) schedule.Request {
 // watch has a supervisor measured, by this server and by one that adopts it.
 func (e *Executor) watch(turn *schedule.Turn, dir rundir.Dir, supervisor int) {
 	turn.Watch(supervisor)
-	if err := os.WriteFile(dir.SupervisorID(), []byte(strconv.Itoa(supervisor)), 0o600); err != nil {
+	if err := noteSupervisor(dir, supervisor); err != nil {
 		e.config.Logger.Warn("cannot note a supervisor's process id", "dir", dir.Path(), "error", err)
 	}
 }
 
-// watchAdopted leaves a supervisor whose id was not noted to count as busy.
+// watchAdopted leaves a supervisor whose id was not noted, or is now another's, to count as busy.
 func watchAdopted(turn *schedule.Turn, dir rundir.Dir) {
-	noted, _ := os.ReadFile(dir.SupervisorID())
-	if supervisor, err := strconv.Atoi(string(noted)); err == nil {
-		turn.Watch(supervisor)
+	if supervisor := notedSupervisor(dir); supervisor.Alive() {
+		turn.Watch(supervisor.PID)
 	}
 }
 

@@ -21,7 +21,7 @@ type EnvSet struct {
 	Repos []string
 	// Stacks are globs on a stack's address and its trusted name; none means all.
 	Stacks []string
-	// Phases are Plan, which covers Inspect, and Apply; none means both.
+	// Phases are Plan, which covers Inspect, and Apply, which covers Recover; none means both.
 	Phases []Op
 	Values []stack.Setting
 	// Command prints NAME=value lines or a JSON object, which win over Values.
@@ -56,7 +56,7 @@ func (s EnvSet) validate(secrets []string) error {
 
 func (s EnvSet) matches(spec Spec) bool {
 	phase := Plan
-	if spec.Op == Apply {
+	if spec.Op.writesState() {
 		phase = Apply
 	}
 	// Forges ignore case in a repository's name.

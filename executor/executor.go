@@ -67,7 +67,7 @@ func New(config Config) (*Executor, error) {
 		unstarted: map[string]context.CancelCauseFunc{},
 	}
 	e.scheduler, e.history = newScheduler(config)
-	if err := e.adoptSupervisors(); err != nil {
+	if err := errors.Join(e.adoptSupervisors(), e.clearUpAfterDead()); err != nil {
 		return nil, fmt.Errorf("looking for running supervisors: %w", err)
 	}
 	return e, nil
@@ -109,8 +109,8 @@ func (e *Executor) untilCancelled(ctx context.Context, id string) (context.Conte
 }
 
 // Discard removes a plan's working directory and plan file, and keeps its log
-// and result. A directory that a run is using goes when that run ends. One that
-// holds an errored.tfstate stays. Discard can be repeated.
+// and result. A directory that a run is using goes when that run ends. One whose
+// apply awaits recovery goes after that. Discard can be repeated.
 func (e *Executor) Discard(id string) error {
 	dir, err := rundir.Of(e.config.DataDir, id)
 	if err != nil {

@@ -172,6 +172,7 @@ func (r *run) makePlan(ctx context.Context, cli *engine.CLI, dir checkout.Stack,
 			Diff:     planned.Diff,
 
 			Jobs: jobs.Jobs, OnlyCleanUp: sum.OnlyCleanUp, UnmatchedJobs: jobs.Unmatched,
+			CreatesDoubted: createdAmong(r.Spec.Doubted, planned.JSON),
 		},
 	}, nil
 }

@@ -68,6 +68,7 @@ func (r *run) relayProviders(ctx context.Context, store *providers.Store, dir st
 		if r.relay, err = relay.New(host); err != nil {
 			return err
 		}
+		r.dir.NoteSockets(r.relay.Dir())
 	}
 	programs, schemas := make([]string, len(packages)), make([]string, len(packages))
 	for i, p := range packages {

@@ -69,6 +69,7 @@ func (e *Executor) adoptSupervisors() error {
 			if err := dir.AwaitEnd(context.Background()); err != nil {
 				e.config.Logger.Error("cannot follow a running supervisor", "dir", dir.Path(), "error", err)
 			}
+			e.clearUpUnlessClaimed(dir)
 		}()
 	}
 	return err

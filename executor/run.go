@@ -22,8 +22,9 @@ type run struct {
 	job
 	dir rundir.Dir
 	// planDir holds the working directory: it is dir, or an apply's plan's.
-	planDir rundir.Dir
-	log     *output.Log
+	planDir   rundir.Dir
+	leaveWork func() error
+	log       *output.Log
 	// secretVars are the secret TF_VAR_* values, which a saved plan carries to its apply.
 	secretVars []string
 	// relay is nil until a provider is relayed.
@@ -37,11 +38,13 @@ func (r *run) begin() error {
 	if err != nil {
 		return err
 	}
-	if r.Spec.Op == Apply {
+	if r.Spec.Op.writesState() {
 		if r.planDir, err = rundir.Of(r.DataDir, r.Spec.PlanID); err != nil {
 			return err
 		}
-		if err := r.dir.MarkStarted(); err != nil {
+	}
+	if r.Spec.Op == Apply {
+		if err := errors.Join(r.dir.MarkStarted(), r.planDir.GuardJournal(r.dir)); err != nil {
 			return err
 		}
 	}
@@ -54,19 +57,40 @@ func (r *run) begin() error {
 	return err
 }
 
-func (r *run) unusable(err error) error {
-	if r.Spec.Op == Apply && errors.Is(err, os.ErrNotExist) {
-		return errNoPlan
+// writesState is true of the operations that run in a plan's directory, with the apply phase's credentials.
+func (op Op) writesState() bool { return op == Apply || op == Recover }
+
+// command is what a person asks for to have a failed run made again.
+func (op Op) command() Op {
+	if op == Recover {
+		return Recover
 	}
-	return failure.Wrap(err, "cannot use the working directory")
+	return Plan
 }
 
 func (r *run) execute(ctx context.Context) error {
 	defer r.closeRelay()
-	if r.Spec.Op == Apply {
+	if r.Spec.Op == Recover {
+		return r.recover(ctx)
+	}
+	switch err := r.useWork(ctx); {
+	case r.Spec.Op == Apply && errors.Is(err, os.ErrNotExist):
+		return errNoPlan
+	case err != nil:
+		return failure.Wrap(err, "cannot use the working directory")
+	case r.Spec.Op == Apply:
 		return r.apply(ctx)
 	}
 	return r.plan(ctx)
+}
+
+// useWork keeps the working directory until the run calls leaveWork.
+func (r *run) useWork(ctx context.Context) error {
+	leave, err := r.planDir.UseWork(ctx)
+	if err == nil {
+		r.leaveWork = leave
+	}
+	return err
 }
 
 // exportEnvironment gives this process the run's environment.

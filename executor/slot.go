@@ -59,8 +59,8 @@ func (s *Slot) Release() {
 // Run starts the run's supervisor, waits for it and releases the slot. Every
 // failure is a Result. The only error is the context's, whose end stops the
 // waiting but not a supervisor that has started. A run that has a result, or an
-// apply that has started before, is reported and not started again. A plan or
-// an inspection that is killed from outside is tried once more, alone.
+// apply that has started before, is reported and not started again. Any other
+// run that is killed from outside is tried once more, alone.
 func (s *Slot) Run(ctx context.Context) (Result, error) {
 	if s.used.Swap(true) {
 		return endedWith(Failed, errors.New("the run's slot was already used or released")), nil
@@ -108,6 +108,7 @@ func (s *Slot) run(ctx context.Context) (Result, bool) {
 		return endedWith(Failed, failure.Wrap(err, "cannot prepare the run's directory")), ctx.Err() == nil
 	}
 	defer life.Release()
+	e.clearUpIfDied(dir)
 	if result, ok := settled(dir, spec); ok {
 		return result, true
 	}
@@ -170,7 +171,7 @@ func (s *Slot) attempt(ctx context.Context, dir rundir.Dir, life *disk.Lock, ret
 	result, ok := settled(dir, spec)
 	if !ok {
 		e.config.Logger.Error("a supervisor left no result", "run", spec.ID, "error", exit, "output", dir.SupervisorOutput())
-		result = endedWith(Failed, failure.Wrap(exit, "the run's supervisor ended without a result; plan again"))
+		result = endedWith(Failed, failure.Wrap(exit, "the run's supervisor ended without a result; %s again", spec.Op.command()))
 	}
 	if spec.Op != Apply && killedFromOutside(dir, result, exit, host.MemoryKills() > kills) {
 		return result, killed
@@ -194,7 +195,7 @@ func (e *Executor) prepare(ctx context.Context, dir rundir.Dir, spec Spec) (job,
 	if err := errors.Join(dir.Reset(), disk.WriteJSON(dir.Request(), requestOf(spec))); err != nil {
 		return j, failure.Wrap(err, "cannot prepare the run's directory")
 	}
-	if spec.Op != Apply {
+	if !spec.Op.writesState() {
 		if j.GitDir, err = c.GitDir(ctx, spec.Source); err != nil {
 			return j, failure.Wrap(err, "cannot get the commit to run")
 		}
@@ -236,7 +237,7 @@ func (s *Slot) runSupervisor(dir rundir.Dir, j job, life *disk.Lock) error {
 
 	argv := append(slices.Clone(e.config.Supervisor), dir.Path())
 	cmd := exec.CommandContext(context.Background(), argv[0], argv[1:]...)
-	cmd.Env = e.environ
+	cmd.Env = append(slices.Clone(e.environ), process.MarkVariable+"="+dir.Mark())
 	cmd.Stdin, cmd.Stderr = bytes.NewReader(input), stderr
 	cmd.ExtraFiles = []*os.File{life.File()}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
@@ -246,6 +247,7 @@ func (s *Slot) runSupervisor(dir rundir.Dir, j job, life *disk.Lock) error {
 	e.watch(s.turn, dir, cmd.Process.Pid)
 	if err := cmd.Wait(); err != nil {
 		process.KillOrphans(cmd.Process.Pid)
+		e.clearUpAfter(dir)
 		return err
 	}
 	return errors.New("it was told to stop")

@@ -27,13 +27,13 @@ var (
 
 // Supervise carries out the run in runDir, and is all that the process started
 // by Config.Supervisor does. The end of ctx stops the run as Cancel does, except
-// that a plan then leaves no result and can be made again.
+// that any run but an apply then leaves no result and can be made again.
 func Supervise(ctx context.Context, runDir string) error {
 	dir, err := rundir.Inherit(runDir)
 	if err != nil {
 		return err
 	}
-	r := &run{dir: dir, planDir: dir}
+	r := &run{dir: dir, planDir: dir, leaveWork: func() error { return nil }}
 	if err := json.NewDecoder(os.Stdin).Decode(&r.job); err != nil {
 		return fmt.Errorf("reading the job: %w", err)
 	}
@@ -43,13 +43,7 @@ func Supervise(ctx context.Context, runDir string) error {
 
 	running, stop := r.untilStopped(ctx)
 	defer stop()
-	leave, err := r.planDir.UseWork(running)
-	if err != nil {
-		err = r.unusable(err)
-		leave = func() error { return nil }
-	} else {
-		err = r.execute(running)
-	}
+	err = r.execute(running)
 	process.KillAll()
 
 	cause := context.Cause(running)
@@ -59,10 +53,10 @@ func Supervise(ctx context.Context, runDir string) error {
 	result := r.conclude(err, cause)
 	// Only a plan that can be applied has any use for its working directory.
 	var discardErr error
-	if r.Spec.Op != Apply && result.Plan == nil {
+	if !r.Spec.Op.writesState() && result.Plan == nil {
 		discardErr = dir.Discard()
 	}
-	discardErr = errors.Join(discardErr, leave())
+	discardErr = errors.Join(discardErr, r.leaveWork())
 	if r.Spec.Op != Apply && err != nil && errors.Is(cause, errSignalled) {
 		return errors.Join(cause, discardErr)
 	}

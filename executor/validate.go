@@ -18,13 +18,15 @@ func (s Spec) validate() error {
 	switch {
 	case s.Version > SpecVersion:
 		return failure.New("the run has format %d, but this Sluice knows only up to %d; upgrade it", s.Version, SpecVersion)
-	case s.Op != Plan && s.Op != Apply && s.Op != Inspect:
+	case s.Op != Plan && s.Op != Inspect && !s.Op.writesState():
 		return failure.New("%q is not an operation", s.Op)
 	case s.Op == Apply && (!rundir.ValidID(s.PlanID) || s.PlanID == s.ID):
 		return failure.New("the apply names no saved plan; plan again")
-	case s.Op == Apply && s.ReadOnly:
-		return failure.New("a read-only run cannot apply")
-	case s.Op != Apply && !commitHash.MatchString(s.Source.Commit):
+	case s.Op == Recover && (!rundir.ValidID(s.PlanID) || !rundir.ValidID(s.ApplyID) || s.ID == s.PlanID || s.ID == s.ApplyID):
+		return failure.New("the recovery names no interrupted apply and its plan")
+	case s.Op.writesState() && s.ReadOnly:
+		return failure.New("a read-only run cannot %s", s.Op)
+	case !s.Op.writesState() && !commitHash.MatchString(s.Source.Commit):
 		return failure.New("%q is not a full commit hash", s.Source.Commit)
 	case s.Source.Repo == "":
 		return failure.New("the run names no repository")

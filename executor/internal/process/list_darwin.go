@@ -18,3 +18,18 @@ func list() []entry {
 	}
 	return all
 }
+
+// startOf gives the time at which a process started, or 0 if there is none.
+func startOf(pid int) uint64 {
+	p, err := unix.SysctlKinfoProc("kern.proc.pid", pid)
+	if err != nil {
+		return 0
+	}
+	return uint64(p.Proc.P_starttime.Nano())
+}
+
+// environOf gives the arguments and the environment that a process started with, if they may be read.
+func environOf(pid int) []byte {
+	environ, _ := unix.SysctlRaw("kern.procargs2", pid)
+	return environ
+}

@@ -30,3 +30,21 @@ func list() []entry {
 	}
 	return all
 }
+
+// startOf gives the tick since boot at which a process started, or 0 if there is none.
+func startOf(pid int) uint64 {
+	const startField = 19
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
+	if len(fields) <= startField {
+		return 0
+	}
+	started, _ := strconv.ParseUint(string(fields[startField]), 10, 64)
+	return started
+}
+
+// environOf gives the environment that a process started with, if it may be read.
+func environOf(pid int) []byte {
+	environ, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
+	return environ
+}

@@ -53,6 +53,9 @@ func New(host Host) (*Relay, error) {
 	return &Relay{host: host, dir: dir}, err
 }
 
+// Dir holds the sockets, and goes with Close.
+func (r *Relay) Dir() string { return r.dir }
+
 // Add serves the provider with this source address, which is the program at
 // binary, and whose schemas FetchSchemas has put in schemaDir.
 func (r *Relay) Add(address, binary, schemaDir string) error {

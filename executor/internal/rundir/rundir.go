@@ -51,15 +51,23 @@ func Inherit(path string) (Dir, error) {
 	return d, nil
 }
 
+// Unfinished lists the runs that were claimed and have no result.
+func Unfinished(dataDir string) ([]Dir, error) {
+	entries, err := os.ReadDir(Root(dataDir))
+	var unfinished []Dir
+	for _, entry := range entries {
+		if d := (Dir{filepath.Join(Root(dataDir), entry.Name())}); !disk.Exists(d.Result()) && disk.Exists(d.life()) {
+			unfinished = append(unfinished, d)
+		}
+	}
+	return unfinished, err
+}
+
 // Living lists the runs whose supervisors are alive.
 func Living(dataDir string) ([]Dir, error) {
-	entries, err := os.ReadDir(Root(dataDir))
+	unfinished, err := Unfinished(dataDir)
 	var living []Dir
-	for _, entry := range entries {
-		d := Dir{filepath.Join(Root(dataDir), entry.Name())}
-		if disk.Exists(d.Result()) || !disk.Exists(d.life()) {
-			continue
-		}
+	for _, d := range unfinished {
 		lock, err := disk.TryLock(d.life())
 		switch {
 		case errors.Is(err, disk.ErrLocked):
@@ -91,8 +99,8 @@ func (d Dir) Journal() string { return d.file("journal") }
 // Request says what the run's slot was given for.
 func (d Dir) Request() string { return d.file("request.json") }
 
-// SupervisorID holds the process id of the run's latest supervisor.
-func (d Dir) SupervisorID() string { return d.file("supervisor.pid") }
+// SupervisorID holds the identity of the run's latest supervisor, until all its processes are known to have ended.
+func (d Dir) SupervisorID() string { return d.file("supervisor.json") }
 
 // SupervisorOutput is the supervisor's own standard error.
 func (d Dir) SupervisorOutput() string { return d.file("supervisor.err") }

@@ -107,13 +107,13 @@ func (d Dir) Discard() error {
 		return err
 	}
 	defer lock.Release()
-	// The record goes first, so that a half-removed plan is not taken for a whole one.
-	if err := errors.Join(os.RemoveAll(d.PlanRecord()), os.RemoveAll(d.PlanFile()), os.RemoveAll(d.Reserve())); err != nil {
-		return err
+	// A recovery takes the plan's record and the initialized directory.
+	if d.AwaitsRecovery() {
+		return os.RemoveAll(d.Reserve())
 	}
-	// Pushing that state takes the initialized directory around it.
-	if disk.Exists(filepath.Join(d.stackLink(), ErroredState)) {
-		return nil
+	// The record goes first, so that a half-removed plan is not taken for a whole one.
+	if err := errors.Join(os.RemoveAll(d.PlanRecord()), os.RemoveAll(d.PlanFile())); err != nil {
+		return err
 	}
 	return wipe.Dir(d.Work())
 }

@@ -30,7 +30,7 @@ type Inputs struct {
 	// Ephemeral is set when the apply needs Files too.
 	Ephemeral bool `json:"ephemeral,omitempty"`
 	// Constants is set when a variable is declared with const, for init to use.
-	Constants bool `json:"-"`
+	Constants bool `json:"constants,omitempty"`
 	// Secrets are the strings in sensitive and ephemeral variables.
 	Secrets []string `json:"secrets,omitempty"`
 	// Values are the strings that were given to any variable.

@@ -1,0 +1,98 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/executor/internal/backend"
+	"github.com/sluice/sluice/executor/internal/output"
+	"github.com/sluice/sluice/internal/stack"
+)
+
+// The operations that the engines name in a backend's lock.
+const (
+	ApplyOperation = "OperationTypeApply"
+	ProbeOperation = "state-rm"
+	PushOperation  = "state-push"
+)
+
+var (
+	lockField = regexp.MustCompile(`(?m)^\W*(ID|Path|Operation|Who|Version|Created|Info): *(.*?) *$`)
+	httpLock  = regexp.MustCompile(`already\s+locked:\s+ID=(\S+)`)
+	// withheld are the variables that terraform-exec keeps from the engine too.
+	withheld = regexp.MustCompile(`^TF_(WORKSPACE|LOG\w*|CLI_ARGS)=`)
+)
+
+// stateCommand runs what terraform-exec cannot, and gives its output unmasked.
+func (c *CLI) stateCommand(ctx context.Context, name string, log *output.Stream, environ []string, args ...string) (stdout, stderr []byte, err error) {
+	var printed, complaints bytes.Buffer
+	// The command needs the variables that ShareVarFiles gave to "state pull", and must get no other option.
+	own := "TF_CLI_ARGS_" + strings.NewReplacer(" ", "_", "-", "_").Replace(name) + "="
+	if name != "force-unlock" || c.binary.Engine == stack.Tofu {
+		own += os.Getenv("TF_CLI_ARGS_state_pull")
+	}
+	err = c.run(ctx, command{name: name, stderr: log}, func(ctx context.Context) error {
+		cmd := exec.CommandContext(ctx, c.binary.Path, slices.Concat(strings.Fields(name), []string{"-no-color"}, args)...)
+		cmd.Env = slices.Concat(slices.DeleteFunc(os.Environ(), withheld.MatchString), []string{own, "TF_IN_AUTOMATION=1", "TF_INPUT=0"}, environ)
+		cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = c.setup.Dir, &printed, io.MultiWriter(&complaints, log), c.setup.StopGrace
+		return cmd.Run()
+	})
+	return printed.Bytes(), complaints.Bytes(), err
+}
+
+// ProbeLock gives the backend's lock, or nil if nobody holds it. No command only
+// asks, so it takes the lock for one that changes nothing. Where the engine does
+// not tell the holder, the lock has at most an ID.
+func (c *CLI) ProbeLock(ctx context.Context) (*backend.Lock, error) {
+	began := time.Now()
+	_, stderr, err := c.stateCommand(ctx, "state rm", c.setup.Log.Unlogged(), nil, "-dry-run", "-lock=true", "-lock-timeout=0s", "sluice_lock.probe")
+	switch said := string(stderr); {
+	case err == nil:
+		return nil, nil
+	case strings.Contains(said, "Lock Info:"):
+		return parseLock(said, began), nil
+	case strings.Contains(said, "No state file was found") && !strings.Contains(said, "state lock"):
+		return nil, nil
+	}
+	return nil, errors.Join(err, errors.New(strings.TrimSpace(string(stderr))))
+}
+
+func parseLock(said string, asked time.Time) *backend.Lock {
+	message, info, _ := strings.Cut(said, "Lock Info:")
+	fields := map[string]string{}
+	for _, match := range slices.Backward(lockField.FindAllStringSubmatch(info, -1)) {
+		fields[match[1]] = match[2]
+	}
+	lock := backend.Lock{ID: fields["ID"], Operation: fields["Operation"], Who: fields["Who"], Version: fields["Version"], Path: fields["Path"]}
+	lock.Created, _ = time.Parse("2006-01-02 15:04:05.999999999 -0700 MST", fields["Created"]) // A time of zero matches no run.
+	// Several backends print the lock that was asked for as if it were the one that is held.
+	if lock.Operation == ProbeOperation && !lock.Created.Before(asked) {
+		lock = backend.Lock{}
+		if match := httpLock.FindStringSubmatch(message); match != nil {
+			lock.ID = match[1]
+		}
+	}
+	return &lock
+}
+
+// ForceUnlock releases the backend's lock of that ID.
+func (c *CLI) ForceUnlock(ctx context.Context, id string) error {
+	_, _, err := c.stateCommand(ctx, "force-unlock", c.setup.Log.Stream(), nil, "-force", "--", id)
+	return err
+}
+
+// PushState pushes a file under the backend's lock. The engine refuses it over a
+// state of another lineage, of a higher serial, or of the same serial and other content.
+func (c *CLI) PushState(ctx context.Context, file string) error {
+	c.setup.Log.Printf("%s state push", c.binary.Engine)
+	_, _, err := c.stateCommand(ctx, "state push", c.setup.Log.Stream(), nil, "-force=false", "-lock=true", "-lock-timeout=0s", file)
+	return err
+}

@@ -1,0 +1,131 @@
+package executor
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"net/url"
+	"os"
+	"os/user"
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/executor/internal/backend"
+	"github.com/sluice/sluice/executor/internal/engine"
+	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/executor/internal/journal"
+)
+
+// startPatience is how long an engine may take from its start to asking for the lock.
+const startPatience = 30 * time.Second
+
+// lockClaim describes a lock that a run may have taken.
+type lockClaim struct {
+	Who       string    `json:"who"`
+	Operation string    `json:"operation"`
+	From      time.Time `json:"from"`
+	Until     time.Time `json:"until"`
+}
+
+func (c lockClaim) covers(lock backend.Lock) bool {
+	return lock.ID != "" && lock.Who == c.Who && lock.Operation == c.Operation && !lock.Created.Before(c.From) && !lock.Created.After(c.Until)
+}
+
+func claimOf(account journal.Account) lockClaim {
+	claim := lockClaim{Who: account.Who, Operation: engine.ApplyOperation, From: account.Began, Until: account.FirstEvent}
+	if claim.Until.IsZero() {
+		claim.Until = cmp.Or(account.LastSign, account.Began).Add(startPatience)
+	}
+	return claim
+}
+
+// lockHolder is what an engine of this process's user calls itself in a lock.
+func lockHolder() string {
+	host, _ := os.Hostname() // The engines too leave out what they cannot find.
+	if current, err := user.Current(); err == nil {
+		return current.Username + "@" + host
+	}
+	return "@" + host
+}
+
+// locking makes a call that takes the backend's lock, such that a later recovery can tell that lock.
+func (c *recovery) locking(operation string, call func() error) error {
+	now := time.Now()
+	c.progress.Locks = append(c.progress.Locks, lockClaim{Who: lockHolder(), Operation: operation, From: now, Until: now.Add(startPatience)})
+	if err := c.saveProgress(); err != nil {
+		return err
+	}
+	err := call()
+	c.progress.Locks[len(c.progress.Locks)-1].Until = time.Now()
+	return cmp.Or(err, c.saveProgress())
+}
+
+// freeLock releases the backend's lock if a dead run of this apply has it, and fails if another does.
+func (c *recovery) freeLock(ctx context.Context, s *stateAccess) error {
+	// All those runs are dead by now, and so have taken no later lock.
+	claims, dead := slices.Clone(c.progress.Locks), time.Now()
+	if c.account != nil {
+		claims = append(claims, claimOf(*c.account))
+	}
+	lock, err := c.findLock(ctx, s)
+	if lock == nil || err != nil {
+		return err
+	}
+	if lock.Created.After(dead) || !slices.ContainsFunc(claims, func(claim lockClaim) bool { return claim.covers(*lock) }) {
+		return foreignLock(*lock)
+	}
+
+	c.log.Printf("releasing the dead run's lock %q", lock.ID)
+	c.progress.Report.Unlocked = c.progress.Report.Unlocked || lock.Operation == engine.ApplyOperation
+	if err := c.saveProgress(); err != nil {
+		return err
+	}
+	unlockErr := s.unlock(ctx, *lock)
+	switch still, err := c.findLock(ctx, s); {
+	case still == nil || err != nil:
+		return err
+	case still.ID != lock.ID:
+		return foreignLock(*still)
+	}
+	return failure.Wrap(unlockErr, "the backend did not release the dead run's lock %.60q; release it by hand, and recover again", lock.ID)
+}
+
+func (c *recovery) findLock(ctx context.Context, s *stateAccess) (lock *backend.Lock, err error) {
+	err = c.locking(engine.ProbeOperation, func() (err error) {
+		if lock, err = s.cli.ProbeLock(ctx); err != nil {
+			return failure.Wrap(err, "cannot tell whether the state is locked; check the backend and its credentials, and recover again")
+		}
+		if lock == nil || lock.Who != "" || s.backend.Type != "http" {
+			return nil
+		}
+		own := backend.Lock{ID: rand.Text(), Operation: engine.ProbeOperation, Who: lockHolder(), Created: time.Now().UTC()}
+		if held, err := (backend.HTTPLocks{Backend: s.backend}).Holder(ctx, own); err != nil {
+			c.log.Printf("cannot ask the backend who holds its lock: %v", err)
+		} else {
+			lock = held
+		}
+		return nil
+	})
+	return lock, err
+}
+
+func (s *stateAccess) unlock(ctx context.Context, lock backend.Lock) error {
+	if s.backend.Type != "http" {
+		return s.cli.ForceUnlock(ctx, lock.ID)
+	}
+	err := backend.HTTPLocks{Backend: s.backend}.Release(ctx, lock)
+	// An answer stands. Only where there was none may the engine know better how to connect.
+	if _, unreached := errors.AsType[*url.Error](err); unreached {
+		return s.cli.ForceUnlock(ctx, lock.ID)
+	}
+	return err
+}
+
+func foreignLock(lock backend.Lock) error {
+	if lock.Who == "" {
+		return failure.New("the state is locked, and the backend does not say by whom (id %.60q); make sure that nobody uses it, release the lock by hand, and recover again", lock.ID)
+	}
+	return failure.New("the state is locked by %.60q (%.24q, since %s, id %.40q), not by the interrupted apply; wait for it or have it released, and recover again",
+		lock.Who, lock.Operation, lock.Created.UTC().Format(time.RFC3339), lock.ID)
+}

@@ -1,0 +1,70 @@
+package executor
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/sluice/sluice/executor/internal/disk"
+	"github.com/sluice/sluice/executor/internal/rundir"
+)
+
+// recoveryProgress is what the recoveries of one apply know of each other.
+type recoveryProgress struct {
+	// Runs are their IDs.
+	Runs []string `json:"runs"`
+	// Errored is set if the apply left an errored.tfstate, of which the backups have a copy.
+	Errored bool `json:"errored,omitempty"`
+	// BackedUp is set once the state has been copied, or found not to exist.
+	BackedUp bool `json:"backed_up,omitempty"`
+	// Locks are those that they may have taken.
+	Locks []lockClaim `json:"locks,omitempty"`
+	// Report is written ahead of what it tells, which afterwards leaves no trace.
+	Report Recovery `json:"report"`
+	AsIs   bool     `json:"as_is,omitempty"`
+	// Done is the masked result, once the state is known to be saved.
+	Done *Result `json:"done,omitempty"`
+}
+
+func (c *recovery) loadProgress() (err error) {
+	c.progress, err = disk.ReadJSON[recoveryProgress](c.applyDir.Recovery())
+	if err == nil {
+		return nil
+	}
+	if !errors.Is(err, fs.ErrNotExist) {
+		c.log.Printf("starting anew, since the record of an earlier recovery cannot be read: %v", err)
+	}
+	c.progress = recoveryProgress{}
+	// This comes first, since Terragrunt may copy a committed file of that name over it.
+	errored, err := os.ReadFile(c.planDir.ErroredState())
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if c.progress.Errored = true; err == nil {
+		err = c.keep(rundir.ErroredState, errored)
+	}
+	if err != nil {
+		return dataDirFailure(err)
+	}
+	return nil
+}
+
+func (c *recovery) saveProgress() error {
+	if err := disk.WriteJSON(c.applyDir.Recovery(), c.progress); err != nil {
+		return dataDirFailure(err)
+	}
+	return nil
+}
+
+// backup gives a file's place among the apply's backups, from the data directory.
+func (c *recovery) backup(name string) string { return filepath.Join("backups", c.Spec.ApplyID, name) }
+
+// keep writes a backup, unless there is one of that name.
+func (c *recovery) keep(name string, text []byte) error {
+	path := filepath.Join(c.DataDir, c.backup(name))
+	if disk.Exists(path) {
+		return nil
+	}
+	return disk.PutFile(path, text)
+}

@@ -1,0 +1,178 @@
+package executor
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/sluice/sluice/executor/internal/disk"
+	"github.com/sluice/sluice/executor/internal/engine"
+	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/executor/internal/repair"
+	"github.com/sluice/sluice/executor/internal/rundir"
+)
+
+const stateBackup = "terraform.tfstate"
+
+// restore gives the state all that the apply has done.
+func (c *recovery) restore(ctx context.Context, s *stateAccess) error {
+	found, err := c.backUp(ctx, s)
+	if err == nil && s.held == nil {
+		if err = c.freeLock(ctx, s); err == nil {
+			found, err = s.pull(ctx)
+		}
+	}
+	if err == nil && c.progress.Errored && !c.progress.Report.PushedErrored {
+		found, err = c.pushErrored(ctx, s, found)
+	}
+	if err != nil || c.account == nil {
+		return err
+	}
+
+	repaired, err := c.repair(found)
+	if err != nil {
+		return err
+	}
+	report := &c.progress.Report
+	if repaired.State == nil {
+		// Once the state is repaired, only the record of that still tells all.
+		if len(report.Restored) == 0 {
+			report.Tainted, report.Orphans = repaired.Tainted, repaired.Orphans
+		}
+		return nil
+	}
+	report.Restored, report.Tainted, report.Orphans = nil, repaired.Tainted, repaired.Orphans
+	for _, step := range repaired.Restored {
+		report.Restored = append(report.Restored, Step{Action: string(step.Action), Address: step.Address, Failed: step.Failed})
+	}
+	saved, err := c.push(ctx, s, found, repaired.State)
+	if err != nil {
+		return err
+	}
+	if again, err := repair.Repair(saved, *c.account); err != nil || again.State != nil {
+		return notSaved(err)
+	}
+	return nil
+}
+
+func notSaved(err error) error {
+	return failure.Wrap(err, "the state that was read back is not the one that was pushed; check who else writes to it, and recover again")
+}
+
+func (c *recovery) repair(found []byte) (repair.Repaired, error) {
+	repaired, err := repair.Repair(found, *c.account)
+	if err != nil {
+		return repaired, failure.Wrap(err, "the state has changed in a way that the apply's journal does not explain; %s", byHand)
+	}
+	return repaired, nil
+}
+
+// backUp copies the state as it was first found, and gives the present one.
+func (c *recovery) backUp(ctx context.Context, s *stateAccess) ([]byte, error) {
+	if s.held == nil {
+		found, err := s.pull(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return found, c.keepFound(found)
+	}
+	if err := c.keepFound(s.held.Found); err != nil {
+		return nil, err
+	}
+	if s.held.Damaged && !c.Spec.AsIs {
+		c.log.Printf("the kept state was cut short; going back to the one from before the apply")
+		previous, err := s.held.Previous()
+		if err == nil {
+			err = errors.Join(s.held.Replace(previous), s.stage(previous))
+		}
+		if err != nil {
+			return nil, dataDirFailure(err)
+		}
+	}
+	return s.pull(ctx)
+}
+
+func (c *recovery) keepFound(found []byte) error {
+	if c.progress.BackedUp {
+		return nil
+	}
+	if len(found) > 0 {
+		if err := c.keep(stateBackup, found); err != nil {
+			return dataDirFailure(err)
+		}
+		c.progress.Report.Backup = c.backup(stateBackup)
+	}
+	c.progress.BackedUp = true
+	return c.saveProgress()
+}
+
+// pushErrored pushes the state that the backend had refused, and gives what it then holds.
+func (c *recovery) pushErrored(ctx context.Context, s *stateAccess, found []byte) ([]byte, error) {
+	name := c.backup(rundir.ErroredState)
+	text, err := os.ReadFile(filepath.Join(c.DataDir, name))
+	if err != nil {
+		return nil, dataDirFailure(err)
+	}
+	errored, err := parseSnapshot(text)
+	if err != nil && c.account != nil {
+		c.warn("The apply's errored.tfstate was cut short, so the state is repaired from the journal.")
+		return found, nil
+	}
+	if errored.Encrypted != "" {
+		if text, err = s.cli.Decrypt(ctx, text, filepath.Join(c.planDir.Work(), "decrypt")); err == nil {
+			errored, err = parseSnapshot(text)
+		}
+	}
+	if err != nil {
+		return nil, failure.Wrap(err, "cannot read %s in the data directory; %s", name, byHand)
+	}
+
+	if !errored.sameAs(found) {
+		// The apply has released its lock, and a serial alone does not show who has written since.
+		if c.account != nil {
+			if _, err := c.repair(found); err != nil {
+				return nil, err
+			}
+		}
+		if text, err = errored.succeeding(found, text, c.account != nil); err != nil {
+			return nil, failure.Wrap(err, "the state has moved on since the apply left %s in the data directory; %s", name, byHand)
+		}
+		if found, err = c.push(ctx, s, found, text); err != nil {
+			return nil, err
+		}
+		if !errored.sameAs(found) {
+			return nil, notSaved(nil)
+		}
+	}
+	c.progress.Report.PushedErrored = true
+	return found, c.saveProgress()
+}
+
+// push replaces found, and gives the state as it is read back. The new state
+// has the very next serial, so the engine refuses it after anybody else's write.
+func (c *recovery) push(ctx context.Context, s *stateAccess, found, state []byte) ([]byte, error) {
+	var keepErr error
+	// The state may have changed since the first recovery's copy.
+	if first, _ := os.ReadFile(filepath.Join(c.DataDir, c.backup(stateBackup))); s.held == nil && len(found) > 0 && !bytes.Equal(first, found) {
+		replaced, _ := parseSnapshot(found)
+		keepErr = c.keep(fmt.Sprintf("serial-%d.tfstate", replaced.Serial), found)
+	}
+	file := c.planDir.Scratch()
+	defer os.Remove(file)
+	if err := errors.Join(keepErr, disk.WriteFile(file, state)); err != nil {
+		return nil, dataDirFailure(err)
+	}
+	err := c.locking(engine.PushOperation, func() error {
+		if err := s.cli.PushState(ctx, file); err != nil {
+			return failure.Wrap(err, "the backend did not take the repaired state; check that it takes writes and that nobody else uses the state, and recover again")
+		}
+		return s.commit()
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s.pull(ctx)
+}
