@@ -38,11 +38,16 @@ type unsavedError struct {
 func (e *unsavedError) Error() string { return failure.Wrap(e.details, "%s", e.line).Error() }
 func (e *unsavedError) Unwrap() error { return e.details }
 
-func (r *run) apply(ctx context.Context) error {
+func (r *run) apply(ctx context.Context) (err error) {
 	record, err := r.spendPlan()
 	if err != nil {
 		return err
 	}
+	defer func() {
+		if _, unsaved := errors.AsType[*unsavedError](err); unsaved {
+			r.result = r.result.withJournal(r.dir, disk.Exists(r.planDir.ErroredState()))
+		}
+	}()
 	planned := record.Spec
 	r.result.State, r.result.LocalState, r.result.Resources = record.State.ID, record.State.Local != nil, record.Resources
 	r.concealInputs(planned.Stack, record.Variables)
@@ -146,7 +151,7 @@ func (r *run) spendPlan() (planRecord, error) {
 	return record, nil
 }
 
-func (r *run) applyPlan(ctx context.Context, cli *engine.CLI, source checkout.Stack, options engine.ApplyOptions) error {
+func (r *run) applyPlan(ctx context.Context, cli *engine.CLI, source checkout.Stack, record planRecord, options engine.ApplyOptions) error {
 	info, err := os.Stat(options.PlanFile)
 	if err != nil {
 		return errNoPlan
@@ -157,7 +162,11 @@ func (r *run) applyPlan(ctx context.Context, cli *engine.CLI, source checkout.St
 		return failure.Wrap(err, "cannot set aside room for the state, so nothing was applied")
 	}
 
-	applied, err := cli.Apply(ctx, options)
+	writer, err := r.beginJournal(ctx, cli, record, options)
+	if err != nil {
+		return err
+	}
+	applied, err := r.applyJournalled(ctx, cli, writer, options)
 	errored := filepath.Join(source.Dir(), rundir.ErroredState)
 	if applied.Dump != nil {
 		_ = os.Remove(r.planDir.Reserve()) // The write reports any lack of room.
@@ -169,11 +178,11 @@ func (r *run) applyPlan(ctx context.Context, cli *engine.CLI, source checkout.St
 	case disk.Exists(errored):
 		name, relErr := filepath.Rel(r.DataDir, errored)
 		return &unsavedError{
-			line:    "the backend did not take the state; push " + name + ` from the data directory with "state push" before the next apply`,
+			line:    "the backend did not take the state, which is kept as " + name + " in the data directory",
 			details: errors.Join(err, relErr, disk.Sync(errored)),
 		}
 	case applied.Unsaved:
-		return &unsavedError{line: "the engine did not end in order, so its state may not be saved; check the state before the next apply", details: err}
+		return &unsavedError{line: "the engine did not end in order, so its state may not be saved", details: err}
 	}
 	return err
 }

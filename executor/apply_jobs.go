@@ -39,7 +39,7 @@ func (r *run) applyWithJobs(ctx context.Context, cli *engine.CLI, source checkou
 		return failure.Wrap(err, "cannot prepare to check the plan's jobs, so nothing was applied")
 	}
 	options.OnEvent = a.watch.Note
-	err = r.applyPlan(ctx, cli, source, options)
+	err = r.applyPlan(ctx, cli, source, record, options)
 	_, unsaved := errors.AsType[*unsavedError](err)
 
 	switch unchecked := a.watch.Unchecked(); {

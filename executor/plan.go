@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/executor/internal/journal"
 	"github.com/sluice/sluice/executor/internal/localstate"
 	"github.com/sluice/sluice/executor/internal/summary"
 	"github.com/sluice/sluice/executor/internal/variables"
@@ -29,6 +30,8 @@ type planRecord struct {
 	Unit     *unitRecord        `json:"unit,omitempty"`
 	Relay    relayRecord        `json:"relay,omitzero"`
 	Jobs     []stack.PlannedJob `json:"jobs,omitempty"`
+	// Steps is nil if the plan was made by a Sluice that kept no journals.
+	Steps *journal.Plan `json:"steps,omitempty"`
 }
 
 // madePlan is a plan that is not yet on record, and so cannot be applied.
@@ -160,7 +163,7 @@ func (r *run) makePlan(ctx context.Context, cli *engine.CLI, dir checkout.Stack,
 	return madePlan{
 		record: planRecord{
 			Spec: r.Spec, Binary: cli.Binary(), Variables: inputs, State: state.stateRecord, Resources: sum.Resources, Checksum: checksum,
-			Relay: r.relayed, Jobs: jobs.Jobs,
+			Relay: r.relayed, Jobs: jobs.Jobs, Steps: journal.Outline(planned.JSON, r.dir.PlanFile()),
 		},
 		result: PlanResult{
 			// It takes an apply to drop a job of which only the record is left.

@@ -1,12 +1,16 @@
 package executor
 
 import (
+	"errors"
 	"fmt"
+	"os"
+	"slices"
 
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/rundir"
 	"github.com/sluice/sluice/internal/secret"
+	"github.com/sluice/sluice/internal/stack"
 )
 
 type storedResult struct {
@@ -15,7 +19,19 @@ type storedResult struct {
 }
 
 func writeResult(dir rundir.Dir, result Result) error {
-	return disk.WriteJSON(dir.Result(), storedResult{Version: SpecVersion, Result: result})
+	if err := disk.WriteJSON(dir.Result(), storedResult{Version: SpecVersion, Result: result}); err != nil {
+		return err
+	}
+	return retireJournal(dir, result)
+}
+
+// retireJournal must follow the result's write. An apply without a result is
+// Interrupted, and without a journal it would seem to have changed nothing.
+func retireJournal(dir rundir.Dir, result Result) error {
+	if result.Outcome == Interrupted || !disk.Exists(dir.Journal()) {
+		return nil
+	}
+	return errors.Join(os.RemoveAll(dir.Journal()), disk.Sync(dir.Path()))
 }
 
 func readResult(dir rundir.Dir) (Result, error) {
@@ -49,5 +65,39 @@ func (r Result) masked(masker *secret.Masker) Result {
 		plan.Mocked = maskEach(plan.Mocked)
 		r.Plan = &plan
 	}
+	if i := r.Interruption; i != nil {
+		r.Interruption = &Interruption{
+			Finished: maskSteps(masker, i.Finished), InFlight: maskSteps(masker, i.InFlight), NotStarted: maskSteps(masker, i.NotStarted),
+			Orphans: maskOrphans(masker, i.Orphans),
+		}
+	}
+	if r.Recovery != nil {
+		recovery := *r.Recovery
+		recovery.Restored, recovery.Tainted, recovery.Orphans = maskSteps(masker, recovery.Restored), maskEach(recovery.Tainted), maskOrphans(masker, recovery.Orphans)
+		r.Recovery = &recovery
+	}
 	return r
+}
+
+func maskSteps(masker *secret.Masker, steps []Step) []Step {
+	steps = slices.Clone(steps)
+	for i := range steps {
+		steps[i].Address = masker.Mask(steps[i].Address)
+	}
+	return steps
+}
+
+func maskOrphans(masker *secret.Masker, orphans []stack.Orphan) []stack.Orphan {
+	orphans = slices.Clone(orphans)
+	for i := range orphans {
+		o := &orphans[i]
+		o.Addresses, o.Values, o.Import = slices.Clone(o.Addresses), slices.Clone(o.Values), masker.Mask(o.Import)
+		for j := range o.Addresses {
+			o.Addresses[j] = masker.Mask(o.Addresses[j])
+		}
+		for j := range o.Values {
+			o.Values[j].Value = masker.Mask(o.Values[j].Value)
+		}
+	}
+	return orphans
 }

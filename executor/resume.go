@@ -37,11 +37,12 @@ func settled(dir rundir.Dir, spec Spec) (Result, bool) {
 	result, err := readResult(dir)
 	switch {
 	case err == nil:
+		_ = retireJournal(dir, result) // The supervisor has tried too, unless it was killed just then.
 		return result, true
 	case !errors.Is(err, fs.ErrNotExist):
-		return unknownEnd(spec, failure.Wrap(err, "cannot read the run's result")), true
+		return unknownEnd(spec, failure.Wrap(err, "cannot read the run's result")).afterDeath(dir, spec), true
 	case spec.Op == Apply && dir.Started():
-		return endedWith(Interrupted, errors.New("the apply's supervisor died, so its state may not be saved; check the state before the next apply")), true
+		return endedWith(Interrupted, errors.New("the apply's supervisor died, so its state may not be saved")).afterDeath(dir, spec), true
 	}
 	return Result{}, false
 }

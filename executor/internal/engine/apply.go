@@ -24,6 +24,8 @@ type ApplyOptions struct {
 	// OnEvent, if set, gets the events in order and one at a time. The engine's
 	// output waits for it, but the engine's work does not.
 	OnEvent func(Event)
+	// OnExit, if set, follows the last event, and precedes the setup's AfterCommand.
+	OnExit func()
 }
 
 // Applied says what became of the state, whether or not the apply succeeded.
@@ -65,7 +67,7 @@ func (c *CLI) Apply(ctx context.Context, o ApplyOptions) (Applied, error) {
 			return Applied{}, err
 		}
 	}
-	err := c.run(ctx, command{name: "apply", stdout: stdout, stderr: stderr}, func(ctx context.Context) error {
+	err := c.run(ctx, command{name: "apply", stdout: stdout, stderr: stderr, onExit: o.OnExit}, func(ctx context.Context) error {
 		defer events.flush()
 		if events.plain {
 			c.tf.SetStdout(events)

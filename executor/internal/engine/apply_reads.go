@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/hashicorp/terraform-exec/tfexec"
 	tfjson "github.com/hashicorp/terraform-json"
@@ -63,4 +65,26 @@ func (c *CLI) Vanished(ctx context.Context, addresses []string, stateFile string
 		return err
 	})
 	return vanished, err
+}
+
+// PullBase is PullState before an apply. The variables are the plan's, as for ShareVarFiles.
+func (c *CLI) PullBase(ctx context.Context, varFiles []string, constants bool) (state []byte, err error) {
+	// An engine that a provisioner starts later must not inherit them.
+	before := os.Environ()
+	defer func() {
+		for _, entry := range os.Environ() {
+			if name, _, _ := strings.Cut(entry, "="); !slices.Contains(before, entry) {
+				err = errors.Join(err, os.Unsetenv(name))
+			}
+		}
+		for _, entry := range before {
+			if name, value, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "TF_CLI_ARGS_") {
+				err = errors.Join(err, os.Setenv(name, value))
+			}
+		}
+	}()
+	if err := c.ShareVarFiles(varFiles, constants); err != nil {
+		return nil, err
+	}
+	return c.PullState(ctx)
 }

@@ -64,6 +64,8 @@ type command struct {
 	stdout *output.Stream
 	// stderr is optional.
 	stderr *output.Stream
+	// onExit is optional.
+	onExit func()
 }
 
 func (c *CLI) run(ctx context.Context, cmd command, call func(context.Context) error) error {
@@ -82,6 +84,9 @@ func (c *CLI) run(ctx context.Context, cmd command, call func(context.Context) e
 	}
 	stopping := func() bool { return cmd.stderr.Stopping() || cmd.stdout != nil && cmd.stdout.Stopping() }
 	err := c.guard(stopping).Run(ctx, call)
+	if cmd.onExit != nil {
+		cmd.onExit()
+	}
 	if c.setup.AfterCommand != nil {
 		c.setup.AfterCommand()
 	}

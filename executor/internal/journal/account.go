@@ -37,6 +37,8 @@ type Header struct {
 	// Refreshed is the state that the plan starts from, with its refresh, moves
 	// and imports, in the same form. It is empty if the plan file is encrypted.
 	Refreshed json.RawMessage `json:"refreshed,omitempty"`
+	// Jobs are the plan's.
+	Jobs []stack.PlannedJob `json:"jobs,omitempty"`
 }
 
 // Status is how far a step got.
@@ -54,6 +56,8 @@ const (
 // Step is a create, update or delete of one object.
 type Step struct {
 	Resource
+	// Shown is the address, masked.
+	Shown  string
 	Action tfjson.Action
 	// Deposed is the key of an object that was deposed before this apply.
 	Deposed string
@@ -64,6 +68,8 @@ type Step struct {
 	Failed bool
 	// Provisioned is false for a create whose provisioners are not known to have finished well.
 	Provisioned bool
+	// ProvisionerFailed is set even where on_failure let the step complete.
+	ProvisionerFailed bool
 	// Answer is nil for a step that did not pass the relay, or is not Finished.
 	Answer *Answer
 	// Orphan describes the object of a create that began, for when the state cannot be given it.

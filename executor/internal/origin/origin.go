@@ -43,8 +43,27 @@ func (call Call) fits(change *tfjson.Change) bool {
 	}
 	for _, planned := range change.Actions {
 		if planned == action {
+			if plainlyDiffer(change.Before, call.Prior) || plainlyDiffer(change.After, call.Planned) {
+				return false
+			}
 			return (call.Prior.IsNull() || expected{value: change.Before}.allows(call.Prior)) &&
 				(call.Planned.IsNull() || expected{value: change.After, unknown: change.AfterUnknown}.allows(call.Planned))
+		}
+	}
+	return false
+}
+
+// plainlyDiffer is a short cut, since each call is held against every change of its type.
+func plainlyDiffer(planned any, actual cty.Value) bool {
+	members, _ := planned.(map[string]any)
+	if actual.IsNull() || !actual.IsKnown() || !actual.Type().IsObjectType() {
+		return false
+	}
+	for name, member := range members {
+		if text, _ := member.(string); text != "" && actual.Type().HasAttribute(name) {
+			if value := actual.GetAttr(name); value.Type() == cty.String && value.IsKnown() && !value.IsNull() && value.AsString() != text {
+				return true
+			}
 		}
 	}
 	return false

@@ -42,24 +42,37 @@ func observeChange(ctx context.Context, x exchange) (frame, error) {
 		err = observers[i].Before(ctx, change)
 	}
 	if err != nil {
+		mourn(observers, change)
 		return nil, status.Errorf(codes.Aborted, "Sluice did not pass the change on to the provider: %v", err)
 	}
 
+	// If the engine dies, the answer is all that is known of the object. The call ends with the provider.
+	ctx = context.WithoutCancel(ctx)
 	answer, err := x.ask(ctx, applyCall, x.request)
 	if err != nil {
+		mourn(observers, change)
 		return nil, err
 	}
 	// The change has been made, so whatever goes wrong now, the engine must get its state.
 	reply, err := call.decodeReply(answer)
 	if err != nil {
+		mourn(observers, change)
 		return withComplaint(answer, fmt.Errorf("cannot read the provider's reply\n%w", err)), nil
 	}
 	for _, observer := range observers {
 		if err := observer.After(ctx, change, reply); err != nil {
-			answer = withComplaint(answer, err)
+			answer, reply.Failed = withComplaint(answer, err), true
 		}
 	}
 	return answer, nil
+}
+
+func mourn(observers []Observer, change *Change) {
+	for _, observer := range observers {
+		if mourner, ok := observer.(Mourner); ok {
+			mourner.Unanswered(change)
+		}
+	}
 }
 
 type changeCall struct {
@@ -73,7 +86,7 @@ func (c changeCall) decodeRequest() (*Change, error) {
 	planned, plannedErr := c.resource.decode(fieldIn(c.request, changePlanned).content)
 	identity, identityErr := c.decodeIdentity(fieldIn(c.request, changeIdentity).content)
 	return &Change{
-		Provider: c.provider.address, Type: c.name, SchemaVersion: c.resource.version,
+		Provider: c.provider.address, Type: c.name, SchemaVersion: c.resource.version, Schema: c.resource.object,
 		Prior: prior, Planned: planned, Private: fieldIn(c.request, changePrivate).content, Identity: identity,
 	}, errors.Join(priorErr, plannedErr, identityErr)
 }

@@ -17,7 +17,14 @@ type Observer interface {
 	// After gets the same pointer, before the engine gets the reply. An error is
 	// added to that, so the engine keeps the new state and taints what was
 	// created. It is not called if the provider gave no reply that can be read.
+	// It is called even if the engine has died, and its context does not end with that.
 	After(ctx context.Context, change *Change, reply Reply) error
+}
+
+// Mourner is an Observer that is told of each change for which it gets no After.
+type Mourner interface {
+	// Unanswered precedes the engine's error. The change may have been made.
+	Unanswered(change *Change)
 }
 
 // Change is a request to a provider. Sensitive values are in clear.
@@ -25,6 +32,8 @@ type Change struct {
 	// Provider is a source address.
 	Provider, Type string
 	SchemaVersion  int64
+	// Schema is the type with which the engine encodes the objects.
+	Schema cty.Type
 	// Prior is null for a create, and Planned for a delete.
 	Prior, Planned cty.Value
 	Private        []byte
@@ -43,7 +52,7 @@ type Reply struct {
 	New      cty.Value
 	Private  []byte
 	Identity Identity
-	// Failed is set if it has an error diagnostic. An object may exist even so.
+	// Failed is set if it has an error diagnostic, or an earlier observer has added one. An object may exist even so.
 	Failed bool
 	// Exists asks the provider for the new object, as a refresh would. It is good until After returns.
 	Exists func(context.Context) (bool, error)

@@ -1,0 +1,119 @@
+package journal
+
+import (
+	"archive/zip"
+	"encoding/json"
+	"io/fs"
+	"path"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+// Field numbers in a plan file's "tfplan". Older engines give an address in parts.
+const (
+	resourceChangesField              = 3
+	moduleField, modeField, typeField = 1, 2, 3
+	nameField, providerField          = 4, 8
+	addressField                      = 13
+)
+
+// planFile tells what a plan's JSON does not. An encrypted one tells nothing.
+type planFile struct{ archive *zip.ReadCloser }
+
+func openPlanFile(file string) planFile {
+	archive, _ := zip.OpenReader(file) // An encrypted plan is no archive.
+	return planFile{archive}
+}
+
+func (p planFile) close() {
+	if p.archive != nil {
+		_ = p.archive.Close() // It was only read.
+	}
+}
+
+func (p planFile) read(name string) []byte {
+	if p.archive == nil {
+		return nil
+	}
+	content, err := fs.ReadFile(p.archive, name)
+	if err != nil {
+		return nil
+	}
+	return content
+}
+
+// Refreshed gives the state that a saved plan starts from, or nothing if the file is encrypted.
+func Refreshed(file string) json.RawMessage {
+	saved := openPlanFile(file)
+	defer saved.close()
+	return saved.read("tfstate")
+}
+
+// providers gives each change's provider configuration, by the address of its
+// instance or else of its resource. Before Terraform 1.2 the JSON does not follow
+// a provider into a module, and it never has that of a resource without code.
+func (p planFile) providers() map[string]string {
+	providers := map[string]string{}
+	for _, change := range fieldsOf(p.read("tfplan"))[resourceChangesField] {
+		fields := fieldsOf([]byte(change))
+		text := func(number protowire.Number) string { return strings.Join(fields[number], "") }
+		if address := text(addressField); address != "" {
+			providers[address] = text(providerField)
+		} else if managed := fields[modeField] == nil; managed {
+			providers[inModule(text(moduleField), text(typeField)+"."+text(nameField))] = text(providerField)
+		}
+	}
+	return providers
+}
+
+// fieldsOf gives a message's strings and messages. Other fields are there, but empty.
+func fieldsOf(message []byte) map[protowire.Number][]string {
+	fields := map[protowire.Number][]string{}
+	for len(message) > 0 {
+		number, kind, length := protowire.ConsumeField(message)
+		if length < 0 {
+			return nil
+		}
+		var content string
+		if kind == protowire.BytesType {
+			content, _ = protowire.ConsumeString(message[protowire.SizeTag(number):])
+		}
+		fields[number], message = append(fields[number], content), message[length:]
+	}
+	return fields
+}
+
+// destroyProvisioners counts, for each resource of a module, those with
+// when = destroy. Where it cannot be sure it counts none, and so errs towards a taint.
+func (p planFile) destroyProvisioners(moduleKey string) map[string]int {
+	counts := map[string]int{}
+	if p.archive == nil {
+		return counts
+	}
+	for _, entry := range p.archive.File {
+		dir, name := path.Split(entry.Name)
+		if dir != "tfconfig/m-"+moduleKey+"/" {
+			continue
+		}
+		if strings.Contains(name, "override.") {
+			return map[string]int{}
+		}
+		file, _ := hclsyntax.ParseConfig(p.read(entry.Name), name, hcl.InitialPos) // JSON gives no blocks.
+		body, ok := file.Body.(*hclsyntax.Body)
+		if !ok {
+			continue
+		}
+		for _, resource := range body.Blocks {
+			for _, inner := range resource.Body.Blocks {
+				when := inner.Body.Attributes["when"]
+				if resource.Type == "resource" && inner.Type == "provisioner" && when != nil && hcl.ExprAsKeyword(when.Expr) == "destroy" {
+					counts[strings.Join(resource.Labels, ".")]++
+				}
+			}
+		}
+	}
+	return counts
+}

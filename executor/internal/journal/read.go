@@ -1,0 +1,59 @@
+package journal
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+)
+
+// Read gives the account of a journal, of which the last record may be cut
+// short. The error is fs.ErrNotExist if the apply never got as far as its engine.
+func Read(path string) (Account, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return Account{}, err
+	}
+	return parse(text)
+}
+
+func parse(text []byte) (Account, error) {
+	if !bytes.Contains(text, []byte("\n")) {
+		return Account{}, fmt.Errorf("the journal was never begun: %w", fs.ErrNotExist)
+	}
+	lines := slices.Collect(bytes.Lines(text))
+	first, err := parseOpening(lines[0])
+	if err != nil {
+		return Account{}, err
+	}
+	l := newLedger(first)
+	for i := 1; i < len(lines); i++ {
+		text, whole := unframe(lines[i])
+		if !whole && i == len(lines)-1 {
+			break
+		}
+		var r record
+		if !whole || json.Unmarshal(text, &r) != nil || !l.admits(r) {
+			return Account{}, fmt.Errorf("the journal is damaged in line %d", i+1)
+		}
+		l.enter(r)
+	}
+	return l.account(), nil
+}
+
+func parseOpening(line []byte) (opening, error) {
+	var first opening
+	text, whole := unframe(line)
+	// A field that has changed its form does not keep the version from being read.
+	err := json.Unmarshal(text, &first)
+	switch {
+	case first.Version > version:
+		return first, fmt.Errorf("the journal has format %d, from a newer Sluice", first.Version)
+	case !whole || err != nil || first.Version < 1:
+		return first, errors.New("the journal is damaged in line 1")
+	}
+	return first, nil
+}

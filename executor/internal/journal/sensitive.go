@@ -1,0 +1,97 @@
+package journal
+
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/zclconf/go-cty/cty"
+	ctyjson "github.com/zclconf/go-cty/cty/json"
+)
+
+// Marks, here, are a plan's after_sensitive: the value's shape, with true where it is sensitive.
+
+// sensitiveTexts gives the strings in value that are marked.
+func sensitiveTexts(value, marks any) []string {
+	var texts []string
+	switch value := value.(type) {
+	case string:
+		if marks == true {
+			texts = append(texts, value)
+		}
+	case map[string]any:
+		for name, member := range value {
+			texts = append(texts, sensitiveTexts(member, memberMarks(marks, name))...)
+		}
+	case []any:
+		for i, element := range value {
+			texts = append(texts, sensitiveTexts(element, elementMarks(marks, i))...)
+		}
+	}
+	return texts
+}
+
+func memberMarks(marks any, name string) any {
+	if members, ok := marks.(map[string]any); ok {
+		return members[name]
+	}
+	return marks == true
+}
+
+func elementMarks(marks any, i int) any {
+	if elements, _ := marks.([]any); i < len(elements) {
+		return elements[i]
+	}
+	return marks == true
+}
+
+func marksAny(marks any) bool {
+	switch marks := marks.(type) {
+	case []any:
+		return slices.ContainsFunc(marks, marksAny)
+	case map[string]any:
+		for _, member := range marks {
+			if marksAny(member) {
+				return true
+			}
+		}
+	}
+	return marks == true
+}
+
+// pathStep is one as a state file spells it.
+type pathStep struct {
+	Type  string          `json:"type"`
+	Value json.RawMessage `json:"value"`
+}
+
+// sensitivePaths gives the paths that any of the marks cover. It takes the
+// value, because a state tells a map's key from an attribute and a plan does not.
+func sensitivePaths(value cty.Value, marks []any, path []pathStep) [][]pathStep {
+	if !slices.ContainsFunc(marks, marksAny) {
+		return nil
+	}
+	kind := value.Type()
+	if len(path) > 0 && (slices.Contains(marks, any(true)) || kind.IsSetType()) {
+		return [][]pathStep{path}
+	}
+	if value.IsNull() || !value.CanIterateElements() {
+		return nil
+	}
+	var paths [][]pathStep
+	for i, elements := 0, value.ElementIterator(); elements.Next(); i++ {
+		key, element := elements.Element()
+		below := make([]any, len(marks))
+		for j := range marks {
+			if below[j] = elementMarks(marks[j], i); key.Type() == cty.String {
+				below[j] = memberMarks(marks[j], key.AsString())
+			}
+		}
+		next, keyType := pathStep{Type: "index"}, cty.DynamicPseudoType
+		if kind.IsObjectType() {
+			next.Type, keyType = "get_attr", cty.String
+		}
+		next.Value, _ = ctyjson.Marshal(key, keyType) // Strings and indexes always encode.
+		paths = append(paths, sensitivePaths(element, below, append(slices.Clip(path), next))...)
+	}
+	return paths
+}

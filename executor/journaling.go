@@ -1,0 +1,91 @@
+package executor
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/executor/internal/engine"
+	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/executor/internal/journal"
+	"github.com/sluice/sluice/executor/internal/localstate"
+)
+
+// answerGrace is how long providers may go on with the changes of an engine that has died.
+const answerGrace = 30 * time.Second
+
+// beginJournal puts on disk all that a recovery needs to know of the plan.
+func (r *run) beginJournal(ctx context.Context, cli *engine.CLI, record planRecord, options engine.ApplyOptions) (*journal.Writer, error) {
+	if record.Steps == nil {
+		plan, err := cli.ShowSaved(ctx, options.PlanFile, record.Variables.Files)
+		if err != nil {
+			return nil, failure.Wrap(err, "cannot read the saved plan, so nothing was applied; plan again")
+		}
+		record.Steps = journal.Outline(plan, options.PlanFile)
+	}
+	base, err := baseState(ctx, cli, record, options.StateFile)
+	if err != nil {
+		return nil, failure.Wrap(err, "cannot read the state, so nothing was applied")
+	}
+	setup := journal.Setup{Plan: record.Steps, Mask: r.log.Masker().Mask, Header: journal.Header{
+		Run: r.Spec.ID, EngineVersion: cli.Binary().Version, Jobs: record.Jobs,
+		Base: bytes.TrimSpace(base), Refreshed: journal.Refreshed(options.PlanFile),
+	}}
+	for _, p := range record.Relay.Packages {
+		setup.Relayed = append(setup.Relayed, p.Address)
+	}
+	writer, err := journal.Create(r.dir.Journal(), setup)
+	if err != nil {
+		return nil, failure.Wrap(err, "cannot begin the apply's journal, so nothing was applied")
+	}
+	return writer, nil
+}
+
+// baseState needs no lock: the engine refuses the plan if the state changes before it takes one.
+func baseState(ctx context.Context, cli *engine.CLI, record planRecord, keptFile string) ([]byte, error) {
+	if keptFile != "" {
+		text, err := os.ReadFile(keptFile)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil, nil
+		}
+		if contents, _ := localstate.Parse(text); err != nil || !contents.Opaque { // BeginApply has parsed it.
+			return text, err
+		}
+	}
+	return cli.PullBase(ctx, record.Variables.Files, record.Variables.Constants)
+}
+
+// applyJournalled closes the writer, and leaves its file to writeResult.
+func (r *run) applyJournalled(ctx context.Context, cli *engine.CLI, writer *journal.Writer, options engine.ApplyOptions) (engine.Applied, error) {
+	if r.relay != nil {
+		// As the last observer, it learns of the others' objections to an answer.
+		r.relay.Observe(writer)
+	}
+	others := options.OnEvent
+	options.OnEvent = func(event engine.Event) {
+		writer.Note(event)
+		others(event)
+	}
+	options.OnExit = func() {
+		grace, cancel := context.WithTimeout(ctx, answerGrace)
+		defer cancel()
+		writer.Exited(grace, func(calls int) {
+			r.log.Printf("the engine is gone; waiting up to %s for providers to answer (changes under way: %d)", answerGrace, calls)
+		})
+	}
+	applied, err := cli.Apply(ctx, options)
+
+	unanswered, journalErr := writer.Close()
+	if journalErr != nil {
+		r.log.Printf("writing the journal: %v", journalErr)
+		r.warn("The apply's journal is incomplete, because it could not be written; see the log.")
+	}
+	if err != nil && !applied.Unsaved && len(unanswered) > 0 {
+		r.warn("No answer came to the create of %s, so the object may exist although the state lacks it. Look for it before the next apply.", strings.Join(unanswered, ", "))
+	}
+	return applied, err
+}
