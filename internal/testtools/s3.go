@@ -1,0 +1,128 @@
+package testtools
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+)
+
+const s3Bucket = "states"
+
+// S3 is SeaweedFS's S3 server on loopback, with one bucket.
+type S3 struct{ url, key, secret string }
+
+// StartS3 gives a server that is ready, and stops it when the test ends.
+func StartS3(t testing.TB) *S3 {
+	t.Helper()
+	weed, err := exec.LookPath(filepath.Join(Root(), ".tools", "s3", "bin", "weed"))
+	if err != nil {
+		weed = Program(t, "weed")
+	}
+	dir, ports := t.TempDir(), freePorts(t, 8)
+	s := &S3{url: "http://127.0.0.1:" + ports[6], key: rand.Text(), secret: rand.Text()}
+
+	// Terraform signs its requests. This package's own are anonymous.
+	identities := filepath.Join(dir, "identities.json")
+	must(t, os.WriteFile(identities, fmt.Appendf(nil, `{"identities": [
+		{"name": "terraform", "actions": ["Read", "Write", "List"], "credentials": [{"accessKey": %q, "secretKey": %q}]},
+		{"name": "anonymous", "actions": ["Admin"]}]}`, s.key, s.secret), 0o600))
+
+	args := []string{
+		"-logtostderr=true", "server", "-dir=" + dir, "-ip=127.0.0.1", "-ip.bind=127.0.0.1",
+		"-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=16", "-volume.max=32", "-volume.minFreeSpace=0",
+		"-s3", "-s3.config=" + identities, "-s3.port.iceberg=0",
+	}
+	for i, part := range []string{"master", "volume", "filer", "s3"} {
+		port, grpc := ports[2*i], ports[2*i+1]
+		args = append(args, "-"+part+".port="+port, "-"+part+".port.grpc="+grpc)
+		// It also listens on these, most of which no flag moves.
+		t.Cleanup(func() {
+			_ = os.Remove("/tmp/seaweedfs-" + part + "-" + port + ".sock")
+			_ = os.Remove("/tmp/seaweedfs-" + part + "-grpc-" + grpc + ".sock")
+		})
+	}
+	ctx, stopped := context.WithCancelCause(t.Context())
+	defer stopped(nil)
+	serve(t, stopped, weed, args...)
+	s.awaitPut(ctx, t, "", "")
+	// An object is stored only once the volume server has joined.
+	s.awaitPut(ctx, t, "/ready", "yes")
+	return s
+}
+
+func (s *S3) awaitPut(ctx context.Context, t testing.TB, path, content string) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	for tick := time.Tick(100 * time.Millisecond); ; {
+		code, answer, err := s.request(ctx, http.MethodPut, path, content)
+		if code == http.StatusOK {
+			return
+		}
+		select {
+		case <-tick:
+		case <-ctx.Done():
+			t.Fatalf("the S3 server is not ready: %d %s %v: %v", code, answer, err, context.Cause(ctx))
+		}
+	}
+}
+
+func (s *S3) request(ctx context.Context, method, path, content string) (int, []byte, error) {
+	request, err := http.NewRequestWithContext(ctx, method, s.url+"/"+s3Bucket+path, strings.NewReader(content))
+	if err != nil {
+		return 0, nil, err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return 0, nil, err
+	}
+	defer response.Body.Close()
+	answer, err := io.ReadAll(response.Body)
+	return response.StatusCode, answer, err
+}
+
+// Object gives what is stored under key, or nil.
+func (s *S3) Object(t testing.TB, key string) []byte {
+	t.Helper()
+	code, content, err := s.request(t.Context(), http.MethodGet, "/"+key, "")
+	must(t, err)
+	if code == http.StatusNotFound {
+		return nil
+	}
+	if code != http.StatusOK {
+		t.Fatalf("reading %s: %d %s", key, code, content)
+	}
+	return content
+}
+
+// Backend is the configuration that keeps a state under key, and its lock under key + ".tflock".
+func (s *S3) Backend(key string) string {
+	return fmt.Sprintf(`terraform {
+  backend "s3" {
+    bucket       = %q
+    key          = %q
+    region       = "us-east-1"
+    use_lockfile = true
+
+    endpoints                   = { s3 = %q }
+    use_path_style              = true
+    skip_credentials_validation = true
+    skip_metadata_api_check     = true
+    skip_requesting_account_id  = true
+  }
+}
+`, s3Bucket, key, s.url)
+}
+
+// Environ has Terraform's credentials, and keeps its calls to other AWS services on loopback too.
+func (s *S3) Environ() []string {
+	return []string{"AWS_ACCESS_KEY_ID=" + s.key, "AWS_SECRET_ACCESS_KEY=" + s.secret, "AWS_ENDPOINT_URL=" + s.url}
+}
