@@ -95,13 +95,13 @@ func (r *run) proveDead(ctx context.Context, id string) error {
 
 func (c *recovery) carryOut(ctx context.Context) error {
 	// The slot has cleared up after an earlier attempt of this very run.
-	earlier := slices.DeleteFunc(c.progress.Runs, func(id string) bool { return id == c.Spec.ID })
-	for _, id := range earlier {
+	c.progress.Runs = slices.DeleteFunc(c.progress.Runs, func(id string) bool { return id == c.Spec.ID })
+	for _, id := range c.progress.Runs {
 		if err := c.proveDead(ctx, id); err != nil {
 			return err
 		}
 	}
-	c.progress.Runs = append(earlier, c.Spec.ID)
+	c.progress.Runs = append(c.progress.Runs, c.Spec.ID)
 	if err := c.saveProgress(); err != nil {
 		return err
 	}

@@ -17,8 +17,12 @@ import (
 	"github.com/sluice/sluice/executor/internal/journal"
 )
 
-// startPatience is how long an engine may take from its start to asking for the lock.
-const startPatience = 30 * time.Second
+const (
+	// startPatience is how long an engine may take from its start to asking for the lock.
+	startPatience = 30 * time.Second
+	// missedSigns is how many signs of life a supervisor on a busy machine may be behind with.
+	missedSigns = 5
+)
 
 // lockClaim describes a lock that a run may have taken.
 type lockClaim struct {
@@ -35,7 +39,7 @@ func (c lockClaim) covers(lock backend.Lock) bool {
 func claimOf(account journal.Account) lockClaim {
 	claim := lockClaim{Who: account.Who, Operation: engine.ApplyOperation, From: account.Began, Until: account.FirstEvent}
 	if claim.Until.IsZero() {
-		claim.Until = cmp.Or(account.LastSign, account.Began).Add(startPatience)
+		claim.Until = cmp.Or(account.LastSign, account.Began).Add(missedSigns * journal.SignInterval)
 	}
 	return claim
 }

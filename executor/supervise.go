@@ -51,13 +51,17 @@ func Supervise(ctx context.Context, runDir string) error {
 		cause = errSignalled
 	}
 	result := r.conclude(err, cause)
+	if r.Spec.Op == Apply {
+		// The result retires the journal, which until then holds up a Discard.
+		return errors.Join(writeResult(dir, result), r.leaveWork())
+	}
 	// Only a plan that can be applied has any use for its working directory.
 	var discardErr error
-	if !r.Spec.Op.writesState() && result.Plan == nil {
+	if r.Spec.Op != Recover && result.Plan == nil {
 		discardErr = dir.Discard()
 	}
 	discardErr = errors.Join(discardErr, r.leaveWork())
-	if r.Spec.Op != Apply && err != nil && errors.Is(cause, errSignalled) {
+	if err != nil && errors.Is(cause, errSignalled) {
 		return errors.Join(cause, discardErr)
 	}
 	return errors.Join(writeResult(dir, result), discardErr)
