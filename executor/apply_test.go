@@ -1,7 +1,6 @@
 package executor_test
 
 import (
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -86,13 +85,14 @@ func TestRefusedStateIsKept(t *testing.T) {
 				f.engine = engine
 				apply := f.planned()
 				errored := filepath.Join("runs", apply.PlanID, "work", "repo", "app", "errored.tfstate")
-				result := f.expect(apply, executor.Interrupted, "push "+errored)
+				result := f.expect(apply, executor.Interrupted, "kept as "+errored)
 				must(t, f.Discard(apply.PlanID))
 				contains(t, read(t, f.data(errored)), `"first"`, `"second"`)
 				lacks(t, f.log(apply)+result.Error, "lineage")
 
-				must(t, os.Remove(f.data(errored)))
-				must(t, f.Discard(apply.PlanID))
+				server.with(func() { server.refuseWrites = false })
+				contains(t, f.recovered(apply), "PushedErrored:true")
+				contains(t, server.state("/app"), `"first"`, `"second"`)
 				equal(t, "the directory exists once the state is dealt with", exists(f.data("runs", apply.PlanID, "work")), false)
 			})
 		})

@@ -184,7 +184,7 @@ func TestUnitKeepsItsErroredState(t *testing.T) {
 	server.with(func() { server.refuseWrites = true })
 	result := f.expect(apply, executor.Interrupted, "the backend did not take the state")
 	must(t, f.Discard(apply.PlanID))
-	_, rest, _ := strings.Cut(result.Error, "push ")
+	_, rest, _ := strings.Cut(result.Error, "kept as ")
 	contains(t, read(t, f.data(strings.Fields(rest)[0])), "terraform_data")
 }
 
