@@ -1,7 +1,9 @@
 GOTESTFLAGS ?=
 SKIPPED := $(CURDIR)/.tools/skipped
+KILLS ?= 200
+SEED ?= $(shell date +%s)
 
-.PHONY: bench build test lint tools
+.PHONY: bench build chaos test lint tools
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o sluice ./cmd/sluice
@@ -14,6 +16,11 @@ test: tools
 	@TEST_SKIP_LIST="$(SKIPPED)" go test -count=1 -timeout 30m $(GOTESTFLAGS) ./...; status=$$?; \
 	if [ -s "$(SKIPPED)" ]; then echo "Skipped:"; sort -u "$(SKIPPED)" | sed 's/^/  /'; fi; \
 	exit $$status
+
+# The crash test at length. Every 20th apply is slow, so that Terraform saves a snapshot.
+chaos: tools
+	CI=true go test -count=1 -timeout 0 -v ./e2e -run '^TestKilledAppliesAreRecovered$$' \
+		-chaos.kills=$(KILLS) -chaos.seed=$(SEED) -chaos.slow=20
 
 lint: tools
 	go vet ./...

@@ -23,8 +23,14 @@ type backend struct {
 	holds   map[string]*hold
 }
 
-// hold keeps one read of a state, and so one plan, waiting.
+// hold keeps one request for a state, and so one run, waiting.
 type hold struct {
+	// method is the request's, or "" for any. skip such requests pass first.
+	method string
+	skip   int
+	// lost, if set before the release, keeps the request from taking effect.
+	lost bool
+
 	reached  chan struct{}
 	released chan struct{}
 	release  func()
@@ -40,16 +46,19 @@ func newBackend(t *testing.T) *backend {
 
 func (b *backend) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	name := strings.TrimPrefix(r.URL.Path, "/")
-	body, _ := io.ReadAll(r.Body)
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		return // The sender was killed half-way.
+	}
+	if h := b.holdFor(name, r.Method); h != nil {
+		close(h.reached)
+		if <-h.released; h.lost {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if h := b.holds[name]; h != nil && r.Method == http.MethodGet {
-		delete(b.holds, name)
-		b.mu.Unlock()
-		close(h.reached)
-		<-h.released
-		b.mu.Lock()
-	}
 	switch {
 	case r.Method == http.MethodGet && b.states[name] == nil:
 		w.WriteHeader(http.StatusNotFound)
@@ -68,9 +77,34 @@ func (b *backend) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+func (b *backend) holdFor(name, method string) *hold {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	h := b.holds[name]
+	if h == nil || h.method != "" && h.method != method {
+		return nil
+	}
+	if h.skip--; h.skip >= 0 {
+		return nil
+	}
+	delete(b.holds, name)
+	return h
+}
+
 func (b *backend) holdNextRead(t *testing.T, name string) *hold {
-	h := &hold{reached: make(chan struct{}), released: make(chan struct{})}
-	h.release = sync.OnceFunc(func() { close(h.released) })
+	return b.holdRequest(t, name, http.MethodGet, 0)
+}
+
+func (b *backend) holdRequest(t *testing.T, name, method string, skip int) *hold {
+	h := &hold{method: method, skip: skip, reached: make(chan struct{}), released: make(chan struct{})}
+	h.release = sync.OnceFunc(func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if b.holds[name] == h {
+			delete(b.holds, name)
+		}
+		close(h.released)
+	})
 	t.Cleanup(h.release)
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -106,6 +140,13 @@ func (b *backend) look(t *testing.T, name string) (value string, applies int) {
 		}
 	}
 	return state.Outputs.Value.Value, applies
+}
+
+// stored gives a state as it is kept, and whether it is locked.
+func (b *backend) stored(name string) (state []byte, locked bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.states[name], b.locks[name] != nil
 }
 
 func (b *backend) appliesInOrder() string {
