@@ -18,7 +18,7 @@ func (r Result) afterDeath(dir rundir.Dir, spec Spec) Result {
 	if spec.Op != Apply {
 		return r
 	}
-	planDir, err := rundir.Of(dir.DataDir(), spec.PlanID)
+	planDir, err := planDirOf(dir, spec)
 	return r.withJournal(dir, err == nil && disk.Exists(planDir.ErroredState()))
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"path/filepath"
 
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/failure"
@@ -37,7 +38,9 @@ func settled(dir rundir.Dir, spec Spec) (Result, bool) {
 	result, err := readResult(dir)
 	switch {
 	case err == nil:
-		_ = retireJournal(dir, result) // The supervisor has tried too, unless it was killed just then.
+		if spec.Op == Apply && result.Outcome != Interrupted {
+			tidyAfterApply(dir, spec, result)
+		}
 		return result, true
 	case !errors.Is(err, fs.ErrNotExist):
 		return unknownEnd(spec, failure.Wrap(err, "cannot read the run's result")).afterDeath(dir, spec), true
@@ -45,6 +48,25 @@ func settled(dir rundir.Dir, spec Spec) (Result, bool) {
 		return endedWith(Interrupted, errors.New("the apply's supervisor died, so its state may not be saved")).afterDeath(dir, spec), true
 	}
 	return Result{}, false
+}
+
+// tidyAfterApply removes the journal, in case the supervisor was killed just
+// before it could, and carries out a Discard that the journal has put off.
+func tidyAfterApply(dir rundir.Dir, spec Spec, result Result) {
+	planDir, err := planDirOf(dir, spec)
+	if err != nil || retireJournal(dir, result) != nil {
+		return
+	}
+	// Whoever else uses the directory does the same on leaving it.
+	brief, cancel := context.WithTimeout(context.Background(), cancelPoll)
+	defer cancel()
+	if leave, err := planDir.UseWork(brief); err == nil {
+		_ = leave() // The run's result stands.
+	}
+}
+
+func planDirOf(apply rundir.Dir, spec Spec) (rundir.Dir, error) {
+	return rundir.Of(filepath.Dir(filepath.Dir(apply.Path())), spec.PlanID)
 }
 
 func unknownEnd(spec Spec, cause error) Result {

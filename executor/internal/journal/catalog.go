@@ -54,7 +54,7 @@ func stepsOf(setup Setup) ([]plannedStep, catalog) {
 			s := plannedStep{
 				Resource: planned.Resource, Shown: setup.Mask(planned.Address), Action: action, Deposed: planned.Deposed,
 				Replaces: len(actions) > 1, CreateFirst: len(actions) > 1 && actions[0] == tfjson.ActionCreate,
-				Relayed: slices.Contains(setup.Relayed, planned.Source), Provisions: planned.Provisions,
+				Relayed: slices.Contains(setup.Relayed, planned.Source), Provisions: planned.Provisions && action == tfjson.ActionCreate,
 			}
 			change := half(*planned.Change, action)
 			s.PriorID, _ = follow(change.Before, "id").(string)

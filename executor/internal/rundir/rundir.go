@@ -150,6 +150,3 @@ func (d Dir) RequestCancel() error {
 
 // CancelRequested reports whether RequestCancel was called.
 func (d Dir) CancelRequested() bool { return disk.Exists(d.file("cancel")) }
-
-// DataDir is the data directory that the run is in.
-func (d Dir) DataDir() string { return filepath.Dir(filepath.Dir(d.path)) }
