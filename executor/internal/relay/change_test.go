@@ -42,7 +42,7 @@ func TestObserverIsShownAChange(t *testing.T) {
 	state, private, identity := value("new"), []byte("kept"), message(1, value("who"))
 	applied := frame(slices.Concat(message(1, state), message(2, private), message(5, identity)))
 
-	ask := func(r *recorder, resourceType string) (frame, error) {
+	ask := func(r *recorder, resourceType string, later ...Observer) (frame, error) {
 		conn, err := grpc.NewClient("passthrough:///unused", grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithUnaryInterceptor(
 			func(_ context.Context, method string, request, reply any, _ *grpc.ClientConn, _ grpc.UnaryInvoker, _ ...grpc.CallOption) error {
 				r.seen = append(r.seen, path.Base(method))
@@ -63,6 +63,9 @@ func TestObserverIsShownAChange(t *testing.T) {
 			identitiesCall: message(1, named([]byte{1 << 3, 2}, id)),
 		}}}
 		p.relay.Observe(r)
+		for _, observer := range later {
+			p.relay.Observe(observer)
+		}
 		request := slices.Concat(message(1, []byte(resourceType)), message(3, value("planned")), message(5, []byte("hint")))
 		return observeChange(t.Context(), exchange{provider: p, to: &process{conn: conn}, service: "/tfplugin6.Provider", request: request})
 	}
@@ -78,6 +81,13 @@ func TestObserverIsShownAChange(t *testing.T) {
 	}
 	if !strings.HasPrefix(string(answer), string(applied)) || fmt.Sprint(complaintIn(answer, 3)) != "Summary" {
 		t.Errorf("the engine got %q", answer)
+	}
+
+	later := &recorder{}
+	_, err = ask(r, "x", later)
+	must(t, err)
+	if !strings.HasSuffix(later.seen[1], "v2 true true <nil>") {
+		t.Errorf("an observer after one that objected saw %q", later.seen)
 	}
 
 	r = &recorder{beforeErr: errors.New("the disk is full")}
