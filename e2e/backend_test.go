@@ -142,11 +142,11 @@ func (b *backend) look(t *testing.T, name string) (value string, applies int) {
 	return state.Outputs.Value.Value, applies
 }
 
-// stored gives a state as it is kept, and whether it is locked.
-func (b *backend) stored(name string) (state []byte, locked bool) {
+// app gives the state of that name as it is kept, and whether it is locked.
+func (b *backend) app() (state []byte, locked bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.states[name], b.locks[name] != nil
+	return b.states["app"], b.locks["app"] != nil
 }
 
 func (b *backend) appliesInOrder() string {

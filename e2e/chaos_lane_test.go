@@ -40,7 +40,7 @@ func (l *lane) variables(pause string) files {
 }
 
 func (l *lane) objects() []object {
-	state, _ := l.backend.stored("app")
+	state, _ := l.backend.app()
 	return objectsIn(l.T, state)
 }
 
@@ -81,7 +81,7 @@ func (l *lane) play(r round) {
 	l.wantApplyStatus(vcs.Success)
 	l.cloud.wantSettled(l.objects(), l.generation, kept)
 	killed.awaitNoStrays()
-	if _, locked := l.backend.stored("app"); locked {
+	if _, locked := l.backend.app(); locked {
 		l.Error("the backend is left locked")
 	}
 	l.sluice.wantNoJournal()

@@ -17,6 +17,8 @@ type object struct {
 	// value tells it from every other object that its address ever has.
 	value            string
 	deposed, tainted bool
+	// hidden is set if plans will not show its content.
+	hidden bool
 }
 
 func objectsIn(t *testing.T, raw []byte) (objects []object) {
@@ -26,6 +28,7 @@ func objectsIn(t *testing.T, raw []byte) (objects []object) {
 			Module, Type, Name string
 			Instances          []struct {
 				Key             json.RawMessage `json:"index_key"`
+				Sensitive       json.RawMessage `json:"sensitive_attributes"`
 				Status, Deposed string
 				Attributes      struct{ Filename, Hex, Result, RFC3339, ID string }
 			}
@@ -41,7 +44,10 @@ func objectsIn(t *testing.T, raw []byte) (objects []object) {
 				address += "[" + string(i.Key) + "]"
 			}
 			a := i.Attributes
-			objects = append(objects, object{address, cmp.Or(a.Filename, a.Hex, a.Result, a.RFC3339, a.ID), i.Deposed != "", i.Status == "tainted"})
+			objects = append(objects, object{
+				address: address, value: cmp.Or(a.Filename, a.Hex, a.Result, a.RFC3339, a.ID),
+				deposed: i.Deposed != "", tainted: i.Status == "tainted", hidden: strings.Contains(string(i.Sensitive), `"content"`),
+			})
 		}
 	}
 	return objects
@@ -129,7 +135,11 @@ func excused(report, address string) bool {
 // recovery. It gives what later states must keep, and the files that are orphans.
 func (c cloud) judge(objects []object, generation int, report string) (kept []object, orphans []string) {
 	for _, w := range c.witnesses() {
-		if _, found := c.find(objects, w.address, w.path); !found {
+		file, found := c.find(objects, w.address, w.path)
+		if found && w.Of == "random_password.secret" && !file.hidden {
+			c.t.Errorf("the state does not mark the content of %s as sensitive, so a plan would show the password", w.address)
+		}
+		if !found {
 			orphans = append(orphans, w.path)
 			if !strings.Contains(report, "to = "+w.address+"\n") {
 				c.t.Errorf("%s exists, but is neither in the state nor named with an import block", filepath.Base(w.path))

@@ -20,18 +20,18 @@ func (l *lane) recoverAndJudge(r round) (kept []object, outcome string) {
 	var report string
 	switch r.random.IntN(3) {
 	case 0:
-		report, outcome = l.recoverThroughKill(r), "recovery killed, "
+		report, outcome = l.recoverThroughKill(r), "killed again, "
 	case 1:
 		report, outcome = l.recover(), "recovered twice, "
-		once, _ := l.backend.stored("app")
+		once, _ := l.backend.app()
 		l.say(author, "recover", "Had nothing to recover")
-		if twice, _ := l.backend.stored("app"); !bytes.Equal(once, twice) {
+		if twice, _ := l.backend.app(); !bytes.Equal(once, twice) {
 			l.Error("a second recovery has changed the state")
 		}
 	default:
 		report = l.recover()
 	}
-	if _, locked := l.backend.stored("app"); locked {
+	if _, locked := l.backend.app(); locked {
 		l.Error("the recovery has left the backend locked")
 	}
 
