@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/sluice/sluice/executor/internal/engine"
@@ -85,7 +84,10 @@ func (r *run) applyJournalled(ctx context.Context, cli *engine.CLI, writer *jour
 		r.warn("The apply's journal is incomplete, because it could not be written; see the log.")
 	}
 	if err != nil && !applied.Unsaved && len(unanswered) > 0 {
-		r.warn("No answer came to the create of %s, so the object may exist although the state lacks it. Look for it before the next apply.", strings.Join(unanswered, ", "))
+		r.result.Orphans = unanswered
+		for _, orphan := range unanswered {
+			r.log.Printf("no answer came to the create of %s, so the object may exist although the state lacks it", orphan.Addresses[0])
+		}
 	}
 	return applied, err
 }

@@ -226,7 +226,7 @@ func TestCreateLostToAProviderCrashIsNamed(t *testing.T) {
 		must(t, syscall.Kill(pid, syscall.SIGKILL))
 	}
 	result := f.check(apply, <-run, executor.Failed)
-	contains(t, strings.Join(result.Warnings, "\n"), "No answer came to the create of kubernetes_config_map_v1.slow")
+	contains(t, fmt.Sprint(result.Orphans), "in-flight", "to = kubernetes_config_map_v1.slow")
 	equal(t, "a saved apply has a journal", exists(f.data("runs", apply.ID, "journal")), false)
 }
 

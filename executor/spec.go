@@ -104,6 +104,8 @@ type Result struct {
 	Jobs []stack.JobRecord `json:"jobs,omitempty"`
 	// RemovedJobs are the jobs that an Apply is known to have removed.
 	RemovedJobs []string `json:"removed_jobs,omitempty"`
+	// Orphans are the creates that got no answer in an apply that saved its state, as when a provider crashes.
+	Orphans []stack.Orphan `json:"orphans,omitempty"`
 	// Interruption is set by an Interrupted apply, if its journal can be read.
 	Interruption *Interruption `json:"interruption,omitempty"`
 	// Recovery is set by a Recover that succeeded.

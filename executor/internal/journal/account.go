@@ -20,6 +20,9 @@ type Account struct {
 	LastSign time.Time
 	// Steps has every step of the plan: first those that began, in the order of their ends, then the others.
 	Steps []Step
+	// Edits are what the plan does to the state alone: it forgets an object, or
+	// moves or imports one that it leaves as it is. No event tells when.
+	Edits []Step
 	// Untied are the changes that a provider has made, and that fit several steps or none.
 	Untied []Untied
 }

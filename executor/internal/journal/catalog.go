@@ -77,6 +77,18 @@ func stepsOf(setup Setup) ([]plannedStep, catalog) {
 	return steps, c
 }
 
+func editsOf(setup Setup) []plannedStep {
+	var edits []plannedStep
+	for _, planned := range setup.Plan.Changes {
+		for _, action := range planned.Change.Actions {
+			if !isStep(action) {
+				edits = append(edits, plannedStep{Resource: planned.Resource, Shown: setup.Mask(planned.Address), Action: action, Deposed: planned.Deposed})
+			}
+		}
+	}
+	return edits
+}
+
 // half is the part of a change that one action's call shows.
 func half(change tfjson.Change, action tfjson.Action) *tfjson.Change {
 	change.Actions = tfjson.Actions{action}

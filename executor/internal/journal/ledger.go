@@ -14,6 +14,7 @@ import (
 type ledger struct {
 	header Header
 	steps  []*step
+	edits  []plannedStep
 	alike  map[int][]*step
 	named  map[name]*namesakes
 	calls  []*call
@@ -60,7 +61,7 @@ type call struct {
 }
 
 func newLedger(first opening) *ledger {
-	l := &ledger{header: first.Header, alike: map[int][]*step{}, named: map[name]*namesakes{}, lastSign: first.Began}
+	l := &ledger{header: first.Header, edits: first.Edits, alike: map[int][]*step{}, named: map[name]*namesakes{}, lastSign: first.Began}
 	for _, planned := range first.Steps {
 		s, key := &step{plannedStep: planned}, name{planned.Address, planned.Action}
 		if l.named[key] == nil {

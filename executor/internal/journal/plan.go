@@ -2,9 +2,9 @@ package journal
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
-	"slices"
 
 	tfjson "github.com/hashicorp/terraform-json"
 )
@@ -42,7 +42,7 @@ func Outline(plan *tfjson.Plan, file string) *Plan {
 	code, providers := codeOf(plan.Config, saved), saved.providers()
 	outline := &Plan{}
 	for _, c := range plan.ResourceChanges {
-		if c.Mode != tfjson.ManagedResourceMode || c.Change == nil || !slices.ContainsFunc(c.Change.Actions, isStep) {
+		if c.Mode != tfjson.ManagedResourceMode || c.Change == nil || c.Change.Actions.NoOp() && c.Change.Importing == nil && cmp.Or(c.PreviousAddress, c.Address) == c.Address {
 			continue
 		}
 		block := code[blockAddress(c)]
@@ -63,7 +63,7 @@ func Outline(plan *tfjson.Plan, file string) *Plan {
 			Resource: resource, Source: c.ProviderName, Deposed: c.DeposedKey, Provisions: block.provisions,
 			Change: &tfjson.Change{
 				Actions: c.Change.Actions, Before: c.Change.Before, After: c.Change.After,
-				AfterUnknown: c.Change.AfterUnknown, AfterSensitive: c.Change.AfterSensitive,
+				AfterUnknown: c.Change.AfterUnknown, AfterSensitive: marksAfter(c.Change),
 			},
 		})
 	}

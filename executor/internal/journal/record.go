@@ -19,6 +19,7 @@ const version = 1
 type opening struct {
 	Header
 	Steps []plannedStep `json:"steps"`
+	Edits []plannedStep `json:"edits,omitempty"`
 }
 
 // plannedStep is a Step before it begins. Records name it by its index.

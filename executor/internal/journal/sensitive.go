@@ -2,13 +2,48 @@ package journal
 
 import (
 	"encoding/json"
+	"maps"
 	"slices"
 
+	tfjson "github.com/hashicorp/terraform-json"
 	"github.com/zclconf/go-cty/cty"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 )
 
 // Marks, here, are a plan's after_sensitive: the value's shape, with true where it is sensitive.
+
+// marksAfter takes a replacement to be sensitive wherever the old object was.
+// Terraform's plan of one lacks the marks that come from the configuration.
+func marksAfter(change *tfjson.Change) any {
+	if change.AfterSensitive == nil || !change.Actions.Replace() {
+		return change.AfterSensitive
+	}
+	return eitherMarks(change.AfterSensitive, change.BeforeSensitive)
+}
+
+func eitherMarks(a, b any) any {
+	switch {
+	case a == true || !marksAny(b):
+		return a
+	case b == true || !marksAny(a):
+		return b
+	}
+	if elements, ok := a.([]any); ok {
+		others, _ := b.([]any)
+		both := make([]any, max(len(elements), len(others)))
+		for i := range both {
+			both[i] = eitherMarks(elementMarks(a, i), elementMarks(b, i))
+		}
+		return both
+	}
+	members, _ := a.(map[string]any)
+	others, _ := b.(map[string]any)
+	both := maps.Clone(members)
+	for name, other := range others {
+		both[name] = eitherMarks(members[name], other)
+	}
+	return both
+}
 
 // sensitiveTexts gives the strings in value that are marked.
 func sensitiveTexts(value, marks any) []string {

@@ -12,6 +12,9 @@ import (
 
 func (l *ledger) account() Account {
 	account := Account{Header: l.header, FirstEvent: l.firstEvent, LastSign: l.lastSign}
+	for _, edit := range l.edits {
+		account.Edits = append(account.Edits, (&step{plannedStep: edit}).told(NotStarted))
+	}
 	suspected := map[*step]bool{}
 	for _, c := range l.loose {
 		for _, s := range l.suspects(c) {
@@ -72,7 +75,7 @@ func (s *step) told(status Status) Step {
 	told := Step{
 		Resource: s.Resource, Shown: s.Shown, Action: s.Action, Deposed: s.Deposed, Replaces: s.Replaces, CreateFirst: s.CreateFirst,
 		Status: status, Failed: s.errored, ProvisionerFailed: s.provisionerFailed,
-		Provisioned: s.Action != tfjson.ActionCreate || status == Finished && (s.completed || !s.Provisions),
+		Provisioned: s.Action != tfjson.ActionCreate || s.completed || !s.Provisions,
 	}
 	known, doubt := s.Planned, stack.InFlight
 	if s.call != nil {
@@ -112,8 +115,8 @@ func (a *answerRecord) told() Answer {
 }
 
 // unanswered gives the creates of which not even the engine has learnt the outcome.
-func (l *ledger) unanswered() []string {
-	var addresses []string
+func (l *ledger) unanswered() []stack.Orphan {
+	var orphans []stack.Orphan
 	for _, s := range l.steps {
 		if s.Action != tfjson.ActionCreate || s.completed {
 			continue
@@ -122,8 +125,8 @@ func (l *ledger) unanswered() []string {
 			return c.answer == nil && (c.step == s || s.started && slices.Contains(c.candidates, s))
 		}
 		if s.call != nil && silent(s.call) || slices.ContainsFunc(l.loose, silent) || !s.Relayed && s.started && !s.heard {
-			addresses = append(addresses, s.Shown)
+			orphans = append(orphans, s.told(InFlight).Orphan)
 		}
 	}
-	return addresses
+	return orphans
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/relay"
+	"github.com/sluice/sluice/internal/stack"
 )
 
 // SignInterval is how often a living supervisor renews Account.LastSign.
@@ -63,6 +64,7 @@ func Create(path string, setup Setup) (*Writer, error) {
 		open: map[*relay.Change]*call{}, turns: map[*call]time.Time{}, changed: make(chan struct{}),
 	}
 	first.Steps, w.catalog = stepsOf(setup)
+	first.Edits = editsOf(setup)
 	line, err := frame(first)
 	if err != nil {
 		return nil, err
@@ -187,8 +189,8 @@ func (w *Writer) Exited(ctx context.Context, waiting func(calls int)) {
 	}
 }
 
-// Close gives the masked addresses of the creates that got no answer, and the first error that the journal met.
-func (w *Writer) Close() (unanswered []string, err error) {
+// Close gives the creates that got no answer, and the first error that the journal met.
+func (w *Writer) Close() (unanswered []stack.Orphan, err error) {
 	w.stop()
 	w.add(record{})
 	_ = w.sync() // It is kept in w.err.

@@ -70,6 +70,7 @@ func storyOf(account journal.Account) (*story, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the journal's copy of the plan's state: %w", err)
 	}
+	account.Steps = slices.Concat(account.Steps, account.Edits)
 	s := &story{Account: account, base: base, blind: !present(account.Refreshed), histories: map[string]*history{}}
 	stored, _ := inventoryOf(base)
 	if s.start, _ = inventoryOf(refreshed); s.blind {

@@ -126,10 +126,6 @@ func (d *decision) applyEnded(s *store.Stack, run store.Run) {
 		return
 	case executor.Succeeded:
 		s.Phase = store.Applied
-		if lock := d.tx.Lock(run.Spec.State); len(lock.Orphans) > 0 && !s.Plan.Flags.Partial() {
-			lock.Orphans = nil
-			d.tx.PutLock(lock)
-		}
 		var detail comment.Markdown
 		if !s.PlanDue {
 			s.Flags = s.Plan.Flags.Full()
@@ -157,6 +153,7 @@ func (d *decision) applyEnded(s *store.Stack, run store.Run) {
 		d.countFailure(s)
 	}
 	d.dropRun(s.Plan.Run)
+	d.noteOrphans(run, run.Result.Orphans)
 	d.endApply(s, run.Spec.State)
 }
 

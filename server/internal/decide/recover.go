@@ -50,15 +50,23 @@ func (d *decision) recoveryEnded(s *store.Stack, run store.Run) {
 			sentence(run.Result.Error), comment.Link("log", d.runURL(run.Spec.ID))))}))
 		return
 	}
-	lock := d.tx.Lock(run.Spec.State)
-	lock.Orphans = append(lock.Orphans, done.Orphans...)
-	d.tx.PutLock(lock)
+	d.noteOrphans(run, done.Orphans)
 	d.endApply(s, run.Spec.State)
 	d.dropRun(s.Run)
 	d.reset(s)
 	s.Recovery, s.PlanDue, s.OnRequest = "", true, true
 	s.AskedAt, s.AskedBy, s.PausedAt = d.pull.Head, run.By, ""
 	d.reply(d.recoveryReport(s, run))
+}
+
+// noteOrphans keeps a state's possible orphans in view until a whole apply has succeeded.
+func (d *decision) noteOrphans(run store.Run, found []stack.Orphan) {
+	lock := d.tx.Lock(run.Spec.State)
+	if run.Spec.Op == executor.Apply && run.Result.Outcome == executor.Succeeded && !run.Spec.Flags.Partial() {
+		lock.Orphans = nil
+	}
+	lock.Orphans = append(lock.Orphans, found...)
+	d.tx.PutLock(lock)
 }
 
 func (w words) recoveryReport(s *store.Stack, run store.Run) comment.Markdown {

@@ -89,3 +89,17 @@ func TestOrphansAreMarkedInTheNextPlanOfAnyPullRequest(t *testing.T) {
 		}
 	})
 }
+
+func TestACreateThatACrashedProviderLeftIsAPossibleOrphan(t *testing.T) {
+	story(t, func(w *world) {
+		w.amend = func(spec executor.Spec, result *executor.Result) {
+			if spec.Op == executor.Apply {
+				result.Orphans = []stack.Orphan{{Addresses: []string{"x.y"}, Doubt: stack.InFlight, Import: "import { to = x.y }"}}
+			}
+		}
+		p := w.ready(1)
+		w.step(w.startApply(p), executor.Failed)
+		w.settle()
+		w.wantComment(p, "#### Possible orphans", "import { to = x.y }")
+	})
+}
