@@ -65,13 +65,22 @@ func (l *lane) play(r round) {
 
 	var kept []object
 	outcome := "applied"
-	if reply := l.nextReply(); strings.Contains(reply, applied) {
-		if _, now := l.backend.look(l.T, "app"); now != locks+1 {
-			l.Errorf("the lock was taken %d times for one apply", now-locks)
+	reply := l.nextReply()
+	_, locksNow := l.backend.look(l.T, "app")
+	switch {
+	case strings.Contains(reply, applied):
+		if locksNow != locks+1 {
+			l.Errorf("the lock was taken %d times for one apply", locksNow-locks)
 		}
-	} else if r.victim == serverAlone {
+	case strings.Contains(reply, neverBegan):
+		if made := l.cloud.madeIn(l.generation); r.moment != atStart || locksNow != locks || len(made) > 0 {
+			l.Fatalf("the apply had begun, and made %q, but the reply is: %s", made, reply)
+		}
+		outcome = "never began"
+		l.applyTheRest()
+	case r.victim == serverAlone:
 		l.Fatalf("the apply did not outlive the server: %s", reply)
-	} else {
+	default:
 		wantText(l.T, reply, "**Was interrupted while applying**")
 		l.total.interrupted.Add(1)
 		kept, outcome = l.recoverAndJudge(r)

@@ -19,6 +19,8 @@ const (
 	// floodBacklog is how many commands may wait for an answer. It keeps the
 	// server busy with replies, and not only with its inbox, when it is killed.
 	floodBacklog = 30
+
+	anyApplied = "**Applied**"
 )
 
 func TestKillsDuringAFloodOfWebhooksLoseNothingAndDoubleNothing(t *testing.T) {
@@ -46,7 +48,7 @@ func TestKillsDuringAFloodOfWebhooksLoseNothingAndDoubleNothing(t *testing.T) {
 			switch progress := int(post.acknowledged.Load()); {
 			case len(applies) > 0 && progress >= applies[0]:
 				applies = applies[1:]
-				threads[len(applies)].command(author, "apply", "**Applied**")
+				threads[len(applies)].command(author, "apply", anyApplied)
 			case len(kills) > 0 && progress >= kills[0]:
 				kills = kills[1:]
 				time.Sleep(jitter(random, 20*time.Millisecond))
@@ -57,6 +59,10 @@ func TestKillsDuringAFloodOfWebhooksLoseNothingAndDoubleNothing(t *testing.T) {
 			awaitBacklog(t.T, threads, floodBacklog)
 		}
 
+		awaitBacklog(t.T, threads, 0)
+		for _, th := range threads {
+			th.applyIfNeverBegun()
+		}
 		awaitBacklog(t.T, threads, 0)
 		post.redeliverAllWith(`"body":"apply"`)
 		post.awaitIdle()
@@ -110,6 +116,18 @@ func (th *thread) chatter(random *rand.Rand) {
 	default:
 		th.comment(reviewer, "The plan looks good to me.")
 	}
+}
+
+func (th *thread) applyIfNeverBegun() {
+	if !strings.Contains(strings.Join(th.see().replies, ""), neverBegan) {
+		return
+	}
+	th.Logf("a kill came just before the apply of %s began", th.name)
+	th.wantState(th.name, "", 0)
+	th.owed[anyApplied]--
+	th.owed[neverBegan]++
+	th.awaitPlan()
+	th.command(author, "apply", anyApplied)
 }
 
 func awaitBacklog(t *testing.T, threads []*thread, limit int) {
