@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/command"
 	"github.com/sluice/sluice/server/internal/decide"
+	"github.com/sluice/sluice/vcs"
 )
 
 const (
@@ -35,11 +36,14 @@ func (w *worker) handleEvents(ctx context.Context) (bool, error) {
 	}
 	in := decide.Input{Pull: w.id, Style: w.forge.style, Events: events}
 	if events[0].Kind == store.Commented {
-		if in.Order, err = w.readOrder(ctx, stored, events[0]); err != nil {
+		in.Order, err = w.readOrder(ctx, stored, events[0])
+		if ignored, ok := errors.AsType[*vcs.IgnoredError](err); ok {
+			return true, w.store.Update(ctx, func(tx store.Tx) {
+				tx.Consume(w.id, events[0])
+				tx.SettleDelivery(events[0].Delivery, ignored.Error())
+			})
+		} else if err != nil {
 			return true, err
-		}
-		if in.Order == nil {
-			return true, w.store.Update(ctx, func(tx store.Tx) { tx.Consume(w.id, events[0]) })
 		}
 	}
 	talk := in.Order != nil && (in.Order.Hint != "" || in.Order.Command.Verb == command.Help)
@@ -71,15 +75,18 @@ func batch(events []store.Event) []store.Event {
 	return events
 }
 
-// readOrder gives nil for a comment that asks nothing new of Sluice.
+// readOrder gives a *vcs.IgnoredError for a comment that asks nothing new of Sluice.
 func (w *worker) readOrder(ctx context.Context, stored *store.Pull, event store.Event) (*decide.Order, error) {
 	said := event.Comment
 	self, err := w.forge.Self(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if strings.EqualFold(said.Author, self) || slices.Contains(stored.Handled, said.ID) {
-		return nil, nil
+	if strings.EqualFold(said.Author, self) {
+		return nil, &vcs.IgnoredError{Reason: "the comment is Sluice's own"}
+	}
+	if slices.Contains(stored.Handled, said.ID) {
+		return nil, &vcs.IgnoredError{Reason: "this comment has been acted on"}
 	}
 	order := &decide.Order{
 		CommentID: said.ID,
@@ -91,7 +98,7 @@ func (w *worker) readOrder(ctx context.Context, stored *store.Pull, event store.
 		order.Hint = hint.Hint
 		return order, nil
 	} else if errors.Is(err, command.ErrNotCommand) {
-		return nil, nil
+		return nil, &vcs.IgnoredError{Reason: "the comment is not a command"}
 	} else if err != nil {
 		return nil, err
 	}

@@ -19,6 +19,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
 
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/config"
@@ -73,6 +74,8 @@ type Server struct {
 	pulls    *crew[vcs.PullID]
 	runs     *crew[string]
 	underway *underway
+	// unverified limits the records of webhooks with no valid signature.
+	unverified *rate.Limiter
 	// recordedEarlier holds the applies that an earlier process let begin.
 	recordedEarlier map[string]bool
 }
@@ -87,7 +90,7 @@ func New(config Config) (*Server, error) {
 		config: config, log: config.Logger, store: config.Store, forges: map[string]*forge{},
 		mirrors:  &mirrors{dir: filepath.Join(config.DataDir, "mirrors")},
 		analyzer: impact.NewAnalyzer(config.Pins), readers: semaphore.NewWeighted(maxReaders),
-		underway: newUnderway(), recordedEarlier: map[string]bool{},
+		unverified: rate.NewLimiter(rate.Every(10*time.Second), 20), underway: newUnderway(), recordedEarlier: map[string]bool{},
 	}
 	for _, f := range config.Forges {
 		traits := f.Traits()

@@ -21,15 +21,27 @@ const maxWebhookBytes = 25 << 20
 // answer's text is for whoever reads the forge's list of deliveries.
 func (s *Server) receiveWebhook(c echo.Context) error {
 	request := c.Request()
+	delivery, verified := store.Delivery{At: time.Now()}, false
+	decline := func(code int, err error) error {
+		delivery.Status, delivery.Outcome = code, s.describe(err)
+		// Anyone can send what is not signed, and must not fill the disk with it.
+		if verified || s.unverified.Allow() {
+			if err := s.store.Update(request.Context(), func(tx store.Tx) { tx.AddDelivery(delivery) }); err != nil {
+				s.log.Warn("a webhook that had no effect is not on record", "error", s.describe(err))
+			}
+		}
+		return c.String(code, delivery.Outcome+"\n")
+	}
 	refuse := func(code int, err error) error {
 		s.log.Warn("webhook refused", "status", code, "error", s.describe(err))
-		return c.String(code, s.describe(err)+"\n")
+		return decline(code, err)
 	}
 	at := slices.IndexFunc(s.config.Forges, func(f vcs.Forge) bool { return f.Sent(request.Header) })
 	if at < 0 {
 		return refuse(http.StatusBadRequest, errors.New("this is no webhook of a forge that this server is set up for"))
 	}
 	sender := s.config.Forges[at]
+	delivery.Forge = sender.Traits().Name
 
 	body, err := io.ReadAll(http.MaxBytesReader(c.Response().Writer, request.Body, maxWebhookBytes))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
@@ -39,9 +51,10 @@ func (s *Server) receiveWebhook(c echo.Context) error {
 	}
 
 	event, err := sender.ParseWebhook(request.Header, body)
+	delivery.ID, delivery.Pull, verified = event.Delivery, event.Pull, !errors.Is(err, vcs.ErrSignature)
 	switch _, ignored := errors.AsType[*vcs.IgnoredError](err); {
 	case ignored:
-		return c.String(http.StatusOK, s.describe(err)+"\n")
+		return decline(http.StatusOK, err)
 	case errors.Is(err, vcs.ErrSignature):
 		return refuse(http.StatusUnauthorized, err)
 	case err != nil:
@@ -59,7 +72,12 @@ func (s *Server) receiveWebhook(c echo.Context) error {
 	if event.Comment != nil {
 		entry.Kind = store.Commented
 	}
-	if err := s.store.Update(request.Context(), func(tx store.Tx) { tx.Enqueue(event.Pull, entry) }); err != nil {
+	delivery.Status, delivery.Outcome = http.StatusAccepted, "waiting in the pull request's inbox"
+	err = s.store.Update(request.Context(), func(tx store.Tx) {
+		entry.Delivery = tx.AddDelivery(delivery)
+		tx.Enqueue(event.Pull, entry)
+	})
+	if err != nil {
 		return refuse(http.StatusServiceUnavailable, fmt.Errorf("the event could not be stored, so deliver it again: %w", err))
 	}
 	s.log.Debug("webhook stored", "pull", event.Pull.String(), "kind", entry.Kind, "delivery", event.Delivery)

@@ -4,6 +4,7 @@ package vcs
 
 import (
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -16,6 +17,12 @@ type Repo struct {
 }
 
 func (r Repo) String() string { return r.Host + "/" + r.Path }
+
+// ParseRepo reads what String gives.
+func ParseRepo(text string) Repo {
+	host, path, _ := strings.Cut(text, "/")
+	return Repo{Host: host, Path: path}
+}
 
 // RepoInfo is what the forge knows of a repository.
 type RepoInfo struct {

@@ -119,11 +119,20 @@ func plainTable(rows []Row) string {
 var markdownParser = goldmark.DefaultParser()
 
 // Plain gives the words without their marks. A link's address follows its label.
-func (m Markdown) Plain() string {
+func (m Markdown) Plain() string { return m.plain("") }
+
+// Quoted is Plain, but keeps code between backticks.
+func (m Markdown) Quoted() string { return m.plain("`") }
+
+func (m Markdown) plain(codeMark string) string {
 	source := []byte(m)
 	var out strings.Builder
 	var write func(node ast.Node)
 	write = func(node ast.Node) {
+		if node.Kind() == ast.KindCodeSpan {
+			out.WriteString(codeMark)
+			defer out.WriteString(codeMark)
+		}
 		for child := node.FirstChild(); child != nil; child = child.NextSibling() {
 			write(child)
 		}

@@ -3,6 +3,7 @@ package store
 import (
 	"time"
 
+	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/vcs"
 )
 
@@ -23,6 +24,8 @@ const (
 	LockChanged EventKind = "lock-changed"
 	// ApplyReady means that an apply has its turn and asks whether to start.
 	ApplyReady EventKind = "apply-ready"
+	// Directed is an admin's order from the pages or the API.
+	Directed EventKind = "directed"
 	// RunEnded means that a run's result is stored.
 	RunEnded EventKind = "run-ended"
 )
@@ -36,4 +39,15 @@ type Event struct {
 	Head    string       `json:"head,omitempty"`
 	Comment *vcs.Comment `json:"comment,omitempty"`
 	Run     string       `json:"run,omitempty"`
+	// Delivery is the Seq of the webhook's record.
+	Delivery  uint64     `json:"delivery,omitempty"`
+	Directive *Directive `json:"directive,omitempty"`
+}
+
+// Directive asks to release the lock on Unlock, or to cancel the run Cancel.
+type Directive struct {
+	By     string        `json:"by"`
+	Unlock stack.StateID `json:"unlock,omitempty"`
+	Cancel string        `json:"cancel,omitempty"`
+	Note   string        `json:"note,omitempty"`
 }

@@ -22,6 +22,13 @@ type Store interface {
 // they give empty values, and View or Update fails and keeps nothing.
 type Tx interface {
 	locks.Table
+	History
+	Catalog
+
+	// HeldLocks are those that have a holder.
+	HeldLocks() []locks.Lock
+	Freeze() Freeze
+	PutFreeze(freeze Freeze)
 
 	// Enqueue adds an event to the end of a pull request's inbox.
 	Enqueue(pull vcs.PullID, event Event)

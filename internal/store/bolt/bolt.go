@@ -29,6 +29,13 @@ const (
 	activePulls bucket = "active-pulls" // pull, reason → PullID
 	runs        bucket = "runs"         // id → Run
 	activeRuns  bucket = "active-runs"  // id → id
+	runEntries  bucket = "run-entries"  // id → RunEntry
+	runIndex    bucket = "run-index"    // field, value, id → nothing
+	audit       bucket = "audit"        // sequence number → AuditEntry
+	auditIndex  bucket = "audit-index"  // field, value, sequence number → nothing
+	deliveries  bucket = "deliveries"   // sequence number → Delivery
+	catalog     bucket = "catalog"      // repository, name → KnownStack
+	repos       bucket = "repos"        // repository → Repo
 	lockTable   bucket = "locks"        // state → Lock
 	lockClaims  bucket = "lock-claims"  // pull, state → state
 	ledger      bucket = "ledger"       // state, time, address → JobRun
@@ -65,6 +72,7 @@ func prepare(tx *bbolt.Tx) error {
 	}
 	for _, name := range []bucket{
 		meta, inbox, pulls, openHeads, heads, outboxes, activePulls, runs, activeRuns, lockTable, lockClaims, ledger, owners, stateGuards,
+		runEntries, runIndex, audit, auditIndex, deliveries, catalog, repos,
 	} {
 		if _, err := tx.CreateBucket([]byte(name)); err != nil {
 			return err

@@ -2,6 +2,7 @@ package bolt
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -27,6 +28,14 @@ func key(parts ...string) string { return strings.Join(parts, "\x00") }
 
 // timeKey sorts as its time does.
 func timeKey(at time.Time) string { return at.UTC().Format("20060102150405.000000000") }
+
+func seqKey(seq uint64) string { return string(binary.BigEndian.AppendUint64(nil, seq)) }
+
+func (t *tx) nextSeq(of bucket) uint64 {
+	seq, err := t.raw.Bucket([]byte(of)).NextSequence()
+	t.check(of, "", err)
+	return seq
+}
 
 func get[T any](t *tx, from bucket, key string, into *T) bool {
 	data := t.raw.Bucket([]byte(from)).Get([]byte(key))
@@ -64,4 +73,13 @@ func scan[T any](t *tx, from bucket, prefix string) func(yield func([]byte, T) b
 			}
 		}
 	}
+}
+
+// all gives the values whose keys start with prefix.
+func all[T any](t *tx, from bucket, prefix string) []T {
+	var values []T
+	for _, value := range scan[T](t, from, prefix) {
+		values = append(values, value)
+	}
+	return values
 }

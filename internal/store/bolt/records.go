@@ -11,7 +11,7 @@ import (
 )
 
 func eventKey(pull vcs.PullID, seq uint64) string {
-	return key(pull.String(), string(binary.BigEndian.AppendUint64(nil, seq)))
+	return key(pull.String(), seqKey(seq))
 }
 
 func (t *tx) markActive(pull vcs.PullID, reason bucket, active bool) {
@@ -19,9 +19,7 @@ func (t *tx) markActive(pull vcs.PullID, reason bucket, active bool) {
 }
 
 func (t *tx) Enqueue(pull vcs.PullID, event store.Event) {
-	seq, err := t.raw.Bucket([]byte(inbox)).NextSequence()
-	t.check(inbox, pull.String(), err)
-	put(t, inbox, eventKey(pull, seq), event)
+	put(t, inbox, eventKey(pull, t.nextSeq(inbox)), event)
 	t.markActive(pull, inbox, true)
 }
 
@@ -63,11 +61,7 @@ func (t *tx) PutPull(pull *store.Pull) {
 }
 
 func (t *tx) PullsAt(repo vcs.Repo, head string) []vcs.PullID {
-	var ids []vcs.PullID
-	for _, id := range scan[vcs.PullID](t, heads, key(repo.String(), head, "")) {
-		ids = append(ids, id)
-	}
-	return ids
+	return all[vcs.PullID](t, heads, key(repo.String(), head, ""))
 }
 
 func (t *tx) Outbox(pull vcs.PullID) store.Outbox {
@@ -82,10 +76,7 @@ func (t *tx) PutOutbox(pull vcs.PullID, outbox store.Outbox) {
 }
 
 func (t *tx) ActivePulls() []vcs.PullID {
-	var ids []vcs.PullID
-	for _, id := range scan[vcs.PullID](t, activePulls, "") {
-		ids = append(ids, id)
-	}
+	ids := all[vcs.PullID](t, activePulls, "")
 	return slices.Compact(ids)
 }
 
@@ -97,15 +88,12 @@ func (t *tx) Run(id string) (store.Run, bool) {
 
 func (t *tx) PutRun(run store.Run) {
 	put(t, runs, run.Spec.ID, run)
+	t.putRunEntry(run.Entry())
 	index(t, activeRuns, run.Spec.ID, run.Spec.ID, !run.Cleaned)
 }
 
 func (t *tx) ActiveRuns() []string {
-	var ids []string
-	for _, id := range scan[string](t, activeRuns, "") {
-		ids = append(ids, id)
-	}
-	return ids
+	return all[string](t, activeRuns, "")
 }
 
 func (t *tx) Lock(state stack.StateID) locks.Lock {
@@ -132,12 +120,25 @@ func (t *tx) LocksOf(pull vcs.PullID) []locks.Lock {
 	return found
 }
 
-func (t *tx) Ledger(state stack.StateID) []store.JobRun {
-	var found []store.JobRun
-	for _, run := range scan[store.JobRun](t, ledger, key(string(state), "")) {
-		found = append(found, run)
+func (t *tx) HeldLocks() []locks.Lock {
+	states := all[stack.StateID](t, lockClaims, "")
+	slices.Sort(states)
+	var held []locks.Lock
+	for _, state := range slices.Compact(states) {
+		held = append(held, t.Lock(state))
 	}
-	return found
+	return held
+}
+
+func (t *tx) Freeze() (freeze store.Freeze) {
+	get(t, meta, "freeze", &freeze)
+	return freeze
+}
+
+func (t *tx) PutFreeze(freeze store.Freeze) { put(t, meta, "freeze", freeze) }
+
+func (t *tx) Ledger(state stack.StateID) []store.JobRun {
+	return all[store.JobRun](t, ledger, key(string(state), ""))
 }
 
 func (t *tx) PutJobRun(run store.JobRun) {
@@ -165,9 +166,5 @@ func (t *tx) PutOwners(repo vcs.Repo, list []store.Owner) {
 }
 
 func (t *tx) GuardsOn(state stack.StateID) []stack.Guards {
-	var all []stack.Guards
-	for _, guards := range scan[[]stack.Guards](t, stateGuards, key(string(state), "")) {
-		all = append(all, guards...)
-	}
-	return all
+	return slices.Concat(all[[]stack.Guards](t, stateGuards, key(string(state), ""))...)
 }

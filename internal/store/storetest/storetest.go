@@ -38,6 +38,11 @@ func Run(t *testing.T, empty func(*testing.T) Opener) {
 		"deadlock":              deadlock,
 		"owners":                owners,
 		"ledger":                ledger,
+		"run history":           runHistory,
+		"audit":                 auditTrail,
+		"deliveries":            deliveryLog,
+		"catalog":               catalog,
+		"held locks and freeze": heldAndFrozen,
 		"a failure keeps none":  failureKeepsNothing,
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -42,6 +42,11 @@ func (d *decision) advanceApply(s *store.Stack, o *order) {
 	switch unmet := d.unmet(s, s.Intent); {
 	case d.reviewed() && len(unmet) > 0:
 		d.refuse(s, comment.Join(unmet, "; "))
+	case d.freeze.Holds() && s.Intent.By != nil:
+		// Whoever asked may not be there when the freeze ends.
+		d.refuse(s, d.freezeHint())
+	case d.freeze.Holds():
+		d.withdraw(s)
 	case s.BlockerInterrupted:
 		d.refuse(s, d.lockHint(s))
 	case lock.Interrupted:
@@ -118,6 +123,7 @@ func (d *decision) startApply(s *store.Stack, lock locks.Lock) {
 
 func (d *decision) applyEnded(s *store.Stack, run store.Run) {
 	s.Failure = firstLine(run.Result.Error)
+	d.auditEnd(s, run)
 	jobs := d.recordJobEnds(run)
 	s.OwesJobs = s.OwesJobs || run.Spec.Flags.Jobs && run.Result.Outcome != executor.Succeeded && !s.Flags.Jobs && slices.ContainsFunc(jobs, undone)
 	switch run.Result.Outcome {

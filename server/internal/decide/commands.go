@@ -18,6 +18,8 @@ func (d *decision) obey(order Order) {
 		return
 	}
 	p.Handled = append(p.Handled, order.CommentID)
+	var begun []string
+	defer func(replies int) { d.auditOrder(order, begun, d.outbox.Replies[replies:]) }(len(d.outbox.Replies))
 	d.review()
 	if answer := d.answerAtOnce(order); answer != "" {
 		d.reply(answer)
@@ -40,13 +42,12 @@ func (d *decision) obey(order Order) {
 	}[verb]
 	request := store.Request{Apply: verb == command.Apply}
 	var outcomes, idle []store.Outcome
-	begun := false
 	for _, s := range stacks {
 		switch said, detail := act(s, order); said {
 		case accepted:
-			request.Pending = append(request.Pending, s.Name)
+			request.Pending, begun = append(request.Pending, s.Name), append(begun, s.Name)
 		case answersItself:
-			begun = true
+			begun = append(begun, s.Name)
 		case nothingToDo:
 			idle = append(idle, outcome(s, comment.Format("Had nothing to %s for", comment.Markdown(verb)), detail))
 		default:
@@ -59,7 +60,7 @@ func (d *decision) obey(order Order) {
 	}
 	if len(request.Pending) > 0 {
 		p.Requests = append(p.Requests, request)
-	} else if len(outcomes) == 0 && !begun {
+	} else if len(outcomes) == 0 && len(begun) == 0 {
 		outcomes = idle
 	}
 	if len(outcomes) > 0 {
@@ -183,6 +184,9 @@ func (d *decision) apply(s *store.Stack, order Order) (verb, detail comment.Mark
 	unmet := d.unmet(s, intent)
 	if !d.reviewed() {
 		unmet = d.barriers(s)
+	}
+	if d.freeze.Holds() {
+		unmet = append(unmet, d.freezeHint())
 	}
 	if s.Blocker != nil && mayLock(p) {
 		unmet = append(unmet, d.lockHint(s))

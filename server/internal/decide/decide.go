@@ -16,6 +16,7 @@ import (
 
 	"github.com/sluice/sluice/internal/impact"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/server/internal/command"
 	"github.com/sluice/sluice/vcs"
 )
 
@@ -57,6 +58,10 @@ type decision struct {
 	declined map[*store.Stack]bool
 	// known indexes the report, once a run needs it.
 	known map[string]*impact.Stack
+	// planned names the stacks whose plans this decision has queued, and unasked those that no comment wanted.
+	planned, unasked []string
+	// answer is what came of the Order.
+	answer string
 	// wantsFacts is set by work that has to wait for fresh facts.
 	wantsFacts bool
 }
@@ -78,7 +83,9 @@ func Decide(tx store.Tx, in Input) Effects {
 		d.obey(*in.Order)
 	}
 	d.outbox.Refresh = d.pull.State != ""
-	return d.end()
+	effects := d.end()
+	d.settleDeliveries()
+	return effects
 }
 
 // Shown records that the live comment has shown these plans, by stack name,
@@ -100,7 +107,7 @@ func Shown(tx store.Tx, in Input, fingerprints map[string]string, since store.Mo
 func begin(tx store.Tx, in Input) *decision {
 	pull := tx.Pull(in.Pull)
 	return &decision{
-		Input: in, words: words{in.Style, pull},
+		Input: in, words: newWords(tx, pull, in.Style),
 		tx: tx, pull: pull, outbox: tx.Outbox(in.Pull), ready: map[string]bool{}, declined: map[*store.Stack]bool{},
 	}
 }
@@ -111,6 +118,8 @@ func (d *decision) note(event store.Event) {
 		d.runEnded(event.Run)
 	case store.ApplyReady:
 		d.ready[event.Run] = true
+	case store.Directed:
+		d.follow(*event.Directive)
 	case store.Recheck:
 		d.pull.RecheckQueued = false
 	default:
@@ -121,6 +130,9 @@ func (d *decision) end() Effects {
 	d.reconcile()
 	d.answerRequests()
 	d.automerge()
+	if len(d.unasked) > 0 {
+		d.audit(store.AuditEntry{Via: store.ViaAutomatic, Action: string(command.Plan), Stacks: d.unasked, Outcome: "queued"})
+	}
 
 	// Asking again at once would only be refused again; the sweep comes back.
 	if d.wantsFacts && !d.pull.RecheckQueued && d.Unreadable == "" {

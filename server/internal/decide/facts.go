@@ -41,7 +41,7 @@ type Order struct {
 
 // NeedsFacts reports whether an event can only be decided with fresh facts.
 func NeedsFacts(event store.Event) bool {
-	return event.Kind != store.RunEnded && event.Kind != store.LockChanged
+	return event.Kind != store.RunEnded && event.Kind != store.LockChanged && event.Kind != store.Directed
 }
 
 // NeedsReview reports whether the apply requirements are worth the forge calls.

@@ -87,6 +87,7 @@ func (d *decision) observeReport(report *impact.Report) {
 	if report.GuardsError == "" {
 		d.recordOwners(report.Owners)
 	}
+	d.catalogStacks(report)
 
 	old := map[string]*store.Stack{}
 	for _, s := range p.Stacks {

@@ -64,6 +64,9 @@ func (d *decision) advancePlan(s *store.Stack, o *order) {
 	}
 	s.Phase, s.Run, s.Engaged = store.Planning, d.addRun(spec, s.AskedBy), true
 	s.Preview = s.Rules.Lock == stack.LockOnPlan && s.Blocker != nil
+	if d.planned = append(d.planned, s.Name); s.AskedBy == "" {
+		d.unasked = append(d.unasked, s.Name)
+	}
 }
 
 // addNeighbours tells a run of the stacks that share its backend, and of those upstream.

@@ -43,6 +43,7 @@ func (d *decision) recover(s *store.Stack, order Order) (verb, detail comment.Ma
 
 func (d *decision) recoveryEnded(s *store.Stack, run store.Run) {
 	s.Recovering = false
+	d.auditEnd(s, run)
 	d.dropRun(run.Spec.ID)
 	done := run.Result.Recovery
 	if run.Result.Outcome != executor.Succeeded || done == nil {

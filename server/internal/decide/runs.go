@@ -38,6 +38,7 @@ func (d *decision) runEnded(id string) {
 		return
 	}
 	s := d.pull.Stacks[at]
+	defer d.catalogRun(s, run)
 	if run.Spec.Op == executor.Recover {
 		d.recoveryEnded(s, run)
 		return

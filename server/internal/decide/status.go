@@ -17,7 +17,7 @@ func Statuses(tx store.Tx, p *store.Pull, style Style) []vcs.Status {
 	if p.State == vcs.Closed || p.Ignored || p.Problem == "" && p.Source.Commit == "" {
 		return nil
 	}
-	plan := vcs.Status{Commit: p.Head, Branch: p.HeadBranch, URL: words{style, p}.pullURL()}
+	plan := vcs.Status{Commit: p.Head, Branch: p.HeadBranch, URL: newWords(tx, p, style).pullURL()}
 	apply := plan
 	plan.Name, apply.Name = StatusPrefix+"plan", StatusPrefix+"apply"
 	plan.State, plan.Description = planStatus(p)

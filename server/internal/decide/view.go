@@ -17,7 +17,7 @@ import (
 
 // View gives what the live comment shows of a pull request.
 func View(tx store.Tx, p *store.Pull, style Style) comment.View {
-	w := words{style, p}
+	w := newWords(tx, p, style)
 	view := comment.View{
 		Head: p.Head, Base: p.Source.Tip, BaseBranch: p.BaseBranch,
 		Merged: p.State == vcs.Merged, Closed: p.State == vcs.Closed,
@@ -215,6 +215,8 @@ func (w words) plannedState(s *store.Stack) (comment.State, comment.Markdown) {
 		return comment.Preview, "from mock outputs"
 	case s.Blocker != nil:
 		return comment.Waiting, w.lockNote(s)
+	case s.Intent != nil && w.freeze.Holds():
+		return comment.Waiting, "applies are frozen"
 	case s.Intent != nil:
 		return comment.Applying, "queued"
 	case s.Plan.Flags.Partial():
@@ -302,6 +304,9 @@ func (w words) needsToApply(s *store.Stack) []comment.Markdown {
 		return barriers
 	}
 	var needs []comment.Markdown
+	if w.freeze.Holds() {
+		needs = append(needs, w.freezeHint())
+	}
 	if s.Blocker != nil {
 		needs = append(needs, w.lockHint(s))
 	}

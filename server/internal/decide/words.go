@@ -20,8 +20,19 @@ type Style struct {
 
 // words phrases things about one pull request.
 type words struct {
-	style Style
-	pull  *store.Pull
+	style  Style
+	pull   *store.Pull
+	freeze store.Freeze
+}
+
+func newWords(tx store.Tx, p *store.Pull, style Style) words { return words{style, p, tx.Freeze()} }
+
+func (w words) freezeHint() comment.Markdown {
+	// The comment may be public, and the reason is meant for the team.
+	if w.freeze.Reason == "" || w.pull.Policy.Summary {
+		return "an admin has frozen all applies"
+	}
+	return comment.Format("%s has frozen all applies (%s)", comment.Code(w.freeze.By), sentence(w.freeze.Reason))
 }
 
 func (w words) pullRef(other vcs.PullID) comment.Markdown {

@@ -1,0 +1,20 @@
+package server
+
+import (
+	"github.com/sluice/sluice/server/internal/console"
+	"github.com/sluice/sluice/server/internal/decide"
+	"github.com/sluice/sluice/vcs"
+)
+
+func (s *Server) console() *console.Console {
+	return &console.Console{
+		Store: s.store, Executor: s.executor, Masker: s.maskerFor, Draining: s.underway.draining,
+		Wake: func(id vcs.PullID) { s.pulls.kick(id) },
+		Style: func(host string) decide.Style {
+			if known := s.forges[host]; known != nil {
+				return known.style
+			}
+			return decide.Style{PullSign: "#", PublicURL: s.config.PublicURL}
+		},
+	}
+}

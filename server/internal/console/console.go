@@ -1,0 +1,109 @@
+// Package console answers people's questions from the store and the executor,
+// and passes their orders to the inbox. It is the server's api.Service.
+package console
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/api"
+	"github.com/sluice/sluice/internal/secret"
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/server/internal/decide"
+	"github.com/sluice/sluice/vcs"
+)
+
+const (
+	defaultLimit = 50
+	maxLimit     = 500
+)
+
+// Console implements api.Service.
+type Console struct {
+	Store    store.Store
+	Executor *executor.Executor
+	// Style gives the wording for a forge's host.
+	Style func(host string) decide.Style
+	// Masker masks the server's secrets, and these patterns.
+	Masker func(patterns []string) (*secret.Masker, error)
+	// Wake has a pull request's inbox read.
+	Wake func(vcs.PullID)
+	// Draining reports whether no more runs start.
+	Draining func() bool
+}
+
+func refusal(kind error, format string, args ...any) error {
+	return &api.Error{Kind: kind, Message: fmt.Sprintf(format, args...)}
+}
+
+func limitOf(paging api.Paging) (int, error) {
+	switch {
+	case paging.Limit < 0 || paging.Limit > maxLimit:
+		return 0, refusal(api.ErrInvalid, "limit must be from 1 to %d.", maxLimit)
+	case paging.Limit == 0:
+		return defaultLimit, nil
+	}
+	return paging.Limit, nil
+}
+
+func seqPaging(paging api.Paging) (before uint64, limit int, err error) {
+	if paging.Before != "" {
+		if before, err = strconv.ParseUint(paging.Before, 10, 64); err != nil {
+			return 0, 0, refusal(api.ErrInvalid, "before must be the next of an earlier page.")
+		}
+	}
+	limit, err = limitOf(paging)
+	return before, limit, err
+}
+
+// pageOf takes one record more than limit, which shows that there is another page.
+func pageOf[R, T any](records []R, limit int, convert func(R) (item T, cursor string)) api.Page[T] {
+	page := api.Page[T]{Items: []T{}}
+	for _, record := range records[:min(limit, len(records))] {
+		item, cursor := convert(record)
+		if page.Items = append(page.Items, item); len(records) > limit {
+			page.Next = cursor
+		}
+	}
+	return page
+}
+
+func bareRef(id vcs.PullID) api.PullRef {
+	return api.PullRef{Repo: id.Repo.String(), Number: id.Number}
+}
+
+func optionalRef(id vcs.PullID) *api.PullRef {
+	if id == (vcs.PullID{}) {
+		return nil
+	}
+	return new(bareRef(id))
+}
+
+func refOf(p *store.Pull) api.PullRef {
+	return api.PullRef{Repo: p.ID.Repo.String(), Number: p.ID.Number, Title: p.Title, Author: p.Author, URL: p.URL}
+}
+
+// refs reads each pull request once.
+type refs struct {
+	tx    store.Tx
+	known map[vcs.PullID]api.PullRef
+}
+
+func newRefs(tx store.Tx) refs { return refs{tx, map[vcs.PullID]api.PullRef{}} }
+
+func (r refs) of(id vcs.PullID) api.PullRef {
+	if _, read := r.known[id]; !read {
+		r.known[id] = refOf(r.tx.Pull(id))
+	}
+	return r.known[id]
+}
+
+// maskFor hides everything if a pull request's patterns cannot be read.
+func (c *Console) maskFor(p *store.Pull) func(string) string {
+	masker, err := c.Masker(p.Policy.Redact)
+	if err != nil {
+		return func(string) string { return "***" }
+	}
+	return masker.Mask
+}

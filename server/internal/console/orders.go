@@ -1,0 +1,147 @@
+package console
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/internal/api"
+	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/vcs"
+)
+
+const (
+	maxNoteBytes = 1000
+	// An order is decided at once, unless its pull request waits for the forge.
+	orderPatience, orderPoll = 3 * time.Second, 20 * time.Millisecond
+)
+
+func checkNote(note string) error {
+	if len(note) > maxNoteBytes {
+		return refusal(api.ErrInvalid, "The text is longer than %d bytes.", maxNoteBytes)
+	}
+	return nil
+}
+
+// ReleaseLock implements api.Service.
+func (c *Console) ReleaseLock(ctx context.Context, by string, release api.Release) (api.Receipt, error) {
+	if err := checkNote(release.Note); err != nil {
+		return api.Receipt{}, err
+	}
+	state, holder := stack.StateID(release.State), vcs.PullID{Repo: vcs.ParseRepo(release.Repo), Number: release.Number}
+	directive := store.Directive{By: by, Unlock: state, Note: strings.TrimSpace(release.Note)}
+	receipt, err := c.direct(ctx, directive, func(tx store.Tx) (vcs.PullID, error) {
+		switch lock := tx.Lock(state); {
+		case len(lock.Claims) == 0:
+			return holder, refusal(api.ErrNotFound, "Nobody holds that lock.")
+		case lock.Place(holder) != 0:
+			return holder, refusal(api.ErrConflict, "That lock is now held by %s.", lock.Claims[0].Pull)
+		case lock.Interrupted:
+			return holder, refusal(api.ErrConflict, "An apply on that state was interrupted. Comment `recover` on %s first.", holder)
+		case lock.Apply != "":
+			return holder, refusal(api.ErrConflict, "An apply on that state is running. Wait for it, or cancel it.")
+		}
+		return holder, nil
+	})
+	if err != nil || !receipt.Done {
+		return receipt, err
+	}
+	var kept bool
+	err = c.Store.View(ctx, func(tx store.Tx) {
+		lock := tx.Lock(state)
+		kept = lock.Place(holder) == 0
+	})
+	if kept {
+		return api.Receipt{}, refusal(api.ErrConflict, "%s", receipt.Message)
+	}
+	return receipt, err
+}
+
+// CancelRun implements api.Service.
+func (c *Console) CancelRun(ctx context.Context, by, id string) (api.Receipt, error) {
+	return c.direct(ctx, store.Directive{By: by, Cancel: id}, func(tx store.Tx) (vcs.PullID, error) {
+		switch run, found := tx.Run(id); {
+		case !found:
+			return run.Pull, errNoRun
+		case run.Result != nil:
+			return run.Pull, refusal(api.ErrConflict, "That run has ended.")
+		default:
+			return run.Pull, nil
+		}
+	})
+}
+
+var errNoRun = refusal(api.ErrNotFound, "There is no such run. It may be older than the server keeps them.")
+
+// direct puts an order in the inbox of the pull request that check gives, and waits briefly for what comes of it.
+func (c *Console) direct(ctx context.Context, directive store.Directive, check func(store.Tx) (vcs.PullID, error)) (api.Receipt, error) {
+	var pull vcs.PullID
+	var refused error
+	sent := time.Now()
+	err := c.Store.Update(ctx, func(tx store.Tx) {
+		if pull, refused = check(tx); refused == nil {
+			tx.Enqueue(pull, store.Event{Kind: store.Directed, At: sent, Directive: &directive})
+		}
+	})
+	if err := cmp.Or(err, refused); err != nil {
+		return api.Receipt{}, err
+	}
+	c.Wake(pull)
+	answers := func(e store.AuditEntry) bool {
+		return e.Via == store.ViaAdmin && e.Pull == pull && e.Run == directive.Cancel && !e.At.Before(sent)
+	}
+	for tick := time.Tick(orderPoll); time.Since(sent) < orderPatience; <-tick {
+		var entries []store.AuditEntry
+		err := c.Store.View(ctx, func(tx store.Tx) { entries = tx.Audit(store.AuditFilter{User: directive.By, Limit: defaultLimit}) })
+		if err != nil {
+			return api.Receipt{}, err
+		}
+		if at := slices.IndexFunc(entries, answers); at >= 0 {
+			return api.Receipt{Done: true, Message: entries[at].Outcome}, nil
+		}
+	}
+	return api.Receipt{Message: "The order is stored, and waits behind the pull request's earlier events."}, nil
+}
+
+func freezeOf(f store.Freeze) api.Freeze {
+	return api.Freeze{Frozen: f.Holds(), By: f.By, Reason: f.Reason, Since: f.Since}
+}
+
+// Freeze implements api.Service.
+func (c *Console) Freeze(ctx context.Context) (freeze api.Freeze, err error) {
+	err = c.Store.View(ctx, func(tx store.Tx) { freeze = freezeOf(tx.Freeze()) })
+	return freeze, err
+}
+
+// SetFreeze implements api.Service.
+func (c *Console) SetFreeze(ctx context.Context, by string, frozen bool, reason string) (api.Freeze, error) {
+	if err := checkNote(reason); err != nil {
+		return api.Freeze{}, err
+	}
+	var freeze store.Freeze
+	now := time.Now()
+	entry := store.AuditEntry{At: now, User: by, Via: store.ViaAdmin, Action: "unfreeze", Outcome: "Applies can start again."}
+	if frozen {
+		freeze = store.Freeze{By: by, Reason: strings.TrimSpace(reason), Since: now}
+		entry.Action, entry.Outcome = "freeze", strings.TrimSpace("No apply starts. "+freeze.Reason)
+	}
+	var pulls []vcs.PullID
+	err := c.Store.Update(ctx, func(tx store.Tx) {
+		if pulls = nil; !frozen && !tx.Freeze().Holds() {
+			return
+		}
+		tx.PutFreeze(freeze)
+		tx.AddAudit(entry)
+		pulls = tx.ActivePulls()
+		for _, id := range pulls {
+			tx.Enqueue(id, store.Event{Kind: store.LockChanged, At: now})
+		}
+	})
+	for _, id := range pulls {
+		c.Wake(id)
+	}
+	return freezeOf(freeze), err
+}

@@ -1,0 +1,102 @@
+package console
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/sluice/sluice/internal/api"
+	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/locks"
+	"github.com/sluice/sluice/vcs"
+)
+
+func lockOf(lock locks.Lock, refs refs) api.Lock {
+	claims := make([]api.Claim, len(lock.Claims))
+	for i, claim := range lock.Claims {
+		claims[i] = api.Claim{Pull: refs.of(claim.Pull), Stack: claim.Stack, Since: claim.Since}
+	}
+	return api.Lock{
+		State: string(lock.State), Holder: claims[0], Queue: claims[1:], Applied: lock.Applied, Apply: lock.Apply, Interrupted: lock.Interrupted,
+	}
+}
+
+// Locks implements api.Service.
+func (c *Console) Locks(ctx context.Context) (held []api.Lock, err error) {
+	err = c.Store.View(ctx, func(tx store.Tx) {
+		held = []api.Lock{}
+		refs := newRefs(tx)
+		for _, lock := range tx.HeldLocks() {
+			held = append(held, lockOf(lock, refs))
+		}
+	})
+	slices.SortStableFunc(held, func(a, b api.Lock) int { return a.Holder.Since.Compare(b.Holder.Since) })
+	return held, err
+}
+
+// Repos implements api.Service.
+func (c *Console) Repos(ctx context.Context) (names []string, err error) {
+	err = c.Store.View(ctx, func(tx store.Tx) {
+		names = []string{}
+		for _, repo := range tx.Repos() {
+			names = append(names, repo.String())
+		}
+	})
+	return names, err
+}
+
+// Stacks implements api.Service.
+func (c *Console) Stacks(ctx context.Context, repo string) (stacks []api.Stack, err error) {
+	err = c.Store.View(ctx, func(tx store.Tx) {
+		stacks = []api.Stack{}
+		repos, refs := []vcs.Repo{vcs.ParseRepo(repo)}, newRefs(tx)
+		if repo == "" {
+			repos = tx.Repos()
+		}
+		for _, each := range repos {
+			for _, known := range tx.KnownStacks(each) {
+				stacks = append(stacks, knownStackOf(tx, known, refs))
+			}
+		}
+	})
+	if err == nil && repo != "" && len(stacks) == 0 {
+		err = refusal(api.ErrNotFound, "Sluice knows no stack of that repository.")
+	}
+	return stacks, err
+}
+
+func knownStackOf(tx store.Tx, known store.KnownStack, refs refs) api.Stack {
+	s := api.Stack{
+		Repo: known.Repo.String(), Name: known.Name, Dir: known.Dir, Workspace: known.Workspace, State: string(known.State),
+		DependsOn: append([]string{}, known.DependsOn...), Engine: known.Engine,
+	}
+	if last := known.LastApply; last != nil {
+		s.LastApply = &api.LastApply{Run: last.Run, Pull: bareRef(last.Pull), By: last.By, At: last.At, Outcome: string(last.Outcome)}
+	}
+	if lock := tx.Lock(known.State); len(lock.Claims) > 0 {
+		s.Lock = new(lockOf(lock, refs))
+	}
+	jobs := store.LastRuns(tx.Ledger(known.State))
+	for _, address := range slices.Sorted(maps.Keys(jobs)) {
+		s.Jobs = append(s.Jobs, jobOf(jobs[address]))
+	}
+	return s
+}
+
+func jobOf(run store.JobRun) api.JobRun {
+	return api.JobRun{
+		Stack: run.Stack, Address: run.Address, Commit: run.Commit, Pull: bareRef(run.Pull), By: run.By, Run: run.Run, At: run.At, Outcome: run.Outcome,
+	}
+}
+
+// Ledger implements api.Service.
+func (c *Console) Ledger(ctx context.Context, state string) (runs []api.JobRun, err error) {
+	err = c.Store.View(ctx, func(tx store.Tx) {
+		runs = []api.JobRun{}
+		for _, run := range slices.Backward(tx.Ledger(stack.StateID(state))) {
+			runs = append(runs, jobOf(run))
+		}
+	})
+	return runs, err
+}
