@@ -33,5 +33,6 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.AddCommand(newServeCommand(), newDemoCommand(), newStacksCommand(), newPlanCommand(), newVersionCommand(), newSuperviseCommand())
+	root.AddCommand(newLocksCommand(), newRunsCommand(), newFreezeCommand(), newUnfreezeCommand())
 	return root
 }

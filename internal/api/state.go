@@ -102,3 +102,10 @@ type JobRun struct {
 	At      time.Time        `json:"at"`
 	Outcome stack.JobOutcome `json:"outcome"`
 }
+
+// FreezeOrder freezes or unfreezes all applies.
+type FreezeOrder struct {
+	// Frozen must be given, so that a misspelt order does not end a freeze.
+	Frozen *bool  `json:"frozen"`
+	Reason string `json:"reason,omitempty"`
+}
