@@ -22,6 +22,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/auth"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/impact"
 	"github.com/sluice/sluice/internal/secret"
@@ -45,7 +46,7 @@ type Config struct {
 	AllowForks bool
 	// Pins override the guards that repositories set.
 	Pins []config.Pin
-	// APIToken opens the pages.
+	// APIToken signs in as an admin.
 	APIToken secret.Value
 	// Secrets are masked in all that the server says, and given to no run.
 	Secrets       []secret.Value
@@ -65,6 +66,7 @@ type Server struct {
 	store     store.Store
 	forges    map[string]*forge
 	allowlist allowlist
+	gate      *auth.Gate
 	masker    *secret.Masker
 	mirrors   *mirrors
 	analyzer  *impact.Analyzer
@@ -103,6 +105,9 @@ func New(config Config) (*Server, error) {
 	if s.allowlist, err = newAllowlist(config.Allowlist); err != nil {
 		return nil, err
 	}
+	if s.gate, err = auth.New(auth.Config{Token: config.APIToken, PublicURL: config.PublicURL, Logger: config.Logger}); err != nil {
+		return nil, err
+	}
 	if s.masker, err = s.maskerFor(nil); err != nil {
 		return nil, err
 	}
@@ -119,8 +124,6 @@ func (c Config) check() error {
 	switch {
 	case err != nil || public.Host == "" || public.Scheme != "http" && public.Scheme != "https":
 		return fmt.Errorf("the public URL %q is not like https://sluice.example.com", c.PublicURL)
-	case c.APIToken == "":
-		return errors.New("the API token is empty")
 	case c.SweepInterval <= 0:
 		return errors.New("the sweep interval must be more than zero")
 	}

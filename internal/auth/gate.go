@@ -1,0 +1,151 @@
+// Package auth decides who may see the pages and call the API: whoever has the
+// API token, and the people whom an OIDC provider vouches for.
+package auth
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/gorilla/securecookie"
+	"github.com/labstack/echo/v4"
+
+	"github.com/sluice/sluice/internal/secret"
+)
+
+// Role is what a user may do. A higher one includes the lower.
+type Role int
+
+// A viewer reads everything, and an admin also acts.
+const (
+	Viewer Role = iota + 1
+	Admin
+)
+
+func (r Role) String() string {
+	switch r {
+	case Viewer:
+		return "viewer"
+	case Admin:
+		return "admin"
+	}
+	return "nobody"
+}
+
+// User is somebody who was let in.
+type User struct {
+	Name string
+	Role Role
+}
+
+var tokenUser = User{Name: "token", Role: Admin}
+
+// Config sets up a Gate.
+type Config struct {
+	// Token signs in as an admin.
+	Token secret.Value
+	// PublicURL gives the path prefix, and says whether cookies need https.
+	PublicURL string
+	// Logger may be nil.
+	Logger *slog.Logger
+}
+
+// Gate lets users in.
+type Gate struct {
+	log     *slog.Logger
+	token   secret.Value
+	origin  string
+	prefix  string
+	seal    *securecookie.SecureCookie
+	origins *http.CrossOriginProtection
+	guesses *guesses
+}
+
+// New checks the config. It calls no provider.
+func New(config Config) (*Gate, error) {
+	public, err := url.Parse(strings.TrimRight(config.PublicURL, "/"))
+	if err != nil {
+		return nil, fmt.Errorf("the public URL: %w", err)
+	}
+	if config.Token == "" {
+		return nil, errors.New("the API token is empty")
+	}
+	g := &Gate{
+		log: config.Logger, token: config.Token, prefix: public.EscapedPath(),
+		origins: http.NewCrossOriginProtection(), guesses: newGuesses(),
+	}
+	if g.log == nil {
+		g.log = slog.New(slog.DiscardHandler)
+	}
+	if public.Host != "" {
+		// A proxy may send another Host than the browser's Origin.
+		g.origin = public.Scheme + "://" + public.Host
+		if err := g.origins.AddTrustedOrigin(g.origin); err != nil {
+			return nil, fmt.Errorf("the public URL: %w", err)
+		}
+	}
+	if g.seal, err = newSeal(config); err != nil {
+		return nil, err
+	}
+	return g, nil
+}
+
+// Prefix is the public URL's path, such as "/sluice", or "".
+func (g *Gate) Prefix() string { return g.prefix }
+
+// Require lets through users of at least that role. It sends a browser that
+// has not signed in to do so, and refuses others with an *echo.HTTPError.
+func (g *Gate) Require(role Role) echo.MiddlewareFunc {
+	return func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c echo.Context) error {
+			r := c.Request()
+			s, signedIn := g.session(c)
+			if token, ok := bearer(r); ok {
+				if refusal := g.checkToken(c, token); refusal != nil {
+					c.Response().Header().Set(echo.HeaderWWWAuthenticate, "Bearer")
+					return refusal
+				}
+				c.Set(sessionKey, session{User: tokenUser})
+				return next(c)
+			}
+			if !signedIn && wantsPage(r) {
+				return g.redirect(c, "/sign-in?"+url.Values{"next": {r.URL.RequestURI()}}.Encode())
+			} else if !signedIn {
+				c.Response().Header().Set(echo.HeaderWWWAuthenticate, "Bearer")
+				return echo.NewHTTPError(http.StatusUnauthorized, `Sign in, or send the API token in the header "Authorization: Bearer TOKEN".`)
+			}
+			c.Set(sessionKey, s)
+			if s.User.Role < role {
+				return echo.NewHTTPError(http.StatusForbidden, s.User.Name+" is a viewer, and only an admin may do this. Ask one, or sign in as one.")
+			}
+			if refusal := g.checkCSRF(c, s.CSRF); refusal != nil {
+				return refusal
+			}
+			return next(c)
+		}
+	}
+}
+
+func bearer(r *http.Request) (token string, ok bool) {
+	scheme, token, _ := strings.Cut(r.Header.Get(echo.HeaderAuthorization), " ")
+	return strings.TrimSpace(token), strings.EqualFold(scheme, "Bearer")
+}
+
+func wantsPage(r *http.Request) bool {
+	return r.Method == http.MethodGet && strings.Contains(r.Header.Get(echo.HeaderAccept), echo.MIMETextHTML)
+}
+
+func (g *Gate) redirect(c echo.Context, path string) error {
+	return c.Redirect(http.StatusSeeOther, g.prefix+path)
+}
+
+// same compares in a time that tells nothing of either text, not even its length.
+func same(a, b string) bool {
+	x, y := sha256.Sum256([]byte(a)), sha256.Sum256([]byte(b))
+	return subtle.ConstantTimeCompare(x[:], y[:]) == 1
+}

@@ -1,0 +1,90 @@
+package auth
+
+import (
+	"crypto/rand"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/labstack/echo/v4"
+)
+
+// formCookie holds the CSRF token of a browser that has no session yet.
+const formCookie = "sluice_form"
+
+// SignInPage is what the sign-in form shows and sends back.
+type SignInPage struct {
+	Error string
+	// Next is the page to go on to, without the prefix. It is also the
+	// parameter "next" of /sign-in/oidc.
+	Next string
+	CSRF string
+	// OIDC says whether to offer /sign-in/oidc.
+	OIDC bool
+}
+
+// door serves the routes that begin and end a session.
+type door struct {
+	*Gate
+	render func(c echo.Context, status int, page SignInPage) error
+}
+
+// Routes adds /sign-in and /sign-out. render draws the form.
+func (g *Gate) Routes(e *echo.Echo, render func(c echo.Context, status int, page SignInPage) error) {
+	d := door{g, render}
+	e.GET("/sign-in", d.showForm)
+	e.POST("/sign-in", d.takeToken)
+	e.POST("/sign-out", d.signOut, g.Require(Viewer))
+}
+
+func (d door) showForm(c echo.Context) error {
+	return d.form(c, http.StatusOK, "", c.QueryParam("next"))
+}
+
+func (d door) takeToken(c echo.Context) error {
+	refusal := d.checkCSRF(c, cookieValue(c, formCookie))
+	if refusal == nil {
+		refusal = d.checkToken(c, strings.TrimSpace(c.Request().PostFormValue("token")))
+	}
+	next := c.Request().PostForm.Get("next")
+	if refusal != nil {
+		return d.form(c, refusal.Code, fmt.Sprint(refusal.Message), next)
+	}
+	return d.admit(c, tokenUser, next)
+}
+
+func (d door) signOut(c echo.Context) error {
+	d.dropCookie(c, sessionCookie)
+	return d.redirect(c, "/sign-in")
+}
+
+func (d door) form(c echo.Context, status int, problem, next string) error {
+	// The token stays the same, so that a form in another tab still works.
+	csrf := cookieValue(c, formCookie)
+	if csrf == "" {
+		csrf = rand.Text()
+	}
+	d.setCookie(c, formCookie, csrf, sessionLife)
+	return d.render(c, status, SignInPage{Error: problem, Next: onSite(next), CSRF: csrf})
+}
+
+func cookieValue(c echo.Context, name string) string {
+	cookie, err := c.Cookie(name)
+	if err != nil {
+		return ""
+	}
+	return cookie.Value
+}
+
+// onSite gives next if it is a path of this server, and else the first page.
+// Browsers read "//host" and "/\host" as another site.
+func onSite(next string) string {
+	target, err := url.Parse(next)
+	if err != nil || !strings.HasPrefix(next, "/") || strings.HasPrefix(next, "//") || strings.Contains(next, `\`) ||
+		slices.Contains(strings.Split(target.Path, "/"), "..") {
+		return "/"
+	}
+	return next
+}
