@@ -1,0 +1,39 @@
+// Package web serves Sluice's pages. They are drawn on the server, work
+// without scripts, and load nothing from elsewhere.
+package web
+
+import (
+	"html/template"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/sluice/sluice/internal/api"
+	"github.com/sluice/sluice/internal/auth"
+)
+
+// Config is what the pages need.
+type Config struct {
+	Service api.Service
+	Gate    *auth.Gate
+	// Prefix is the path under which browsers see the server, such as "/sluice", or empty.
+	Prefix string
+}
+
+type site struct {
+	Config
+	assets    assets
+	templates map[string]*template.Template
+}
+
+// Mount adds the pages, their assets and the error pages.
+func Mount(e *echo.Echo, config Config) {
+	s := &site{Config: config, assets: loadAssets()}
+	s.templates = s.parseTemplates()
+	e.HTTPErrorHandler = s.errorPages(e.HTTPErrorHandler)
+	e.GET("/assets/:name", s.assets.serve)
+	s.Gate.Routes(e, s.signIn)
+}
+
+func (s *site) signIn(c echo.Context, status int, form auth.SignInPage) error {
+	return s.render(c, status, page{Template: "sign-in", Title: "Sign in", Data: form})
+}
