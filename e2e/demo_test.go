@@ -20,7 +20,7 @@ func demo(t *testing.T, typed string, environ []string, args ...string) (string,
 
 func TestDemoAppliesAndTakesComments(t *testing.T) {
 	t.Parallel()
-	out, err := demo(t, "push\napply\napprove\napply -p prod\n", testtools.Environ(t, "terraform"))
+	out, err := demo(t, "push\napply\napprove\napply -p prod\nquit\n", testtools.Environ(t, "terraform"))
 	if err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}

@@ -11,6 +11,7 @@ import (
 
 func (s *Server) routes() *echo.Echo {
 	e := echo.New()
+	e.Pre(s.gate.Front)
 	e.POST("/events", s.receiveWebhook)
 	e.GET("/healthz", func(c echo.Context) error { return c.String(http.StatusOK, "ok\n") })
 	e.GET("/readyz", s.ready)

@@ -48,6 +48,7 @@ type Config struct {
 	Pins []config.Pin
 	// APIToken signs in as an admin.
 	APIToken secret.Value
+	OIDC     auth.OIDC
 	// Secrets are masked in all that the server says, and given to no run.
 	Secrets       []secret.Value
 	SweepInterval time.Duration
@@ -105,7 +106,7 @@ func New(config Config) (*Server, error) {
 	if s.allowlist, err = newAllowlist(config.Allowlist); err != nil {
 		return nil, err
 	}
-	if s.gate, err = auth.New(auth.Config{Token: config.APIToken, PublicURL: config.PublicURL, Logger: config.Logger}); err != nil {
+	if s.gate, err = auth.New(auth.Config{Token: config.APIToken, PublicURL: config.PublicURL, OIDC: config.OIDC, Logger: config.Logger}); err != nil {
 		return nil, err
 	}
 	if s.masker, err = s.maskerFor(nil); err != nil {

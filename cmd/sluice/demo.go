@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sluice/sluice/internal/auth"
 	"github.com/sluice/sluice/internal/demo"
 	"github.com/sluice/sluice/internal/forgetest"
 	"github.com/sluice/sluice/internal/secret"
@@ -74,10 +76,26 @@ func runDemo(command *cobra.Command, once bool) (err error) {
 		if err := story.Play(ctx); err != nil || once {
 			return err
 		}
-		_, _ = fmt.Fprintf(out, "\nThe links open with any user name and the password %s\n", options.APIToken.Reveal())
+		if err := printSignIn(out, options); err != nil {
+			return err
+		}
 		return story.Converse(ctx, command.InOrStdin())
 	})
 	return group.Wait()
+}
+
+func printSignIn(out io.Writer, options serveOptions) error {
+	gate, err := auth.New(auth.Config{Token: options.APIToken, PublicURL: options.PublicURL})
+	if err != nil {
+		return err
+	}
+	link, err := gate.Link()
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(out, "\n▶ This link opens the pages, signed in:\n\n  %s\n\n  After %.0f minutes, sign in with the token %s\n",
+		link, auth.LinkLife.Minutes(), options.APIToken.Reveal())
+	return err
 }
 
 func demoOptions(account forgetest.Account, dataDir string, address net.Addr) serveOptions {

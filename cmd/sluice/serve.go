@@ -2,11 +2,9 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"log/slog"
 	"net"
 	"os"
@@ -15,9 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/store/bolt"
-	"github.com/sluice/sluice/internal/textfile"
 	"github.com/sluice/sluice/server"
 )
 
@@ -55,6 +51,10 @@ func serve(ctx context.Context, o serveOptions, listener net.Listener, environ [
 	if err != nil {
 		return err
 	}
+	oidc, err := o.oidc()
+	if err != nil {
+		return err
+	}
 	if o.DataDir, err = makeDataDir(o.DataDir); err != nil {
 		return fmt.Errorf("the data directory: %w", err)
 	}
@@ -63,15 +63,15 @@ func serve(ctx context.Context, o serveOptions, listener net.Listener, environ [
 		return err
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
+	if o.PublicURL == "" {
+		o.PublicURL = guessURL(listener.Addr())
+	}
 	if o.APIToken == "" {
 		path := filepath.Join(o.DataDir, "admin-token")
 		if o.APIToken, err = keptToken(path); err != nil {
 			return err
 		}
-		log.Info("the token that opens plans and logs is in a file", "file", path)
-	}
-	if o.PublicURL == "" {
-		o.PublicURL = guessURL(listener.Addr())
+		log.Info("sign in with the admin token in this file", "file", path, "url", o.PublicURL)
 	}
 	if o.OnStop == detach {
 		o.DrainTimeout = 0
@@ -79,7 +79,7 @@ func serve(ctx context.Context, o serveOptions, listener net.Listener, environ [
 	s, err := server.New(server.Config{
 		DataDir: o.DataDir, PublicURL: o.PublicURL, Store: db, Forges: forges,
 		Allowlist: strings.Split(o.RepoAllowlist, ","), AllowForks: o.AllowForks, Pins: o.Guards,
-		APIToken: o.APIToken, Secrets: o.secretValues(), SweepInterval: o.SweepInterval, Logger: log,
+		APIToken: o.APIToken, OIDC: oidc, Secrets: o.secretValues(), SweepInterval: o.SweepInterval, Logger: log,
 		DrainTimeout: o.DrainTimeout, Executor: runner,
 	})
 	if err != nil {
@@ -100,19 +100,6 @@ func makeDataDir(dir string) (string, error) {
 		return "", err
 	}
 	return filepath.Abs(dir)
-}
-
-// keptToken reads the token at path, and makes one if there is none.
-func keptToken(path string) (secret.Value, error) {
-	text, err := textfile.Read(path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return "", err
-	}
-	if token := strings.TrimSpace(string(text)); token != "" {
-		return secret.Value(token), nil
-	}
-	token := rand.Text()
-	return secret.Value(token), os.WriteFile(path, []byte(token+"\n"), 0o600)
 }
 
 func guessURL(address net.Addr) string {

@@ -34,6 +34,15 @@ type serveOptions struct {
 	APIToken      secret.Value  `yaml:"api-token"`
 	APITokenFile  string        `yaml:"api-token-file"`
 
+	OIDCIssuer           string       `yaml:"oidc-issuer"`
+	OIDCClientID         string       `yaml:"oidc-client-id"`
+	OIDCClientSecret     secret.Value `yaml:"oidc-client-secret"`
+	OIDCClientSecretFile string       `yaml:"oidc-client-secret-file"`
+	OIDCAdmins           string       `yaml:"oidc-admins"`
+	OIDCViewers          string       `yaml:"oidc-viewers"`
+	OIDCGroupsClaim      string       `yaml:"oidc-groups-claim"`
+	OIDCScopes           string       `yaml:"oidc-scopes"`
+
 	TerraformMirror  string `yaml:"terraform-mirror"`
 	TofuMirror       string `yaml:"tofu-mirror"`
 	TerragruntMirror string `yaml:"terragrunt-mirror"`
@@ -80,7 +89,8 @@ type secretOption struct {
 
 func (o *serveOptions) secrets() []secretOption {
 	return []secretOption{
-		{"api-token", "token that opens plans and logs (default: one made in the data directory)", &o.APIToken, &o.APITokenFile},
+		{"api-token", "token that signs in as an admin (default: one made in the data directory)", &o.APIToken, &o.APITokenFile},
+		{"oidc-client-secret", "Sluice's client secret at the OIDC provider", &o.OIDCClientSecret, &o.OIDCClientSecretFile},
 		{"github-token", "GitHub access token", &o.GitHubToken, &o.GitHubTokenFile},
 		{"github-app-key", "GitHub App's private key, in PEM", &o.GitHubAppKey, &o.GitHubAppKeyFile},
 		{"github-webhook-secret", "secret of the GitHub webhook", &o.GitHubWebhookSecret, &o.GitHubWebhookSecretFile},
@@ -116,6 +126,7 @@ func (o *serveOptions) bind(flags *pflag.FlagSet) {
 	flags.Int64Var(&o.GitHubAppID, "github-app-id", 0, "GitHub App's id, in place of a token")
 	flags.StringVar(&o.GitLabURL, "gitlab-url", "", "`URL` of a self-managed GitLab (default https://gitlab.com)")
 	flags.StringVar(&o.GiteaURL, "gitea-url", "", "`URL` of Gitea")
+	o.bindOIDC(flags)
 	for _, option := range o.secrets() {
 		flags.StringVar((*string)(option.value), option.flag, "", option.usage)
 		flags.StringVar(option.file, option.flag+"-file", "", "`file` that holds --"+option.flag)

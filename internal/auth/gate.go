@@ -3,6 +3,7 @@
 package auth
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"crypto/subtle"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 
 	"github.com/gorilla/securecookie"
@@ -51,6 +53,7 @@ type Config struct {
 	Token secret.Value
 	// PublicURL gives the path prefix, and says whether cookies need https.
 	PublicURL string
+	OIDC      OIDC
 	// Logger may be nil.
 	Logger *slog.Logger
 }
@@ -64,13 +67,19 @@ type Gate struct {
 	seal    *securecookie.SecureCookie
 	origins *http.CrossOriginProtection
 	guesses *guesses
+	// provider is nil without OIDC.
+	provider *provider
 }
+
+var plainPrefix = regexp.MustCompile(`^(/[\w~-][\w.~-]*)*$`)
 
 // New checks the config. It calls no provider.
 func New(config Config) (*Gate, error) {
-	public, err := url.Parse(strings.TrimRight(config.PublicURL, "/"))
-	if err != nil {
-		return nil, fmt.Errorf("the public URL: %w", err)
+	config.PublicURL = strings.TrimRight(config.PublicURL, "/")
+	config.OIDC.GroupsClaim = cmp.Or(config.OIDC.GroupsClaim, "groups")
+	public, err := url.Parse(config.PublicURL)
+	if err != nil || !plainPrefix.MatchString(public.EscapedPath()) || strings.ContainsAny(config.PublicURL, "?#") {
+		return nil, fmt.Errorf("the public URL %q is not like https://example.com/sluice: its path may hold letters, digits and -._~, and must end it", config.PublicURL)
 	}
 	if config.Token == "" {
 		return nil, errors.New("the API token is empty")
@@ -87,6 +96,11 @@ func New(config Config) (*Gate, error) {
 		g.origin = public.Scheme + "://" + public.Host
 		if err := g.origins.AddTrustedOrigin(g.origin); err != nil {
 			return nil, fmt.Errorf("the public URL: %w", err)
+		}
+	}
+	if config.OIDC.wanted() {
+		if g.provider, err = newProvider(config.OIDC, g.origin+g.prefix+"/sign-in/callback"); err != nil {
+			return nil, err
 		}
 	}
 	if g.seal, err = newSeal(config); err != nil {

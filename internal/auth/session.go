@@ -42,7 +42,11 @@ func CSRFToken(c echo.Context) string {
 // newSeal derives its keys from all that decides who gets in. So a change ends
 // every session, and a restart ends none.
 func newSeal(config Config) (*securecookie.SecureCookie, error) {
-	keys, err := hkdf.Key(sha256.New, []byte(config.Token.Reveal()), nil, "sluice session", 64)
+	o := config.OIDC
+	// With the client secret in, a viewer cannot try guesses at the token against a cookie.
+	secrets := fmt.Appendf(nil, "%q %q", config.Token.Reveal(), o.ClientSecret.Reveal())
+	rules := fmt.Sprintf("%q %q %q %q %q %q", config.PublicURL, o.Issuer, o.ClientID, o.GroupsClaim, o.Admins, o.Viewers)
+	keys, err := hkdf.Key(sha256.New, secrets, nil, rules, 64)
 	if err != nil {
 		return nil, fmt.Errorf("deriving the session keys: %w", err)
 	}
@@ -71,7 +75,7 @@ func (g *Gate) admit(c echo.Context, user User, next string) error {
 }
 
 func (g *Gate) setCookie(c echo.Context, name, value string, life time.Duration) {
-	c.SetCookie(&http.Cookie{ //nolint:gosec // A browser drops a Secure cookie that comes over http.
+	c.SetCookie(&http.Cookie{
 		Name: name, Value: value, Path: max(g.prefix, "/"), MaxAge: int(life.Seconds()),
 		HttpOnly: true, SameSite: http.SameSiteLaxMode, Secure: strings.HasPrefix(g.origin, "https:"),
 	})

@@ -37,9 +37,16 @@ func (g *Gate) Routes(e *echo.Echo, render func(c echo.Context, status int, page
 	e.GET("/sign-in", d.showForm)
 	e.POST("/sign-in", d.takeToken)
 	e.POST("/sign-out", d.signOut, g.Require(Viewer))
+	if g.provider != nil {
+		e.GET("/sign-in/oidc", d.leave)
+		e.GET("/sign-in/callback", d.comeBack)
+	}
 }
 
 func (d door) showForm(c echo.Context) error {
+	if ticket := c.QueryParam(ticketName); ticket != "" {
+		return d.takeTicket(c, ticket)
+	}
 	return d.form(c, http.StatusOK, "", c.QueryParam("next"))
 }
 
@@ -67,7 +74,7 @@ func (d door) form(c echo.Context, status int, problem, next string) error {
 		csrf = rand.Text()
 	}
 	d.setCookie(c, formCookie, csrf, sessionLife)
-	return d.render(c, status, SignInPage{Error: problem, Next: onSite(next), CSRF: csrf})
+	return d.render(c, status, SignInPage{Error: problem, Next: onSite(next), CSRF: csrf, OIDC: d.provider != nil})
 }
 
 func cookieValue(c echo.Context, name string) string {

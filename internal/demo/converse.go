@@ -14,7 +14,8 @@ import (
 // Sluice answers no ordinary talk, so silence has to end the wait.
 const silence = 3 * time.Second
 
-// Converse posts each line of in as a comment, until in or ctx ends.
+// Converse posts each line of in as a comment, until ctx ends or a line is
+// "quit". It outlasts in, so that the pages stay up where there is no terminal.
 func (d *Demo) Converse(ctx context.Context, in io.Reader) error {
 	lines := make(chan string)
 	// A read of the terminal cannot be stopped; this ends with the process.
@@ -32,7 +33,12 @@ func (d *Demo) Converse(ctx context.Context, in io.Reader) error {
 		case <-ctx.Done():
 			return nil
 		case line, open := <-lines:
-			if !open || line == "quit" {
+			if !open {
+				_, _ = fmt.Fprintln(d.out, "\nThere is no more input. The pages stay up until Ctrl-C.")
+				<-ctx.Done()
+				return nil
+			}
+			if line == "quit" {
 				return nil
 			}
 			if err := d.act(ctx, line); err != nil && ctx.Err() == nil {

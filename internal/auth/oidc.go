@@ -1,0 +1,158 @@
+package auth
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/coreos/go-oidc/v3/oidc"
+	"golang.org/x/oauth2"
+
+	"github.com/sluice/sluice/internal/secret"
+)
+
+// OIDC names an OpenID Connect provider, and who may come in through it.
+// The zero value turns it off.
+type OIDC struct {
+	Issuer       string
+	ClientID     string
+	ClientSecret secret.Value
+	// Admins and Viewers hold groups, e-mail addresses and "*@domain".
+	Admins, Viewers []string
+	// GroupsClaim is "groups" if empty.
+	GroupsClaim string
+	// Scopes are asked for beside "openid".
+	Scopes []string
+}
+
+func (o OIDC) wanted() bool {
+	return o.Issuer != "" || o.ClientID != "" || o.ClientSecret != "" || len(o.Admins)+len(o.Viewers) > 0
+}
+
+func (o OIDC) check() error {
+	issuer, err := url.Parse(o.Issuer)
+	switch {
+	case o.Issuer == "":
+		return errors.New("OIDC needs --oidc-issuer, the provider's URL")
+	case err != nil || issuer.Host == "" || issuer.Scheme != "https" && (issuer.Scheme != "http" || !loopback(issuer.Hostname())):
+		return fmt.Errorf("--oidc-issuer %q is not like https://login.example.com; only a loopback address may use http", o.Issuer)
+	case o.ClientID == "":
+		return errors.New("OIDC needs --oidc-client-id; the provider gives one when you register Sluice there")
+	case o.ClientSecret == "":
+		return errors.New("OIDC needs --oidc-client-secret; the provider gives one when you register Sluice there")
+	case len(o.Admins)+len(o.Viewers) == 0:
+		return errors.New("OIDC would let nobody in; give --oidc-admins or --oidc-viewers")
+	}
+	return nil
+}
+
+func loopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
+
+// provider is the client of an OIDC provider.
+type provider struct {
+	OIDC
+	callback        string
+	admins, viewers members
+	client          *http.Client
+	discovered      atomic.Pointer[oidc.Provider]
+}
+
+func newProvider(config OIDC, callback string) (*provider, error) {
+	if !slices.Contains(config.Scopes, oidc.ScopeOpenID) {
+		config.Scopes = append([]string{oidc.ScopeOpenID}, config.Scopes...)
+	}
+	admins, adminsErr := parseMembers("--oidc-admins", config.Admins)
+	viewers, viewersErr := parseMembers("--oidc-viewers", config.Viewers)
+	if err := cmp.Or(config.check(), adminsErr, viewersErr); err != nil {
+		return nil, err
+	}
+	return &provider{OIDC: config, callback: callback, admins: admins, viewers: viewers, client: &http.Client{Timeout: 15 * time.Second}}, nil
+}
+
+// discover waits for the first sign-in, so that the server starts while the provider is down.
+func (p *provider) discover(ctx context.Context) (*oidc.Provider, error) {
+	if found := p.discovered.Load(); found != nil {
+		return found, nil
+	}
+	found, err := oidc.NewProvider(oidc.ClientContext(ctx, p.client), p.Issuer)
+	if err != nil {
+		return nil, err
+	}
+	p.discovered.Store(found)
+	return found, nil
+}
+
+func (p *provider) oauth(found *oidc.Provider) *oauth2.Config {
+	return &oauth2.Config{
+		ClientID: p.ClientID, ClientSecret: p.ClientSecret.Reveal(), Endpoint: found.Endpoint(), RedirectURL: p.callback, Scopes: p.Scopes,
+	}
+}
+
+// signInURL is where the browser goes to begin a trip.
+func (p *provider) signInURL(ctx context.Context, t trip) (string, error) {
+	found, err := p.discover(ctx)
+	if err != nil {
+		return "", err
+	}
+	return p.oauth(found).AuthCodeURL(t.State, oidc.Nonce(t.Nonce), oauth2.S256ChallengeOption(t.Verifier)), nil
+}
+
+// identify trades the code that the browser came back with for a person.
+func (p *provider) identify(ctx context.Context, t trip, code string) (person, error) {
+	ctx = oidc.ClientContext(ctx, p.client)
+	found, err := p.discover(ctx)
+	if err != nil {
+		return person{}, err
+	}
+	grant, err := p.oauth(found).Exchange(ctx, code, oauth2.VerifierOption(t.Verifier))
+	if err != nil {
+		return person{}, err
+	}
+	raw, _ := grant.Extra("id_token").(string)
+	token, err := found.Verifier(&oidc.Config{ClientID: p.ClientID}).Verify(ctx, raw)
+	if err != nil {
+		return person{}, err
+	}
+	if t.Nonce == "" || !same(token.Nonce, t.Nonce) {
+		return person{}, errors.New("the ID token has the nonce of another sign-in")
+	}
+	who, err := readPerson(token, p.GroupsClaim)
+	lacksGroups := who.groups == nil && len(p.admins.groups)+len(p.viewers.groups) > 0
+	if err != nil || found.UserInfoEndpoint() == "" || who.Verified != nil && !lacksGroups {
+		return who, err
+	}
+	return p.complete(ctx, found, grant, who)
+}
+
+// complete asks for the claims that some providers leave out of the ID token.
+func (p *provider) complete(ctx context.Context, found *oidc.Provider, grant *oauth2.Token, who person) (person, error) {
+	info, err := found.UserInfo(ctx, oauth2.StaticTokenSource(grant))
+	if err != nil {
+		return who, fmt.Errorf("asking for the user's claims: %w", err)
+	}
+	if info.Subject != who.Subject {
+		return who, errors.New("the provider's UserInfo is about another user than its ID token")
+	}
+	more, err := readPerson(info, p.GroupsClaim)
+	if who.Verified == nil && more.Email != "" {
+		who.Email, who.Verified = more.Email, more.Verified
+	}
+	if who.groups == nil {
+		who.groups = more.groups
+	}
+	return who, err
+}
+
+func (p *provider) roleOf(who person) (role Role, listed bool) {
+	if p.admins.include(who) {
+		return Admin, true
+	}
+	return Viewer, p.viewers.include(who)
+}
