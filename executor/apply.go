@@ -39,6 +39,7 @@ func (e *unsavedError) Error() string { return failure.Wrap(e.details, "%s", e.l
 func (e *unsavedError) Unwrap() error { return e.details }
 
 func (r *run) apply(ctx context.Context) (err error) {
+	r.clock.enter("checkout")
 	record, err := r.spendPlan()
 	if err != nil {
 		return err
@@ -59,9 +60,11 @@ func (r *run) apply(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	r.clock.enter("environment")
 	if err := r.exportEnvironment(ctx); err != nil {
 		return err
 	}
+	r.clock.enter("engine")
 	cli, err := engine.Reopen(ctx, r.engineSetup(source), record.Binary)
 	if err != nil {
 		return err
@@ -75,6 +78,7 @@ func (r *run) apply(ctx context.Context) (err error) {
 
 // applyIn applies the plan in the directory where it was made.
 func (r *run) applyIn(ctx context.Context, cli *engine.CLI, source checkout.Stack, record planRecord) error {
+	r.clock.enter("prepare")
 	planned := record.Spec
 	switch same, err := r.isSameState(cli, source, planned, record.State); {
 	case err != nil:
@@ -165,6 +169,14 @@ func (r *run) applyPlan(ctx context.Context, cli *engine.CLI, source checkout.St
 	writer, err := r.beginJournal(ctx, cli, record, options)
 	if err != nil {
 		return err
+	}
+	r.clock.enter("apply")
+	note, endProgress := r.beginProgress(record.Steps)
+	defer endProgress()
+	others := options.OnEvent
+	options.OnEvent = func(event engine.Event) {
+		others(event)
+		note(event)
 	}
 	applied, err := r.applyJournalled(ctx, cli, writer, options)
 	errored := filepath.Join(source.Dir(), rundir.ErroredState)

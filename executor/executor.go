@@ -7,9 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -129,25 +126,4 @@ func (e *Executor) evict() {
 	if err != nil {
 		e.config.Logger.Error("cannot evict from the cache", "error", err)
 	}
-}
-
-// Log gives a run's masked log as far as it is written. The error is
-// fs.ErrNotExist if the run has none.
-func (e *Executor) Log(id string) (io.ReadCloser, error) {
-	dir, err := rundir.Of(e.config.DataDir, id)
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", err, fs.ErrNotExist)
-	}
-	file, err := os.Open(dir.Log())
-	if err != nil {
-		return nil, err
-	}
-	reader, writer := io.Pipe()
-	go func() { // Ends at the end of the file, or when the reader is closed.
-		defer file.Close()
-		masking := e.masker.Writer(writer)
-		_, err := io.Copy(masking, file)
-		writer.CloseWithError(errors.Join(err, masking.Close()))
-	}()
-	return reader, nil
 }

@@ -43,6 +43,7 @@ type initialized struct {
 
 // initialize leaves the directory ready to plan the stack's workspace.
 func (r *run) initialize(ctx context.Context, cli *engine.CLI, source checkout.Stack, config engine.BackendConfig) (initialized, error) {
+	r.clock.enter("init")
 	def := r.Spec.Stack
 	supplied, err := r.supplyProviders(ctx, cli, source.Dir())
 	if err != nil {

@@ -45,10 +45,12 @@ func (r *run) plan(ctx context.Context) error {
 	if err := r.Spec.jobRules().Check(); err != nil && r.Spec.Op == Plan {
 		return err
 	}
+	r.clock.enter("checkout")
 	source, err := r.checkOut(ctx)
 	if err != nil {
 		return err
 	}
+	r.clock.enter("environment")
 	if err := r.exportEnvironment(ctx); err != nil {
 		return err
 	}
@@ -61,6 +63,7 @@ func (r *run) plan(ctx context.Context) error {
 		return err
 	}
 	r.warnOfUnused(inputs)
+	r.clock.enter("engine")
 	cli, err := engine.Choose(ctx, r.engineSetup(source), r.installer(), r.Spec.Stack)
 	if err != nil {
 		return err
@@ -106,6 +109,7 @@ func (r *run) useEngine(cli *engine.CLI) {
 }
 
 func (r *run) inspect(ctx context.Context, cli *engine.CLI, state initialized) error {
+	r.clock.enter("inspect")
 	if state.absent {
 		return nil
 	}
@@ -128,6 +132,7 @@ func pullContents(ctx context.Context, cli *engine.CLI) (localstate.Contents, er
 
 // makePlan plans in dir, which is initialized.
 func (r *run) makePlan(ctx context.Context, cli *engine.CLI, dir checkout.Stack, inputs variables.Inputs, state initialized) (madePlan, error) {
+	r.clock.enter("plan")
 	flags := r.Spec.Flags
 	if err := r.copyUpstreamStates(ctx, r.Spec, state.localPath()); err != nil {
 		return madePlan{}, err
@@ -159,6 +164,7 @@ func (r *run) makePlan(ctx context.Context, cli *engine.CLI, dir checkout.Stack,
 		}
 		sum.Counts.Outputs = stored.Outputs
 	}
+	r.writeChanges(planned)
 	inputs.Secrets = append(inputs.Secrets, r.secretVars...)
 	return madePlan{
 		record: planRecord{

@@ -30,6 +30,7 @@ type run struct {
 	// relay is nil until a provider is relayed.
 	relay   *relay.Relay
 	relayed relayRecord
+	clock   stopwatch
 	result  Result
 }
 
@@ -71,6 +72,7 @@ func (op Op) command() Op {
 func (r *run) execute(ctx context.Context) error {
 	defer r.closeRelay()
 	if r.Spec.Op == Recover {
+		r.clock.enter("recover")
 		return r.recover(ctx)
 	}
 	switch err := r.useWork(ctx); {
@@ -158,7 +160,7 @@ func (r *run) conclude(err, cause error) Result {
 		}
 	}
 	result := r.result.masked(r.log.Masker())
-	result.Outcome = outcome
+	result.Outcome, result.Phases = outcome, r.clock.stop()
 	if err != nil {
 		result.Error = output.ClipError(r.log.Clean(failure.Text(err)))
 		said := result.Error

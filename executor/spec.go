@@ -97,6 +97,9 @@ type Result struct {
 	// Resources counts the managed resources in the state before the run.
 	Resources int `json:"resources,omitempty"`
 
+	// Phases are missing if the run's supervisor died or never started.
+	Phases []Phase `json:"phases,omitempty"`
+
 	// Plan is set by a Plan that succeeded.
 	Plan *PlanResult `json:"plan,omitempty"`
 	// Jobs is set by an Apply: what came of each job that its plan runs. One that

@@ -16,6 +16,7 @@ import (
 
 // applyUnit goes through Terragrunt again, for its hooks and for fresh credentials.
 func (r *run) applyUnit(ctx context.Context, cli *engine.CLI, source checkout.Stack, record planRecord) error {
+	r.clock.enter("terragrunt")
 	u := r.newUnit(record.Spec, source, record.Unit.Program, cli)
 	args := []string{"apply", terragrunt.Marker, "-input=false", r.planDir.PlanFile()}
 	applied, err := u.drive(ctx, steps{
@@ -34,6 +35,7 @@ func (r *run) applyUnit(ctx context.Context, cli *engine.CLI, source checkout.St
 			if err != nil {
 				return failure.Wrap(err, "cannot prepare the apply")
 			}
+			defer r.clock.enter("terragrunt")
 			return r.applyIn(ctx, h.cli, h.dir, record)
 		},
 	})

@@ -22,6 +22,7 @@ var errInspected = errors.New("the inspection is complete")
 // Both ask Terragrunt for a plan, and init is left to happen by itself. Asked for
 // by name, it would not be among the commands for which units allow mocks.
 func (r *run) planUnit(ctx context.Context, source checkout.Stack) error {
+	r.clock.enter("engine")
 	program, err := terragrunt.Find(ctx, r.installer(), r.Spec.Stack.TerragruntVersion, source.Dir())
 	if err != nil {
 		return err
@@ -31,6 +32,7 @@ func (r *run) planUnit(ctx context.Context, source checkout.Stack) error {
 		return err
 	}
 	r.useEngine(cli)
+	r.clock.enter("terragrunt")
 	u := r.newUnit(r.Spec, source, program, cli)
 
 	// Hooks and prevent_destroy go by these.
@@ -45,6 +47,7 @@ func (r *run) planUnit(ctx context.Context, source checkout.Stack) error {
 	_, err = u.drive(ctx, steps{
 		args: args,
 		init: func(h handover) (err error) {
+			defer r.clock.enter("terragrunt")
 			state, err = u.initializeUnit(ctx, h)
 			return err
 		},
@@ -52,6 +55,7 @@ func (r *run) planUnit(ctx context.Context, source checkout.Stack) error {
 			if state == nil {
 				return failure.New("Terragrunt did not initialize the unit; no hook may do that in its place")
 			}
+			defer r.clock.enter("terragrunt")
 			made, err = u.makeUnitPlan(ctx, h, h.call.Added(args), *state)
 			return err
 		},

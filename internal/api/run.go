@@ -1,16 +1,26 @@
 package api
 
+import (
+	"time"
+
+	"github.com/sluice/sluice/internal/plandiff"
+)
+
 // Run is one run in full.
 type Run struct {
 	RunSummary
-	Commit string   `json:"commit"`
+	Commit string `json:"commit"`
+	// Engine is like "terraform 1.9.8", once the run has ended.
 	Engine string   `json:"engine,omitempty"`
 	Flags  []string `json:"flags,omitempty"`
 	// Plan is the run whose plan an apply applies.
-	Plan     string   `json:"plan,omitempty"`
+	Plan string `json:"plan,omitempty"`
+	// Stopping is set from an order to cancel until the run's end.
+	Stopping bool     `json:"stopping,omitempty"`
 	Error    string   `json:"error,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
-	Phases   []Phase  `json:"phases"`
+	// Phases has only the queue until the run has ended.
+	Phases []Phase `json:"phases"`
 }
 
 // Phase is a part of a run, such as "queue", "checkout", "init" or "plan".
@@ -19,45 +29,39 @@ type Phase struct {
 	Seconds float64 `json:"seconds"`
 }
 
-// PlanFilter picks a plan's resources.
-type PlanFilter struct {
-	// Action is one of Plan.Actions.
-	Action string `query:"action"`
-	// Search is part of an address.
-	Search string `query:"search"`
-	Offset int    `query:"offset"`
-	Limit  int    `query:"limit"`
-}
+type (
+	// PlanFilter picks a plan's changes.
+	PlanFilter = plandiff.Filter
+	// Plan is part of a plan's changes.
+	Plan = plandiff.Page
+	// ResourceChange is what a plan does to a resource or an output.
+	ResourceChange = plandiff.Change
+)
 
-// Plan is part of a plan's changes.
-type Plan struct {
-	// Actions counts all of its resources by action.
-	Actions map[string]int `json:"actions"`
-	// Matching counts those that pass the filter, of which Resources are a page.
-	Matching  int              `json:"matching"`
-	Resources []ResourceChange `json:"resources"`
-}
-
-// ResourceChange is what a plan does to a resource or an output.
-type ResourceChange struct {
-	Address string `json:"address"`
-	Module  string `json:"module,omitempty"`
-	Action  string `json:"action"`
-}
+// ProgressStates are the values of ResourceProgress.State. Once the apply has
+// ended, what was pending is "skipped", or "partial" if half of a replacement was
+// done, and what was running is "unknown". After an interruption, what was
+// pending is "unknown" too, unless the journal tells.
+var ProgressStates = []string{"failed", "unknown", "partial", "running", "pending", "skipped", "done"}
 
 // ResourceProgress is how far an apply is with one resource.
 type ResourceProgress struct {
-	Address string `json:"address"`
-	Action  string `json:"action"`
-	State   string `json:"state"`
+	Address string    `json:"address"`
+	Action  string    `json:"action"`
+	State   string    `json:"state"`
+	Started time.Time `json:"started,omitzero"`
+	Ended   time.Time `json:"ended,omitzero"`
 }
 
-// LogChunk is part of a log.
+// LogChunk is about 64 KiB of a log at most, in whole lines without terminal escapes.
 type LogChunk struct {
 	Text string `json:"text"`
-	// Offset is where it starts and Next where the following one does.
+	// Offset is where it starts and Next where the following one does. They count
+	// the stored bytes, not those of Text.
 	Offset int64 `json:"offset"`
 	Next   int64 `json:"next"`
+	// Size is the whole log's, so far.
+	Size int64 `json:"size"`
 	// Ended is set if nothing will follow.
 	Ended bool `json:"ended"`
 }
@@ -69,7 +73,7 @@ type LogMatches struct {
 	More bool `json:"more"`
 }
 
-// LogLine is one line of a log.
+// LogLine is one line of a log, or the part of a long one that matches.
 type LogLine struct {
 	Offset int64  `json:"offset"`
 	Text   string `json:"text"`

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net/http"
 
 	"github.com/sluice/sluice/vcs"
 )
@@ -28,6 +29,17 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Message }
 func (e *Error) Unwrap() error { return e.Kind }
+
+// Status is the HTTP status that goes with the refusal.
+func (e *Error) Status() int {
+	switch {
+	case errors.Is(e.Kind, ErrNotFound):
+		return http.StatusNotFound
+	case errors.Is(e.Kind, ErrConflict):
+		return http.StatusConflict
+	}
+	return http.StatusBadRequest
+}
 
 // Service is a running Sluice. It checks no rights: callers pass on who has signed in.
 type Service interface {
@@ -55,6 +67,8 @@ type Service interface {
 	Progress(ctx context.Context, id string) ([]ResourceProgress, error)
 	// Log gives whole lines from a byte offset on. A negative one counts from the end.
 	Log(ctx context.Context, id string, offset int64) (LogChunk, error)
+	// LogBefore gives the last lines that start before offset.
+	LogBefore(ctx context.Context, id string, offset int64) (LogChunk, error)
 	// FollowLog passes on chunks from offset until the run has ended, emit fails or ctx ends.
 	FollowLog(ctx context.Context, id string, offset int64, emit func(LogChunk) error) error
 	// SearchLog finds the first lines that hold text, whatever its case.

@@ -90,6 +90,12 @@ func (d Dir) Path() string { return d.path }
 // Log is the run's masked output.
 func (d Dir) Log() string { return d.file("log") }
 
+// Changes is a plan as people read it, without sensitive values.
+func (d Dir) Changes() string { return d.file("changes") }
+
+// Progress is how far an apply is with each resource.
+func (d Dir) Progress() string { return d.file("progress") }
+
 // Result exists once the run has ended in order.
 func (d Dir) Result() string { return d.file("result.json") }
 

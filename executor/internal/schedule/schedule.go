@@ -11,6 +11,7 @@ import (
 
 // Request is what matters of a run for its turn.
 type Request struct {
+	ID    string        `json:"id,omitempty"`
 	Group string        `json:"group"`
 	State stack.StateID `json:"state"`
 	Apply bool          `json:"apply"`

@@ -1,8 +1,38 @@
 package console
 
-import "github.com/sluice/sluice/internal/store"
+import (
+	"sync"
+
+	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/store"
+)
+
+// Each completes "It waits for".
+var waitWords = map[executor.Wait]string{
+	executor.WaitForApply:     "an apply on its state",
+	executor.WaitForFirstPlan: "a first plan of its repository, which shows what they need",
+	executor.WaitForRetry:     "a run that was killed and is being made again alone",
+	executor.WaitForLimit:     "a place under the parallel limit",
+	executor.WaitForCores:     "a free core",
+	executor.WaitForMemory:    "memory",
+	executor.WaitForOthers:    "the runs ahead of it",
+}
 
 // waits gives why each queued run has not started.
 func (c *Console) waits() func(store.RunEntry) string {
-	return func(store.RunEntry) string { return "its turn" }
+	waits := sync.OnceValue(func() map[string]executor.Wait { return c.Executor.Waits() })
+	return func(run store.RunEntry) string {
+		if c.Draining() {
+			return "the next server, since this one is shutting down"
+		}
+		words, queued := waitWords[waits()[run.ID]]
+		switch {
+		case queued:
+			return words
+		// Such an apply has its turn, or has lent it to others.
+		case run.Op == executor.Apply:
+			return "its requirements to be read from the forge"
+		}
+		return "its turn"
+	}
 }

@@ -1,0 +1,128 @@
+package console
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/api"
+	"github.com/sluice/sluice/internal/plandiff"
+	"github.com/sluice/sluice/internal/store"
+)
+
+func (c *Console) readRun(ctx context.Context, id string) (run store.Run, err error) {
+	var found bool
+	if err = c.Store.View(ctx, func(tx store.Tx) { run, found = tx.Run(id) }); err == nil && !found {
+		err = errNoRun
+	}
+	return run, err
+}
+
+// Run implements api.Service.
+func (c *Console) Run(ctx context.Context, id string) (api.Run, error) {
+	record, err := c.readRun(ctx, id)
+	if err != nil {
+		return api.Run{}, err
+	}
+	var pull *store.Pull
+	if err := c.Store.View(ctx, func(tx store.Tx) { pull = tx.Pull(record.Pull) }); err != nil {
+		return api.Run{}, err
+	}
+	spec, mask := record.Spec, c.maskFor(pull)
+	queued := cmp.Or(record.Started, record.Ended, time.Now()).Sub(record.Created)
+	run := api.Run{
+		RunSummary: c.summarizer()(record.Entry()), Commit: spec.Source.Commit, Plan: spec.PlanID, Stopping: record.Stop && record.Result == nil,
+		Phases: []api.Phase{{Name: "queue", Seconds: max(0, queued.Seconds())}},
+	}
+	run.Pull = refOf(pull)
+	for _, flag := range spec.Flags.Words() {
+		run.Flags = append(run.Flags, mask(flag))
+	}
+	if result := record.Result; result != nil {
+		run.Error, run.Warnings = result.Error, result.Warnings
+		if result.EngineVersion != "" {
+			run.Engine = strings.TrimSpace(string(spec.Stack.Engine) + " " + result.EngineVersion)
+		}
+		for _, phase := range result.Phases {
+			run.Phases = append(run.Phases, api.Phase{Name: phase.Name, Seconds: phase.Duration.Seconds()})
+		}
+	}
+	return run, nil
+}
+
+// Plan implements api.Service.
+func (c *Console) Plan(ctx context.Context, id string, filter api.PlanFilter) (api.Plan, error) {
+	run, err := c.readRun(ctx, id)
+	if err != nil {
+		return api.Plan{}, err
+	}
+	switch filter.Limit, err = limitOf(api.Paging{Limit: filter.Limit}); {
+	case err != nil:
+		return api.Plan{}, err
+	case filter.Offset < 0:
+		return api.Plan{}, refusal(api.ErrInvalid, "offset cannot be negative.")
+	case filter.Action != "" && !slices.Contains(plandiff.Actions, filter.Action):
+		return api.Plan{}, refusal(api.ErrInvalid, "action must be one of %s.", strings.Join(plandiff.Actions, ", "))
+	case run.Spec.PlanID == "" && (run.Result == nil || run.Result.Plan == nil):
+		return api.Plan{}, refusal(api.ErrNotFound, "That run has made no plan.")
+	}
+	plan, err := c.Executor.Changes(cmp.Or(run.Spec.PlanID, id), filter)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return plan, refusal(api.ErrNotFound, "The plan's changes are not kept. Its text is in the plan's log, for as long as that is.")
+	case err != nil:
+		return plan, fmt.Errorf("reading the plan's changes: %w", err)
+	}
+	return plan, nil
+}
+
+// Progress implements api.Service.
+func (c *Console) Progress(ctx context.Context, id string) ([]api.ResourceProgress, error) {
+	// The record comes first: if it has a result, the file is complete.
+	run, err := c.readRun(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	resources, err := c.Executor.Progress(id)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("reading the apply's progress: %w", err)
+	}
+	return progressOf(resources, run.Result), nil
+}
+
+// progressOf leaves nothing pending or running in an apply that has ended.
+func progressOf(resources []executor.Progress, result *executor.Result) []api.ResourceProgress {
+	// An interrupted engine's last events may be lost, so only the journal knows what it had not begun.
+	untouched := map[string]bool{}
+	if result != nil && result.Interruption != nil {
+		for _, step := range result.Interruption.NotStarted {
+			untouched[step.Address] = true
+		}
+		for _, step := range slices.Concat(result.Interruption.InFlight, result.Interruption.Finished) {
+			delete(untouched, step.Address)
+		}
+	}
+	list := make([]api.ResourceProgress, len(resources))
+	for i, r := range resources {
+		switch {
+		case result == nil:
+		case r.State == executor.ProgressRunning:
+			r.State = "unknown"
+		case r.State != executor.ProgressPending:
+		case result.Outcome == executor.Interrupted && !untouched[r.Address]:
+			r.State = "unknown"
+		case r.Started.IsZero():
+			r.State = "skipped"
+		default:
+			r.State = "partial"
+		}
+		list[i] = api.ResourceProgress(r)
+	}
+	return list
+}
