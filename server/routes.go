@@ -5,18 +5,20 @@ import (
 
 	"github.com/labstack/echo/v4"
 
-	"github.com/sluice/sluice/internal/auth"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/server/internal/rest"
+	"github.com/sluice/sluice/web"
 )
 
 func (s *Server) routes() *echo.Echo {
 	e := echo.New()
 	e.Pre(s.gate.Front)
-	e.POST("/events", s.receiveWebhook)
+	e.POST("/events", s.receiveWebhook, s.countWebhook)
+	e.GET("/metrics", echo.WrapHandler(s.metrics.Handler), s.admitScraper)
 	e.GET("/healthz", func(c echo.Context) error { return c.String(http.StatusOK, "ok\n") })
 	e.GET("/readyz", s.ready)
-	e.GET("/runs/:id", s.showRun, s.gate.Require(auth.Viewer))
-	e.GET("/pulls/*", s.showPull, s.gate.Require(auth.Viewer))
+	web.Mount(e, web.Config{Service: s.console(), Gate: s.gate, Prefix: s.gate.Prefix()})
+	rest.Mount(e, s.console(), s.gate, s.log)
 	return e
 }
 
