@@ -47,12 +47,8 @@ func (s *site) errorPages(others echo.HTTPErrorHandler) echo.HTTPErrorHandler {
 }
 
 func failureOf(err error) failure {
-	for kind, status := range map[error]int{
-		api.ErrNotFound: http.StatusNotFound, api.ErrInvalid: http.StatusBadRequest, api.ErrConflict: http.StatusConflict,
-	} {
-		if errors.Is(err, kind) {
-			return failure{status, err.Error()}
-		}
+	if refusal, known := errors.AsType[*api.Error](err); known {
+		return failure{refusal.Status(), refusal.Message}
 	}
 	refusal, known := errors.AsType[*echo.HTTPError](err)
 	if !known || refusal.Code >= http.StatusInternalServerError {

@@ -32,6 +32,22 @@ func Mount(e *echo.Echo, config Config) {
 	e.HTTPErrorHandler = s.errorPages(e.HTTPErrorHandler)
 	e.GET("/assets/:name", s.assets.serve)
 	s.Gate.Routes(e, s.signIn)
+
+	viewer, admin := s.Gate.Require(auth.Viewer), s.Gate.Require(auth.Admin)
+	e.GET("/", s.overview, viewer)
+	e.GET("/pulls", s.pulls, viewer)
+	e.GET("/pulls/*", s.pull, viewer)
+	e.GET("/locks", s.locks, viewer)
+	e.GET("/runs", s.runList, viewer)
+	e.GET("/stacks", s.stacks, viewer)
+	e.GET("/stack", s.stack, viewer)
+	e.GET("/audit", s.audit, viewer)
+	e.GET("/audit/deliveries", s.deliveries, viewer)
+	e.GET("/locks/release", s.confirmRelease, admin)
+	e.POST("/locks/release", s.release, admin)
+	e.GET("/freeze", s.confirmFreeze, admin)
+	e.POST("/freeze", s.setFreeze(true, "No apply starts until you unfreeze."), admin)
+	e.POST("/unfreeze", s.setFreeze(false, "Applies can start again."), admin)
 }
 
 func (s *site) signIn(c echo.Context, status int, form auth.SignInPage) error {

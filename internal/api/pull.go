@@ -67,9 +67,26 @@ type PullStack struct {
 	// Jobs has a sentence on each one-shot job.
 	Jobs    []string       `json:"jobs,omitempty"`
 	Orphans []stack.Orphan `json:"orphans,omitempty"`
-	Because []string       `json:"because,omitempty"`
-	Engine  string         `json:"engine,omitempty"`
-	Flags   []string       `json:"flags,omitempty"`
+	// CreatesOrphans are the addresses of those that the plan creates again.
+	CreatesOrphans []string      `json:"creates_orphans,omitempty"`
+	Interruption   *Interruption `json:"interruption,omitempty"`
+	Because        []string      `json:"because,omitempty"`
+	Engine         string        `json:"engine,omitempty"`
+	Flags          []string      `json:"flags,omitempty"`
 	// Run is its newest run.
 	Run string `json:"run,omitempty"`
+}
+
+// Interruption is how far an interrupted apply got.
+type Interruption struct {
+	InFlight   []Step `json:"in_flight"`
+	Finished   []Step `json:"finished"`
+	NotStarted []Step `json:"not_started"`
+}
+
+// Step is one action on one object.
+type Step struct {
+	Action  string `json:"action"`
+	Address string `json:"address"`
+	Failed  bool   `json:"failed,omitempty"`
 }

@@ -126,21 +126,3 @@ func (p *Progress) withoutKeys() *Progress {
 	}
 	return &Progress{each(p.Finished, hide), each(p.InFlight, hide), each(p.NotStarted, hide)}
 }
-
-func (p *plainPage) addRecovery(row Row) {
-	if row.Progress != nil {
-		for _, s := range row.Progress.stages() {
-			var lines []string
-			for _, step := range s.steps {
-				lines = append(lines, step.spell(Code).Plain())
-			}
-			p.addList(string(s.name)+" in "+row.Name, lines)
-		}
-	}
-	var lines []string
-	for _, orphan := range row.Orphans {
-		lines = append(lines, spellOrphan(orphan, row.CreatesOrphans, func(words []string) Markdown { return CodeList(words, len(words)) }).Plain())
-	}
-	p.addList("Possible orphans of "+row.Name, lines)
-	p.add(importBlocks(row.Orphans))
-}

@@ -191,8 +191,6 @@ func TestGolden(t *testing.T) {
 		golden(t, name+".md", Render(view, gitHubLimit)+"\n")
 	}
 	golden(t, "tight.md", Render(large(300, 40), 4000)+"\n")
-	golden(t, "summary.txt", Plain(views["summary"]))
-	golden(t, "waiting.txt", Plain(views["waiting"]))
 }
 
 // large has stacks that all differ. Every tenth destroys, and some fail.
@@ -252,13 +250,15 @@ func TestThousandStacks(t *testing.T) {
 	}
 }
 
-func TestSummaryHidesDetailsButPlainDoesNot(t *testing.T) {
+func TestSummaryHidesDetails(t *testing.T) {
 	view := examples()["summary"]
 	view.Stacks[0].Flags = []string{`-target=a.b["quoted\"]carol"]`}
-	rendered, plain := Render(view, gitHubLimit), Plain(view)
+	rendered := Render(view, gitHubLimit)
+	view.Summary = false
+	full := Render(view, gitHubLimit)
 	for _, detail := range []string{`"ann"`, "carol", "postgres", "Request 42"} {
-		if strings.Contains(rendered, detail) || !strings.Contains(plain, detail) {
-			t.Errorf("%s should be in the plain text only", detail)
+		if strings.Contains(rendered, detail) || !strings.Contains(full, detail) {
+			t.Errorf("%s should be in the full comment only", detail)
 		}
 	}
 }

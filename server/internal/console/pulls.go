@@ -65,8 +65,11 @@ func (c *Console) Pull(ctx context.Context, id vcs.PullID) (api.Pull, error) {
 func stackOf(s *store.Stack, row comment.Row, mask masking) api.PullStack {
 	shown := api.PullStack{
 		Name: s.Name, State: string(row.State), Note: mask(row.Note.Quoted()), After: s.After, Counts: row.Counts,
-		Destroys: row.Destroys, Replaces: row.Replaces, Error: mask(row.Error), Warnings: mask.each(row.Warnings),
-		Orphans: row.Orphans, Because: row.Because, Engine: row.Engine, Flags: mask.each(row.Flags),
+		Destroys: mask.each(row.Destroys), Replaces: mask.each(row.Replaces), Error: mask(row.Error), Warnings: mask.each(row.Warnings),
+		Orphans: row.Orphans, CreatesOrphans: mask.each(row.CreatesOrphans), Because: row.Because, Engine: row.Engine, Flags: mask.each(row.Flags),
+	}
+	if p := row.Progress; p != nil {
+		shown.Interruption = &api.Interruption{InFlight: mask.steps(p.InFlight), Finished: mask.steps(p.Finished), NotStarted: mask.steps(p.NotStarted)}
 	}
 	if row.URL != "" {
 		shown.Run = path.Base(row.URL)
@@ -91,6 +94,14 @@ func (mask masking) sentences(all []comment.Markdown) []string {
 	masked := make([]string, len(all))
 	for i, sentence := range all {
 		masked[i] = mask(sentence.Quoted())
+	}
+	return masked
+}
+
+func (mask masking) steps(all []comment.Step) []api.Step {
+	masked := make([]api.Step, len(all))
+	for i, step := range all {
+		masked[i] = api.Step{Action: step.Action, Address: mask(step.Address), Failed: step.Failed}
 	}
 	return masked
 }

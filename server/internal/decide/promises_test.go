@@ -411,7 +411,7 @@ func checkWindDown(w *world) {
 	}
 	for _, p := range w.pulls {
 		if held := w.tx.LocksOf(p.id); len(held) > 0 || len(w.tx.Pull(p.id).Requests) > 0 {
-			w.t.Fatalf("%v still has %d locks, or requests:\n%s\n%s", p.id, len(held), comment.Plain(p.visible), strings.Join(p.replies, "\n"))
+			w.t.Fatalf("%v still has %d locks, or requests:\n%s\n%s", p.id, len(held), comment.Render(p.visible, 1<<16), strings.Join(p.replies, "\n"))
 		}
 	}
 	if pulls, runs := w.tx.ActivePulls(), w.tx.ActiveRuns(); len(pulls) > 0 || len(runs) > 0 {

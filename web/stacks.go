@@ -1,0 +1,80 @@
+package web
+
+import (
+	"net/http"
+	"slices"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/sluice/sluice/internal/api"
+	"github.com/sluice/sluice/web/internal/graph"
+)
+
+type stacksPage struct {
+	paged[api.Stack]
+	Repos choice
+	// Group is a stack that stands for all in its box of the graph.
+	Search, Group string
+	Graph         graph.Picture
+}
+
+func (s *site) stacks(c echo.Context) error {
+	repos, err := s.repoChoice(c, c.QueryParam("repo"))
+	if err != nil {
+		return err
+	}
+	data := stacksPage{Repos: repos, Search: c.QueryParam("q"), Group: c.QueryParam("group")}
+	if len(repos.Options) > 0 {
+		if repos.Chosen == "" {
+			data.Repos.Chosen = repos.Options[0]
+		}
+		stacks, err := s.Service.Stacks(c.Request().Context(), data.Repos.Chosen)
+		if err != nil {
+			return err
+		}
+		data.Graph = draw(stacks)
+		group := data.Graph.GroupOf(data.Group)
+		data.paged = slice(s, c, slices.DeleteFunc(stacks, func(stack api.Stack) bool {
+			return !mentions(data.Search, stack.Name, stack.Dir, stack.Engine) || data.Group != "" && !slices.Contains(group, stack.Name)
+		}))
+	}
+	return s.render(c, http.StatusOK, page{Template: "stacks", Title: "Stacks", Section: "/stacks", Data: data})
+}
+
+func draw(stacks []api.Stack) graph.Picture {
+	nodes := make([]graph.Stack, len(stacks))
+	for i, stack := range stacks {
+		nodes[i] = graph.Stack{Name: stack.Name, Dir: stack.Dir, DependsOn: stack.DependsOn, Locked: stack.Lock != nil}
+	}
+	return graph.Draw(nodes)
+}
+
+type stackPage struct {
+	api.Stack
+	Dependents excerpt[string]
+	Ledger     paged[api.JobRun]
+}
+
+func (s *site) stack(c echo.Context) error {
+	repo, name := c.QueryParam("repo"), c.QueryParam("name")
+	stacks, err := s.Service.Stacks(c.Request().Context(), repo)
+	if err != nil {
+		return err
+	}
+	at := slices.IndexFunc(stacks, func(stack api.Stack) bool { return stack.Repo == repo && stack.Name == name })
+	if at < 0 {
+		return &api.Error{Kind: api.ErrNotFound, Message: "Sluice knows no such stack."}
+	}
+	ledger, err := s.Service.Ledger(c.Request().Context(), stacks[at].State)
+	if err != nil {
+		return err
+	}
+	var dependents []string
+	for _, other := range stacks {
+		if slices.Contains(other.DependsOn, name) {
+			dependents = append(dependents, other.Name)
+		}
+	}
+	data := stackPage{Stack: stacks[at], Dependents: firstOf(dependents, rowsPerPage), Ledger: slice(s, c, ledger)}
+	return s.render(c, http.StatusOK, page{Template: "stack", Title: name, Section: "/stacks", Data: data})
+}
