@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -24,6 +25,9 @@ type courier struct {
 	// ctx ends, and running is awaited, when the World closes.
 	ctx     context.Context
 	running *sync.WaitGroup
+
+	// answered is the status of the last delivery that got an answer.
+	answered atomic.Pointer[int]
 
 	mu sync.Mutex
 	// last is closed when the newest delivery is over.
@@ -60,6 +64,7 @@ func (c *courier) deliver(d delivery) {
 	// A kept connection would lose the first delivery after the receiver restarts.
 	request.Close = true
 	if response, err := http.DefaultClient.Do(request); err == nil {
+		c.answered.Store(&response.StatusCode)
 		_ = response.Body.Close()
 	}
 }

@@ -114,13 +114,14 @@ func (d *double) Account() Account { return d.account }
 
 func (d *double) NewRepo(ctx context.Context, options RepoOptions) (Repo, error) {
 	r := &repository{
-		world:    d,
-		id:       d.nextID(),
-		name:     options.Name,
-		path:     d.owner + "/" + options.Name,
-		public:   options.Public,
-		branches: map[string]string{},
-		courier:  &courier{url: options.WebhookURL, ctx: d.ctx, running: &d.running},
+		world:      d,
+		id:         d.nextID(),
+		name:       options.Name,
+		path:       d.owner + "/" + options.Name,
+		public:     options.Public,
+		hookFaulty: options.FaultyWebhook,
+		branches:   map[string]string{},
+		courier:    &courier{url: options.WebhookURL, ctx: d.ctx, running: &d.running},
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

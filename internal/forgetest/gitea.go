@@ -130,10 +130,14 @@ func (w *giteaWorld) NewRepo(ctx context.Context, options RepoOptions) (Repo, er
 	if err != nil || options.WebhookURL == "" {
 		return r, err
 	}
+	events := []string{"pull_request_only", "pull_request_sync", "pull_request_review"}
+	if !options.FaultyWebhook {
+		events = append(events, "pull_request_comment")
+	}
 	_, _, err = admin.CreateRepoHook(organization, options.Name, sdk.CreateHookOption{
-		Type: sdk.HookTypeGitea, Active: true,
+		Type: sdk.HookTypeGitea, Active: !options.FaultyWebhook,
 		Config: map[string]string{"url": options.WebhookURL, "content_type": "json", "secret": w.account.WebhookSecret},
-		Events: []string{"pull_request_only", "pull_request_sync", "pull_request_comment", "pull_request_review"},
+		Events: events,
 	})
 	return r, err
 }

@@ -57,11 +57,14 @@ func (g *gitHub) routes() http.Handler {
 	route("GET /api/v3/orgs/{org}/teams/{team}/memberships/{user}", g.signedIn(g.getMembership))
 	route("POST /api/graphql", g.signedIn(g.graphQL))
 	route("GET /api/v3/app", g.asApp(g.getApp))
+	route("GET /api/v3/app/hook/config", g.asApp(g.getAppHook))
+	route("GET /api/v3/app/hook/deliveries", g.asApp(g.listAppDeliveries))
 	route("GET /api/v3/repos/{owner}/{repo}/installation", g.asApp(g.getInstallation))
 	route("POST /api/v3/app/installations/{id}/access_tokens", g.asApp(g.createInstallationToken))
 	for pattern, handle := range map[string]func(call){
 		"GET ":                                 g.getRepo,
 		"GET /collaborators/{user}/permission": g.getPermission,
+		"GET /hooks":                           g.listHooks,
 		"GET /branches/{branch}":               g.getBranch,
 		"GET /rules/branches/{branch}":         g.listRules,
 		"GET /pulls/{number}":                  g.getPull,
@@ -87,6 +90,9 @@ func (g *gitHub) limited(c call) bool {
 	left := g.limitedCalls.Add(-1)
 	switch header := c.reply.Header(); {
 	case left < 0:
+		header.Set("X-RateLimit-Limit", "5000")
+		header.Set("X-RateLimit-Remaining", strconv.Itoa(max(1, 5000+int(left))))
+		header.Set("X-RateLimit-Reset", strconv.FormatInt(time.Now().Truncate(time.Hour).Add(time.Hour).Unix(), 10))
 		return false
 	case left%2 == 0:
 		header.Set("X-RateLimit-Remaining", "0")

@@ -69,12 +69,16 @@ func (g *gitHub) asApp(handle func(call)) func(call) {
 }
 
 func (*gitHub) getApp(c call) {
-	c.answer(http.StatusOK, gh.App{ID: new(int64(appID)), Slug: new(Bot)})
+	c.answer(http.StatusOK, gh.App{ID: new(int64(appID)), Slug: new(Bot), Permissions: appPermissions()})
 }
 
 func (g *gitHub) getInstallation(c call) {
 	g.inRepo(c, c.PathValue("owner")+"/"+c.PathValue("repo"), func(c call) {
-		c.answer(http.StatusOK, gh.Installation{ID: new(int64(installationID))})
+		accepted := appPermissions()
+		if g.demoted.Load() {
+			accepted.PullRequests = new("read")
+		}
+		c.answer(http.StatusOK, gh.Installation{ID: new(int64(installationID)), Permissions: accepted, Events: subscribedEvents(c.repo)})
 	})
 }
 

@@ -20,6 +20,9 @@ func (g *gitHub) getUser(c call) {
 		c.refuse(http.StatusForbidden, "Resource not accessible by integration")
 		return
 	}
+	if c.reply.Header().Set("X-OAuth-Scopes", "read:org, repo"); g.demoted.Load() {
+		c.reply.Header().Set("X-OAuth-Scopes", "read:org")
+	}
 	c.answer(http.StatusOK, gh.User{Login: new(Bot)})
 }
 
@@ -42,7 +45,11 @@ func (*gitHub) getPermission(c call) {
 	}
 }
 
-func (*gitHub) getRepo(c call) { c.answer(http.StatusOK, gitHubRepo(c.repo)) }
+func (g *gitHub) getRepo(c call) {
+	repo := gitHubRepo(c.repo)
+	repo.Permissions = map[string]bool{"pull": true, "push": !g.demoted.Load()}
+	c.answer(http.StatusOK, repo)
+}
 
 func gitHubRepo(r *repository) *gh.Repository {
 	allowsAll := !r.protection.SquashOnly || r.protection.Ruleset

@@ -41,10 +41,12 @@ func (g *gitLab) routes() http.Handler {
 	}
 	route("/", call.notFound)
 	route("GET /api/v4/user", func(c call) { c.answer(http.StatusOK, gitLabUserOf(Bot)) })
+	route("GET /api/v4/personal_access_tokens/self", g.getToken)
 	route("GET /api/v4/users", g.listUsers)
 	route("GET /api/v4/groups/{group}/members/all/{user}", g.getGroupMember)
 	for pattern, handle := range map[string]func(call){
 		"GET ":                                   g.getProject,
+		"GET /hooks":                             g.listHooks,
 		"GET /members/all/{user}":                g.getProjectMember,
 		"GET /repository/branches/{branch}":      g.getBranch,
 		"GET /repository/merge_base":             g.getMergeBase,
@@ -118,7 +120,9 @@ func answerMember(c call, members []string) {
 	c.notFound()
 }
 
-func (*gitLab) getProjectMember(c call) { answerMember(c, users) }
+func (g *gitLab) getProjectMember(c call) {
+	answerMember(c, slices.DeleteFunc(slices.Clone(users), func(name string) bool { return name == Bot && g.demoted.Load() }))
+}
 
 func (*gitLab) getGroupMember(c call) {
 	if c.PathValue("group") != Team {

@@ -17,6 +17,7 @@ type repository struct {
 	name, path string
 	public     bool
 	courier    *courier
+	hookFaulty bool
 
 	mu         sync.Mutex
 	git        gitDir
@@ -105,7 +106,7 @@ var users = []string{Bot, Author, Reviewer, Operator, Reader}
 func canWrite(user string) bool { return user != Reader && slices.Contains(users, user) }
 
 func (r *repository) announce(p *pull, c change) {
-	if d, ok := r.world.dialect.webhook(r, p, c); ok && !r.world.muted.Load() {
+	if d, ok := r.world.dialect.webhook(r, p, c); ok && !r.world.muted.Load() && !r.hookFaulty {
 		r.courier.send(d)
 	}
 }

@@ -67,6 +67,9 @@ type Faults interface {
 	RefuseFetches(refuse bool)
 	// MuteWebhooks loses the webhooks of whatever happens meanwhile.
 	MuteWebhooks(mute bool)
+	// DemoteBot makes the API tell that the bot and its token can only read,
+	// and hide webhooks from it. Its writes still succeed.
+	DemoteBot()
 }
 
 // RepoOptions describe a new repository.
@@ -77,6 +80,8 @@ type RepoOptions struct {
 	Public bool
 	// WebhookURL receives the repository's events.
 	WebhookURL string
+	// FaultyWebhook has the webhook turned off, and not subscribed to comments.
+	FaultyWebhook bool
 }
 
 // Files are changes to a tree, by path.

@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/sluice/sluice/internal/secret"
+	"github.com/sluice/sluice/vcs"
 	"github.com/sluice/sluice/vcs/internal/transport"
 )
 
@@ -13,6 +14,8 @@ import (
 type identity interface {
 	login(ctx context.Context) (string, error)
 	credential(ctx context.Context, owner, name string) (credential, error)
+	describe(ctx context.Context) (vcs.Credential, error)
+	lacks(ctx context.Context, c *repoClient) ([]vcs.Need, error)
 }
 
 // credential is a token, and the client that tracks its rate limit.

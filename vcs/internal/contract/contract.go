@@ -52,7 +52,16 @@ func Run(t *testing.T, subject Subject) {
 			test(subject.NewScene(t, world))
 		})
 	}
-	if _, ok := world.(forgetest.Faults); !ok {
+	_, isDouble := world.(forgetest.Faults)
+	t.Run("inspection", func(t *testing.T) {
+		t.Parallel()
+		own := world
+		if isDouble {
+			own = subject.World(t)
+		}
+		testInspection(subject.NewScene(t, own))
+	})
+	if !isDouble {
 		return
 	}
 	// A fault strikes a whole World.

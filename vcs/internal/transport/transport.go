@@ -59,7 +59,9 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		}
 		return nil, err
 	}
+	began := time.Now()
 	response, body, err := t.exchange(request)
+	t.report(request, response, time.Since(began))
 	if err != nil {
 		return nil, &vcs.UnavailableError{Err: fmt.Errorf("no answer from %s: %w", t.config.Forge, err)}
 	}
