@@ -43,6 +43,7 @@ func (s *Server) resumeRuns(ctx context.Context) error {
 
 // tendRun brings the executor in line with a run's record.
 func (s *Server) tendRun(ctx context.Context, id string, kicks <-chan struct{}) {
+	defer s.runNames.forget(id)
 	var retry backoff
 	for {
 		done, err := s.advanceRun(ctx, id, kicks)
@@ -59,9 +60,11 @@ func (s *Server) tendRun(ctx context.Context, id string, kicks <-chan struct{}) 
 
 func (s *Server) advanceRun(ctx context.Context, id string, kicks <-chan struct{}) (done bool, err error) {
 	run, err := s.readRun(ctx, id)
+	if err != nil || run.Spec.ID == "" { // It may have been pruned since the kick.
+		return true, err
+	}
+	s.runNames.learn(run)
 	switch {
-	case err != nil:
-		return false, err
 	case run.Result == nil:
 		defer s.underway.leave(id)
 		result, err := s.execute(ctx, run, kicks)
@@ -70,9 +73,16 @@ func (s *Server) advanceRun(ctx context.Context, id string, kicks <-chan struct{
 		} else if err != nil {
 			return false, err
 		}
-		s.log.Info("run ended", "pull", run.Pull.String(), "run", id,
-			"op", run.Spec.Op, "stack", run.Spec.Stack.Name, "outcome", result.Outcome)
-		return false, s.changeRun(ctx, run, store.RunEnded, func(r *store.Run) { r.Result, r.Ended = &result, time.Now() })
+		s.log.Info("run ended", "run", id, "op", run.Spec.Op, "outcome", result.Outcome)
+		var ended store.Run
+		err = s.changeRun(ctx, run, store.RunEnded, func(r *store.Run) {
+			r.Result, r.Ended = &result, time.Now()
+			ended = *r
+		})
+		if err == nil {
+			s.metrics.Ended(ended)
+		}
+		return false, err
 	case run.Dropped && !run.Cleaned:
 		if err := s.executor.Discard(id); err != nil {
 			return false, err
@@ -125,6 +135,8 @@ func (s *Server) execute(ctx context.Context, run store.Run, kicks <-chan struct
 		return result, err
 	}
 	defer slot.Release()
+	s.metrics.Admitted(run)
+	s.log.Info("run has its turn", "run", run.Spec.ID, "op", run.Spec.Op)
 	if run.Spec.Op == executor.Apply {
 		return s.applyIfRecorded(ctx, run, slot, answered)
 	}

@@ -15,6 +15,7 @@ import (
 	"net/url"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -28,6 +29,7 @@ import (
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/decide"
+	"github.com/sluice/sluice/server/internal/metrics"
 	"github.com/sluice/sluice/vcs"
 )
 
@@ -49,6 +51,10 @@ type Config struct {
 	// APIToken signs in as an admin.
 	APIToken secret.Value
 	OIDC     auth.OIDC
+	// MetricsToken, if set, opens the metrics and nothing else.
+	MetricsToken secret.Value
+	// Retention is how long ended runs and deliveries are kept; zero keeps all.
+	Retention time.Duration
 	// Secrets are masked in all that the server says, and given to no run.
 	Secrets       []secret.Value
 	SweepInterval time.Duration
@@ -73,6 +79,10 @@ type Server struct {
 	analyzer  *impact.Analyzer
 	executor  *executor.Executor
 	readers   *semaphore.Weighted
+	metrics   *metrics.Metrics
+	runNames  *runNames
+	// copying is held while a backup copies the database.
+	copying sync.Mutex
 
 	pulls    *crew[vcs.PullID]
 	runs     *crew[string]
@@ -89,8 +99,11 @@ func New(config Config) (*Server, error) {
 	if err := config.check(); err != nil {
 		return nil, err
 	}
+	names := new(runNames)
+	config.Logger = slog.New(namingHandler{config.Logger.Handler(), names})
 	s := &Server{
-		config: config, log: config.Logger, store: config.Store, forges: map[string]*forge{},
+		runNames: names,
+		config:   config, log: config.Logger, store: config.Store, forges: map[string]*forge{},
 		mirrors:  &mirrors{dir: filepath.Join(config.DataDir, "mirrors")},
 		analyzer: impact.NewAnalyzer(config.Pins), readers: semaphore.NewWeighted(maxReaders),
 		unverified: rate.NewLimiter(rate.Every(10*time.Second), 20), underway: newUnderway(), recordedEarlier: map[string]bool{},
@@ -117,6 +130,7 @@ func New(config Config) (*Server, error) {
 	if s.executor, err = executor.New(runner); err != nil {
 		return nil, err
 	}
+	s.metrics = metrics.New(s.store, s.executor.Memory)
 	return s, nil
 }
 
@@ -125,6 +139,8 @@ func (c Config) check() error {
 	switch {
 	case err != nil || public.Host == "" || public.Scheme != "http" && public.Scheme != "https":
 		return fmt.Errorf("the public URL %q is not like https://sluice.example.com", c.PublicURL)
+	case c.MetricsToken != "" && c.MetricsToken == c.APIToken:
+		return errors.New("the metrics token is the API token, which opens everything; make another")
 	case c.SweepInterval <= 0:
 		return errors.New("the sweep interval must be more than zero")
 	}
@@ -142,7 +158,7 @@ func (s *Server) maskerFor(patterns []string) (*secret.Masker, error) {
 // Serve takes up the work that an earlier process left, and serves until stop
 // ends and any drain is over.
 func (s *Server) Serve(stop context.Context, listener net.Listener) error {
-	ctx, end := context.WithCancel(context.WithoutCancel(stop))
+	ctx, end := context.WithCancel(vcs.ObserveCalls(context.WithoutCancel(stop), s.metrics.Call))
 	defer end()
 	group, ctx := errgroup.WithContext(ctx)
 	s.pulls, s.runs = newCrew(ctx, s.workOnPull), newCrew(ctx, s.tendRun)

@@ -78,7 +78,6 @@ func printTable(out io.Writer, rows [][]string) error {
 }
 
 func roughly(d time.Duration) string {
-	const day = 24 * time.Hour
 	switch {
 	case d >= 2*day:
 		return fmt.Sprintf("%dd", d/day)

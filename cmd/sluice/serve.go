@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net"
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -42,7 +42,7 @@ func newServeCommand() *cobra.Command {
 // serve wires up a server and runs it until ctx ends. Runs inherit environ.
 func serve(ctx context.Context, o serveOptions, listener net.Listener, environ []string, logTo io.Writer) (err error) {
 	defer listener.Close()
-	log := slog.New(slog.NewTextHandler(logTo, &slog.HandlerOptions{Level: o.LogLevel}))
+	log := o.logger(logTo)
 	forges, err := o.forges()
 	if err != nil {
 		return err
@@ -80,7 +80,7 @@ func serve(ctx context.Context, o serveOptions, listener net.Listener, environ [
 		DataDir: o.DataDir, PublicURL: o.PublicURL, Store: db, Forges: forges,
 		Allowlist: strings.Split(o.RepoAllowlist, ","), AllowForks: o.AllowForks, Pins: o.Guards,
 		APIToken: o.APIToken, OIDC: oidc, Secrets: o.secretValues(), SweepInterval: o.SweepInterval, Logger: log,
-		DrainTimeout: o.DrainTimeout, Executor: runner,
+		DrainTimeout: o.DrainTimeout, Executor: runner, MetricsToken: o.MetricsToken, Retention: time.Duration(o.Retention),
 	})
 	if err != nil {
 		return err

@@ -34,6 +34,11 @@ type serveOptions struct {
 	APIToken      secret.Value  `yaml:"api-token"`
 	APITokenFile  string        `yaml:"api-token-file"`
 
+	LogFormat        logFormat    `yaml:"log-format"`
+	Retention        period       `yaml:"retention"`
+	MetricsToken     secret.Value `yaml:"metrics-token"`
+	MetricsTokenFile string       `yaml:"metrics-token-file"`
+
 	OIDCIssuer           string       `yaml:"oidc-issuer"`
 	OIDCClientID         string       `yaml:"oidc-client-id"`
 	OIDCClientSecret     secret.Value `yaml:"oidc-client-secret"`
@@ -90,6 +95,7 @@ type secretOption struct {
 func (o *serveOptions) secrets() []secretOption {
 	return []secretOption{
 		{"api-token", "token that signs in as an admin (default: one made in the data directory)", &o.APIToken, &o.APITokenFile},
+		{"metrics-token", "token that opens /metrics and nothing else", &o.MetricsToken, &o.MetricsTokenFile},
 		{"oidc-client-secret", "Sluice's client secret at the OIDC provider", &o.OIDCClientSecret, &o.OIDCClientSecretFile},
 		{"github-token", "GitHub access token", &o.GitHubToken, &o.GitHubTokenFile},
 		{"github-app-key", "GitHub App's private key, in PEM", &o.GitHubAppKey, &o.GitHubAppKeyFile},
@@ -122,6 +128,8 @@ func (o *serveOptions) bind(flags *pflag.FlagSet) {
 	flags.DurationVar(&o.DrainTimeout, "drain-timeout", 25*time.Second, "how long a drain may take; keep it below the time after which the container is killed")
 	flags.DurationVar(&o.SweepInterval, "sweep-interval", 5*time.Minute, "how often known pull requests are compared with the forge")
 	flags.TextVar(&o.LogLevel, "log-level", slog.LevelInfo, "debug, info, warn or error")
+	flags.TextVar(&o.LogFormat, "log-format", textLog, "text or json")
+	flags.TextVar(&o.Retention, "retention", period(90*day), "`time` for which ended runs, their logs and webhook deliveries are kept; 0 keeps all")
 	flags.StringVar(&o.GitHubURL, "github-url", "", "`URL` of GitHub Enterprise (default https://github.com)")
 	flags.Int64Var(&o.GitHubAppID, "github-app-id", 0, "GitHub App's id, in place of a token")
 	flags.StringVar(&o.GitLabURL, "gitlab-url", "", "`URL` of a self-managed GitLab (default https://gitlab.com)")

@@ -15,6 +15,8 @@ type Store interface {
 	View(ctx context.Context, read func(Tx)) error
 	// Update is on disk, whole or not at all, when it returns.
 	Update(ctx context.Context, write func(Tx)) error
+	// Backup writes a consistent copy to a file, and makes a change to that copy alone.
+	Backup(ctx context.Context, path string, amend func(Tx)) error
 	Close() error
 }
 

@@ -1,0 +1,23 @@
+package executor
+
+import (
+	"github.com/sluice/sluice/executor/internal/disk"
+	"github.com/sluice/sluice/executor/internal/rundir"
+	"github.com/sluice/sluice/executor/internal/schedule"
+)
+
+// Memory is the resident anonymous memory in bytes, and the limit under which
+// runs are admitted, which is zero if there is none.
+type Memory = schedule.Memory
+
+// Memory measures this process and its runs, and reports false where it cannot.
+func (e *Executor) Memory() (Memory, bool) { return e.scheduler.Memory() }
+
+// SyncForgotten keeps a power cut from bringing back what Forget has removed.
+func (e *Executor) SyncForgotten() error { return disk.Sync(rundir.Root(e.config.DataDir)) }
+
+// Check gives the error for which New would refuse the config. It touches no file.
+func (c Config) Check() error {
+	_, err := c.withDefaults()
+	return err
+}

@@ -1,0 +1,116 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/auth"
+	"github.com/sluice/sluice/internal/backup"
+	"github.com/sluice/sluice/internal/store"
+)
+
+// maxStall is how long a client may take nothing, while its copy takes up disk.
+const maxStall = 2 * time.Minute
+
+// Without its directory, an apply on record would pass for one that never began.
+var cutOffByBackup = executor.Result{
+	Outcome: executor.Interrupted,
+	Error:   "Sluice was restored from a backup that was taken during this apply, so it is not known how the apply ended",
+}
+
+// sendBackup copies the database before the states, so that no state is older
+// than what the database says of it.
+func (s *Server) sendBackup(c echo.Context) error {
+	ctx, user, taken := c.Request().Context(), auth.UserOf(c).Name, time.Now().UTC()
+	err := s.store.Update(ctx, func(tx store.Tx) {
+		tx.AddAudit(store.AuditEntry{At: taken, User: user, Via: store.ViaAdmin, Action: "backup", Outcome: "Asked for a copy of the database and the kept states."})
+	})
+	if err != nil {
+		return err
+	}
+	database, notes, err := s.copyDatabase(ctx, taken)
+	if err != nil {
+		s.log.Error("a backup failed", "error", s.describe(err))
+		return echo.NewHTTPError(http.StatusServiceUnavailable, "The database cannot be copied; check the room in the data directory: "+s.describe(err))
+	}
+	defer database.Close()
+	header := c.Response().Header()
+	header.Set(echo.HeaderContentType, "application/gzip")
+	header.Set(echo.HeaderContentDisposition, `attachment; filename="sluice-`+taken.Format("20060102-150405")+`.tar.gz"`)
+	client := impatientWriter{c.Response(), http.NewResponseController(c.Response())}
+	if err := s.writeBackup(ctx, backup.NewWriter(client, taken), database, notes); err != nil {
+		s.log.Error("a backup failed", "error", s.describe(err))
+		// Only a broken connection tells every client that the rest is missing.
+		panic(http.ErrAbortHandler)
+	}
+	s.log.Info("backup sent", "user", user)
+	return client.control.SetWriteDeadline(time.Time{})
+}
+
+// copyDatabase gives a file that has no name, so that no transaction waits for the client.
+func (s *Server) copyDatabase(ctx context.Context, taken time.Time) (file *os.File, notes []string, err error) {
+	s.copying.Lock()
+	defer s.copying.Unlock()
+	// With one name, the next backup replaces what a crash has left.
+	path := filepath.Join(s.config.DataDir, backup.Database+".copy")
+	defer os.Remove(path)
+	if err := s.store.Backup(ctx, path, func(tx store.Tx) { notes = prepareRestore(tx, taken) }); err != nil {
+		return nil, nil, err
+	}
+	file, err = os.Open(path)
+	return file, notes, err
+}
+
+// prepareRestore changes the copy so that a server can start from it at any
+// later time, when applies that it knows nothing of may have happened.
+func prepareRestore(tx store.Tx, taken time.Time) (notes []string) {
+	if !tx.Freeze().Holds() {
+		tx.PutFreeze(store.Freeze{By: "Sluice", Reason: "restored from a backup of " + taken.Format("2006-01-02 15:04 MST"), Since: taken})
+	}
+	for _, id := range tx.ActiveRuns() {
+		run, _ := tx.Run(id)
+		if run.Spec.Op != executor.Apply || run.Started.IsZero() || run.Result != nil {
+			continue
+		}
+		run.Result, run.Ended = new(cutOffByBackup), taken
+		tx.PutRun(run)
+		tx.Enqueue(run.Pull, store.Event{Kind: store.RunEnded, At: taken, Run: id})
+		notes = append(notes, fmt.Sprintf("%s was applying %q, which counts as interrupted after a restore", run.Pull, run.Spec.Stack.Name))
+	}
+	return notes
+}
+
+func (s *Server) writeBackup(ctx context.Context, archive *backup.Writer, database *os.File, notes []string) error {
+	info, err := database.Stat()
+	if err != nil {
+		return err
+	}
+	if err := archive.Stream(backup.Database, info.Size(), database); err != nil {
+		return err
+	}
+	more, err := s.executor.CopyKept(ctx, archive.Add)
+	if err != nil {
+		return err
+	}
+	return archive.Finish(append(notes, more...))
+}
+
+type impatientWriter struct {
+	out     io.Writer
+	control *http.ResponseController
+}
+
+func (w impatientWriter) Write(p []byte) (int, error) {
+	if err := w.control.SetWriteDeadline(time.Now().Add(maxStall)); err != nil {
+		return 0, err
+	}
+	return w.out.Write(p)
+}

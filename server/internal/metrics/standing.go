@@ -1,0 +1,91 @@
+package metrics
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/store"
+)
+
+var (
+	queuedRuns       = describe("sluice_runs_queued", "Runs that wait for their turn.", "op")
+	runningRuns      = describe("sluice_runs_running", "Runs that have started and not ended.", "op")
+	oldestQueued     = describe("sluice_queue_oldest_seconds", "How long the oldest queued run has waited.")
+	heldLocks        = describe("sluice_locks_held", "Locks that a pull request holds.")
+	interruptedLocks = describe("sluice_locks_interrupted", "Locks whose apply has to be recovered.")
+	frozen           = describe("sluice_frozen", "1 while applies are frozen.")
+	inboxEvents      = describe("sluice_inbox_events", "Events that wait for a decision.")
+	oldestEvent      = describe("sluice_inbox_oldest_seconds", "How long the oldest event has waited.")
+	memoryUsed       = describe("sluice_memory_bytes", "Resident anonymous memory of the server, and of its runs.", "of")
+	memoryLimit      = describe("sluice_memory_limit_bytes", "The memory within which runs are admitted.")
+)
+
+// standing reads how things stand, so that a restart changes no gauge.
+type standing struct {
+	store  store.Store
+	memory func() (executor.Memory, bool)
+}
+
+// Describe is silent, as not every machine tells its memory.
+func (standing) Describe(chan<- *prometheus.Desc) {}
+
+func (s standing) Collect(out chan<- prometheus.Metric) {
+	if memory, known := s.memory(); known {
+		gauge(out, memoryUsed, float64(memory.Server), "server")
+		gauge(out, memoryUsed, float64(memory.Runs), "runs")
+		if memory.Limit > 0 {
+			gauge(out, memoryLimit, float64(memory.Limit))
+		}
+	}
+	var t tally
+	if err := s.store.View(context.Background(), func(tx store.Tx) { t = count(tx) }); err != nil {
+		out <- prometheus.NewInvalidMetric(queuedRuns, err)
+		return
+	}
+	for _, op := range ops {
+		gauge(out, queuedRuns, t.queued[op], string(op))
+		gauge(out, runningRuns, t.running[op], string(op))
+	}
+	gauge(out, oldestQueued, t.oldestQueued.Seconds())
+	gauge(out, heldLocks, t.held)
+	gauge(out, interruptedLocks, t.interrupted)
+	gauge(out, frozen, t.frozen)
+	gauge(out, inboxEvents, t.events)
+	gauge(out, oldestEvent, t.oldestEvent.Seconds())
+}
+
+type tally struct {
+	queued, running                   map[executor.Op]float64
+	held, interrupted, frozen, events float64
+	oldestQueued, oldestEvent         time.Duration
+}
+
+func count(tx store.Tx) tally {
+	t := tally{queued: map[executor.Op]float64{}, running: map[executor.Op]float64{}}
+	for _, run := range tx.Runs(store.RunFilter{State: store.Queued, Limit: math.MaxInt}) {
+		t.queued[run.Op]++
+		t.oldestQueued = max(t.oldestQueued, time.Since(run.Created))
+	}
+	for _, run := range tx.Runs(store.RunFilter{State: store.Running, Limit: math.MaxInt}) {
+		t.running[run.Op]++
+	}
+	for _, lock := range tx.HeldLocks() {
+		if t.held++; lock.Interrupted {
+			t.interrupted++
+		}
+	}
+	if tx.Freeze().Holds() {
+		t.frozen = 1
+	}
+	for _, pull := range tx.ActivePulls() {
+		if events := tx.Inbox(pull, math.MaxInt); len(events) > 0 {
+			t.events += float64(len(events))
+			t.oldestEvent = max(t.oldestEvent, time.Since(events[0].At))
+		}
+	}
+	return t
+}

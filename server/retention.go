@@ -1,0 +1,86 @@
+package server
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/internal/store"
+)
+
+const (
+	pruneInterval = time.Hour
+	// pruneBatch keeps a transaction short, as webhooks wait for it.
+	pruneBatch = 100
+)
+
+// prune removes the runs that ended, and the deliveries that came, before a time.
+func (s *Server) prune(ctx context.Context, before time.Time) error {
+	runs, err := s.pruneRuns(ctx, before)
+	deliveries := 0
+	for removed := pruneBatch; err == nil && removed == pruneBatch; deliveries += removed {
+		err = s.store.Update(ctx, func(tx store.Tx) { removed = tx.PruneDeliveries(before, pruneBatch) })
+	}
+	if err == nil && runs+deliveries > 0 {
+		s.log.Info("pruned", "runs", runs, "deliveries", deliveries)
+	}
+	return err
+}
+
+func (s *Server) pruneRuns(ctx context.Context, before time.Time) (pruned int, err error) {
+	for after := ""; ; {
+		var old, unneeded []string
+		err := s.store.View(ctx, func(tx store.Tx) {
+			old = tx.RunsBefore(before, after, pruneBatch)
+			unneeded = slices.DeleteFunc(slices.Clone(old), func(id string) bool {
+				run, _ := tx.Run(id)
+				return !run.Ended.Before(before) || referredTo(tx, run)
+			})
+		})
+		if err != nil || len(old) == 0 {
+			return pruned, err
+		}
+		removed, err := s.removeRuns(ctx, unneeded)
+		if err != nil {
+			return pruned, err
+		}
+		pruned, after = pruned+removed, old[len(old)-1]
+	}
+}
+
+// removeRuns takes the directories first. After a crash the records are still
+// there, and lead the next pruning to whatever is left.
+func (s *Server) removeRuns(ctx context.Context, ids []string) (int, error) {
+	ids = slices.DeleteFunc(ids, func(id string) bool {
+		err := s.executor.Forget(id)
+		if err != nil {
+			s.log.Warn("an old run is kept", "run", id, "error", s.describe(err))
+		}
+		return err != nil
+	})
+	if len(ids) == 0 {
+		return 0, nil
+	}
+	if err := s.executor.SyncForgotten(); err != nil {
+		return 0, err
+	}
+	return len(ids), s.store.Update(ctx, func(tx store.Tx) {
+		for _, id := range ids {
+			// Its pull request may have been reopened meanwhile.
+			if run, _ := tx.Run(id); !referredTo(tx, run) {
+				tx.DeleteRun(id)
+			}
+		}
+	})
+}
+
+func referredTo(tx store.Tx, run store.Run) bool {
+	id := run.Spec.ID
+	if lock := tx.Lock(run.Spec.State); lock.Apply == id || lock.ChangingOutputs == id {
+		return true
+	}
+	pull := tx.Pull(run.Pull)
+	return !pull.Finished && slices.ContainsFunc(pull.Stacks, func(s *store.Stack) bool {
+		return s.Run == id || s.FailedApply == id || s.Recovery == id || s.Plan != nil && s.Plan.Run == id
+	})
+}
