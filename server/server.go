@@ -23,6 +23,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/api"
 	"github.com/sluice/sluice/internal/auth"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/impact"
@@ -174,6 +175,7 @@ func (s *Server) Serve(stop context.Context, listener net.Listener) error {
 		IdleTimeout:       2 * time.Minute,
 		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
 	}
+	api.EndStreamsAtShutdown(web)
 	group.Go(func() error {
 		if err := web.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			return err

@@ -32,6 +32,7 @@ func Mount(e *echo.Echo, config Config) {
 	e.HTTPErrorHandler = s.errorPages(e.HTTPErrorHandler)
 	e.GET("/assets/:name", s.assets.serve)
 	s.Gate.Routes(e, s.signIn)
+	s.runRoutes(e)
 
 	viewer, admin := s.Gate.Require(auth.Viewer), s.Gate.Require(auth.Admin)
 	e.GET("/", s.overview, viewer)
