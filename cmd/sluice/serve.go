@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sluice/sluice/internal/backup"
 	"github.com/sluice/sluice/internal/store/bolt"
 	"github.com/sluice/sluice/server"
 )
@@ -43,61 +44,62 @@ func newServeCommand() *cobra.Command {
 func serve(ctx context.Context, o serveOptions, listener net.Listener, environ []string, logTo io.Writer) (err error) {
 	defer listener.Close()
 	log := o.logger(logTo)
-	forges, err := o.forges()
+	if o.DataDir, err = findDataDir(o.DataDir); err != nil {
+		return err
+	}
+	config, err := o.serverConfig(environ)
 	if err != nil {
 		return err
 	}
-	runner, err := o.executorConfig(environ)
-	if err != nil {
-		return err
-	}
-	oidc, err := o.oidc()
-	if err != nil {
-		return err
-	}
-	if o.DataDir, err = makeDataDir(o.DataDir); err != nil {
+	if err := os.MkdirAll(o.DataDir, 0o700); err != nil {
 		return fmt.Errorf("the data directory: %w", err)
 	}
-	db, err := bolt.Open(filepath.Join(o.DataDir, "sluice.db"))
+	db, err := bolt.Open(filepath.Join(o.DataDir, backup.Database))
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
-	if o.PublicURL == "" {
-		o.PublicURL = guessURL(listener.Addr())
+	if config.PublicURL == "" {
+		config.PublicURL = guessURL(listener.Addr())
 	}
-	if o.APIToken == "" {
+	if config.APIToken == "" {
 		path := filepath.Join(o.DataDir, "admin-token")
-		if o.APIToken, err = keptToken(path); err != nil {
+		if config.APIToken, err = keptToken(path); err != nil {
 			return err
 		}
-		log.Info("sign in with the admin token in this file", "file", path, "url", o.PublicURL)
+		log.Info("sign in with the admin token in this file", "file", path, "url", config.PublicURL)
 	}
-	if o.OnStop == detach {
-		o.DrainTimeout = 0
-	}
-	s, err := server.New(server.Config{
-		DataDir: o.DataDir, PublicURL: o.PublicURL, Store: db, Forges: forges,
-		Allowlist: strings.Split(o.RepoAllowlist, ","), AllowForks: o.AllowForks, Pins: o.Guards,
-		APIToken: o.APIToken, OIDC: oidc, Secrets: o.secretValues(), SweepInterval: o.SweepInterval, Logger: log,
-		DrainTimeout: o.DrainTimeout, Executor: runner, MetricsToken: o.MetricsToken, Retention: time.Duration(o.Retention),
-	})
+	config.Store, config.Logger = db, log
+	s, err := server.New(config)
 	if err != nil {
 		return err
 	}
 	return s.Serve(ctx, listener)
 }
 
-func makeDataDir(dir string) (string, error) {
+// serverConfig gives all the faults that it finds, joined, with the rest of the config.
+func (o serveOptions) serverConfig(environ []string) (server.Config, error) {
+	forges, forgeErr := o.forges()
+	runner, runnerErr := o.executorConfig(environ)
+	oidc, oidcErr := o.oidc()
+	if o.OnStop == detach {
+		o.DrainTimeout = 0
+	}
+	return server.Config{
+		DataDir: o.DataDir, PublicURL: o.PublicURL, Forges: forges,
+		Allowlist: strings.Split(o.RepoAllowlist, ","), AllowForks: o.AllowForks, Pins: o.Guards,
+		APIToken: o.APIToken, OIDC: oidc, MetricsToken: o.MetricsToken, Secrets: o.secretValues(),
+		SweepInterval: o.SweepInterval, Retention: time.Duration(o.Retention), DrainTimeout: o.DrainTimeout, Executor: runner,
+	}, errors.Join(forgeErr, runnerErr, oidcErr)
+}
+
+func findDataDir(dir string) (string, error) {
 	if dir == "" {
 		home, err := os.UserHomeDir()
 		if err != nil {
-			return "", fmt.Errorf("%w; set --data-dir", err)
+			return "", fmt.Errorf("the data directory: %w; set --data-dir", err)
 		}
 		dir = filepath.Join(home, ".sluice")
-	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return "", err
 	}
 	return filepath.Abs(dir)
 }
