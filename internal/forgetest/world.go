@@ -149,6 +149,8 @@ type PullOptions struct {
 	// Base is main, and User is Author, unless set.
 	Base, User string
 	Draft      bool
+	// Title is made from Branch, unless set.
+	Title string
 	// ForkFiles, if set, are committed to Branch in a fork of User's.
 	ForkFiles Files
 }
@@ -158,7 +160,7 @@ func (o PullOptions) withDefaults() PullOptions {
 	return o
 }
 
-func (o PullOptions) title() string { return "Change " + o.Branch }
+func (o PullOptions) title() string { return cmp.Or(o.Title, "Change "+o.Branch) }
 
 // MergeStyle is how a pull request lands.
 type MergeStyle string
