@@ -1,0 +1,90 @@
+package server
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/internal/store/bolt"
+	"github.com/sluice/sluice/locks"
+	"github.com/sluice/sluice/vcs"
+)
+
+func TestPruningKeepsWhatIsStillNeeded(t *testing.T) {
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	dir, now := t.TempDir(), time.Now()
+	db, err := bolt.Open(filepath.Join(dir, "sluice.db"))
+	must(err)
+	defer db.Close()
+	s, err := New(Config{
+		DataDir: dir, PublicURL: "https://sluice.test", Store: db, Allowlist: []string{"forge.test/*"}, APIToken: "the-api-token",
+		SweepInterval: time.Minute, Logger: slog.New(slog.DiscardHandler), Executor: executor.Config{Supervisor: []string{"false"}},
+	})
+	must(err)
+
+	old, repo := now.Add(-48*time.Hour), vcs.Repo{Host: "forge.test", Path: "acme/infra"}
+	open, finished := vcs.PullID{Repo: repo, Number: 1}, vcs.PullID{Repo: repo, Number: 2}
+	kept := []string{"b-ended-lately", "b-failed", "b-journal", "b-locked", "b-newest", "b-plan", "b-recovery", "b-uncleaned", "c-new"}
+	all := append([]string{"a-half-pruned", "a-of-finished"}, kept...)
+	for i := range pruneBatch + 1 {
+		all = append(all, fmt.Sprint("a-", i))
+	}
+	must(db.Update(t.Context(), func(tx store.Tx) {
+		for _, id := range all {
+			run := store.Run{Spec: executor.Spec{ID: id, State: stack.StateID(id)}, Pull: open, Created: old, Ended: old, Cleaned: id != "b-uncleaned"}
+			switch id {
+			case "a-of-finished", "b-locked":
+				run.Pull = finished
+			case "b-ended-lately":
+				run.Ended = now
+			case "c-new":
+				run.Created, run.Ended = now, now
+			}
+			tx.PutRun(run)
+			tx.AddDelivery(store.Delivery{At: old})
+			if id != "a-half-pruned" {
+				must(os.MkdirAll(filepath.Join(dir, "runs", id), 0o700))
+			}
+		}
+		tx.AddDelivery(store.Delivery{At: now})
+		tx.AddAudit(store.AuditEntry{At: old, Action: "apply"})
+		tx.PutLock(locks.Lock{State: "b-locked", Apply: "b-locked"})
+		tx.PutPull(&store.Pull{ID: finished, Finished: true, Stacks: []*store.Stack{{Run: "a-of-finished"}}})
+		tx.PutPull(&store.Pull{ID: open, Stacks: []*store.Stack{{Run: "b-newest", FailedApply: "b-failed", Recovery: "b-recovery", Plan: &store.Plan{Run: "b-plan"}}}})
+	}))
+	must(os.WriteFile(filepath.Join(dir, "runs", "b-journal", "journal"), nil, 0o600))
+
+	must(s.prune(t.Context(), now.Add(-time.Hour)))
+
+	var records, dirs []string
+	must(db.View(t.Context(), func(tx store.Tx) {
+		for _, run := range slices.Backward(tx.Runs(store.RunFilter{Limit: len(all)})) {
+			records = append(records, run.ID)
+		}
+		if deliveries, audit := tx.Deliveries(0, 9), tx.Audit(store.AuditFilter{Limit: 9}); len(deliveries) != 1 || len(audit) != 1 {
+			t.Errorf("%d deliveries and %d audit entries are left, want one of each", len(deliveries), len(audit))
+		}
+	}))
+	entries, err := os.ReadDir(filepath.Join(dir, "runs"))
+	must(err)
+	for _, entry := range entries {
+		dirs = append(dirs, entry.Name())
+	}
+	if diff := cmp.Diff(kept, records) + cmp.Diff(kept, dirs); diff != "" {
+		t.Error(diff)
+	}
+}
