@@ -2,30 +2,60 @@ package e2e
 
 import (
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/cookiejar"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/sluice/sluice/internal/testtools"
 )
 
-func demo(t *testing.T, typed string, environ []string, args ...string) (string, error) {
+func demoCommand(t *testing.T, typed string, environ []string, args ...string) *exec.Cmd {
 	command := exec.CommandContext(t.Context(), binary, append([]string{"demo"}, args...)...)
 	command.Dir, command.Env, command.Stdin = t.TempDir(), environ, strings.NewReader(typed)
-	out, err := command.CombinedOutput()
+	return command
+}
+
+func demo(t *testing.T, typed string, environ []string, args ...string) (string, error) {
+	out, err := demoCommand(t, typed, environ, args...).CombinedOutput()
 	return string(out), err
 }
 
-func TestDemoAppliesAndTakesComments(t *testing.T) {
+var signInLink = regexp.MustCompile(`http://\S+/sign-in\S+`)
+
+func TestDemoAppliesTakesCommentsAndGoesOnServing(t *testing.T) {
 	t.Parallel()
-	out, err := demo(t, "push\napply\napprove\napply -p prod\nquit\n", testtools.Environ(t, "terraform"))
-	if err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
-	wantText(t, out, `"prod runs web:1.0" -> "prod runs web:1.1"`, row("staging", "applied"),
+	var out logBuffer
+	command := demoCommand(t, "push\napply\napprove\napply -p prod\n", testtools.Environ(t, "terraform"))
+	command.Stdout, command.Stderr = &out, &out
+	must(t, command.Start())
+	until(t, func() string {
+		if text := out.String(); !strings.Contains(text, "until Ctrl-C") {
+			return "the end of the input in:\n" + text
+		}
+		return ""
+	})
+	wantText(t, out.String(), `"prod runs web:1.0" -> "prod runs web:1.1"`, row("staging", "applied"),
 		`"prod runs web:1.1" -> "prod runs web:1.2"`, "**Did not apply**", "**Applied** `prod`.")
+
+	jar, err := cookiejar.New(nil)
+	must(t, err)
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, signInLink.FindString(out.String()), nil)
+	must(t, err)
+	response, err := (&http.Client{Jar: jar}).Do(request)
+	must(t, err)
+	defer response.Body.Close()
+	page, err := io.ReadAll(response.Body)
+	must(t, err)
+	wantText(t, string(page), "Overview", "Sign out")
+
+	must(t, command.Process.Signal(os.Interrupt))
+	must(t, command.Wait())
 }
 
 func TestDemoOnceTellsSuccessFromFailure(t *testing.T) {
