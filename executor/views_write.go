@@ -19,6 +19,12 @@ func (r *run) writeChanges(planned engine.Planned) {
 	if r.Spec.ReadOnly {
 		return
 	}
+	defer func() {
+		// What panicked may hold a value.
+		if recover() != nil {
+			r.log.Printf("cannot store the plan for its page, because of a bug in Sluice")
+		}
+	}()
 	var content bytes.Buffer
 	err := plandiff.Write(&content, planned.JSON, plandiff.Options{Changes: planned.Changes, RefreshOnly: r.Spec.Flags.RefreshOnly, Mask: r.log.Clean})
 	if err == nil {

@@ -40,9 +40,13 @@
   const [earlier, note, follow] = ["earlier", "stream", "follow"].map((id) => document.getElementById(id));
   const maxLength = 400_000, maxPieces = 2000;
   let next = Number(log.dataset.next), length = text.textContent.length, stream = null, ended = false;
+  let following = log.classList.replace("at-end", "followed"), top = 0;
 
   const atEnd = () => log.scrollHeight - log.scrollTop - log.clientHeight < 24;
-  const toEnd = () => (log.scrollTop = log.scrollHeight);
+  const toEnd = () => {
+    log.scrollTop = log.scrollHeight;
+    top = log.scrollTop;
+  };
   const full = () => text.children.length > 1 && (length > maxLength || text.children.length > maxPieces);
 
   function open() {
@@ -64,7 +68,7 @@
   }
 
   function add(chunk) {
-    const following = atEnd();
+    noteScroll();
     if (chunk.offset < next) {
       // The run has begun its log again.
       text.replaceChildren();
@@ -87,6 +91,12 @@
     // What the reader is looking at is never dropped; the stream waits instead.
     if (ended) close("The log is complete.");
     else if (full()) close("Paused while you read.");
+  }
+
+  // Only scrolling up ends the following. The text also leaves the end when its box is resized.
+  function noteScroll() {
+    following = atEnd() || (following && log.scrollTop >= top);
+    top = log.scrollTop;
     follow.hidden = following;
   }
 
@@ -103,10 +113,11 @@
     earlier.hidden = false;
   }
 
-  if (log.classList.replace("at-end", "followed")) toEnd();
+  if (following) toEnd();
+  new ResizeObserver(() => following && toEnd()).observe(log);
   log.addEventListener("scroll", () => {
-    follow.hidden = atEnd();
-    if (follow.hidden) open();
+    noteScroll();
+    if (following) open();
   });
   follow.addEventListener("click", () => {
     toEnd();
