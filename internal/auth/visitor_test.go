@@ -76,7 +76,7 @@ func (v *visitor) send(method, target string, form url.Values, headers ...string
 	}
 	answer := httptest.NewRecorder()
 	v.site.ServeHTTP(answer, request)
-	v.jar.SetCookies(&address, answer.Result().Cookies()) //nolint:bodyclose // A recorder holds no connection.
+	v.jar.SetCookies(&address, answer.Result().Cookies())
 	return answer
 }
 
