@@ -2,12 +2,14 @@ package e2e
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"os"
 	"slices"
 	"strings"
 
+	"github.com/sluice/sluice/internal/api"
 	"github.com/sluice/sluice/vcs"
 )
 
@@ -66,10 +68,22 @@ func (l *lane) judgeProgress() {
 		l.Errorf("want the journal of one apply, got %q", l.sluice.journals())
 	}
 	wantText(l.T, l.see().live.Body, "#### Interrupted applies")
-	begun, _, _ := strings.Cut(l.sluice.page(fmt.Sprintf("/pulls/%s/%d", l.repo.ID(), l.number)), "== Never started in app")
+	var shown api.Pull
+	must(l.T, json.Unmarshal([]byte(l.sluice.page(fmt.Sprintf("%s/pulls/%s/%d", api.Root, l.repo.ID(), l.number))), &shown))
+	var begun []string
+	for _, s := range shown.Stacks {
+		if s.Interruption == nil {
+			continue
+		}
+		for _, step := range slices.Concat(s.Interruption.InFlight, s.Interruption.Finished) {
+			if !step.Failed {
+				begun = append(begun, step.Action+" "+step.Address)
+			}
+		}
+	}
 	for _, address := range made {
-		if !strings.Contains(begun, "  create "+address+"\n") && !strings.Contains(begun, "  update "+address+"\n") {
-			l.Fatalf("%s was made, but is not listed as begun in:\n%s", address, begun)
+		if !slices.Contains(begun, "create "+address) && !slices.Contains(begun, "update "+address) {
+			l.Fatalf("%s was made, but is not listed as begun in %q", address, begun)
 		}
 	}
 }

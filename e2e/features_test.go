@@ -136,8 +136,11 @@ func TestPublicRepositoriesGetSummariesAndClosedLinks(t *testing.T) {
 		p := t.open(t.app("confidential"))
 		live := p.awaitPlan(row("app", "planned"))
 		wantNoText(t.T, live, "confidential")
-		for _, link := range []string{runLink.FindString(live), p.see().Statuses["sluice/plan"].URL} {
-			wantText(t.T, t.sluice.page(link), "confidential")
+		run, status := runLink.FindString(live), p.see().Statuses["sluice/plan"].URL
+		wantText(t.T, t.sluice.page(run), "terraform_data.main")
+		wantText(t.T, t.sluice.page(status), strings.TrimPrefix(run, t.sluice.url))
+		wantText(t.T, p.log(), "confidential")
+		for _, link := range []string{run, run + "/log", status} {
 			if code, text := t.sluice.call(http.MethodGet, link, nil, nil); code != http.StatusUnauthorized {
 				t.Errorf("%s is open: %d %s", link, code, text)
 			}

@@ -161,5 +161,5 @@ var runLink = regexp.MustCompile(`http://[^ )]+/runs/[\w-]+`)
 // log follows the live comment's first link to a run.
 func (p *pull) log() string {
 	p.Helper()
-	return p.sluice.page(runLink.FindString(p.see().live.Body))
+	return p.sluice.page(runLink.FindString(p.see().live.Body) + "/log")
 }

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"syscall"
 	"testing"
 
@@ -275,11 +276,11 @@ func TestRestartKeepsLocksPlansAndLogs(t *testing.T) {
 		t.sluice.stop(syscall.SIGKILL)
 		t.sluice.start()
 
-		wantText(t.T, t.sluice.page(link), `input  = "two"`)
+		wantText(t.T, t.sluice.page(link+"/log"), `input  = "two"`)
 		second := t.open(t.app("three"))
 		second.awaitPlan("locked by " + first.ref())
 		first.say(author, "apply", applied)
-		wantText(t.T, first.log(), "The plan: "+link)
+		wantText(t.T, t.sluice.page(runLink.FindString(first.see().live.Body)), `href="`+strings.TrimPrefix(link, t.sluice.url)+`"`)
 		t.wantState("app", "two", 1)
 	})
 }

@@ -13,9 +13,9 @@ import (
 type stacksPage struct {
 	paged[api.Stack]
 	Repos choice
-	// Group is a stack that stands for all in its box of the graph.
-	Search, Group string
-	Graph         graph.Picture
+	// Group is a stack that stands for all in its box of the graph, and After one whose dependents are shown.
+	Search, Group, After string
+	Graph                graph.Picture
 }
 
 func (s *site) stacks(c echo.Context) error {
@@ -23,7 +23,7 @@ func (s *site) stacks(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	data := stacksPage{Repos: repos, Search: c.QueryParam("q"), Group: c.QueryParam("group")}
+	data := stacksPage{Repos: repos, Search: c.QueryParam("q"), Group: c.QueryParam("group"), After: c.QueryParam("after")}
 	if len(repos.Options) > 0 {
 		if repos.Chosen == "" {
 			data.Repos.Chosen = repos.Options[0]
@@ -35,7 +35,9 @@ func (s *site) stacks(c echo.Context) error {
 		data.Graph = draw(stacks)
 		group := data.Graph.GroupOf(data.Group)
 		data.paged = slice(s, c, slices.DeleteFunc(stacks, func(stack api.Stack) bool {
-			return !mentions(data.Search, stack.Name, stack.Dir, stack.Engine) || data.Group != "" && !slices.Contains(group, stack.Name)
+			return !mentions(data.Search, stack.Name, stack.Dir, stack.Engine) ||
+				data.Group != "" && !slices.Contains(group, stack.Name) ||
+				data.After != "" && !slices.Contains(stack.DependsOn, data.After)
 		}))
 	}
 	return s.render(c, http.StatusOK, page{Template: "stacks", Title: "Stacks", Section: "/stacks", Data: data})
@@ -75,6 +77,7 @@ func (s *site) stack(c echo.Context) error {
 			dependents = append(dependents, other.Name)
 		}
 	}
-	data := stackPage{Stack: stacks[at], Dependents: firstOf(dependents, rowsPerPage), Ledger: slice(s, c, ledger)}
+	const named = 8
+	data := stackPage{Stack: stacks[at], Dependents: firstOf(dependents, named), Ledger: slice(s, c, ledger)}
 	return s.render(c, http.StatusOK, page{Template: "stack", Title: name, Section: "/stacks", Data: data})
 }

@@ -38,7 +38,7 @@ func (c *Console) Overview(ctx context.Context) (view api.Overview, err error) {
 			if age := time.Since(holder.Since); lock.Apply == "" && (age > longAlone || queued > 0 && age > longWithQueue) {
 				view.Attention = append(view.Attention, api.Attention{
 					Kind: longLock, Pull: refs.of(holder.Pull), Stack: holder.Stack, Since: holder.Since,
-					Detail: fmt.Sprintf("it has held the lock for long, with %d in the queue", queued),
+					Detail: fmt.Sprintf("it has held the lock for a long time, with %d in the queue", queued),
 				})
 			}
 		}
