@@ -5,8 +5,6 @@ import (
 
 	"github.com/labstack/echo/v4"
 
-	"github.com/sluice/sluice/internal/api"
-	"github.com/sluice/sluice/internal/auth"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/rest"
 	"github.com/sluice/sluice/web"
@@ -20,8 +18,7 @@ func (s *Server) routes() *echo.Echo {
 	e.GET("/healthz", func(c echo.Context) error { return c.String(http.StatusOK, "ok\n") })
 	e.GET("/readyz", s.ready)
 	web.Mount(e, web.Config{Service: s.console(), Gate: s.gate, Prefix: s.gate.Prefix()})
-	rest.Mount(e, s.console(), s.gate, s.log)
-	e.GET(api.Root+"/backup", s.sendBackup, s.gate.Require(auth.Admin))
+	rest.Mount(e, s.console(), s.sendBackup, s.gate, s.log)
 	return e
 }
 

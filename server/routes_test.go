@@ -1,6 +1,7 @@
 package server
 
 import (
+	"encoding/json"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -154,4 +155,30 @@ func TestOnlyAnAdminsOwnFormsChangeAnything(t *testing.T) {
 	}
 	// A backup changes nothing, but holds states.
 	w.wantRefusal(http.MethodGet, "/api/v1/backup", viewer, http.StatusForbidden, "is a viewer")
+}
+
+func TestTheOpenAPIFileHasEveryRouteOfTheAPIAndNoOther(t *testing.T) {
+	w := newWalker(t)
+	file := w.call(http.MethodGet, "/api/v1/openapi.json", http.Header{"Authorization": {"Bearer the-api-token"}})
+	var doc struct {
+		Paths map[string]map[string]struct{}
+	}
+	if err := json.Unmarshal(file.Body.Bytes(), &doc); err != nil {
+		t.Fatal(err)
+	}
+	var described, served []string
+	for path, methods := range doc.Paths {
+		for method := range methods {
+			described = append(described, strings.ToUpper(method)+" /api/v1"+strings.NewReplacer("{id}", ":id", "{pull}", "*").Replace(path))
+		}
+	}
+	for _, route := range w.routes.Routes() {
+		if strings.HasPrefix(route.Path, "/api/v1/") {
+			served = append(served, route.Method+" "+route.Path)
+		}
+	}
+	slices.Sort(described)
+	if slices.Sort(served); len(served) == 0 || !slices.Equal(described, served) {
+		t.Errorf("described:\n%q\nserved:\n%q", described, served)
+	}
 }

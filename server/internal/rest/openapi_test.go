@@ -21,7 +21,7 @@ import (
 var update = flag.Bool("update", false, "rewrite openapi.json")
 
 func TestTheOpenAPIFileDescribesTheRoutesAndTheirTypes(t *testing.T) {
-	want, err := json.MarshalIndent(describe(routes(struct{ api.Service }{})), "", "  ")
+	want, err := json.MarshalIndent(describe(routes(struct{ api.Service }{}, nil)), "", "  ")
 	if want = append(want, '\n'); err == nil && *update {
 		openAPI, err = want, os.WriteFile("openapi.json", want, 0o600)
 	}

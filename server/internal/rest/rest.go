@@ -29,9 +29,9 @@ type route struct {
 	handle echo.HandlerFunc
 }
 
-// Mount adds the API's routes.
-func Mount(e *echo.Echo, service api.Service, gate *auth.Gate, log *slog.Logger) {
-	for _, r := range routes(service) {
+// Mount adds the API's routes. backup streams an archive.
+func Mount(e *echo.Echo, service api.Service, backup echo.HandlerFunc, gate *auth.Gate, log *slog.Logger) {
+	for _, r := range routes(service, backup) {
 		e.Add(r.method, api.Root+r.path, r.handle, errorsAsJSON(log), gate.Require(r.role))
 	}
 	e.RouteNotFound("/api/*", func(echo.Context) error {

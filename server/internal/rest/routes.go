@@ -12,13 +12,14 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/sluice/sluice/internal/api"
+	"github.com/sluice/sluice/internal/auth"
 	"github.com/sluice/sluice/vcs"
 )
 
 //go:embed openapi.json
 var openAPI []byte
 
-func routes(s api.Service) []route {
+func routes(s api.Service, backup echo.HandlerFunc) []route {
 	type repoParams struct {
 		Repo string `query:"repo"`
 	}
@@ -57,6 +58,10 @@ func routes(s api.Service) []route {
 			}
 			return s.SetFreeze(ctx, by, *o.Frozen, o.Reason)
 		}),
+		route{
+			method: http.MethodGet, path: "/backup", summary: "A consistent copy of the database and the kept states",
+			role: auth.Admin, media: "application/gzip", handle: backup,
+		},
 		stream("/openapi.json", "This description", echo.MIMEApplicationJSON, func(c echo.Context, _ none) error { return c.JSONBlob(http.StatusOK, openAPI) }),
 	)
 }
