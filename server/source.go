@@ -35,6 +35,9 @@ func (w *worker) readSource(ctx context.Context, stored *store.Pull, pull vcs.Pu
 	}
 	change := impact.Change{Repo: w.id.Repo.String(), DefaultBranch: info.DefaultBranch, Public: info.Public}
 	old, tipWhileOpen := stored.Source, ""
+	if has, _ := mirror.Has(ctx, old.Commit); !has { // A backup has no mirrors.
+		old.Commit = ""
+	}
 	if !old.Merged {
 		tipWhileOpen = old.Tip
 	}
@@ -46,7 +49,7 @@ func (w *worker) readSource(ctx context.Context, stored *store.Pull, pull vcs.Pu
 	case source.Merged:
 		source.Commit, change.Changed = source.Tip, pull.Head
 		source.Before, err = forkPoint(ctx, mirror, pull, source.Tip, old)
-	case old.Head == source.Head && old.Tip == source.Tip && !stored.Finished:
+	case old.Head == source.Head && old.Tip == source.Tip && old.Commit != "" && !stored.Finished:
 		source.Before, source.Commit, change.Changed = source.Tip, old.Commit, old.Commit
 	default:
 		source.Commit, err = mirror.Merge(ctx, source.Tip, pull.Head)
