@@ -67,7 +67,9 @@ func (e exam) checkWriting() {
 	defer first.Close()
 	_, err = first.WriteString("doctor\n")
 	second, openErr := os.OpenFile(first.Name(), os.O_RDWR, 0)
-	defer second.Close()
+	if openErr == nil {
+		defer second.Close()
+	}
 	if err := errors.Join(err, first.Sync(), openErr); err != nil {
 		e.fail("check the disk's room and health", "it cannot be written: %v", err)
 		return
