@@ -11,6 +11,7 @@ import (
 	"github.com/getkin/kin-openapi/openapi3"
 
 	"github.com/sluice/sluice/internal/api"
+	"github.com/sluice/sluice/internal/forgetest"
 )
 
 // cli runs a command against the server.
@@ -32,7 +33,7 @@ type described struct {
 }
 
 // call puts arg in the route's one parameter, or else after it.
-func (d described) call(method, route, arg, body string, status int, want ...string) string {
+func (d described) call(method, route, arg, body string, status int, want ...string) {
 	d.Helper()
 	path := strings.NewReplacer("{id}", arg, "{pull}", arg).Replace(route)
 	if path == route {
@@ -50,12 +51,11 @@ func (d described) call(method, route, arg, body string, status int, want ...str
 		d.Fatalf("%s %s gave %d, %v:\n%s", method, path, code, err, text)
 	}
 	wantText(d.T, text, want...)
-	return text
 }
 
-func (d described) get(route, arg string, want ...string) string {
+func (d described) get(route, arg string, want ...string) {
 	d.Helper()
-	return d.call(http.MethodGet, route, arg, "", http.StatusOK, want...)
+	d.call(http.MethodGet, route, arg, "", http.StatusOK, want...)
 }
 
 func fromJSON[T any](t *team, text string) (value T) {
@@ -106,6 +106,8 @@ func TestAnOperatorsDayThroughTheAPIAndTheCommandLine(t *testing.T) {
 		d.get("/runs/{id}/plan", apply, "terraform_data.main")
 		d.get("/runs/{id}/progress", apply, "terraform_data.main")
 		d.get("/runs/{id}/log", apply, "Apply complete", `"ended":true`)
+		wantText(t.T, t.sluice.page(api.Root+"/runs/"+apply+"/log/stream"), "data: ", "Apply complete")
+		wantText(t.T, t.sluice.page(api.Root+"/runs/"+apply+"/log/raw"), "Apply complete")
 		d.call(http.MethodGet, "/runs/{id}", "unknown", "", http.StatusNotFound, "no such run")
 		d.call(http.MethodGet, "/runs", "?limit=many", "", http.StatusBadRequest, "whole number")
 		d.call(http.MethodPost, "/runs/{id}/cancel", apply, "", http.StatusConflict, "has ended")
@@ -114,7 +116,18 @@ func TestAnOperatorsDayThroughTheAPIAndTheCommandLine(t *testing.T) {
 			return fmt.Sprintf(`{"state": %q, "repo": %q, "number": %d, "note": "for a hotfix"}`, lock.State, lock.Holder.Pull.Repo, number)
 		}
 		d.call(http.MethodPost, "/locks/release", "", release(2), http.StatusConflict, "is now held by")
+		faults := t.world.(forgetest.Faults)
+		faults.SetDown(true)
+		first.approve(reviewer)
+		t.awaitLog("events wait")
 		d.call(http.MethodPost, "/locks/release", "", release(1), http.StatusOK)
+		until(t.T, func() string {
+			if strings.Contains(t.sluice.cli("locks"), "#1") {
+				return "the lock to be released while the forge is down"
+			}
+			return ""
+		})
+		faults.SetDown(false)
 		first.awaitReply("**Unlocked** `app`", "for a hotfix")
 		second.awaitComment(row("app", "planned"))
 		d.get("/audit", "", `"action":"freeze"`, `"action":"unlock"`, "has frozen all applies", `"outcome":"succeeded"`)

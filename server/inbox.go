@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -57,6 +58,16 @@ func (w *worker) handleEvents(ctx context.Context) (bool, error) {
 		}
 	}
 	return true, w.decide(ctx, in)
+}
+
+// followDirectives lets an admin's orders pass the events that wait for the forge.
+func (w *worker) followDirectives(ctx context.Context) error {
+	var events []store.Event
+	err := w.store.View(ctx, func(tx store.Tx) { events = tx.Inbox(w.id, math.MaxInt) })
+	if events = slices.DeleteFunc(events, func(e store.Event) bool { return e.Kind != store.Directed }); err != nil || len(events) == 0 {
+		return err
+	}
+	return w.decide(ctx, decide.Input{Pull: w.id, Style: w.forge.style, Events: events})
 }
 
 func (w *worker) worthRetrying(err error) bool {

@@ -209,6 +209,11 @@ func (s *Server) applyIfRecorded(ctx context.Context, run store.Run, slot *execu
 		} else if err != nil {
 			return executor.Result{}, err
 		}
+		defer slot.Release()
+		var freeze store.Freeze
+		if err := s.store.View(ctx, func(tx store.Tx) { freeze = tx.Freeze() }); err != nil || freeze.Holds() {
+			return executor.Result{Outcome: executor.Failed, Error: "applies were frozen just before this one began, so nothing was changed"}, nil
+		}
 	} else if s.underway.draining() {
 		return notBegun, nil
 	}

@@ -41,6 +41,11 @@ func (s *Server) workOnPull(ctx context.Context, id vcs.PullID, kicks <-chan str
 
 // readInbox gives when to come back, or zero if the inbox is empty.
 func (w *worker) readInbox(ctx context.Context) time.Time {
+	if w.inbox.failures > 0 {
+		if err := w.followDirectives(ctx); err != nil && ctx.Err() == nil {
+			w.log.Warn("an admin's order waits", "error", w.describe(err))
+		}
+	}
 	for begun := time.Now(); w.inbox.due(); {
 		if time.Since(begun) > maxSilence {
 			return time.Now()

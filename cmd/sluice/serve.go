@@ -67,6 +67,7 @@ func serve(ctx context.Context, o serveOptions, listener net.Listener, environ [
 		if config.APIToken, err = keptToken(path); err != nil {
 			return err
 		}
+		config.Secrets = append(config.Secrets, config.APIToken)
 		log.Info("sign in with the admin token in this file", "file", path, "url", config.PublicURL)
 	}
 	config.Store, config.Logger = db, log

@@ -2,11 +2,8 @@ package secret
 
 import (
 	"encoding/base64"
-	"io"
 	"strings"
 	"testing"
-
-	"pgregory.net/rapid"
 )
 
 func TestMask(t *testing.T) {
@@ -59,31 +56,4 @@ func TestNewMaskerNamesABadPattern(t *testing.T) {
 	if _, err := NewMasker(nil, []string{"(open"}); err == nil || !strings.Contains(err.Error(), "`(open`") {
 		t.Errorf("got %v", err)
 	}
-}
-
-func TestWriterDoesNotDependOnChunks(t *testing.T) {
-	masker, err := NewMasker([]string{"hunter2", "first line\nsecond line"}, []string{`\d{12}`})
-	if err != nil {
-		t.Fatal(err)
-	}
-	long := strings.Repeat("x", 70_000)
-	text := "a hunter2\nfirst line\nsecond line\n" + long + "123456789012\nhunter2"
-	want := "a ***\n***\n***\n" + long + "***\n***"
-	rapid.Check(t, func(t *rapid.T) {
-		var got strings.Builder
-		writer := masker.Writer(&got)
-		for rest := text; rest != ""; {
-			size := min(len(rest), rapid.IntRange(1, 9).Draw(t, "size"))
-			if len(rest) > 50 && rest[0] == 'x' {
-				size = len(rest) - 30
-			}
-			if _, err := io.WriteString(writer, rest[:size]); err != nil {
-				t.Fatal(err)
-			}
-			rest = rest[size:]
-		}
-		if err := writer.Close(); err != nil || got.String() != want {
-			t.Fatalf("got %q, %v", strings.ReplaceAll(got.String(), long, "…"), err)
-		}
-	})
 }

@@ -27,20 +27,32 @@ const last = "\xff\xff\xff\xff\xff\xff\xff\xff\xff"
 type walk struct {
 	cursor *bbolt.Cursor
 	prefix string
+	// at is the key that the cursor is on, or nil.
+	at []byte
 }
 
-// below gives the greatest id under a bound, which counts too if orAt is set.
-func (w walk) below(bound string, orAt bool) (string, bool) {
+// nearby is how many steps cost about as much as one seek.
+const nearby = 8
+
+// below gives the greatest id under a bound, which counts too if orAt is set. Bounds must not rise.
+func (w *walk) below(bound string, orAt bool) (string, bool) {
 	want := []byte(w.prefix + bound)
-	found, _ := w.cursor.Seek(want)
-	switch {
-	case found == nil:
-		found, _ = w.cursor.Last()
-	case !orAt || !bytes.Equal(found, want):
-		found, _ = w.cursor.Prev()
+	fits := func() bool {
+		order := bytes.Compare(w.at, want)
+		return w.at != nil && (order < 0 || orAt && order == 0)
 	}
-	id, ok := bytes.CutPrefix(found, []byte(w.prefix))
-	return string(id), ok && found != nil
+	for steps := 0; steps < nearby && w.at != nil && !fits(); steps++ {
+		w.at, _ = w.cursor.Prev()
+	}
+	if !fits() {
+		if w.at, _ = w.cursor.Seek(want); w.at == nil {
+			w.at, _ = w.cursor.Last()
+		} else if !fits() {
+			w.at, _ = w.cursor.Prev()
+		}
+	}
+	id, ok := bytes.CutPrefix(w.at, []byte(w.prefix))
+	return string(id), ok && w.at != nil
 }
 
 // newest yields the ids of the records that have all terms with a value, the
@@ -50,7 +62,7 @@ func (t *tx) newest(records, indexed bucket, terms []term, before string) iter.S
 	var walks []walk
 	for _, m := range terms {
 		if m.value != "" {
-			walks = append(walks, walk{t.raw.Bucket([]byte(indexed)).Cursor(), m.prefix()})
+			walks = append(walks, walk{cursor: t.raw.Bucket([]byte(indexed)).Cursor(), prefix: m.prefix()})
 		}
 	}
 	if walks == nil {

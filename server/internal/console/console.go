@@ -4,7 +4,10 @@ package console
 
 import (
 	"fmt"
+	"runtime"
 	"strconv"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/api"
@@ -18,6 +21,9 @@ const (
 	defaultLimit = 50
 	maxLimit     = 500
 )
+
+// scans limits the reads of a whole log or plan, so that viewers leave the cores to runs.
+var scans = semaphore.NewWeighted(int64(max(2, runtime.NumCPU()/4)))
 
 // Console implements api.Service.
 type Console struct {

@@ -76,6 +76,10 @@ func (c *Console) FollowLog(ctx context.Context, id string, offset int64, emit f
 
 // SearchLog implements api.Service.
 func (c *Console) SearchLog(ctx context.Context, id, text string) (api.LogMatches, error) {
+	if err := scans.Acquire(ctx, 1); err != nil {
+		return api.LogMatches{}, err
+	}
+	defer scans.Release(1)
 	run, err := c.readRun(ctx, id)
 	if err != nil {
 		return api.LogMatches{}, err

@@ -58,6 +58,10 @@ func (c *Console) Run(ctx context.Context, id string) (api.Run, error) {
 
 // Plan implements api.Service.
 func (c *Console) Plan(ctx context.Context, id string, filter api.PlanFilter) (api.Plan, error) {
+	if err := scans.Acquire(ctx, 1); err != nil {
+		return api.Plan{}, err
+	}
+	defer scans.Release(1)
 	run, err := c.readRun(ctx, id)
 	if err != nil {
 		return api.Plan{}, err

@@ -56,7 +56,7 @@ func (c *Console) Stacks(ctx context.Context, repo string) (stacks []api.Stack, 
 		}
 		for _, each := range repos {
 			for _, known := range tx.KnownStacks(each) {
-				stacks = append(stacks, knownStackOf(tx, known, refs))
+				stacks = append(stacks, c.knownStackOf(tx, known, refs))
 			}
 		}
 	})
@@ -66,7 +66,7 @@ func (c *Console) Stacks(ctx context.Context, repo string) (stacks []api.Stack, 
 	return stacks, err
 }
 
-func knownStackOf(tx store.Tx, known store.KnownStack, refs refs) api.Stack {
+func (c *Console) knownStackOf(tx store.Tx, known store.KnownStack, refs refs) api.Stack {
 	s := api.Stack{
 		Repo: known.Repo.String(), Name: known.Name, Dir: known.Dir, Workspace: known.Workspace, State: string(known.State),
 		DependsOn: append([]string{}, known.DependsOn...), Engine: known.Engine,
@@ -79,12 +79,13 @@ func knownStackOf(tx store.Tx, known store.KnownStack, refs refs) api.Stack {
 	}
 	jobs := store.LastRuns(tx.Ledger(known.State))
 	for _, address := range slices.Sorted(maps.Keys(jobs)) {
-		s.Jobs = append(s.Jobs, jobOf(jobs[address]))
+		s.Jobs = append(s.Jobs, c.jobOf(tx, jobs[address]))
 	}
 	return s
 }
 
-func jobOf(run store.JobRun) api.JobRun {
+func (c *Console) jobOf(tx store.Tx, run store.JobRun) api.JobRun {
+	run.Address = c.maskFor(tx.Pull(run.Pull))(run.Address)
 	return api.JobRun{
 		Stack: run.Stack, Address: run.Address, Commit: run.Commit, Pull: bareRef(run.Pull), By: run.By, Run: run.Run, At: run.At, Outcome: run.Outcome,
 	}
@@ -95,7 +96,7 @@ func (c *Console) Ledger(ctx context.Context, state string) (runs []api.JobRun, 
 	err = c.Store.View(ctx, func(tx store.Tx) {
 		runs = []api.JobRun{}
 		for _, run := range slices.Backward(tx.Ledger(stack.StateID(state))) {
-			runs = append(runs, jobOf(run))
+			runs = append(runs, c.jobOf(tx, run))
 		}
 	})
 	return runs, err

@@ -34,6 +34,7 @@ func (w *world) auditTrail() string {
 
 func TestAnAdminReleasesALockEvenIfTheRepositoryIsGone(t *testing.T) {
 	story(t, func(w *world) {
+		w.policy.Redact = []string{"hotfix"}
 		first := w.ready(1)
 		w.settle()
 		w.refusal = "404"
@@ -43,7 +44,7 @@ func TestAnAdminReleasesALockEvenIfTheRepositoryIsGone(t *testing.T) {
 		if claims := w.tx.Lock("a").Claims; len(claims) > 0 {
 			t.Errorf("the lock has the claims %v", claims)
 		}
-		w.wantText(w.auditTrail(), "admin admin unlock [a] Unlocked `a`")
+		w.wantText(w.auditTrail(), "admin admin unlock [a] Unlocked `a`", "needed for a ***")
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/comment"
+	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/command"
 	"github.com/sluice/sluice/vcs"
@@ -17,10 +18,14 @@ func (d *decision) audit(entry store.AuditEntry) {
 	d.tx.AddAudit(entry)
 }
 
-// gist shortens a reply for a list.
-func gist(reply comment.Markdown) string {
+// gist shortens a reply for a list. It masks first, since a cut could hide a match from its pattern.
+func (w words) gist(reply comment.Markdown) string {
 	const limit = 500
-	text := []rune(strings.Join(strings.Fields(reply.Quoted()), " "))
+	masker, err := secret.NewMasker(nil, w.pull.Policy.Redact)
+	if err != nil {
+		return "***"
+	}
+	text := []rune(strings.Join(strings.Fields(masker.Mask(reply.Quoted())), " "))
 	if len(text) > limit {
 		text = append(text[:limit], '…')
 	}
@@ -41,7 +46,7 @@ func (d *decision) auditOrder(order Order, begun []string, replies []store.Reply
 	for _, reply := range replies {
 		said = append(said, comment.Markdown(reply.Body))
 	}
-	outcome := gist(comment.Join(said, " "))
+	outcome := d.gist(comment.Join(said, " "))
 	d.answer = fmt.Sprintf("%s by %s: %s", verb, user, outcome)
 	d.audit(store.AuditEntry{User: user, Via: store.ViaComment, Action: string(verb), Stacks: begun, Outcome: outcome})
 }
@@ -56,7 +61,7 @@ func (d *decision) auditEnd(s *store.Stack, run store.Run) {
 		entry.Via, entry.Outcome = store.ViaAutomatic, fmt.Sprintf("%s, on %s", entry.Outcome, s.Rules.ApplyOn)
 	}
 	if run.Result.Outcome != executor.Succeeded && run.Result.Error != "" {
-		entry.Outcome += ": " + gist(sentence(run.Result.Error))
+		entry.Outcome += ": " + d.gist(sentence(run.Result.Error))
 	}
 	d.audit(entry)
 }

@@ -43,6 +43,6 @@ func (d *decision) follow(directive store.Directive) {
 		d.reply(comment.Format("%s asked for %s outside this pull request.\n\n%s", who, comment.Code(string(verb)), result))
 	}
 	d.audit(store.AuditEntry{
-		User: directive.By, Via: store.ViaAdmin, Action: string(verb), Stacks: names, Run: directive.Cancel, Outcome: gist(result),
+		User: directive.By, Via: store.ViaAdmin, Action: string(verb), Stacks: names, Run: directive.Cancel, Outcome: d.gist(result),
 	})
 }

@@ -99,6 +99,12 @@ func runRoutes(s api.Service) []route {
 			func(ctx context.Context, p searchParams) (api.LogMatches, error) {
 				return s.SearchLog(ctx, p.ID, p.Text)
 			}),
+		stream("/runs/:id/log/stream", "A log as it grows; each event's id is an offset to resume from", "text/event-stream",
+			func(c echo.Context, p logParams) error {
+				return api.StreamLog(c.Response(), c.Request(), s, p.ID, p.Offset)
+			}),
+		stream("/runs/:id/log/raw", "All of a log", echo.MIMETextPlain,
+			func(c echo.Context, p run) error { return api.DownloadLog(c.Response(), c.Request(), s, p.ID) }),
 		order(http.MethodPost, "/runs/:id/cancel", "Cancel a run, and say so on its pull request",
 			func(ctx context.Context, by string, p run, _ none) (api.Receipt, error) {
 				return s.CancelRun(ctx, by, p.ID)
