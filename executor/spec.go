@@ -18,6 +18,11 @@ const (
 	Inspect Op = "inspect"
 	// Recover repairs the state after an Interrupted apply, in that apply's directory.
 	Recover Op = "recover"
+	// Import and StateRm carry out Edit on State, after saving a copy of it. Neither is ever repeated.
+	Import  Op = "import"
+	StateRm Op = "state-rm"
+	// RunHooks runs Hooks at the root of the source. Of Stack it uses only the name.
+	RunHooks Op = "hooks"
 )
 
 // Spec is all that one run needs. It holds no credential.
@@ -49,6 +54,17 @@ type Spec struct {
 	Upstream []stack.Definition `json:"upstream,omitempty"`
 	// Jobs holds the last run of each job of State.
 	Jobs []stack.JobRecord `json:"jobs,omitempty"`
+	// StepVars are given to a workflow's steps and to hooks, and to nothing else.
+	StepVars []stack.Setting `json:"step_vars,omitempty"`
+	Hooks    []stack.Hook    `json:"hooks,omitempty"`
+	// HookPhase, Plan or Apply, picks the environment sets of Hooks.
+	HookPhase Op              `json:"hook_phase,omitempty"`
+	Edit      stack.StateEdit `json:"edit,omitzero"`
+	// Protect and Policies judge a plan that has changes.
+	Protect  []string          `json:"protect,omitempty"`
+	Policies []stack.PolicySet `json:"policies,omitempty"`
+	// Background puts the run behind all others.
+	Background bool `json:"background,omitempty"`
 	// Doubted are addresses whose objects may exist although State lacks them.
 	Doubted []string `json:"doubted,omitempty"`
 	// PlanID is, for Apply and Recover, the ID of the run that made the plan.
@@ -109,6 +125,8 @@ type Result struct {
 	RemovedJobs []string `json:"removed_jobs,omitempty"`
 	// Orphans are the creates that got no answer in an apply that saved its state, as when a provider crashes.
 	Orphans []stack.Orphan `json:"orphans,omitempty"`
+	// Backup is the copy of the state from before an Import or a StateRm, from the data directory.
+	Backup string `json:"backup,omitempty"`
 	// Interruption is set by an Interrupted apply, if its journal can be read.
 	Interruption *Interruption `json:"interruption,omitempty"`
 	// Recovery is set by a Recover that succeeded.
@@ -137,7 +155,11 @@ type PlanResult struct {
 	// UnmatchedJobs are the patterns of one_shot that match no resource.
 	UnmatchedJobs []string `json:"unmatched_jobs,omitempty"`
 	// CreatesDoubted are those of the spec's Doubted that the plan creates.
-	CreatesDoubted []string `json:"creates_doubted,omitempty"`
+	CreatesDoubted []string        `json:"creates_doubted,omitempty"`
+	Findings       []stack.Finding `json:"findings,omitempty"`
+	// Opaque marks a workflow's plan that Sluice cannot read. It counts as having
+	// changes, with no Counts, and its Diff and Digest are of what the steps printed.
+	Opaque bool `json:"opaque,omitempty"`
 	// Diff is Terraform's own text of the changes, with a mark where it was cut.
 	Diff string `json:"diff,omitempty"`
 }

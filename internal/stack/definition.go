@@ -61,6 +61,9 @@ type Definition struct {
 
 	OneShot OneShot `json:"one_shot,omitzero"`
 
+	// Workflow is a guard, and nil for the built-in steps.
+	Workflow *Workflow `json:"workflow,omitempty"`
+
 	// Vars are given as by -var. Paths below are relative to Dir.
 	Vars               []Setting `json:"vars,omitempty"`
 	VarFiles           []string  `json:"var_files,omitempty"`

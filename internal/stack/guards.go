@@ -36,6 +36,11 @@ type Guards struct {
 	// MaxPlanAge is zero for no limit.
 	MaxPlanAge time.Duration `json:"max_plan_age,omitempty"`
 	LocalState bool          `json:"local_state,omitempty"`
+	// StateCommands allows import and state rm.
+	StateCommands bool `json:"state_commands,omitempty"`
+	// Protect are patterns for MatchesAddress. To destroy or replace a match takes a waiver.
+	Protect  []string    `json:"protect,omitempty"`
+	Policies []PolicySet `json:"policies,omitempty"`
 }
 
 // DefaultGuards hold where nothing is configured.
@@ -70,6 +75,14 @@ func (g Guards) And(other Guards) Guards {
 		g.MaxPlanAge = other.MaxPlanAge
 	}
 	g.LocalState = g.LocalState && other.LocalState
+	g.StateCommands = g.StateCommands && other.StateCommands
+	g.Protect = slices.Compact(slices.Sorted(slices.Values(slices.Concat(g.Protect, other.Protect))))
+	g.Policies = slices.Clone(g.Policies)
+	for _, set := range other.Policies {
+		if !slices.ContainsFunc(g.Policies, func(have PolicySet) bool { return have.Name == set.Name }) {
+			g.Policies = append(g.Policies, set)
+		}
+	}
 	return g
 }
 
@@ -82,4 +95,7 @@ type Policy struct {
 	Summary bool `json:"summary,omitempty"`
 	// Redact are regular expressions that are masked in comments and logs.
 	Redact []string `json:"redact,omitempty"`
+	Hooks  Hooks    `json:"hooks,omitzero"`
+	// Checked is set if any stack has Policies or Protect, so that every pull request gets that status.
+	Checked bool `json:"checked,omitempty"`
 }

@@ -14,7 +14,14 @@ const (
 	Cancel  Verb = "cancel"
 	Recover Verb = "recover"
 	Help    Verb = "help"
+
+	Import          Verb = "import"
+	StateRm         Verb = "state rm"
+	ApprovePolicies Verb = "approve_policies"
 )
+
+// EditsState reports whether the verb writes to a state without a plan.
+func (v Verb) EditsState() bool { return v == Import || v == StateRm }
 
 // Command is a comment that Sluice understood.
 type Command struct {
@@ -24,6 +31,11 @@ type Command struct {
 	Flags stack.Flags
 	// AsIs has Recover take the state as a person has left it.
 	AsIs bool
+	// Edit is set for Import and StateRm.
+	Edit stack.StateEdit
+	// PolicySet narrows ApprovePolicies to one set, and TakeBack has it end waivers.
+	PolicySet string
+	TakeBack  bool
 }
 
 // Selector picks stacks. All parts that are set must match.
