@@ -14,7 +14,7 @@ func (s *Server) console() *console.Console {
 			if known := s.forges[host]; known != nil {
 				return known.style
 			}
-			return decide.Style{PullSign: "#", PublicURL: s.config.PublicURL}
+			return s.config.style("#")
 		},
 	}
 }

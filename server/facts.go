@@ -40,7 +40,7 @@ func (w *worker) gather(ctx context.Context, stored *store.Pull, events []store.
 			return nil, err
 		}
 	}
-	if facts.Report != nil && decide.NeedsReview(stored, pull, events) {
+	if facts.Report != nil && decide.NeedsReview(stored, pull, events, order) {
 		if facts.Review, err = w.readReview(ctx, stored, pull, teams); unavailable(err) {
 			return nil, err
 		} else if err != nil {
@@ -92,7 +92,7 @@ func (w *worker) readReview(ctx context.Context, stored *store.Pull, pull vcs.Pu
 		}
 	}
 	if pull.State == vcs.Open && decide.NeedsMergeability(stored) {
-		state, err := w.forge.Mergeable(ctx, w.id, decide.StatusPrefix)
+		state, err := w.forge.Mergeable(ctx, w.id, w.forge.style.StatusPrefix)
 		if err != nil {
 			return nil, err
 		}

@@ -6,6 +6,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,6 +48,8 @@ type Config struct {
 	// Allowlist holds globs on "host/owner/name"; one that starts with "!" excludes.
 	Allowlist  []string
 	AllowForks bool
+	// StatusName stands before the slash in the names of commit statuses; empty means "sluice".
+	StatusName string
 	// Pins override the guards that repositories set.
 	Pins []config.Pin
 	// APIToken signs in as an admin.
@@ -114,7 +117,7 @@ func New(config Config) (*Server, error) {
 		if s.forges[traits.Host] != nil {
 			return nil, fmt.Errorf("two forges have the host %s", traits.Host)
 		}
-		s.forges[traits.Host] = newForge(f, decide.Style{PullSign: traits.PullSign, PublicURL: config.PublicURL})
+		s.forges[traits.Host] = newForge(f, config.style(traits.PullSign))
 	}
 	var err error
 	if s.allowlist, err = newAllowlist(config.Allowlist); err != nil {
@@ -133,6 +136,10 @@ func New(config Config) (*Server, error) {
 	}
 	s.metrics = metrics.New(s.store, s.executor.Memory)
 	return s, nil
+}
+
+func (c Config) style(pullSign string) decide.Style {
+	return decide.Style{PullSign: pullSign, StatusPrefix: cmp.Or(c.StatusName, "sluice") + "/", PublicURL: c.PublicURL}
 }
 
 func (c Config) check() error {

@@ -88,7 +88,7 @@ func (o serveOptions) serverConfig(environ []string) (server.Config, error) {
 	}
 	return server.Config{
 		DataDir: o.DataDir, PublicURL: o.PublicURL, Forges: forges,
-		Allowlist: strings.Split(o.RepoAllowlist, ","), AllowForks: o.AllowForks, Pins: o.Guards,
+		Allowlist: strings.Split(o.RepoAllowlist, ","), AllowForks: o.AllowForks, StatusName: o.StatusName, Pins: o.Guards,
 		APIToken: o.APIToken, OIDC: oidc, MetricsToken: o.MetricsToken, Secrets: o.secretValues(),
 		SweepInterval: o.SweepInterval, Retention: time.Duration(o.Retention), DrainTimeout: o.DrainTimeout, Executor: runner,
 	}, errors.Join(forgeErr, runnerErr, oidcErr)

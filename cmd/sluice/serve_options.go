@@ -22,6 +22,7 @@ type serveOptions struct {
 	PublicURL     string        `yaml:"public-url"`
 	RepoAllowlist string        `yaml:"repo-allowlist"`
 	AllowForks    bool          `yaml:"allow-forks"`
+	StatusName    string        `yaml:"status-name"`
 	Parallel      int           `yaml:"parallel"`
 	MemoryLimit   size          `yaml:"memory-limit"`
 	CacheLimit    size          `yaml:"cache-limit"`
@@ -115,6 +116,7 @@ func (o *serveOptions) bind(flags *pflag.FlagSet) {
 	flags.StringVar(&o.PublicURL, "public-url", "", "`URL` at which people reach the server (default: this host and port)")
 	flags.StringVar(&o.RepoAllowlist, "repo-allowlist", "", "repositories to serve, as `globs` like 'host/owner/*,!host/owner/x'")
 	flags.BoolVar(&o.AllowForks, "allow-forks", false, "plan pull requests from forks when a writer comments plan")
+	flags.StringVar(&o.StatusName, "status-name", "sluice", "`name` before the slash in commit statuses, as in sluice/plan")
 	flags.IntVar(&o.Parallel, "parallel", 0, "runs at once (default: as many as the cores and memory allow)")
 	flags.TextVar(&o.MemoryLimit, "memory-limit", size(0), "`size` of the memory that Sluice and its runs may use (default: the cgroup's limit)")
 	flags.TextVar(&o.CacheLimit, "cache-limit", size(20e9), "`size` above which unused engines, providers and modules are evicted")

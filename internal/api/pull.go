@@ -64,6 +64,8 @@ type PullStack struct {
 	Replaces []string      `json:"replaces,omitempty"`
 	Error    string        `json:"error,omitempty"`
 	Warnings []string      `json:"warnings,omitempty"`
+	// Findings has a sentence on each finding of a policy.
+	Findings []string `json:"findings,omitempty"`
 	// Jobs has a sentence on each one-shot job.
 	Jobs    []string       `json:"jobs,omitempty"`
 	Orphans []stack.Orphan `json:"orphans,omitempty"`

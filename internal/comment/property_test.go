@@ -104,6 +104,7 @@ func hostileView(t *rapid.T) View {
 			Error: text.Draw(t, "error"), Warnings: texts.Draw(t, "warnings"), Because: texts.Draw(t, "because"),
 			Engine: text.Draw(t, "engine"), Flags: texts.Draw(t, "flags"), URL: url.Draw(t, "url"),
 			Jobs:     []Job{{Address: text.Draw(t, "job"), Note: markdown.Draw(t, "fate")}},
+			Findings: []Finding{{Finding: stack.Finding{Set: text.Draw(t, "set"), Message: text.Draw(t, "finding")}, WaivedBy: texts.Draw(t, "owners")}},
 			Progress: &Progress{InFlight: []Step{{Action: "create", Address: text.Draw(t, "step")}}},
 			Orphans: []stack.Orphan{{
 				Addresses: texts.Draw(t, "addresses"), Type: text.Draw(t, "type"), Import: text.Draw(t, "import"),

@@ -15,7 +15,7 @@ func Render(view View, limit int) string {
 
 	for i, l := range layouts {
 		above := paragraphs(opening, l.problem(view.Problem), l.notices(view.Notices),
-			l.stacksTable(rows), l.interruptions(rows), l.orphans(rows), l.destroys(rows), l.jobs(rows), l.errors(rows), l.warnings(rows))
+			l.stacksTable(rows), l.interruptions(rows), l.orphans(rows), l.findings(rows), l.destroys(rows), l.jobs(rows), l.errors(rows), l.warnings(rows))
 		below := paragraphs(l.otherOrigins(rows), l.unclaimed(view.Unclaimed), l.next(view.Next), closing)
 		room := limit - len(above) - len(below) - plansFrameBytes
 		if room < 0 {
@@ -44,6 +44,11 @@ func (r Row) summarized() Row {
 	r.Destroys, r.Replaces, r.Flags = each(r.Destroys, hideKeys), each(r.Replaces, hideKeys), each(r.Flags, hideKeys)
 	r.Jobs = each(r.Jobs, func(job Job) Job { return Job{hideKeys(job.Address), job.Note, job.Runs} })
 	r.Progress, r.Orphans, r.CreatesOrphans = r.Progress.withoutKeys(), withoutValues(r.Orphans), each(r.CreatesOrphans, hideKeys)
+	// A policy's message can quote any value of the plan.
+	r.Findings = each(r.Findings, func(f Finding) Finding {
+		f.Message = ""
+		return f
+	})
 	return r
 }
 

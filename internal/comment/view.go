@@ -62,6 +62,7 @@ type Row struct {
 	Error              string
 	Warnings           []string
 	Jobs               []Job
+	Findings           []Finding
 	// Progress is how far an interrupted apply got, if that is known.
 	Progress *Progress
 	// Orphans may exist although the state lacks them. The plan creates those at CreatesOrphans.
@@ -92,4 +93,11 @@ type Progress struct{ Finished, InFlight, NotStarted []Step }
 type Step struct {
 	Action, Address string
 	Failed          bool
+}
+
+// Finding is what a policy has against a stack's plan.
+type Finding struct {
+	stack.Finding
+	WaivedBy []string
+	Blocks   bool
 }

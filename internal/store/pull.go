@@ -35,6 +35,9 @@ type Pull struct {
 	Requests []Request    `json:"requests,omitempty"`
 	Deadlock []vcs.PullID `json:"deadlock,omitempty"`
 
+	PlanRound  Round `json:"plan_round,omitzero"`
+	ApplyRound Round `json:"apply_round,omitzero"`
+
 	// Handled are the ids of the comments that have been acted on.
 	Handled []int64 `json:"handled,omitempty"`
 	// LastStop is the newest cancel or unlock comment; it beats an older apply
@@ -60,6 +63,16 @@ func (p *Pull) Stack(name string) *Stack {
 		}
 	}
 	return nil
+}
+
+// Round is the plans, or the applies, that go together between their hooks.
+type Round struct {
+	// Commit is empty unless a round is under way.
+	Commit string `json:"commit,omitempty"`
+	// Before is the run of the hooks that it still waits for.
+	Before string    `json:"before,omitempty"`
+	By     string    `json:"by,omitempty"`
+	Since  time.Time `json:"since,omitzero"`
 }
 
 // Source is the commits that a pull request's stacks were read from.

@@ -100,6 +100,9 @@ type Stack struct {
 	// OnRequest keeps apply_on: approval from applying until someone comments apply.
 	OnRequest bool `json:"on_request,omitempty"`
 
+	// Waivers last for as long as plans have the findings that they are for.
+	Waivers []Waiver `json:"waivers,omitempty"`
+
 	// Shown lists the different plans that the live comment has shown, oldest first.
 	Shown  []Showing `json:"shown,omitempty"`
 	Intent *Intent   `json:"intent,omitempty"`
@@ -140,11 +143,20 @@ type Plan struct {
 	Flags       stack.Flags  `json:"flags,omitzero"`
 	Counts      stack.Counts `json:"counts"`
 	// Mocked names the Terragrunt dependencies whose mock outputs it used.
-	Mocked []string `json:"mocked,omitempty"`
+	Mocked   []string        `json:"mocked,omitempty"`
+	Findings []stack.Finding `json:"findings,omitempty"`
+	// Opaque marks a plan that Sluice cannot read, and that so may change outputs.
+	Opaque bool `json:"opaque,omitempty"`
 	// OnlyCleanUp marks a plan that is kept only while someone wishes to apply it.
 	OnlyCleanUp bool      `json:"only_clean_up,omitempty"`
 	Started     time.Time `json:"started"`
 	Ended       time.Time `json:"ended"`
+}
+
+// Waiver is an owner's leave to apply in spite of one finding.
+type Waiver struct {
+	Finding string `json:"finding"`
+	By      Person `json:"by"`
 }
 
 // Showing records that a plan appeared in the live comment.
@@ -172,4 +184,12 @@ type Intent struct {
 	Since time.Time `json:"since"`
 	// Named is set if the comment picked the stack by its name, which skips waves.
 	Named bool `json:"named,omitempty"`
+}
+
+// User is empty where no comment asked.
+func (i Intent) User() string {
+	if i.By == nil {
+		return ""
+	}
+	return i.By.User
 }

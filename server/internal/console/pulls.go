@@ -74,6 +74,9 @@ func stackOf(s *store.Stack, row comment.Row, mask masking) api.PullStack {
 	if row.URL != "" {
 		shown.Run = path.Base(row.URL)
 	}
+	for _, finding := range row.Findings {
+		shown.Findings = append(shown.Findings, mask(finding.Plain()))
+	}
 	for _, job := range row.Jobs {
 		shown.Jobs = append(shown.Jobs, mask("`"+job.Address+"` "+job.Note.Quoted()+"."))
 	}

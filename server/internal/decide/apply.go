@@ -53,7 +53,8 @@ func (d *decision) advanceApply(s *store.Stack, o *order) {
 		d.refuse(s, "another apply on its state was interrupted, and has to be recovered first")
 	case interrupted:
 		d.refuse(s, "the apply of a stack whose outputs it reads was interrupted, and has to be recovered first")
-	case !lock.MayApply(d.Pull) || inFlux || len(s.WaitsFor)+len(o.ahead(s, s.Intent.Named)) > 0 || !queued && d.crowded(s):
+	case !lock.MayApply(d.Pull) || inFlux || len(s.WaitsFor)+len(o.ahead(s, s.Intent.Named)) > 0 ||
+		!queued && (d.crowded(s) || d.awaitsHooks(executor.Apply)):
 		if !queued || d.ready[s.Run] {
 			d.withdraw(s)
 		}
@@ -63,7 +64,9 @@ func (d *decision) advanceApply(s *store.Stack, o *order) {
 	case d.outdated(s, lock):
 		s.PlanDue = true
 	case !queued:
-		d.queueApply(s)
+		if d.hooksLet(executor.Apply, s.Intent.User()) {
+			d.queueApply(s)
+		}
 	case d.ready[s.Run]:
 		d.startApply(s, lock)
 	}
@@ -92,11 +95,8 @@ func (d *decision) queueApply(s *store.Stack) {
 	}
 	spec := plan.Spec
 	spec.Op, spec.PlanID, spec.State, spec.TrustedName = executor.Apply, s.Plan.Run, s.State, s.TrustedName
-	by := ""
-	if s.Intent.By != nil {
-		by = s.Intent.By.User
-	}
-	s.Phase, s.Run = store.ApplyQueued, d.addRun(spec, by)
+	spec.StepVars = d.stepVars(executor.Apply, s.Intent.User())
+	s.Phase, s.Run = store.ApplyQueued, d.addRun(spec, s.Intent.User())
 	d.expectOutcome(s)
 }
 

@@ -2,6 +2,7 @@ package decide
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/sluice/sluice/internal/comment"
 	"github.com/sluice/sluice/internal/stack"
@@ -30,15 +31,20 @@ func (d *decision) obey(order Order) {
 		d.reply(problem)
 		return
 	}
+	verb := order.Command.Verb
+	if verb.EditsState() && len(stacks) > 1 {
+		d.reply(comment.Format("%s changes one state, so pick one of %s with `-p NAME`.", comment.Code(string(verb)), comment.CodeList(namesOf(stacks), namesPerLine)))
+		return
+	}
 	d.settleLocks()
 
-	verb := order.Command.Verb
 	if verb == command.Cancel || verb == command.Unlock {
 		p.LastStop = max(p.LastStop, order.CommentID)
 	}
 	act := map[command.Verb]func(*store.Stack, Order) (verb, detail comment.Markdown){
 		command.Plan: d.plan, command.Apply: d.apply, command.Unlock: d.unlock,
 		command.Cancel: d.cancel, command.Recover: d.recover,
+		command.Import: d.editState, command.StateRm: d.editState, command.ApprovePolicies: d.approvePolicies,
 	}[verb]
 	request := store.Request{Apply: verb == command.Apply}
 	var outcomes, idle []store.Outcome
@@ -49,7 +55,7 @@ func (d *decision) obey(order Order) {
 		case answersItself:
 			begun = append(begun, s.Name)
 		case nothingToDo:
-			idle = append(idle, outcome(s, comment.Format("Had nothing to %s for", comment.Markdown(verb)), detail))
+			idle = append(idle, outcome(s, comment.Format("Had nothing to %s for", comment.Markdown(strings.TrimSuffix(string(verb), "_policies"))), detail))
 		default:
 			outcomes = append(outcomes, outcome(s, said, detail))
 		}
@@ -92,7 +98,7 @@ func (d *decision) answerAtOnce(order Order) comment.Markdown {
 	case p.Ignored:
 		return "Sluice ignores pull requests from forks, since a plan runs their code. " +
 			"Push the branch to this repository, or ask the operator for `--allow-forks`."
-	case verb != command.Plan && verb != command.Apply:
+	case verb != command.Plan && verb != command.Apply && !verb.EditsState():
 		return ""
 	case p.State == vcs.Closed:
 		return "This pull request is closed. Reopen it first."

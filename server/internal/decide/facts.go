@@ -46,9 +46,12 @@ func NeedsFacts(event store.Event) bool {
 
 // NeedsReview reports whether the apply requirements are worth the forge calls.
 // When a decision misses them it asks again with a Recheck.
-func NeedsReview(stored *store.Pull, now vcs.Pull, events []store.Event) bool {
+func NeedsReview(stored *store.Pull, now vcs.Pull, events []store.Event, order *Order) bool {
 	if now.State == vcs.Closed || now.Head != stored.Head {
 		return false
+	}
+	if order != nil && order.Command.Verb.EditsState() {
+		return true
 	}
 	routine := !slices.ContainsFunc(events, func(e store.Event) bool { return e.Kind != store.Swept })
 	return slices.ContainsFunc(stored.Stacks, func(s *store.Stack) bool {
@@ -67,7 +70,11 @@ func NeedsMergeability(stored *store.Pull) bool {
 func Teams(stored *store.Pull, report *impact.Report) []string {
 	var teams []string
 	add := func(guards stack.Guards) {
-		for _, name := range slices.Concat(guards.Approvers...) {
+		names := slices.Concat(guards.Approvers...)
+		for _, set := range guards.Policies {
+			names = append(names, set.Owners...)
+		}
+		for _, name := range names {
 			if strings.Contains(name, "/") {
 				teams = append(teams, plainName(name))
 			}

@@ -29,11 +29,14 @@ func (d *decision) advancePlan(s *store.Stack, o *order) {
 	}
 	d.reset(s)
 	// A plan for an apply is of use only once the upstream's outputs are final.
-	if s.Intent != nil && len(s.WaitsFor) > 0 || d.stateInUse(s) {
+	if s.Intent != nil && len(s.WaitsFor) > 0 || d.stateInUse(s) || d.awaitsHooks(executor.Plan) {
 		return
 	}
 	if !d.fresh() {
 		d.wantsFacts = true
+		return
+	}
+	if s.Error == "" && !d.hooksLet(executor.Plan, s.AskedBy) {
 		return
 	}
 	s.PlanDue, s.AsOf = false, d.Now
@@ -47,18 +50,7 @@ func (d *decision) advancePlan(s *store.Stack, o *order) {
 		d.refuse(s, "its plan failed")
 		return
 	}
-	spec := executor.Spec{
-		Op:          executor.Plan,
-		Source:      executor.Source{Repo: d.Pull.Repo.String(), Commit: d.sourceOf(s)},
-		Stack:       s.Definition,
-		TrustedName: s.TrustedName,
-		State:       s.State,
-		Flags:       s.Flags,
-		Named:       s.Named,
-		Jobs:        d.jobRecords(s.State),
-		Doubted:     doubtedAddresses(d.tx.Lock(s.State).Orphans),
-	}
-	d.addNeighbours(&spec, s)
+	spec := d.planSpec(s)
 	if s.Removed && !s.Flags.Destroy {
 		spec.Op = executor.Inspect
 	}
@@ -67,6 +59,25 @@ func (d *decision) advancePlan(s *store.Stack, o *order) {
 	if d.planned = append(d.planned, s.Name); s.AskedBy == "" {
 		d.unasked = append(d.unasked, s.Name)
 	}
+}
+
+func (d *decision) planSpec(s *store.Stack) executor.Spec {
+	spec := executor.Spec{
+		Op:          executor.Plan,
+		Source:      executor.Source{Repo: d.Pull.Repo.String(), Commit: d.sourceOf(s)},
+		Stack:       s.Definition,
+		TrustedName: s.TrustedName,
+		State:       s.State,
+		Flags:       s.Flags,
+		Protect:     s.Rules.Protect,
+		Policies:    s.Rules.Policies,
+		StepVars:    d.stepVars(executor.Plan, s.AskedBy),
+		Named:       s.Named,
+		Jobs:        d.jobRecords(s.State),
+		Doubted:     doubtedAddresses(d.tx.Lock(s.State).Orphans),
+	}
+	d.addNeighbours(&spec, s)
+	return spec
 }
 
 // addNeighbours tells a run of the stacks that share its backend, and of those upstream.
@@ -122,6 +133,9 @@ func (d *decision) planEnded(s *store.Stack, run store.Run) {
 	}
 
 	flags := run.Spec.Flags
+	if result.Plan != nil && !flags.Partial() {
+		dropSpentWaivers(s, result.Plan.Findings)
+	}
 	switch {
 	case result.Plan == nil && (s.Resources > 0 || s.LocalState && !s.Rules.LocalState):
 		s.Phase = store.Orphaned
@@ -148,8 +162,10 @@ func (d *decision) keepPlan(s *store.Stack, run store.Run) {
 		Fingerprint: d.fingerprint(s, run),
 		Flags:       run.Spec.Flags,
 		Counts:      run.Result.Plan.Counts,
+		Opaque:      run.Result.Plan.Opaque,
+		Findings:    run.Result.Plan.Findings,
 		Mocked:      run.Result.Plan.Mocked,
-		OnlyCleanUp: run.Result.Plan.OnlyCleanUp && !run.Spec.Flags.Partial(),
+		OnlyCleanUp: run.Result.Plan.OnlyCleanUp && len(run.Result.Plan.Findings) == 0 && !run.Spec.Flags.Partial(),
 		Started:     run.Started,
 		Ended:       run.Ended,
 	}
@@ -168,6 +184,7 @@ func (d *decision) fingerprint(s *store.Stack, run store.Run) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", []string{
 		string(run.Spec.Stack.Engine), run.Result.EngineVersion, string(s.State),
 		fmt.Sprintf("%q %q %q %q", flags.Words(), flags.Vars, d.jobsAfter(s, run.Result.Plan), run.Result.Plan.CreatesDoubted), run.Result.Plan.Digest, s.OwnChanges,
+		fmt.Sprintf("%q", run.Result.Plan.Findings),
 	}))
 	return hex.EncodeToString(sum[:])
 }

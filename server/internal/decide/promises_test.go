@@ -86,7 +86,7 @@ func (b books) ended(run store.Run, source code) {
 	if b.started[spec.ID] && result.Outcome != executor.Interrupted || result.Recovery != nil {
 		delete(b.applying, spec.State)
 	}
-	if result.Outcome == executor.Succeeded && !spec.Flags.Partial() && spec.Op != executor.Inspect && spec.Op != executor.Recover {
+	if result.Outcome == executor.Succeeded && !spec.Flags.Partial() && (spec.Op == executor.Plan || spec.Op == executor.Apply) {
 		key := codeOf{stackOf{run.Pull, spec.Stack.Name}, source}
 		b.planned[key] = true
 		b.matched[key] = b.matched[key] || spec.Op == executor.Apply || !result.Plan.Changes && (!spec.Flags.Destroy || len(spec.Upstream) > 0)

@@ -19,6 +19,7 @@ func (d *decision) reconcile() {
 		d.advance()
 	}
 	d.findDeadlock()
+	d.endRounds()
 
 	// The comment says what is still needed, so read that once the plans are in.
 	if workable(p) && !p.Review.Current && slices.ContainsFunc(p.Stacks, hasPlan) && !slices.ContainsFunc(p.Stacks, planning) {
@@ -107,7 +108,7 @@ func (d *decision) suspend(s *store.Stack) {
 
 // basis names all that a plan depends on besides the state.
 func (d *decision) basis(s *store.Stack) string {
-	basis := s.Inputs + " " + d.pull.BaseBranch + " " + strconv.FormatBool(s.Removed) + " " + strconv.FormatBool(moved(d.pull, s)) + " " + s.Error
+	basis := s.Inputs + " " + d.pull.BaseBranch + " " + strconv.FormatBool(s.Removed) + " " + strconv.FormatBool(moved(d.pull, s)) + " " + s.Error + checks(s.Rules)
 	if d.pull.Fork && d.pull.State == vcs.Open {
 		// Each head of a fork needs a writer's own plan command.
 		basis += " " + d.pull.Head

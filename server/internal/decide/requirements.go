@@ -24,6 +24,7 @@ func (w words) barriers(s *store.Stack) []comment.Markdown {
 		found = append(found, comment.Format("its plan was made from mock outputs of %s, which has to be applied first",
 			comment.CodeList(s.Plan.Mocked, 3)))
 	}
+	found = append(found, w.policyBarriers(s)...)
 	if s.LocalState && !s.Rules.LocalState {
 		found = append(found, "it has no remote backend, so its real state may be on somebody's laptop. "+
 			"Add a backend, or set `local_state: true` in `sluice.yaml` on the default branch")
@@ -94,6 +95,7 @@ func (w words) missingApprovals(s *store.Stack, intent *store.Intent) []comment.
 			objecting = append(objecting, verdict.User)
 		case p.State == vcs.Merged && !p.MergedAt.IsZero() && verdict.Given.Forge.Unix() > p.MergedAt.Unix():
 		case s.ShownAt(verdict.Given) == intent.Fingerprint,
+			intent.Fingerprint == wholeHead && verdict.Given.Follows(store.Moment{Forge: p.HeadSeen, Local: p.HeadSeen}) && !verdict.Given.Forge.IsZero(),
 			intent.By != nil && strings.EqualFold(intent.By.User, verdict.User):
 			covering = append(covering, verdict.Person)
 		default:
@@ -123,13 +125,17 @@ func missingApprovers(s *store.Stack, people []store.Person, format string) []co
 		if slices.ContainsFunc(people, func(person store.Person) bool { return listed(person, list) }) {
 			continue
 		}
-		names := make([]comment.Markdown, len(list))
-		for i, name := range list {
-			names[i] = comment.Code(name)
-		}
-		unmet = append(unmet, comment.Format(format, comment.Join(names, " or ")))
+		unmet = append(unmet, comment.Format(format, comment.Join(codes(list), " or ")))
 	}
 	return unmet
+}
+
+func codes(names []string) []comment.Markdown {
+	spelled := make([]comment.Markdown, len(names))
+	for i, name := range names {
+		spelled[i] = comment.Code(name)
+	}
+	return spelled
 }
 
 func listed(person store.Person, list []string) bool {

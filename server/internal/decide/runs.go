@@ -32,6 +32,10 @@ func (d *decision) runEnded(id string) {
 	if !found || run.Result == nil {
 		return
 	}
+	if run.Spec.Op == executor.RunHooks {
+		d.hooksEnded(run)
+		return
+	}
 	at := slices.IndexFunc(d.pull.Stacks, func(s *store.Stack) bool { return s.Run == id || s.Recovering && s.Recovery == id })
 	if at < 0 {
 		d.dropRun(id)
@@ -47,7 +51,11 @@ func (d *decision) runEnded(id string) {
 	case store.Planning:
 		d.planEnded(s, run)
 	case store.Applying:
-		d.applyEnded(s, run)
+		if run.Spec.Op == executor.Apply {
+			d.applyEnded(s, run)
+		} else {
+			d.editEnded(s, run)
+		}
 	case store.ApplyQueued:
 		d.refuse(s, "the apply could not start; comment `apply` to try again")
 	default:

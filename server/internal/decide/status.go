@@ -8,24 +8,27 @@ import (
 	"github.com/sluice/sluice/vcs"
 )
 
-// StatusPrefix starts the names of Sluice's commit statuses.
-const StatusPrefix = "sluice/"
-
 // Statuses gives the commit statuses that a pull request's head should have.
 // Their text changes seldom, as forges cap the number of updates.
 func Statuses(tx store.Tx, p *store.Pull, style Style) []vcs.Status {
 	if p.State == vcs.Closed || p.Ignored || p.Problem == "" && p.Source.Commit == "" {
 		return nil
 	}
-	plan := vcs.Status{Commit: p.Head, Branch: p.HeadBranch, URL: newWords(tx, p, style).pullURL()}
-	apply := plan
-	plan.Name, apply.Name = StatusPrefix+"plan", StatusPrefix+"apply"
+	w := newWords(tx, p, style)
+	plan := vcs.Status{Commit: p.Head, Branch: p.HeadBranch, URL: w.pullURL()}
+	apply, policy := plan, plan
+	plan.Name, apply.Name = style.StatusPrefix+"plan", style.StatusPrefix+"apply"
 	plan.State, plan.Description = planStatus(p)
 	apply.State, apply.Description = applyStatus(p)
 	if apply.State == vcs.Success && headIsOwedElsewhere(tx, p) {
 		apply.State, apply.Description = vcs.Pending, "Another pull request has this commit, and has not applied it"
 	}
-	// Whoever sees the plan status turn final finds the other in place.
+	// Whoever sees the plan status turn final finds the others in place.
+	if p.Policy.Checked || slices.ContainsFunc(p.Stacks, func(s *store.Stack) bool { return checks(s.Rules) != "" }) {
+		policy.Name = style.StatusPrefix + "policy_check"
+		policy.State, policy.Description = w.policyStatus()
+		return []vcs.Status{policy, apply, plan}
+	}
 	return []vcs.Status{apply, plan}
 }
 

@@ -11,7 +11,7 @@ import (
 
 // changesOutputs reports whether a stack's plan has new outputs that are not known to be in its state.
 func changesOutputs(s *store.Stack) bool {
-	return s.Plan != nil && s.Plan.Counts.Outputs > 0 && s.Phase != store.Applied && !s.Done
+	return s.Plan != nil && (s.Plan.Counts.Outputs > 0 || s.Plan.Opaque) && s.Phase != store.Applied && !s.Done
 }
 
 // addDependents brings in the untouched stacks that read outputs which are

@@ -90,7 +90,7 @@ func (w words) notices() []comment.Markdown {
 }
 
 func (w words) row(tx store.Tx, s *store.Stack) comment.Row {
-	row := comment.Row{Name: s.Name, Because: s.Because, Warnings: s.Warnings}
+	row := comment.Row{Findings: w.findings(s), Name: s.Name, Because: s.Because, Warnings: s.Warnings}
 	row.State, row.Note = w.state(s)
 	if s.Phase != store.Idle && s.Phase != store.Superseded && s.Phase != store.GivenUp {
 		w.showRuns(tx, &row, s)
@@ -145,7 +145,9 @@ func showResult(row *comment.Row, s *store.Stack, spec executor.Spec, result exe
 	if plan == nil {
 		return
 	}
-	row.Counts = &plan.Counts
+	if !plan.Opaque {
+		row.Counts = &plan.Counts
+	}
 	if plan.Changes {
 		row.Destroys, row.Replaces, row.Diff = plan.Destroys, plan.Replaces, plan.Diff
 	}
@@ -219,6 +221,8 @@ func (w words) plannedState(s *store.Stack) (comment.State, comment.Markdown) {
 		return comment.Waiting, "applies are frozen"
 	case s.Intent != nil:
 		return comment.Applying, "queued"
+	case len(w.blocking(s)) > 0:
+		return comment.Planned, "fails a policy"
 	case s.Plan.Flags.Partial():
 		return comment.Planned, "in part"
 	case appliesOnMerge(w.pull, s):

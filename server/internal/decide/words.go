@@ -14,6 +14,8 @@ import (
 type Style struct {
 	// PullSign stands before a pull request's number on this forge.
 	PullSign string
+	// StatusPrefix starts the names of Sluice's commit statuses.
+	StatusPrefix string
 	// PublicURL is the server's address, with no trailing slash.
 	PublicURL string
 }

@@ -21,7 +21,7 @@ import (
 
 var (
 	testRepo   = vcs.Repo{Host: "forge.test", Path: "acme/infra"}
-	testStyle  = Style{PullSign: "#", PublicURL: "https://sluice.test"}
+	testStyle  = Style{PullSign: "#", StatusPrefix: "sluice/", PublicURL: "https://sluice.test"}
 	stackNames = []string{"a", "b", "c", "d"}
 )
 
@@ -212,7 +212,7 @@ func (w *world) deliver(hook webhook) {
 	w.tx.Enqueue(hook.pull.id, hook.event)
 }
 
-func (w *world) facts(p *forgePull, events []store.Event) *Facts {
+func (w *world) facts(p *forgePull, events []store.Event, order *Order) *Facts {
 	stored := w.tx.Pull(p.id)
 	facts := &Facts{Pull: p.Pull, AuthorWrites: true}
 	if !NeedsSource(stored, p.Pull, w.now) {
@@ -244,7 +244,7 @@ func (w *world) facts(p *forgePull, events []store.Event) *Facts {
 		}
 		facts.Report.Stacks = append(facts.Report.Stacks, found)
 	}
-	if NeedsReview(stored, p.Pull, events) {
+	if NeedsReview(stored, p.Pull, events, order) {
 		facts.Review = &store.Review{Mergeable: !p.Draft}
 		for _, user := range slices.Sorted(maps.Keys(p.reviews)) {
 			facts.Review.Verdicts = append(facts.Review.Verdicts, p.reviews[user].Verdict)
@@ -276,7 +276,7 @@ func (w *world) decide(p *forgePull) bool {
 	if NeedsFacts(events[0]) && w.refusal != "" {
 		in.Unreadable = w.refusal
 	} else if NeedsFacts(events[0]) {
-		in.Facts = w.facts(p, events)
+		in.Facts = w.facts(p, events, in.Order)
 	}
 	w.checkDecision(p, in, Decide(w.tx, in))
 	return true
@@ -296,7 +296,7 @@ func (w *world) publish(p *forgePull) bool {
 		p.visible = View(w.tx, pull, testStyle)
 		w.books.published(p)
 		for _, status := range Statuses(w.tx, pull, testStyle) {
-			p.statuses[strings.TrimPrefix(status.Name, StatusPrefix)] = status
+			p.statuses[strings.TrimPrefix(status.Name, testStyle.StatusPrefix)] = status
 		}
 		in := Input{Pull: p.id, Now: w.tick(), Style: testStyle}
 		w.checkDecision(p, in, Shown(w.tx, in, Unshown(pull), store.Moment{Forge: w.now, Local: w.now}))
@@ -368,7 +368,7 @@ func (w *world) step(run store.Run, outcome executor.Outcome) bool {
 		run.Result.Recovery = &executor.Recovery{}
 	case spec.Op == executor.Apply && outcome == executor.Succeeded:
 		w.real[spec.State] = want
-	case outcome == executor.Succeeded && spec.Op == executor.Inspect:
+	case outcome == executor.Succeeded && spec.Op != executor.Plan:
 	case outcome == executor.Succeeded:
 		diff := found + " -> " + want
 		run.Result.Plan = &executor.PlanResult{Changes: found != want, Digest: diff, Diff: diff}

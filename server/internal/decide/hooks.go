@@ -1,0 +1,129 @@
+package decide
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strconv"
+
+	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/comment"
+	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/vcs"
+)
+
+// StepVars tells steps and hooks of a pull request. Foreign text reaches them in no other way.
+func StepVars(id vcs.PullID, pull vcs.Pull, user string) []stack.Setting {
+	owner, name := path.Dir(id.Repo.Path), path.Base(id.Repo.Path)
+	vars := []stack.Setting{
+		{Name: "BASE_REPO_OWNER", Value: owner}, {Name: "BASE_REPO_NAME", Value: name}, {Name: "BASE_BRANCH_NAME", Value: pull.BaseBranch},
+		{Name: "HEAD_BRANCH_NAME", Value: pull.HeadBranch}, {Name: "HEAD_COMMIT", Value: pull.Head},
+		{Name: "PULL_NUM", Value: strconv.Itoa(id.Number)}, {Name: "PULL_URL", Value: pull.URL}, {Name: "PULL_AUTHOR", Value: pull.Author},
+		{Name: "USER_NAME", Value: cmp.Or(user, pull.Author)},
+	}
+	if !pull.Fork {
+		vars = append(vars, stack.Setting{Name: "HEAD_REPO_OWNER", Value: owner}, stack.Setting{Name: "HEAD_REPO_NAME", Value: name})
+	}
+	return vars
+}
+
+// stepVars adds the requirements, as they were last read.
+func (d *decision) stepVars(command executor.Op, user string) []stack.Setting {
+	review := d.pull.Review
+	approved := slices.ContainsFunc(review.Verdicts, func(v store.Verdict) bool { return v.Approved })
+	return append(StepVars(d.Pull, d.pull.Pull, user),
+		stack.Setting{Name: "COMMAND_NAME", Value: string(command)},
+		stack.Setting{Name: "PULL_APPROVED", Value: strconv.FormatBool(approved)},
+		stack.Setting{Name: "PULL_MERGEABLE", Value: strconv.FormatBool(review.Mergeable)})
+}
+
+func (d *decision) round(command executor.Op) *store.Round {
+	if command == executor.Apply {
+		return &d.pull.ApplyRound
+	}
+	return &d.pull.PlanRound
+}
+
+func (d *decision) awaitsHooks(command executor.Op) bool {
+	round := d.round(command)
+	return round.Before != "" && round.Commit == d.pull.Source.Commit
+}
+
+// hooksLet reports whether a command's runs may be queued, and sets off the hooks that come first.
+func (d *decision) hooksLet(command executor.Op, by string) bool {
+	hooks, round := d.pull.Policy.Hooks, d.round(command)
+	before := stack.HooksOn(string(command), hooks.Before)
+	if round.Commit != d.pull.Source.Commit && len(before)+len(hooks.After) > 0 {
+		d.stopRun(round.Before)
+		*round = store.Round{Commit: d.pull.Source.Commit, By: by, Since: d.Now}
+		if len(before) > 0 {
+			round.Before = d.runHooks("before", command, before, *round)
+		}
+	}
+	return round.Before == ""
+}
+
+func (d *decision) runHooks(when string, command executor.Op, hooks []stack.Hook, round store.Round, more ...stack.Setting) string {
+	return d.addRun(executor.Spec{
+		Op: executor.RunHooks, Source: executor.Source{Repo: d.Pull.Repo.String(), Commit: round.Commit},
+		Stack: stack.Definition{Name: when + " " + string(command)}, Hooks: hooks, HookPhase: command,
+		StepVars: append(d.stepVars(command, round.By), more...),
+	}, round.By)
+}
+
+func (d *decision) hooksEnded(run store.Run) {
+	d.dropRun(run.Spec.ID)
+	command, result := run.Spec.HookPhase, run.Result
+	round, log := d.round(command), comment.Link("log", d.runURL(run.Spec.ID))
+	for _, warning := range result.Warnings {
+		d.reply(comment.Format("%s (%s)", comment.Text(warning), log))
+	}
+	switch {
+	case round.Before != run.Spec.ID:
+		if result.Outcome == executor.Failed && !run.Stop {
+			d.reply(comment.Format("**The hooks %s failed**: %s (%s).", comment.Markdown(run.Spec.Stack.Name), sentence(result.Error), log))
+		}
+	case result.Outcome == executor.Succeeded:
+		round.Before = ""
+	case result.Outcome == executor.Cancelled:
+		// The server has stopped, and the next one begins again.
+		*round = store.Round{}
+	default:
+		*round = store.Round{}
+		for _, s := range d.pull.Stacks {
+			if command == executor.Plan && s.PlanDue && !inApply(s) {
+				d.reset(s)
+				s.Phase, s.PlanDue, s.Run, s.Failure, s.AsOf = store.PlanFailed, false, run.Spec.ID, firstLine(result.Error), d.Now
+			} else if command == executor.Plan {
+				continue
+			}
+			d.refuse(s, comment.Format("%s (%s)", sentence(result.Error), log))
+			s.OnRequest = s.OnRequest || command == executor.Apply
+		}
+	}
+}
+
+// endRounds sets off the hooks that follow a command, once its stacks have come to rest.
+func (d *decision) endRounds() {
+	d.endRound(executor.Plan, planning, func(s *store.Stack, _ store.Round) bool { return s.Phase == store.PlanFailed })
+	d.endRound(executor.Apply,
+		func(s *store.Stack) bool { return s.Intent != nil || s.Phase == store.Applying },
+		func(s *store.Stack, round store.Round) bool {
+			return !s.FailedAt.Before(round.Since) || s.Phase == store.ApplyFailed
+		})
+}
+
+func (d *decision) endRound(command executor.Op, busy func(*store.Stack) bool, failed func(*store.Stack, store.Round) bool) {
+	round := d.round(command)
+	if round.Commit == "" || slices.ContainsFunc(d.pull.Stacks, busy) {
+		return
+	}
+	if after := stack.HooksOn(string(command), d.pull.Policy.Hooks.After); round.Before != "" {
+		d.stopRun(round.Before)
+	} else if len(after) > 0 {
+		errors := slices.ContainsFunc(d.pull.Stacks, func(s *store.Stack) bool { return failed(s, *round) })
+		d.runHooks("after", command, after, *round, stack.Setting{Name: "COMMAND_HAS_ERRORS", Value: strconv.FormatBool(errors)})
+	}
+	*round = store.Round{}
+}
