@@ -27,7 +27,7 @@ func (v Verb) EditsState() bool { return v == Import || v == StateRm }
 type Command struct {
 	Verb     Verb
 	Selector Selector
-	// Flags are set only for Plan.
+	// Flags are set only for Plan and, with variables alone, for Import.
 	Flags stack.Flags
 	// AsIs has Recover take the state as a person has left it.
 	AsIs bool

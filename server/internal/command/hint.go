@@ -36,7 +36,8 @@ func retype(verb Verb, options string) comment.Markdown {
 	const longest = 300
 	typed := "sluice " + string(verb)
 	cmd, err := parseOptions(verb, options)
-	if err != nil || len(cmd.Flags.Words()) > 0 || len(options) > longest {
+	beyondSelector := len(cmd.Flags.Words()) > 0 || verb.EditsState() || cmd.PolicySet != "" || cmd.TakeBack || cmd.AsIs
+	if err != nil || beyondSelector || len(options) > longest {
 		return comment.Format("comment %s followed by your options", comment.Code(typed))
 	}
 	if !cmd.Selector.Empty() {

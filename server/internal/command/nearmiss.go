@@ -14,7 +14,7 @@ var (
 	// engineNames are what people type before a verb out of habit.
 	engineNames = strings.Fields("terraform tofu opentofu terragrunt tf")
 	// foreignVerbs are commands of Terraform and Atlantis that Sluice lacks.
-	foreignVerbs = strings.Fields("destroy import state init validate version approve_policies force-unlock")
+	foreignVerbs = strings.Fields("destroy init validate force-unlock")
 	// sentenceWords follow a subject, as in "Sluice plan looks good".
 	sentenceWords = strings.Fields(`is isn't was wasn't are were has hasn't had have does doesn't did didn't
 		will won't would can can't cannot could should shouldn't must may might looks looked seems seemed
@@ -102,6 +102,10 @@ func wrongVerb(p phrase) error {
 		return nil
 	case word == "destroy":
 		return hint("There is no `destroy` command. Add `--destroy` to a `plan` command, and apply that plan.")
+	case word == "version":
+		return hint("There is no `version` command. A run's log names the engine and its version.")
+	case word == "state":
+		return hint("Of the `state` commands there is only `state rm`. Use a `moved` block to move a resource.")
 	case slices.Contains(foreignVerbs, word), !strings.Contains(word, "=") && hasOptions && !remark,
 		p.prefix == byName && p.rest == "" && word == p.keyword && !remark:
 		return hint("There is no %s command. "+seeHelp, echo(word))

@@ -6,71 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluice/sluice/internal/comment"
 	"github.com/sluice/sluice/internal/suggest"
 )
-
-// option is a word that begins with a dash.
-type option struct {
-	// name is in lower case, with no dashes before it.
-	name     string
-	value    string
-	hasValue bool
-}
-
-var (
-	optionWord = regexp.MustCompile(`(?s)^[` + dashes + `]{1,2}(\pL[\pL\pN_` + dashes + `]*)(.*)$`)
-	anyDash    = regexp.MustCompile(`[` + dashes + `]`)
-	boldWord   = regexp.MustCompile(`^\*\*([^*/].*)\*\*$`)
-)
-
-func readOption(text string) (option, bool) {
-	parts := optionWord.FindStringSubmatch(text)
-	if parts == nil {
-		return option{}, false
-	}
-	value, hasValue := strings.CutPrefix(parts[2], "=")
-	name := anyDash.ReplaceAllString(strings.ToLower(parts[1]), "-")
-	return option{name: name, value: value, hasValue: hasValue}, hasValue || value == ""
-}
-
-func (o option) echo() comment.Markdown { return echo("-" + o.name) }
-
-func asksForHelp(text string) bool {
-	o, ok := readOption(text)
-	return ok && (o.name == "h" || o.name == "help")
-}
-
-// isSeparator also knows the single long dash that phones make of "--".
-func isSeparator(text string) bool {
-	return text != "" && text != "-" && strings.Trim(text, dashes) == ""
-}
-
-// arguments are the words that are still to be read.
-type arguments []word
-
-func (a *arguments) take() word {
-	next := (*a)[0]
-	*a = (*a)[1:]
-	return next
-}
-
-// valueOf takes an option's value, which is never blank and never the next option.
-func (a *arguments) valueOf(o option) (string, error) {
-	given := word{text: o.value, typed: o.value}
-	if !o.hasValue && len(*a) > 0 && strings.IndexAny((*a)[0].typed, dashes) != 0 {
-		given = a.take()
-	}
-	value := given.text
-	// As a glob, a name in bold would pick every name that contains it.
-	if boldWord.MatchString(given.typed) {
-		value = boldWord.ReplaceAllString(value, "$1")
-	}
-	if strings.TrimSpace(value) == "" {
-		return "", hint("%s needs a value. Put one after it, on the same line.", o.echo())
-	}
-	return value, nil
-}
 
 // parseOptions reads what follows the verb.
 func parseOptions(verb Verb, text string) (Command, error) {
@@ -78,10 +15,12 @@ func parseOptions(verb Verb, text string) (Command, error) {
 	if err != nil {
 		return Command{}, err
 	}
+	asTyped := slices.Clone(words)
 	if err := endSentence(words); err != nil {
 		return Command{}, err
 	}
 	cmd := Command{Verb: verb}
+	var operands []string
 	for args := arguments(words); len(args) > 0; {
 		next := args.take()
 		o, isOption := readOption(next.text)
@@ -90,14 +29,24 @@ func parseOptions(verb Verb, text string) (Command, error) {
 			return Command{Verb: Help}, nil
 		case isOption:
 			err = cmd.setOption(o, &args)
+		case !isSeparator(next.text) && verb == Import:
+			// An ID keeps its last dot, as the name of a DNS record has one.
+			operands = append(operands, asTyped[len(words)-len(args)-1].text)
+		case !isSeparator(next.text) && verb == StateRm:
+			operands = append(operands, next.text)
 		case !isSeparator(next.text):
 			err = strayWord(verb, next.text, len(words) == 1)
-		case verb != Plan:
+		case verb != Plan && verb != Import:
 			err = hint("Only `plan` takes Terraform flags after `--`. Leave them out of %s.", echo(string(verb)))
 		default:
 			err = readTerraformFlags(&cmd.Flags, &args)
 		}
 		if err != nil {
+			return Command{}, err
+		}
+	}
+	if verb.EditsState() {
+		if cmd.Edit, err = readEdit(verb, operands, cmd.Flags); err != nil {
 			return Command{}, err
 		}
 	}
@@ -153,11 +102,23 @@ func (c *Command) setOption(o option, args *arguments) error {
 		return nil
 	case "w", "workspace":
 		return setOnce(&c.Selector.Workspace, o, args)
+	case "policy-set", "clear-policy-approval":
+		return c.setWaiverOption(o, args)
+	case "verbose": // Of Atlantis. Every run has its full log anyway.
+		if !o.hasValue {
+			return nil
+		}
+		_, err := args.switchOf(o)
+		return err
+	case "auto-merge-disabled", "auto-merge-method":
+		return hint("%s is an option of Atlantis that Sluice lacks. Leave it out; a comment cannot change how a pull request is merged.", echo("--"+o.name))
 	}
 
 	switch {
 	case o.name != jobsOption && !slices.Contains(terraformFlags, o.name):
 		return unknownOption(c.Verb, o)
+	case c.Verb == Import && (o.name == "var" || o.name == "var-file"):
+		return hint("%s is a Terraform flag. Put `--` before it, after the address and the ID.", o.echo())
 	case c.Verb != Plan:
 		return hint("Only `plan` takes %s. Plan with it first; `apply` then applies that plan as it was shown.", o.echo())
 	case o.name == jobsOption:
@@ -168,6 +129,20 @@ func (c *Command) setOption(o option, args *arguments) error {
 		return hint("%s is a Terraform flag. Put `--` before the Terraform flags, and after any `-p`, `-d` or `-w`.", o.echo())
 	}
 	return setTerraformFlag(&c.Flags, o, args)
+}
+
+func (c *Command) setWaiverOption(o option, args *arguments) (err error) {
+	switch {
+	case c.Verb != ApprovePolicies:
+		return hint("Only `approve_policies` takes %s. Leave it out.", echo("--"+o.name))
+	case o.name != "policy-set":
+		c.TakeBack, err = args.switchOf(o)
+	case c.PolicySet != "":
+		return hint("`--policy-set` can be given only once. Send a comment for each set, or leave it out to cover all.")
+	default:
+		c.PolicySet, err = args.valueOf(o)
+	}
+	return err
 }
 
 func setOnce(field *string, o option, args *arguments) (err error) {

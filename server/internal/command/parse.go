@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-var verbs = []Verb{Plan, Apply, Unlock, Cancel, Recover, Help}
+var verbs = []Verb{Plan, Apply, Unlock, Cancel, Recover, Help, Import, StateRm, ApprovePolicies}
 
 // prefix is how a line addresses Sluice.
 type prefix int
@@ -60,6 +60,9 @@ func readPhrase(text, bot string) phrase {
 		p.prefix = byMention
 		p.keyword, p.rest = cutKeyword(p.rest)
 	}
+	if second, rest := cutKeyword(p.rest); p.keyword+" "+second == string(StateRm) {
+		p.keyword, p.rest = string(StateRm), rest
+	}
 	if p.rest == "" {
 		p.keyword = strings.TrimSuffix(p.keyword, ".")
 	}
@@ -86,6 +89,10 @@ func (p phrase) command() (Command, error) {
 		return Command{}, ErrNotCommand
 	case verb == Help:
 		return Command{Verb: Help}, nil
+	case verb.EditsState() && p.prefix == noPrefix && p.rest == "":
+		return Command{}, ErrNotCommand
+	case verb.EditsState() && p.prefix == noPrefix:
+		return Command{}, hint("%s changes a state, so it needs Sluice's name before it. To run it, %s.", echo(string(verb)), retype(verb, p.rest))
 	}
 	return parseOptions(verb, p.rest)
 }

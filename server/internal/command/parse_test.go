@@ -99,6 +99,21 @@ var commands = []struct {
 	{"other flags", planWith(stack.Flags{NoRefresh: true, VarFiles: []string{"../a.tfvars"}, Parallelism: 3}), []string{
 		"plan -- -refresh=false -var-file=../a.tfvars -parallelism=3.", "plan -- -refresh false -var–file ../a.tfvars -parallelism 3",
 	}},
+	{"verbose", on(Apply, "a"), []string{"atlantis apply --verbose -p a", "atlantis apply -p a --verbose=true"}},
+	{"import", Command{Verb: Import, Selector: Selector{Dir: "x"}, Edit: stack.StateEdit{Addresses: []string{`module.m[0].a.b["k"]`}, ID: "my zone."}}, []string{
+		`sluice import -d x module.m[0].a.b["k"] 'my zone.'`, `atlantis import 'module.m[0].a.b["k"]' "my zone." -d x.`,
+		`/import "module.m[0].a.b["k"]" -d x my\ zone.`, `@acme-infra import --verbose -d x module.m[0].a.b[\"k\"] “my zone.”`,
+	}},
+	{"import with variables", Command{Verb: Import, Edit: stack.StateEdit{Addresses: []string{"a.b"}, ID: "i-1"}, Flags: stack.Flags{VarFiles: []string{"v"}}}, []string{
+		"sluice import a.b i-1 -- -var-file v",
+	}},
+	{"state rm", Command{Verb: StateRm, Selector: Selector{Names: []string{"a"}}, Edit: stack.StateEdit{Addresses: []string{"module.m", `data.a.b["k"]`}}}, []string{
+		`sluice state rm -p a module.m data.a.b["k"].`, `Atlantis State  RM module.m 'data.a.b["k"]' -p a`, `/state rm module.m -p a data.a.b["k"]`,
+	}},
+	{"waive", on(ApprovePolicies), []string{"approve_policies", "atlantis approve_policies", "`sluice approve_policies`"}},
+	{"take a waiver back", Command{Verb: ApprovePolicies, PolicySet: "cost", TakeBack: true}, []string{
+		"approve_policies --policy-set cost --clear-policy-approval", "sluice approve_policies --clear-policy-approval --policy-set=cost",
+	}},
 	{"refresh only", planWith(stack.Flags{RefreshOnly: true}), []string{"plan -- -refresh-only"}},
 }
 
@@ -126,6 +141,7 @@ var conversation = []string{
 	"Sluice: 2 to add, 0 to change", "@acme-infra thanks", "@acme-infra can you look at this?", "@ann apply", "@other-bot plan",
 	"/lgtm", "/approve", "/hold", "/lock", "/retest -v", "/label ~plan", "/usr/bin/plan",
 	"terraform apply failed for me", "terraform plan\nshows something else here", "Terraform is fine",
+	"import this later", "import", "import a.b i-1", "state rm a.b", "State rm is risky", "Sluice import failed", "terraform import a.b i-1",
 	string(Usage()),
 }
 
@@ -162,32 +178,44 @@ var hints = map[string][]string{
 		"sluice apply -p", `sluice apply -p ""`, "sluice apply -p=", "sluice apply -p= prod", "apply -d ' '", "sluice apply -w",
 		"sluice apply -p -w blue", "sluice apply -p \u200b", "sluice apply -p.", "sluice apply -p ``", "sluice plan -- -target",
 	},
-	"only once":               {"sluice apply -d a -d b", "sluice apply -w a -w b"},
-	"outside the repository":  {"sluice plan -d ..", "sluice plan -d a/../../b", "sluice plan -d /etc"},
-	"file in the repository":  {"plan -- -var-file=/etc/passwd", "plan -- -var-file ~/a.tfvars"},
-	"`-out` is not allowed":   {"sluice plan -- -out=x"},
-	"`-lock` is not allowed":  {"sluice plan -- -target=a.b -lock=false"},
-	"no option `-verbose`":    {"sluice plan --verbose"},
-	"mean `--jobs`":           {"sluice plan --job", "plan —jbos", "plan --run-jobs"},
-	"Write `--jobs`":          {"sluice plan jobs", "sluice plan -p db jobs"},
-	"mean `--project`":        {"sluice apply --projcet a"},
-	"Put `--` before":         {"sluice plan -target=a.b"},
-	"Put it before `--`":      {"sluice plan -- -p app", "plan -- --jobs", "plan -- -target=a.b -job"},
-	"Only `plan` takes":       {"sluice apply --destroy", "sluice apply --jobs", "sluice apply -- -target=a.b", "sluice apply — tomorrow"},
-	"address of a resource":   {"plan -- -target=a", "plan -- -target=a.b[k]", "plan -- -replace=-lock=false"},
-	"`-var name=value`":       {"plan -- -var x", "plan -- -var =1"},
-	"whole number":            {"plan -- -parallelism=0", "plan -- -parallelism many"},
-	"`true` or `false`":       {"plan -- -refresh=no", "plan --jobs=migrate"},
-	"cannot be used together": {"plan --destroy -- -refresh-only", "plan -- -refresh-only -replace=a.b", "plan --jobs --destroy", "plan --jobs -- -refresh-only"},
-	"quote is not closed":     {`sluice apply -p "prod`},
-	"bracket is not closed":   {`plan -- -target=a.b[0`},
-	"a question":              {"sluice apply -p prod?"},
-	"is not an option":        {"sluice apply -p a b", "sluice apply -p prod tomorrow"},
-	"Only options can follow": {"sluice plan && sluice apply"},
-	"`--destroy` to a `plan`": {"sluice destroy -p app"},
-	"no `import` command":     {"atlantis import a.b id"},
-	"no `frobnicate` command": {"sluice frobnicate"},
-	"must follow the name":    {"sluice", "@acme-infra", "sluice -p prod apply"},
+	"only once":                                          {"sluice apply -d a -d b", "sluice apply -w a -w b"},
+	"outside the repository":                             {"sluice plan -d ..", "sluice plan -d a/../../b", "sluice plan -d /etc"},
+	"file in the repository":                             {"plan -- -var-file=/etc/passwd", "plan -- -var-file ~/a.tfvars"},
+	"`-out` is not allowed":                              {"sluice plan -- -out=x"},
+	"`-lock` is not allowed":                             {"sluice plan -- -target=a.b -lock=false"},
+	"no option `-quiet`":                                 {"sluice plan --quiet"},
+	"`--auto-merge-method` is an option of Atlantis":     {"atlantis apply --auto-merge-method squash"},
+	"no `version` command":                               {"atlantis version", "atlantis version -p a"},
+	"only `state rm`":                                    {"sluice state mv a.b a.c"},
+	"needs Sluice's name":                                {"import -p a a.b i-1", "state rm -p a a.b"},
+	"one address and one ID":                             {"sluice import", "sluice import a.b", "sluice import a.b my id", "sluice import a.b ''", "sluice import a.b -- -var x=1"},
+	"resource before the ID":                             {"sluice import this later", "sluice import module.m i", "sluice import data.a.b i", "sluice import a.b.c i"},
+	"cannot begin with a dash":                           {"sluice import a.b -1", `sluice import a.b "a\u0000"`},
+	"only `-var` and `-var-file`":                        {"sluice import a.b i -- -target=a.b"},
+	"needs an address":                                   {"sluice state rm -p a"},
+	"addresses of resources and modules":                 {"sluice state rm a.b prod", "sluice state rm a.*", "sluice state rm a.b[0][1]"},
+	"`state rm` has no option":                           {"sluice state rm '-lock=false' a.b"},
+	"Only `approve_policies` takes":                      {"sluice apply --policy-set a"},
+	"`sluice approve_policies` followed by your options": {"sluice approve-policies --clear-policy-approval"},
+	"mean `--jobs`":                                      {"sluice plan --job", "plan —jbos", "plan --run-jobs"},
+	"Write `--jobs`":                                     {"sluice plan jobs", "sluice plan -p db jobs"},
+	"mean `--project`":                                   {"sluice apply --projcet a"},
+	"Put `--` before":                                    {"sluice plan -target=a.b"},
+	"Put it before `--`":                                 {"sluice plan -- -p app", "plan -- --jobs", "plan -- -target=a.b -job"},
+	"Only `plan` takes":                                  {"sluice apply --destroy", "sluice apply --jobs", "sluice apply -- -target=a.b", "sluice apply — tomorrow"},
+	"address of a resource":                              {"plan -- -target=a", "plan -- -target=a.b[k]", "plan -- -replace=-lock=false"},
+	"`-var name=value`":                                  {"plan -- -var x", "plan -- -var =1"},
+	"whole number":                                       {"plan -- -parallelism=0", "plan -- -parallelism many"},
+	"`true` or `false`":                                  {"plan -- -refresh=no", "plan --jobs=migrate"},
+	"cannot be used together":                            {"plan --destroy -- -refresh-only", "plan -- -refresh-only -replace=a.b", "plan --jobs --destroy", "plan --jobs -- -refresh-only"},
+	"quote is not closed":                                {`sluice apply -p "prod`},
+	"bracket is not closed":                              {`plan -- -target=a.b[0`},
+	"a question":                                         {"sluice apply -p prod?"},
+	"is not an option":                                   {"sluice apply -p a b", "sluice apply -p prod tomorrow"},
+	"Only options can follow":                            {"sluice plan && sluice apply"},
+	"`--destroy` to a `plan`":                            {"sluice destroy -p app"},
+	"no `frobnicate` command":                            {"sluice frobnicate"},
+	"must follow the name":                               {"sluice", "@acme-infra", "sluice -p prod apply"},
 }
 
 func hintFor(t *testing.T, body string) string {
@@ -253,13 +281,16 @@ func FuzzParse(f *testing.F) {
 			}
 			return
 		}
-		if cmd.Verb != Plan && len(cmd.Flags.Words()) > 0 {
+		if cmd.Verb != Plan && cmd.Verb != Import && len(cmd.Flags.Words()) > 0 {
 			t.Fatalf("%s has flags", cmd.Verb)
 		}
 		if dir := cmd.Selector.Dir; strings.HasPrefix(dir+"/", "../") || strings.HasPrefix(dir, "/") {
 			t.Fatalf("%q leaves the repository", dir)
 		}
 		retyped := "sluice " + string(cmd.Verb) + " " + cmd.Selector.String()
+		if cmd.Verb.EditsState() {
+			retyped += " a.b c.d"
+		}
 		again, err := Parse(retyped, bot)
 		if diff := cmp.Diff(cmd.Selector, again.Selector); err != nil || diff != "" {
 			t.Fatalf("Parse(%q): error %v, difference:\n%s", retyped, err, diff)

@@ -18,6 +18,9 @@ Put one command on the first line of a comment.
 | ´sluice unlock´ | Release the locks that this pull request holds. |
 | ´sluice cancel´ | Stop what is running or waiting to run. |
 | ´sluice recover´ | After an interrupted apply, repair the state and plan again. With ´--as-is´, leave the state as it is. |
+| ´sluice approve_policies´ | As an owner of a policy, waive the findings that are shown. ´--policy-set NAME´ picks one set; ´--clear-policy-approval´ takes waivers back. |
+| ´sluice import ADDRESS ID´ | Add an existing object to one stack's state, if ´state_commands´ is on. |
+| ´sluice state rm ADDRESS...´ | Make one stack's state forget objects, if ´state_commands´ is on. |
 | ´sluice help´ | Show this text. |
 
 A command covers all of the pull request's stacks unless you pick some:
@@ -28,7 +31,7 @@ A command covers all of the pull request's stacks unless you pick some:
 | ´-d DIR´ | The stacks in a directory, from the repository's root. |
 | ´-w WORKSPACE´ | The stacks in a workspace. |
 
-After ´--´, ´plan´ takes these Terraform flags: %s.
+After ´--´, ´plan´ takes these Terraform flags: %s. ´import´ takes ´-var´ and ´-var-file´.
 
 For example: ´sluice plan -p app -- -target=module.db´`
 
