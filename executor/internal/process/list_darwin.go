@@ -33,3 +33,12 @@ func environOf(pid int) []byte {
 	environ, _ := unix.SysctlRaw("kern.procargs2", pid)
 	return environ
 }
+
+// nameOf gives the start of the name of a process's program.
+func nameOf(pid int) string {
+	info, err := unix.SysctlKinfoProc("kern.proc.pid", pid)
+	if err != nil {
+		return ""
+	}
+	return unix.ByteSliceToString(info.Proc.P_comm[:])
+}

@@ -48,3 +48,9 @@ func environOf(pid int) []byte {
 	environ, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
 	return environ
 }
+
+// nameOf gives the start of the name of a process's program.
+func nameOf(pid int) string {
+	name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid))
+	return string(bytes.TrimSpace(name))
+}

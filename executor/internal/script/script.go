@@ -1,0 +1,151 @@
+// Package script runs the shell commands of workflows and hooks.
+package script
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os/exec"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/sluice/sluice/executor/internal/process"
+	"github.com/sluice/sluice/internal/stack"
+)
+
+const (
+	poll = 50 * time.Millisecond
+	// strayGrace is the time that what a stopped shell has left behind gets, unless it is an engine.
+	strayGrace = time.Second
+)
+
+// Call is one run of a script.
+type Call struct {
+	Script stack.Script
+	Dir    string
+	// Environ is the whole environment. Of two entries for a name, the later wins.
+	Environ []string
+	Stdout  io.Writer
+	// Stderr is nil to have both streams in Stdout, in their order.
+	Stderr io.Writer
+	// Grace is the time between the interrupt and the kill.
+	Grace time.Duration
+	// Stopping, if set, reports whether an engine has had an interrupt from elsewhere.
+	Stopping func() bool
+}
+
+// Error is a script that started and did not succeed. Its text holds no values.
+type Error struct {
+	// Stopped is why it was told to stop, if it was.
+	Stopped error
+	// Killed is set if it, or an engine of its, had no chance to end in order.
+	Killed bool
+	status syscall.WaitStatus
+}
+
+func (e *Error) Error() string {
+	switch {
+	case e.Stopped != nil:
+		return e.Stopped.Error()
+	case e.status.Signaled():
+		return fmt.Sprintf("it was ended by a signal (%s)", e.status.Signal())
+	}
+	return fmt.Sprintf("it exited with status %d", e.status.ExitStatus())
+}
+
+func (e *Error) Unwrap() error { return e.Stopped }
+
+// Status is the shell's exit status, or -1 if a signal ended it.
+func (e *Error) Status() int { return e.status.ExitStatus() }
+
+// Run waits for the shell, and for any engine that it has started. Whatever else
+// it leaves in the background, such as a tunnel, lives on with its output dropped.
+// At the script's timeout or the end of ctx, all of that is interrupted and then killed.
+func (c Call) Run(ctx context.Context) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if limit := c.Script.Timeout; limit > 0 {
+		var cancel func()
+		ctx, cancel = context.WithTimeoutCause(ctx, limit, fmt.Errorf("it timed out after %s", limit))
+		defer cancel()
+	}
+	shell := c.Script.Shell
+	if len(shell) == 0 {
+		shell = []string{"sh", "-c"}
+	}
+	cmd := exec.Command(shell[0], slices.Concat(shell[1:], []string{c.Script.Command})...) //nolint:noctx // The family is stopped as a whole.
+	cmd.Dir, cmd.Env = c.Dir, slices.Concat(c.Environ, []string{"PWD=" + c.Dir})
+	stdout, err := openPipe(c.Stdout)
+	if err != nil {
+		return err
+	}
+	defer stdout.finish()
+	cmd.Stdout, cmd.Stderr = stdout.end, stdout.end
+	if c.Stderr != nil {
+		stderr, err := openPipe(c.Stderr)
+		if err != nil {
+			return err
+		}
+		defer stderr.finish()
+		cmd.Stderr = stderr.end
+	}
+	family, err := process.StartFamily(cmd)
+	if err != nil {
+		return fmt.Errorf("its shell %q cannot be started\n%w", shell[0], err)
+	}
+	return c.await(ctx, cmd, family)
+}
+
+func (c Call) await(ctx context.Context, cmd *exec.Cmd, family *process.Family) error {
+	ended := make(chan struct{})
+	var waitErr error
+	go func() {
+		defer close(ended)
+		waitErr = cmd.Wait()
+	}()
+	select {
+	case <-ended:
+	case <-ctx.Done():
+	}
+	for ctx.Err() == nil && family.RunsEngine() {
+		time.Sleep(poll)
+	}
+	failed := &Error{}
+	if ctx.Err() != nil && family.Alive() {
+		failed.Stopped, failed.Killed = context.Cause(ctx), c.stop(family, ended)
+	}
+	<-ended
+	if _, exited := errors.AsType[*exec.ExitError](waitErr); !exited && failed.Stopped == nil {
+		return waitErr
+	}
+	failed.status, _ = cmd.ProcessState.Sys().(syscall.WaitStatus)
+	// A shell gives 128 and the signal's number for a command that a signal ended.
+	const bySignal = 128
+	signal := failed.status.Signal()
+	if status := failed.status.ExitStatus(); status > bySignal {
+		signal = syscall.Signal(status - bySignal)
+	}
+	failed.Killed = failed.Killed || signal > 0 && signal != syscall.SIGINT
+	return failed
+}
+
+// stop reports whether it had to kill an engine.
+func (c Call) stop(family *process.Family, ended <-chan struct{}) bool {
+	deadline := time.Now().Add(c.Grace)
+	for family.Alive() && time.Now().Before(deadline) {
+		family.Interrupt(c.Stopping != nil && c.Stopping())
+		select {
+		case <-ended:
+			// A shell's background jobs ignore interrupts.
+			if soon := time.Now().Add(strayGrace); soon.Before(deadline) && !family.RunsEngine() {
+				deadline = soon
+			}
+		default:
+		}
+		time.Sleep(poll)
+	}
+	return family.Kill()
+}
