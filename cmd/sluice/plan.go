@@ -31,6 +31,7 @@ func newPlanCommand() *cobra.Command {
 
 The plans run on a temporary copy of the work tree, with its uncommitted and
 git-ignored files. Neither the work tree nor any state is changed.
+The checkout's own workflows run, with whatever their commands do; hooks do not.
 
 The exit code is 0 for no changes, 1 for an error and 2 for changes.`,
 		Example: "  sluice plan envs/prod\n  sluice plan --changed-since origin/main",

@@ -82,6 +82,7 @@ func writeStacksJSON(w io.Writer, stacks []impact.Stack) error {
 		Workspace string   `json:"workspace"`
 		DependsOn []string `json:"depends_on"`
 		Because   []string `json:"because"`
+		Workflow  string   `json:"workflow,omitempty"`
 		Removed   bool     `json:"removed"`
 		Error     string   `json:"error,omitempty"`
 	}
@@ -92,6 +93,9 @@ func writeStacksJSON(w io.Writer, stacks []impact.Stack) error {
 			DependsOn: append([]string{}, s.DependsOn...),
 			Because:   append([]string{}, s.Because...),
 		})
+		if s.Workflow != nil {
+			rows[len(rows)-1].Workflow = s.Workflow.Name
+		}
 	}
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
@@ -124,6 +128,9 @@ func writeStacksTable(w io.Writer, report *impact.Report, changesOnly bool) erro
 		if s.Terragrunt {
 			engine += " (terragrunt)"
 		}
+		if s.Workflow != nil {
+			engine += " (workflow " + oneLine(s.Workflow.Name) + ")"
+		}
 		row(cmp.Or(firstFew(s.DependsOn), "-"), firstFew(s.Because), stackLabel(s), oneLine(s.Dir), oneLine(s.Workspace), engine)
 	}
 	if len(report.Unclaimed) > 0 {
@@ -138,7 +145,9 @@ func reportStackProblems(w io.Writer, report *impact.Report) error {
 	for _, s := range report.Stacks {
 		writeWarnings(w, s.Name, s.Warnings)
 		// Deleting a broken stack is one way to mend it.
-		if s.Error != "" && !s.Removed {
+		if s.UnknownWorkflow {
+			writeWarnings(w, s.Name, []string{s.Error + ", unless it is one of the server's"})
+		} else if s.Error != "" && !s.Removed {
 			fmt.Fprintf(w, "error: %s: %s\n", oneLine(s.Name), oneLine(s.Error))
 			failed++
 		}

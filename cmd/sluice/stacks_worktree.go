@@ -77,13 +77,17 @@ func analyzeWorkTree(ctx context.Context, dir, since string) (*workTree, error) 
 			return nil, err
 		}
 	}
-	full, err := impact.NewAnalyzer(nil).Analyze(ctx, snapshot.Repo, impact.Change{
+	ownSteps := []config.Pin{{Repos: []string{workTreeName}, StepsFrom: config.FromPullRequest}}
+	full, err := impact.NewAnalyzer(ownSteps).Analyze(ctx, snapshot.Repo, impact.Change{
 		Repo: workTreeName, Base: base, Changed: snapshot.Tree, Result: snapshot.Tree, Trusted: base,
 	})
 	if err != nil {
 		return nil, err
 	}
 	tree := &workTree{root: snapshot.Repo.Dir(), report: *full, scope: scope, changesOnly: since != ""}
+	if len(full.Policy.Hooks.Prepare) > 0 {
+		warnings = append(warnings, "hooks run only on the server; run the prepare hooks yourself to see the stacks with what they generate")
+	}
 	tree.report.Warnings = slices.Concat(warnings, full.Warnings)
 	tree.files, err = snapshot.Repo.Files(ctx, snapshot.Tree)
 	return tree, err

@@ -18,6 +18,7 @@ const Filename = "sluice.yaml"
 // Config is a valid sluice.yaml. The zero value stands for a repository with none.
 type Config struct {
 	file file
+	pins Pins
 }
 
 // Parse reads sluice.yaml. The error is an *Error.
@@ -43,12 +44,29 @@ func (c *Config) Ignores(name string) bool {
 // Policy gives the repository-wide guards that the file sets.
 func (c *Config) Policy() PolicyKeys { return c.file.PolicyKeys }
 
+// Workflows gives those that the file defines.
+func (c *Config) Workflows() Workflows { return c.file.Workflows }
+
+// Under gives a config whose stacks have their guards and workflows as pins leave them.
+func (c *Config) Under(pins Pins) *Config {
+	pinned := *c
+	pinned.pins = pins
+	return &pinned
+}
+
 type file struct {
 	Ignore     []string `yaml:"ignore"`
 	PolicyKeys `yaml:",inline"`
 	Defaults   stackKeys `yaml:"defaults"`
 	Stacks     []entry   `yaml:"stacks"`
+	Discover   *bool     `yaml:"discover"`
+	Workflows  Workflows `yaml:"workflows"`
+	Hooks      Hooks     `yaml:"hooks"`
+
+	source *node
 }
+
+func (f *file) setSource(n *node) { f.source = n }
 
 func (f file) check() *badValue {
 	return firstBad(checkFromRoot("ignore", f.Ignore...), f.PolicyKeys.check())
@@ -57,6 +75,9 @@ func (f file) check() *badValue {
 func (file) homeOf(key string) string {
 	if hasKey[stackKeys](key) {
 		return "under defaults, or in an entry of stacks"
+	}
+	if key != "repos" && hasKey[Pin](key) {
+		return "in the server's config, in an entry of guards"
 	}
 	return ""
 }

@@ -15,6 +15,7 @@ import (
 // expander turns the directories of one commit into stacks.
 type expander struct {
 	filesBelow func(dir string) []string
+	pins       Pins
 	// matched are the waves and the keys of overrides that some stack answers to.
 	matched  map[pattern]bool
 	warnings []string
@@ -56,6 +57,7 @@ func (x *expander) expand(dir string, layers []layer) []Stack {
 			}
 		}
 		s := newStack(dir, m, common, own)
+		s.Guards, s.Choice = x.pins.guards(own)
 		s.Rollout = x.rollout(s.Definition, layers)
 		stacks = append(stacks, s)
 	}
@@ -73,7 +75,6 @@ func newStack(dir string, m member, common stackKeys, layers []layer) Stack {
 		},
 		WorkspaceSet: keys.Workspace != "" || keys.Workspaces != nil || m.name != "",
 		Autoplan:     keys.Autoplan == nil || *keys.Autoplan,
-		Guards:       guardsOf(layers),
 		nameLine:     layers[len(layers)-1].lineOf("name"),
 	}
 	// An override of one tenant's key must not move it into a workspace.

@@ -27,6 +27,10 @@ type GuardKeys struct {
 	Lock          stack.LockMode `yaml:"lock"`
 	MaxPlanAge    *time.Duration `yaml:"max_plan_age"`
 	LocalState    *bool          `yaml:"local_state"`
+	StateCommands *bool          `yaml:"state_commands"`
+	Protect       []string       `yaml:"protect"`
+	// Workflow is "" for the built-in steps.
+	Workflow *string `yaml:"workflow"`
 }
 
 // Override gives policy with the keys that are set in place of its own.
@@ -74,11 +78,25 @@ func (k GuardKeys) Override(guards stack.Guards) stack.Guards {
 	if k.LocalState != nil {
 		guards.LocalState = *k.LocalState
 	}
+	if k.StateCommands != nil {
+		guards.StateCommands = *k.StateCommands
+	}
+	if k.Protect != nil {
+		guards.Protect = slices.Compact(slices.Sorted(slices.Values(k.Protect)))
+	}
 	return guards
 }
 
 func (k PolicyKeys) check() *badValue {
-	for _, expression := range k.Redact {
+	return firstBad(
+		checkRedact(k.Redact),
+		checkGlobs("branches", k.Branches...),
+		checkChoice("comment", k.Comment, "full", "summary"),
+	)
+}
+
+func checkRedact(expressions []string) *badValue {
+	for _, expression := range expressions {
 		pattern, err := regexp.Compile(expression)
 		if err != nil {
 			// The expression may spell out the very thing that it hides.
@@ -88,13 +106,19 @@ func (k PolicyKeys) check() *badValue {
 			return &badValue{"redact", expression, "matches empty text"}
 		}
 	}
-	return firstBad(
-		checkGlobs("branches", k.Branches...),
-		checkChoice("comment", k.Comment, "full", "summary"),
-	)
+	return nil
 }
 
 var approverName = regexp.MustCompile(`^@?[^\s,;@]+$`)
+
+func checkPeople(key string, names []string) *badValue {
+	for _, name := range names {
+		if !approverName.MatchString(name) {
+			return &badValue{key, name, "is not one user or team, such as ada or acme/sre"}
+		}
+	}
+	return nil
+}
 
 func (k GuardKeys) check() *badValue {
 	for _, requirement := range k.ApplyRequires {
@@ -105,15 +129,19 @@ func (k GuardKeys) check() *badValue {
 			return bad
 		}
 	}
-	for _, name := range k.Approvers {
-		if !approverName.MatchString(name) {
-			return &badValue{"approvers", name, "is not one user or team, such as ada or acme/sre"}
+	for _, pattern := range k.Protect {
+		if placeholder.MatchString(pattern) {
+			return &badValue{"protect", pattern, `has a placeholder, which does not expand here; use "*" for the part that varies`}
+		}
+		if reason := whyNoAddress(pattern, "protected"); reason != "" {
+			return &badValue{"protect", pattern, reason}
 		}
 	}
 	if k.MaxPlanAge != nil && *k.MaxPlanAge < 0 {
 		return &badValue{key: "max_plan_age", reason: "must not be negative; 0 turns the limit off"}
 	}
 	return firstBad(
+		checkPeople("approvers", k.Approvers),
 		checkChoice("apply_on", k.ApplyOn, stack.OnComment, stack.OnApproval, stack.OnMerge),
 		checkChoice("lock", k.Lock, stack.LockOnPlan, stack.LockOnApply),
 	)

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-
-	"github.com/sluice/sluice/internal/stack"
 )
 
 // layer is the defaults, an entry or an override, as one source of a stack's keys.
@@ -40,14 +38,6 @@ func withOverrides(layers []layer, name string) []layer {
 		}
 	}
 	return all
-}
-
-func guardsOf(layers []layer) stack.Guards {
-	guards := stack.DefaultGuards()
-	for _, l := range layers {
-		guards = l.Override(guards)
-	}
-	return guards
 }
 
 // flatten combines the keys that make a definition.

@@ -24,7 +24,7 @@ func (k oneShotKeys) check() *badValue {
 		return &badValue{"variable", *k.Variable, "is not a variable's name; write the name alone, such as " + stack.DefaultJobsVariable}
 	}
 	for _, pattern := range k.Resources {
-		if reason := whyNoAddress(placeholder.ReplaceAllString(pattern, "x")); reason != "" {
+		if reason := whyNoAddress(placeholder.ReplaceAllString(pattern, "x"), "a job"); reason != "" {
 			return &badValue{"resources", pattern, reason}
 		}
 	}
@@ -53,12 +53,12 @@ var (
 )
 
 // whyNoAddress says why a pattern can match no managed resource, or gives "".
-func whyNoAddress(pattern string) string {
+func whyNoAddress(pattern, role string) string {
 	inModule := modulePath.ReplaceAllString(pattern, "")
 	kind, _, _ := strings.Cut(inModule, ".")
 	switch {
 	case slices.Contains([]string{"data", "ephemeral", "var", "local", "output"}, kind):
-		return "is not a managed resource; only a resource block can be a job"
+		return "is not a managed resource; only a resource block can be " + role
 	case kind == "resource":
 		return `is not a resource's address; leave out "resource."`
 	case addressSteps.MatchString(pattern) && (inModule == "" || strings.Contains(pattern, "*") || resourceSteps.MatchString(inModule)):

@@ -25,6 +25,8 @@ type Stack struct {
 	Rollout   stack.Rollout
 	Autoplan  bool
 	Guards    stack.Guards
+	// Choice names the workflow, which Definition leaves nil.
+	Choice Choice
 	// Error says why this stack cannot be planned as it is configured.
 	Error string
 
@@ -39,6 +41,7 @@ type Resolution struct {
 	// NameClash is an *Error if two stacks have one name.
 	NameClash error
 
+	pins     Pins
 	defaults layer
 	globs    []layer
 	literals map[string][]layer
@@ -48,7 +51,7 @@ type Resolution struct {
 // code, each with whether discovery takes it for a stack. filesBelow gives the
 // sorted paths of the files in and below a directory.
 func (c *Config) Resolve(dirs map[string]bool, filesBelow func(dir string) []string) *Resolution {
-	r := &Resolution{defaults: layer{stackKeys: c.file.Defaults, scope: "**", shared: true}, literals: map[string][]layer{}}
+	r := &Resolution{pins: c.pins, defaults: layer{stackKeys: c.file.Defaults, scope: "**", shared: true}, literals: map[string][]layer{}}
 	for _, e := range c.file.Stacks {
 		l := layer{stackKeys: e.stackKeys, scope: e.Dir}
 		// A directory may have a bracket in its name.
@@ -62,14 +65,21 @@ func (c *Config) Resolve(dirs map[string]bool, filesBelow func(dir string) []str
 		}
 		r.literals[e.Dir] = append(r.literals[e.Dir], l)
 	}
-	x := &expander{filesBelow: filesBelow, matched: map[pattern]bool{}}
+	x := &expander{pins: c.pins, filesBelow: filesBelow, matched: map[pattern]bool{}}
 	all := slices.Sorted(maps.Keys(dirs))
 	var stackDirs []string
 	for _, dir := range all {
-		if dirs[dir] || len(r.literals[dir]) > 0 {
+		if len(r.literals[dir]) > 0 || c.finds(dir, dirs[dir], r.globs) {
 			stackDirs = append(stackDirs, dir)
 			for _, layers := range r.layersOf(dir) {
 				r.Stacks = append(r.Stacks, x.expand(dir, layers)...)
+			}
+		}
+	}
+	for _, dir := range slices.Sorted(maps.Keys(r.literals)) {
+		if _, hasCode := dirs[dir]; !hasCode {
+			if stacks := x.expandWithoutCode(dir, r.layersOf(dir)); len(stacks) > 0 {
+				stackDirs, r.Stacks = append(stackDirs, dir), append(r.Stacks, stacks...)
 			}
 		}
 	}
@@ -90,14 +100,45 @@ func (c *Config) Resolve(dirs map[string]bool, filesBelow func(dir string) []str
 	return r
 }
 
+// finds reports whether a directory with code is a stack though no entry names it.
+func (c *Config) finds(dir string, discovered bool, globs []layer) bool {
+	if c.file.Discover == nil || *c.file.Discover {
+		return discovered
+	}
+	return !c.Ignores(dir) && slices.ContainsFunc(globs, func(l layer) bool { return matchesDir(l.scope, dir) })
+}
+
+// expandWithoutCode gives the stacks that a workflow makes of a directory with other files.
+func (x *expander) expandWithoutCode(dir string, variants [][]layer) (stacks []Stack) {
+	for _, layers := range variants {
+		_, choice := x.pins.guards(layers)
+		if choice.Name != "" && slices.ContainsFunc(x.filesBelow(dir), func(file string) bool { return file != dir }) {
+			stacks = append(stacks, x.expand(dir, layers)...)
+		}
+	}
+	return stacks
+}
+
+// ChoiceOf gives the workflow that the config sets for a stack's directory and
+// its tenant or workspace, whether or not they exist.
+func (r *Resolution) ChoiceOf(def stack.Definition) (choice Choice) {
+	for _, layers := range r.layersOf(def.Dir) {
+		if _, choice = r.pins.guards(withOverrides(layers, cmp.Or(def.Tenant, def.Workspace))); choice.Name != "" {
+			break
+		}
+	}
+	return choice
+}
+
 // GuardsOf gives the strictest guards that the config sets for a stack's
 // directory and its tenant or workspace, whether or not they exist.
 func (r *Resolution) GuardsOf(def stack.Definition) stack.Guards {
 	name := cmp.Or(def.Tenant, def.Workspace)
 	variants := r.layersOf(def.Dir)
-	guards := guardsOf(withOverrides(variants[0], name))
+	guards, _ := r.pins.guards(withOverrides(variants[0], name))
 	for _, layers := range variants[1:] {
-		guards = guards.And(guardsOf(withOverrides(layers, name)))
+		other, _ := r.pins.guards(withOverrides(layers, name))
+		guards = guards.And(other)
 	}
 	return guards
 }

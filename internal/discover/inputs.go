@@ -89,7 +89,7 @@ func (b *builder) omits(omit omission, file string) bool {
 	if omit&(omitNamed|omitOwned) == 0 {
 		return false
 	}
-	owner, isOwned := nearest(path.Dir(file), func(dir string) bool { return b.tree.dirs[dir] != nil })
+	owner, isOwned := nearest(path.Dir(file), func(dir string) bool { return b.tree.dirs[dir] != nil && !b.tree.dirs[dir].bare })
 	return omit&omitOwned != 0 && isOwned && owner != "." || omit&omitNamed != 0 && b.isNamed(owner, file)
 }
 

@@ -27,8 +27,9 @@ type Layout struct {
 type Stack struct {
 	stack.Definition
 	Autoplan bool
-	// Guards are those of this layout's config, which the caller may not trust.
+	// Guards and Choice are those of this layout's config, which the caller may not trust.
 	Guards stack.Guards
+	Choice config.Choice
 	// State is the state's identity as far as the code and config tell it.
 	State stack.StateID
 	// Backend is what State would be in the default workspace.
@@ -89,6 +90,7 @@ type namedFile struct{ stackDir, path string }
 // is wrong with one stack is that stack's Error.
 func (f *Finder) Layout(ctx context.Context, repo *git.Repo, name string, tree *Tree, cfg *config.Config) (*Layout, error) {
 	resolution := cfg.Resolve(tree.roots(cfg), tree.filesBelow)
+	tree = tree.withBareDirs(resolution.Stacks)
 	b := &builder{
 		tree:        tree,
 		config:      cfg,
@@ -130,7 +132,7 @@ func (f *Finder) Layout(ctx context.Context, repo *git.Repo, name string, tree *
 
 // add puts a stack in the layout, and gives its version, var and backend files.
 func (b *builder) add(configured config.Stack) (requests []request) {
-	s := &Stack{Definition: configured.Definition, Autoplan: configured.Autoplan, Guards: configured.Guards,
+	s := &Stack{Definition: configured.Definition, Autoplan: configured.Autoplan, Guards: configured.Guards, Choice: configured.Choice,
 		DependsOn: configured.DependsOn, Rollout: configured.Rollout}
 	s.Engine = cmp.Or(s.Engine, b.tree.defaultEngine(s.Dir))
 	s.Terragrunt = b.tree.unitAt(s.Dir) != nil

@@ -42,7 +42,7 @@ func (b *builder) trace(s *Stack, configured config.Stack, found *findings) {
 	}
 	if d := b.tree.dirs[dir]; d.unit != nil {
 		t.traceUnit(d.unit)
-	} else if len(d.module(s.Engine).files) == 0 {
+	} else if !d.bare && len(d.module(s.Engine).files) == 0 {
 		t.fail("%s has only .tofu files, which Terraform does not read; set engine: tofu in %s", s.Dir, config.Filename)
 	}
 	t.visit(dir, nil)

@@ -37,6 +37,8 @@ type codeDir struct {
 	// autoVarFiles are the paths of the var files that the engine loads unasked, weakest first.
 	autoVarFiles []string
 	unit         *terragrunt.Unit
+	// bare marks a directory with no code, which only a workflow makes a stack.
+	bare bool
 
 	forTerraform, forTofu func() *module
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/discover"
 	"github.com/sluice/sluice/internal/git"
+	"github.com/sluice/sluice/internal/stack"
 )
 
 // Change is a pull request, as full commit ids.
@@ -32,22 +33,24 @@ type Change struct {
 // Analyzer works out Reports and remembers recent ones. It is safe for
 // concurrent use.
 type Analyzer struct {
-	pins    []config.Pin
-	finder  *discover.Finder
-	commits *lru.Cache[string, *revision]
-	layouts *lru.Cache[layoutKey, *discover.Layout]
-	reports *lru.Cache[Change, *Report]
+	pins      []config.Pin
+	workflows config.Workflows
+	finder    *discover.Finder
+	commits   *lru.Cache[string, *revision]
+	layouts   *lru.Cache[layoutKey, *discover.Layout]
+	reports   *lru.Cache[Change, *Report]
 }
 
 // NewAnalyzer gives an Analyzer that applies pins in order, so the last to set
-// a guard wins.
-func NewAnalyzer(pins []config.Pin) *Analyzer {
+// a guard wins. workflows are the server's.
+func NewAnalyzer(pins []config.Pin, workflows ...stack.Workflow) *Analyzer {
 	return &Analyzer{
-		pins:    slices.Clone(pins),
-		finder:  discover.NewFinder(),
-		commits: newCache[string, *revision](16),
-		layouts: newCache[layoutKey, *discover.Layout](16),
-		reports: newCache[Change, *Report](128),
+		pins:      slices.Clone(pins),
+		workflows: slices.Clone(workflows),
+		finder:    discover.NewFinder(),
+		commits:   newCache[string, *revision](16),
+		layouts:   newCache[layoutKey, *discover.Layout](16),
+		reports:   newCache[Change, *Report](128),
 	}
 }
 
@@ -72,13 +75,14 @@ func (a *Analyzer) Analyze(ctx context.Context, repo *git.Repo, change Change) (
 			return nil, fmt.Errorf("%q is not a full commit id", id)
 		}
 	}
-	c, err := reader{a, repo, change.Repo}.compare(ctx, change)
+	r := a.reader(repo, change.Repo)
+	c, err := r.compare(ctx, change)
 	if _, isConfig := errors.AsType[*config.Error](err); isConfig {
 		return nil, err
 	} else if err != nil {
 		return nil, fmt.Errorf("analyzing %s: %w", change.Repo, err)
 	}
-	report := c.report(newAuthority(change, c.trusted, a.pins))
+	report := c.report(newAuthority(change, c.trusted, r.covering, a.workflows))
 	a.reports.Add(change, report)
 	return report, nil
 }

@@ -10,12 +10,20 @@ import (
 func (c *comparison) report(trusted *authority) *Report {
 	claimed := c.claims()
 	subjects := c.subjects(claimed)
+	for _, s := range subjects {
+		c.chooseSteps(trusted, s)
+	}
 	report := &Report{
 		Unclaimed: c.unclaimed(subjects),
 		Policy:    trusted.policy(),
 		Owners:    trusted.owners(),
-		Warnings:  slices.Concat(c.warnings, c.result.Resolution.Warnings),
+		Warnings:  slices.Concat(c.warnings, c.result.Resolution.Warnings, c.postponedSteps(trusted, subjects)),
 	}
+	report.Policy.Hooks = trusted.pins.Hooks(c.trusted.config)
+	if trusted.pins.StepsFrom() == config.FromPullRequest {
+		report.Policy.Hooks = trusted.pins.Hooks(c.resultConfig)
+	}
+	report.Policy.Checked = slices.ContainsFunc(report.Owners, func(o Owner) bool { return isChecked(o.Guards) })
 	if c.trusted.mistake != nil {
 		report.GuardsError = c.trusted.mistake.Error()
 	}
@@ -33,7 +41,7 @@ func (c *comparison) report(trusted *authority) *Report {
 			Because:     s.because,
 			Removed:     s.removed,
 			OnBase:      onBase[s.Address()],
-			Error:       s.Error,
+			Error:       cmp.Or(s.Error, s.steps.fault),
 			Warnings:    s.warnings(),
 			Autoplan:    s.Autoplan,
 			Inputs:      hashes.inputs(s),
@@ -43,6 +51,10 @@ func (c *comparison) report(trusted *authority) *Report {
 			Guards:      trusted.guards(s, inherited),
 			TrustedName: trusted.trustedName(s.Stack),
 		}
+		entry.Workflow, entry.UnknownWorkflow = s.steps.workflow, s.Error == "" && s.steps.unheardOf
+		// A unit's workflow runs Terragrunt itself.
+		entry.Terragrunt = s.Terragrunt && entry.Workflow == nil
+		report.Policy.Checked = report.Policy.Checked || isChecked(entry.Guards)
 		entry.Name = names.take(s.Name, s.Address())
 		report.Stacks = append(report.Stacks, entry)
 	}

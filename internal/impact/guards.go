@@ -13,18 +13,21 @@ import (
 type authority struct {
 	change  Change
 	trusted view
-	pins    []config.Pin
+	pins    config.Pins
+	// workflows are the server's.
+	workflows config.Workflows
 
 	byAddress map[string][]*discover.Stack
 	byName    map[string][]*discover.Stack
 	byState   map[stack.StateID][]*discover.Stack
 }
 
-func newAuthority(change Change, trusted view, pins []config.Pin) *authority {
+func newAuthority(change Change, trusted view, pins config.Pins, workflows config.Workflows) *authority {
 	a := &authority{
 		change:    change,
 		trusted:   trusted,
-		pins:      slices.DeleteFunc(slices.Clone(pins), func(pin config.Pin) bool { return !pin.Covers(change.Repo) }),
+		pins:      pins,
+		workflows: workflows,
 		byAddress: map[string][]*discover.Stack{},
 		byName:    map[string][]*discover.Stack{},
 		byState:   map[stack.StateID][]*discover.Stack{},
@@ -40,13 +43,10 @@ func newAuthority(change Change, trusted view, pins []config.Pin) *authority {
 var globSyntax = regexp.MustCompile(`[*?\[\]{}\\]`)
 
 func (a *authority) policy() stack.Policy {
-	policy := a.trusted.config.Policy().Override(stack.Policy{
+	policy := a.pins.Policy(a.trusted.config.Policy(), stack.Policy{
 		Branches: []string{globSyntax.ReplaceAllString(a.change.DefaultBranch, `\$0`)},
 		Summary:  a.change.Public,
 	})
-	for _, pin := range a.pins {
-		policy = pin.PolicyKeys.Override(policy)
-	}
 	// What the config wanted redacted is not known.
 	policy.Summary = policy.Summary || a.trusted.mistake != nil
 	return policy
@@ -55,16 +55,9 @@ func (a *authority) policy() stack.Policy {
 func (a *authority) owners() []Owner {
 	var owners []Owner
 	for _, s := range a.trusted.layout.Stacks {
-		owners = append(owners, Owner{Address: s.Address(), State: s.State, Guards: a.pinned(s.Guards)})
+		owners = append(owners, Owner{Address: s.Address(), State: s.State, Guards: s.Guards})
 	}
 	return owners
-}
-
-func (a *authority) pinned(guards stack.Guards) stack.Guards {
-	for _, pin := range a.pins {
-		guards = pin.GuardKeys.Override(guards)
-	}
-	return guards
 }
 
 // guards combines the guards of every trusted stack that s might be. inherited
@@ -78,12 +71,18 @@ func (a *authority) guards(s *subject, inherited []stack.Guards) stack.Guards {
 		all = append(all, a.trusted.layout.Resolution.GuardsOf(s.Definition))
 		all = append(all, inherited...)
 	}
-	return a.pinned(strictest(all))
+	return strictest(all)
 }
+
+func (a *authority) kin(s *discover.Stack) []*discover.Stack {
+	return slices.Concat(a.byAddress[s.Address()], a.byName[s.Name], a.byState[s.State])
+}
+
+func isChecked(guards stack.Guards) bool { return len(guards.Policies)+len(guards.Protect) > 0 }
 
 func (a *authority) guardsOfKin(s *discover.Stack) []stack.Guards {
 	var all []stack.Guards
-	for _, kin := range slices.Concat(a.byAddress[s.Address()], a.byName[s.Name], a.byState[s.State]) {
+	for _, kin := range a.kin(s) {
 		all = append(all, kin.Guards)
 	}
 	return all

@@ -3,11 +3,13 @@ package impact
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"slices"
 
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/discover"
+	"github.com/sluice/sluice/internal/stack"
 )
 
 func hashOf(parts ...string) string {
@@ -48,6 +50,11 @@ func describe(s *discover.Stack) []string {
 	return lines
 }
 
+func describeWorkflow(w *stack.Workflow) string {
+	text, _ := json.Marshal(w) // It holds only text, numbers and lists.
+	return "workflow " + string(text)
+}
+
 // hasher computes the hashes of one report's stacks.
 type hasher struct {
 	tree    *discover.Tree
@@ -75,7 +82,11 @@ func (h *hasher) inputs(s *subject) string {
 		_, exists := h.tree.File(path)
 		return isOwn || !exists
 	})
-	return hashOf(hashOf(describe(s.Stack)...), s.Files, h.hashFiles(others), h.unclaimedFiles)
+	definition := describe(s.Stack)
+	if s.steps.workflow != nil {
+		definition = append(definition, describeWorkflow(s.steps.workflow))
+	}
+	return hashOf(hashOf(definition...), s.Files, h.hashFiles(others), h.unclaimedFiles)
 }
 
 func (h *hasher) ownChanges(s *subject) string {
@@ -83,6 +94,9 @@ func (h *hasher) ownChanges(s *subject) string {
 	if s.redefined {
 		before, after := describe(s.underOldConfig), describe(s.inChanged)
 		redefinition = []string{hashOf(without(before, after)...), hashOf(without(after, before)...)}
+	}
+	if s.newSteps != "" {
+		redefinition = append(redefinition, s.newSteps)
 	}
 	return hashOf(hashOf(redefinition...), h.hashPatches(s.because), h.unclaimedPatches)
 }

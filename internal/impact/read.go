@@ -2,6 +2,7 @@ package impact
 
 import (
 	"context"
+	"errors"
 
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/discover"
@@ -34,8 +35,13 @@ type layoutKey struct{ repo, commit, configID string }
 // reader does the I/O of one Analyze call, through the Analyzer's caches.
 type reader struct {
 	*Analyzer
-	repo *git.Repo
-	name string
+	repo     *git.Repo
+	name     string
+	covering config.Pins
+}
+
+func (a *Analyzer) reader(repo *git.Repo, name string) reader {
+	return reader{Analyzer: a, repo: repo, name: name, covering: config.PinsOf(name, a.pins)}
 }
 
 func (r reader) compare(ctx context.Context, change Change) (*comparison, error) {
@@ -71,6 +77,10 @@ func (r reader) compare(ctx context.Context, change Change) (*comparison, error)
 		oldConfig = newConfig
 		c.warnings = append(c.warnings, "The base's config cannot be read, so stacks are selected under the new one alone: "+base.mistake.Error())
 	}
+	c.oldConfig, c.newConfig, c.resultConfig = oldConfig.config, newConfig.config, result.config
+	if c.baseIsTrusted, err = r.wasTrusted(ctx, change); err != nil {
+		return nil, err
+	}
 	for _, wanted := range []struct {
 		into         **discover.Layout
 		files, rules *revision
@@ -87,6 +97,18 @@ func (r reader) compare(ctx context.Context, change Change) (*comparison, error)
 	return c, nil
 }
 
+// wasTrusted reports whether the change is merged, and its base a past tip of the default branch.
+func (r reader) wasTrusted(ctx context.Context, change Change) (bool, error) {
+	if change.Result != change.Trusted || change.Base == change.Trusted {
+		return false, nil
+	}
+	common, err := r.repo.MergeBase(ctx, change.Base, change.Trusted)
+	if errors.Is(err, git.ErrUnrelated) {
+		return false, nil
+	}
+	return common == change.Base, err
+}
+
 func (r reader) view(ctx context.Context, commit string) (view, error) {
 	rev, err := r.revision(ctx, commit)
 	if err != nil {
@@ -99,6 +121,9 @@ func (r reader) view(ctx context.Context, commit string) (view, error) {
 	if v.mistake == nil {
 		v.mistake = v.layout.Resolution.NameClash
 	}
+	if v.mistake == nil {
+		v.mistake = r.covering.Refusal(rev.config)
+	}
 	return v, nil
 }
 
@@ -108,7 +133,7 @@ func (r reader) layout(ctx context.Context, files, rules *revision) (*discover.L
 	if layout, ok := r.layouts.Get(key); ok {
 		return layout, nil
 	}
-	layout, err := r.finder.Layout(ctx, r.repo, r.name, files.tree, rules.config)
+	layout, err := r.finder.Layout(ctx, r.repo, r.name, files.tree, rules.config.Under(r.covering))
 	if err == nil {
 		r.layouts.Add(key, layout)
 	}

@@ -40,6 +40,8 @@ type Stack struct {
 	OnBase bool `json:"on_base,omitempty"`
 	// Error says, with file and line, why the stack cannot be planned.
 	Error string `json:"error,omitempty"`
+	// UnknownWorkflow means that the Error is a workflow's name that is unlike any defined one.
+	UnknownWorkflow bool `json:"-"`
 	// Warnings are plain text about this stack.
 	Warnings []string `json:"warnings,omitempty"`
 	Autoplan bool     `json:"autoplan,omitempty"`
@@ -61,7 +63,7 @@ type Stack struct {
 	// Rollout is zero for a Removed stack.
 	Rollout stack.Rollout `json:"rollout,omitzero"`
 
-	// Inputs is a hash of the definition, of every input file, and of the
+	// Inputs is a hash of the definition with its workflow, of every input file, and of the
 	// unclaimed files other than Markdown that the change touches. A plan
 	// holds for as long as it stays the same.
 	Inputs string `json:"inputs"`

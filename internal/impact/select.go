@@ -19,6 +19,10 @@ type comparison struct {
 	resultTree *discover.Tree
 	trusted    view
 	warnings   []string
+
+	oldConfig, newConfig, resultConfig *config.Config
+	// baseIsTrusted lets a merged change's removed stacks keep workflows that went with them.
+	baseIsTrusted bool
 }
 
 // subject is one stack of the report, with what it is in the other layouts.
@@ -33,6 +37,10 @@ type subject struct {
 	// redefined means that the change to the config alters the definition.
 	redefined bool
 	because   []string
+
+	steps steps
+	// newSteps describes the workflow, if the change itself has altered it.
+	newSteps string
 }
 
 // claims gives the changed paths that are inputs of each stack, in any layout.
