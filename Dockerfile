@@ -7,6 +7,7 @@ RUN CGO_ENABLED=0 go build -trimpath -o /sluice ./cmd/sluice
 
 FROM hashicorp/terraform:1.15.5 AS terraform
 FROM ghcr.io/opentofu/opentofu:1.11.5-minimal AS tofu
+FROM openpolicyagent/conftest:v0.68.0 AS conftest
 
 FROM debian:bookworm-slim
 RUN apt-get update \
@@ -16,6 +17,7 @@ RUN apt-get update \
  && install --directory --owner sluice --mode 0700 /var/lib/sluice
 COPY --from=terraform /bin/terraform /usr/local/bin/
 COPY --from=tofu /usr/local/bin/tofu /usr/local/bin/
+COPY --from=conftest /conftest /usr/local/bin/
 COPY --from=build /sluice /usr/local/bin/
 
 # A number, so that Kubernetes can check runAsNonRoot.

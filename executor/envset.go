@@ -21,7 +21,7 @@ type EnvSet struct {
 	Repos []string
 	// Stacks are globs on a stack's address and its trusted name; none means all.
 	Stacks []string
-	// Phases are Plan, which covers Inspect, and Apply, which covers Recover; none means both.
+	// Phases are Plan, which covers Inspect, and Apply, which covers Recover, Import and StateRm; none means both.
 	Phases []Op
 	Values []stack.Setting
 	// Command prints NAME=value lines or a JSON object, which win over Values.
@@ -55,8 +55,11 @@ func (s EnvSet) validate(secrets []string) error {
 }
 
 func (s EnvSet) matches(spec Spec) bool {
+	if spec.Op == RunHooks && len(s.Stacks) > 0 {
+		return false
+	}
 	phase := Plan
-	if spec.Op.writesState() {
+	if spec.Op.writesState() || spec.Op.editsState() || spec.Op == RunHooks && spec.HookPhase == Apply {
 		phase = Apply
 	}
 	// Forges ignore case in a repository's name.

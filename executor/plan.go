@@ -38,6 +38,8 @@ type planRecord struct {
 type madePlan struct {
 	record planRecord
 	result PlanResult
+	// planned is what policies judge.
+	planned engine.Planned
 }
 
 // plan carries out a Plan or an Inspect.
@@ -84,7 +86,7 @@ func (r *run) plan(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return r.savePlan(made)
+	return r.savePlan(ctx, made)
 }
 
 func (r *run) warnOfUnused(inputs variables.Inputs) {
@@ -167,6 +169,7 @@ func (r *run) makePlan(ctx context.Context, cli *engine.CLI, dir checkout.Stack,
 	r.writeChanges(planned)
 	inputs.Secrets = append(inputs.Secrets, r.secretVars...)
 	return madePlan{
+		planned: planned,
 		record: planRecord{
 			Spec: r.Spec, Binary: cli.Binary(), Variables: inputs, State: state.stateRecord, Resources: sum.Resources, Checksum: checksum,
 			Relay: r.relayed, Jobs: jobs.Jobs, Steps: journal.Outline(planned.JSON, r.dir.PlanFile()),
@@ -186,7 +189,10 @@ func (r *run) makePlan(ctx context.Context, cli *engine.CLI, dir checkout.Stack,
 	}, nil
 }
 
-func (r *run) savePlan(made madePlan) error {
+func (r *run) savePlan(ctx context.Context, made madePlan) error {
+	if err := r.checkPolicies(ctx, &made); err != nil {
+		return err
+	}
 	if err := errors.Join(disk.Sync(r.dir.PlanFile()), disk.WriteJSON(r.dir.PlanRecord(), made.record)); err != nil {
 		return failure.Wrap(err, "cannot save the plan")
 	}

@@ -63,6 +63,10 @@ func (r Result) masked(masker *secret.Masker) Result {
 		plan.Destroys = maskEach(plan.Destroys)
 		plan.Replaces = maskEach(plan.Replaces)
 		plan.Mocked = maskEach(plan.Mocked)
+		plan.Findings = slices.Clone(plan.Findings)
+		for i := range plan.Findings {
+			plan.Findings[i].Message = masker.Mask(plan.Findings[i].Message)
+		}
 		r.Plan = &plan
 	}
 	if i := r.Interruption; i != nil {

@@ -14,7 +14,7 @@ import (
 
 // Resume finds out what became of a run after a restart. It gives the stored
 // result, first waiting for a supervisor that is still alive. An apply whose
-// supervisor died without a result is Interrupted. It reports false for a run
+// supervisor died without a result is Interrupted, and an edit Failed. It reports false for a run
 // that never started and for a plan or an inspection that died; those may be
 // admitted again. The only error is the context's.
 func (e *Executor) Resume(ctx context.Context, spec Spec) (Result, bool, error) {
@@ -46,6 +46,8 @@ func settled(dir rundir.Dir, spec Spec) (Result, bool) {
 		return unknownEnd(spec, failure.Wrap(err, "cannot read the run's result")).afterDeath(dir, spec), true
 	case spec.Op == Apply && dir.Started():
 		return endedWith(Interrupted, errors.New("the apply's supervisor died, so its state may not be saved")).afterDeath(dir, spec), true
+	case spec.Op.editsState() && dir.Started():
+		return diedEditing(dir, spec), true
 	}
 	return Result{}, false
 }

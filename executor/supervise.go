@@ -27,7 +27,7 @@ var (
 
 // Supervise carries out the run in runDir, and is all that the process started
 // by Config.Supervisor does. The end of ctx stops the run as Cancel does, except
-// that any run but an apply then leaves no result and can be made again.
+// that any run but an apply or an edit then leaves no result and can be made again.
 func Supervise(ctx context.Context, runDir string) error {
 	dir, err := rundir.Inherit(runDir)
 	if err != nil {
@@ -61,7 +61,7 @@ func Supervise(ctx context.Context, runDir string) error {
 		discardErr = dir.Discard()
 	}
 	discardErr = errors.Join(discardErr, r.leaveWork())
-	if err != nil && errors.Is(cause, errSignalled) {
+	if err != nil && errors.Is(cause, errSignalled) && !r.Spec.Op.editsState() {
 		return errors.Join(cause, discardErr)
 	}
 	return errors.Join(writeResult(dir, result), discardErr)

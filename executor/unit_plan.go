@@ -70,7 +70,7 @@ func (r *run) planUnit(ctx context.Context, source checkout.Stack) error {
 		return err
 	}
 	made.record.Unit.Mocked = made.result.Mocked
-	return r.savePlan(made)
+	return r.savePlan(ctx, made)
 }
 
 func (u *unit) initializeUnit(ctx context.Context, h handover) (*initialized, error) {

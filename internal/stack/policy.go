@@ -32,6 +32,7 @@ type Finding struct {
 	Set      string   `json:"set"`
 	Severity Severity `json:"severity"`
 	Message  string   `json:"message"`
-	// Key is the same for two findings exactly when set, severity and unmasked message are.
+	// Key is the same for two findings exactly when set, severity and unmasked message are,
+	// and for a CheckerError the plan's changes too.
 	Key string `json:"key"`
 }

@@ -41,7 +41,7 @@ func Missing(t testing.TB, what string) {
 // Program gives the path of a pinned program, or else of the one on PATH.
 func Program(t testing.TB, name string) string {
 	t.Helper()
-	for _, candidate := range []string{filepath.Join(prefix(), "bin", name), name} {
+	for _, candidate := range []string{filepath.Join(prefix(), "bin", name), filepath.Join(Root(), ".tools", name, "bin", name), name} {
 		if path, err := exec.LookPath(candidate); err == nil {
 			return path
 		}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"context"
 	"errors"
 
@@ -35,6 +36,8 @@ type Planned struct {
 	Diff string
 	// JSON holds sensitive values in clear.
 	JSON *tfjson.Plan
+	// Text is JSON as the engine printed it.
+	Text []byte
 }
 
 // Plan makes a saved plan, without taking the backend's lock.
@@ -61,7 +64,14 @@ func (c *CLI) Plan(ctx context.Context, o PlanOptions) (Planned, error) {
 	}
 
 	err = c.run(ctx, command{name: "show"}, func(ctx context.Context) (err error) {
+		// terraform-exec asks once, and within show would print the answer before the plan.
+		if _, _, err := c.tf.Version(ctx, false); err != nil {
+			return err
+		}
+		var text bytes.Buffer
+		c.tf.SetStdout(&text)
 		planned.JSON, err = c.tf.ShowPlanFile(ctx, o.Out, tfexec.JSONNumber(true))
+		planned.Text = text.Bytes()
 		return err
 	})
 	if err == nil && planned.Changes && !o.Unseen && diff.String() == "" {

@@ -1,0 +1,106 @@
+package executor_test
+
+import (
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/stack"
+)
+
+func importing(state stack.StateID, address, id string) func(*executor.Spec) {
+	return func(s *executor.Spec) {
+		s.Op, s.State, s.Edit = executor.Import, state, stack.StateEdit{Addresses: []string{address}, ID: id}
+	}
+}
+
+func removing(state stack.StateID, addresses ...string) func(*executor.Spec) {
+	return func(s *executor.Spec) {
+		s.Op, s.State, s.Edit = executor.StateRm, state, stack.StateEdit{Addresses: addresses}
+	}
+}
+
+const importable = `
+variable "keys" { type = set(string) }
+resource "random_id" "a" {
+  for_each    = var.keys
+  byte_length = 3
+}
+`
+
+var withKeys = withVar("keys", `["x", "y z"]`)
+
+func TestEditsOfAKeptState(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, files{"app/main.tf": importable})
+	f.engine = stack.Tofu
+	blue := inWorkspace("blue")
+	kept := f.data("states", strings.ReplaceAll(repo, "/", "%2F"), "app", "blue", "terraform.tfstate")
+	f.expect(f.spec(removing("state", "-lock=false")), executor.Failed, "none can begin with a dash")
+	state := f.expect(f.spec(blue, withKeys, importing("other", `random_id.a["x"]`, "AAAA")), executor.Failed, "another state").State
+	equal(t, "whether a state is kept", exists(kept), false)
+
+	equal(t, "the backup of no state", f.succeed(f.spec(blue, withKeys, importing(state, `random_id.a["y z"]`, "BBBB"))).Backup, "")
+	before := read(t, kept)
+	contains(t, before, `"y z"`, `"BBBB"`)
+
+	// The state now has a type and a provider that the code lacks.
+	f.commit(files{"app/main.tf": oneResource})
+	f.expect(f.spec(blue, removing(state, "random_id.a", "random_id.b")), executor.Failed, "random_id.b matches nothing")
+	equal(t, "the state", read(t, kept), before)
+	result := f.succeed(f.spec(blue, removing(state, `random_id.a["y z"]`)))
+	equal(t, "the backup", read(t, f.data(result.Backup)), before)
+	lacks(t, read(t, kept), "BBBB")
+}
+
+func TestEditsOfAUnit(t *testing.T) {
+	t.Parallel()
+	server := newStateServer(t)
+	f := newFixture(t, files{
+		"app/main.tf":        server.httpBackend() + importable,
+		"app/terragrunt.hcl": `inputs = { keys = [get_env("KEY", "of-a-plan")] }`,
+	}, func(c *executor.Config) {
+		c.LockTimeout = time.Millisecond
+		c.EnvSets = []executor.EnvSet{{Phases: []executor.Op{executor.Apply}, Values: []stack.Setting{{Name: "KEY", Value: "x"}}}}
+	})
+	state := f.succeed(f.spec(asUnit, inspection)).State
+	f.succeed(f.spec(asUnit, importing(state, `random_id.a["x"]`, "AAAA")))
+	contains(t, server.state("/app"), `"AAAA"`)
+
+	server.with(func() { server.locked = true })
+	f.expect(f.spec(asUnit, removing(state, "random_id.a")), executor.Failed, "Error acquiring the state lock")
+	server.with(func() { server.locked = false })
+
+	blocked := f.spec(asUnit, removing(state, "random_id.a"))
+	must(t, os.WriteFile(f.data("backups", blocked.ID), nil, 0o600))
+	f.expect(blocked, executor.Failed, "cannot save a copy")
+
+	result := f.succeed(f.spec(asUnit, removing(state, "random_id.a")))
+	contains(t, read(t, f.data(result.Backup)), `"AAAA"`)
+	lacks(t, server.state("/app"), "AAAA")
+}
+
+func TestKilledEditIsNotRepeated(t *testing.T) {
+	t.Parallel()
+	g := newGate(t)
+	f := newFixture(t, files{
+		"app/main.tf":           oneResource,
+		"app/terraform.tfstate": `{"version": 4, "terraform_version": "1.5.0", "serial": 1, "lineage": "committed", "resources": []}`,
+	}, withSupervisorPID, withWrapper(t, `if [ "$1" = import ]; then `+g.script()+"; fi"))
+	spec := f.spec(importing(f.succeed(f.spec(inspection)).State, "terraform_data.a", "id"))
+	run := f.start(spec)
+	g.await(run)
+	must(t, syscall.Kill(g.supervisor, syscall.SIGKILL))
+	result := f.check(spec, <-run, executor.Failed, "check the state and the backend's lock")
+	contains(t, read(t, f.data(result.Backup)), "committed")
+
+	f.restart()
+	resumed, known, err := f.Resume(t.Context(), spec)
+	must(t, err)
+	equal(t, "whether its end is known", known, true)
+	equal(t, "the error", resumed.Error, result.Error)
+	f.expect(spec, executor.Failed, "the run died")
+}
