@@ -70,6 +70,9 @@ func (r *run) apply(ctx context.Context) (err error) {
 		return err
 	}
 	r.useEngine(cli)
+	if planned.Stack.Workflow != nil {
+		return r.applyWorkflow(ctx, cli, source, record)
+	}
 	if record.Unit != nil {
 		return r.applyUnit(ctx, cli, source, record)
 	}

@@ -52,6 +52,18 @@ func (r *run) initialize(ctx context.Context, cli *engine.CLI, source checkout.S
 	if err := cli.Init(ctx, config, def.Workspace); err != nil {
 		return initialized{}, err
 	}
+	state, err := r.openState(ctx, cli, source, config)
+	if err != nil {
+		return initialized{}, err
+	}
+	err = r.adoptProviders(ctx, supplied)
+	state.words, state.plain = supplied.config.Words, supplied.plain
+	return state, err
+}
+
+// openState finds the state of an initialized directory, and readies its workspace.
+func (r *run) openState(ctx context.Context, cli *engine.CLI, source checkout.Stack, config engine.BackendConfig) (initialized, error) {
+	def := r.Spec.Stack
 	used, err := backend.Read(source.Dir())
 	if err != nil {
 		return initialized{}, err
@@ -71,11 +83,6 @@ func (r *run) initialize(ctx context.Context, cli *engine.CLI, source checkout.S
 	} else if err = kept.CheckNotStranded(ctx); err == nil {
 		state.absent, err = r.openWorkspace(ctx, cli)
 	}
-	if err != nil {
-		return initialized{}, err
-	}
-	err = r.adoptProviders(ctx, supplied)
-	state.words, state.plain = supplied.config.Words, supplied.plain
 	return state, err
 }
 

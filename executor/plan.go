@@ -56,6 +56,9 @@ func (r *run) plan(ctx context.Context) error {
 	if err := r.exportEnvironment(ctx); err != nil {
 		return err
 	}
+	if r.Spec.Stack.Workflow != nil {
+		return r.planWorkflow(ctx, source)
+	}
 	if r.Spec.Stack.Terragrunt {
 		return r.planUnit(ctx, source)
 	}
@@ -193,7 +196,12 @@ func (r *run) savePlan(ctx context.Context, made madePlan) error {
 	if err := r.checkPolicies(ctx, &made); err != nil {
 		return err
 	}
-	if err := errors.Join(disk.Sync(r.dir.PlanFile()), disk.WriteJSON(r.dir.PlanRecord(), made.record)); err != nil {
+	var syncErr error
+	// A workflow's own steps need not write a plan file.
+	if made.record.Checksum != "" {
+		syncErr = disk.Sync(r.dir.PlanFile())
+	}
+	if err := errors.Join(syncErr, disk.WriteJSON(r.dir.PlanRecord(), made.record)); err != nil {
 		return failure.Wrap(err, "cannot save the plan")
 	}
 	r.result.Resources, r.result.Plan = made.record.Resources, &made.result

@@ -119,6 +119,8 @@ func (c *recovery) carryOut(ctx context.Context) error {
 	}
 
 	switch {
+	case disk.Exists(c.planDir.ScriptedApply()):
+		err = c.recoverScripted()
 	case c.Spec.AsIs:
 		err = c.acceptAsIs(ctx)
 	case c.account == nil && !c.progress.Errored:
@@ -173,5 +175,5 @@ func (c *recovery) clearAway() error {
 			return err
 		}
 	}
-	return errors.Join(os.RemoveAll(c.planDir.ErroredState()), os.RemoveAll(file), disk.Sync(c.applyDir.Path()))
+	return errors.Join(os.RemoveAll(c.planDir.ErroredState()), os.RemoveAll(c.planDir.ScriptedApply()), os.RemoveAll(file), disk.Sync(c.applyDir.Path()))
 }

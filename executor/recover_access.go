@@ -51,6 +51,9 @@ func (c *recovery) withState(ctx context.Context, use func(*stateAccess) error) 
 		return failure.Wrap(err, "%s %s, which ran the apply, is gone; put it back and recover again, or %s", record.Binary.Engine, record.Binary.Version, byHand)
 	}
 	c.useEngine(cli)
+	if err := c.repeatApplyVariables(ctx, cli, source, planned.Stack); err != nil {
+		return failure.Wrap(err, "cannot set the variables of the apply's workflow; see the log and recover again, or %s", byHand)
+	}
 	if record.Unit == nil {
 		return c.withStateIn(ctx, cli, source, record, use)
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/providers"
 	"github.com/sluice/sluice/executor/internal/relay"
+	"github.com/sluice/sluice/internal/stack"
 )
 
 const reattachVariable = "TF_REATTACH_PROVIDERS"
@@ -29,13 +30,15 @@ type relayRecord struct {
 }
 
 func (r *run) whyNoRelay(cli *engine.CLI) string {
-	switch {
+	switch w := r.Spec.Stack.Workflow; {
 	case r.NoRelay:
 		return "it is off for this server"
 	case r.Spec.Stack.NoRelay:
 		return "it is off for this stack"
 	case r.Spec.Stack.Terragrunt:
 		return "Terragrunt runs the engine for its own ends too"
+	case r.Spec.Op == Plan && w != nil && (!hasStep(w.Plan, stack.StepPlan) || appliesByScript(w)):
+		return "the workflow plans or applies with commands of its own"
 	case !cli.CanReattach():
 		return "it takes Terraform 1.0 or later"
 	case os.Getenv(reattachVariable) != "":

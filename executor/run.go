@@ -30,6 +30,7 @@ type run struct {
 	// relay is nil until a provider is relayed.
 	relay   *relay.Relay
 	relayed relayRecord
+	stage   stage
 	clock   stopwatch
 	result  Result
 }
@@ -46,6 +47,11 @@ func (r *run) begin() error {
 	}
 	if r.Spec.Op == Apply {
 		if err := errors.Join(r.dir.MarkStarted(), r.planDir.GuardJournal(r.dir)); err != nil {
+			return err
+		}
+	}
+	if r.Spec.Op.editsState() {
+		if err := r.dir.MarkStarted(); err != nil {
 			return err
 		}
 	}
@@ -82,6 +88,10 @@ func (r *run) execute(ctx context.Context) error {
 		return failure.Wrap(err, "cannot use the working directory")
 	case r.Spec.Op == Apply:
 		return r.apply(ctx)
+	case r.Spec.Op == RunHooks:
+		return r.runHooks(ctx)
+	case r.Spec.Op.editsState():
+		return r.edit(ctx)
 	}
 	return r.plan(ctx)
 }
@@ -116,7 +126,7 @@ func (r *run) exportEnvironment(ctx context.Context) error {
 			return err
 		}
 	}
-	return environment.Settle()
+	return errors.Join(r.exportGitAccess(), environment.Settle())
 }
 
 func (r *run) conceal(variable string, values ...string) {
@@ -164,7 +174,8 @@ func (r *run) conclude(err, cause error) Result {
 	if err != nil {
 		result.Error = output.ClipError(r.log.Clean(failure.Text(err)))
 		said := result.Error
-		if _, logged := errors.AsType[*engine.Error](err); logged {
+		_, byScript := errors.AsType[*scriptError](err)
+		if _, logged := errors.AsType[*engine.Error](err); logged || byScript {
 			said, _, _ = strings.Cut(said, "\n")
 		}
 		r.log.Printf("%s", said)

@@ -40,6 +40,10 @@ func (r *run) checkOut(ctx context.Context) (checkout.Stack, error) {
 	if err != nil {
 		return source, err
 	}
+	// A workflow's steps may yet write the stack's files.
+	if def.Workflow != nil {
+		def.VarFiles, def.BackendConfigFiles = nil, nil
+	}
 	if err := source.CheckFiles("var file", slices.Concat(def.VarFiles, r.Spec.Flags.VarFiles)); err != nil {
 		return source, err
 	}
@@ -68,7 +72,7 @@ func treeIn(entry string) checkout.Tree { return checkout.Tree(filepath.Join(ent
 func (r *run) linkCheckout(ctx context.Context) (linked bool, err error) {
 	def := r.Spec.Stack
 	// A read-only plan is of somebody's work tree, secrets and all, which must not outlast it.
-	if r.Spec.ReadOnly || def.Terragrunt || filepath.Clean(def.Dir) == "." {
+	if r.Spec.ReadOnly || def.Terragrunt || def.Workflow != nil || filepath.Clean(def.Dir) == "." {
 		return false, nil
 	}
 	boot, bootErr := checkout.BootID()

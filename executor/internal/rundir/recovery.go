@@ -27,6 +27,9 @@ func (d Dir) RecoveryLock() string { return d.file("recovery.lock") }
 // ErroredState is, in a plan's directory, the file that its apply may have left.
 func (d Dir) ErroredState() string { return filepath.Join(d.stackLink(), ErroredState) }
 
+// ScriptedApply marks a plan whose apply, by a workflow's own commands, is not known to have ended in order.
+func (d Dir) ScriptedApply() string { return d.file("scripted-apply") }
+
 // GuardJournal keeps a plan's working directory for as long as the apply has a journal.
 func (d Dir) GuardJournal(apply Dir) error {
 	id := filepath.Base(apply.path)
@@ -43,7 +46,7 @@ func (d Dir) GuardJournal(apply Dir) error {
 // AwaitsRecovery reports whether this apply, or this plan's, has changes that may be saved nowhere else.
 func (d Dir) AwaitsRecovery() bool {
 	entries, _ := os.ReadDir(d.path) // A directory that cannot be read cannot be removed either.
-	return disk.Exists(d.Journal()) || disk.Exists(d.ErroredState()) || slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
+	return disk.Exists(d.Journal()) || disk.Exists(d.ErroredState()) || disk.Exists(d.ScriptedApply()) || slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
 		if !strings.HasPrefix(entry.Name(), journalLinkPrefix) {
 			return false
 		}

@@ -1,0 +1,108 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/executor/internal/disk"
+	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/executor/internal/rundir"
+	"github.com/sluice/sluice/executor/internal/script"
+	"github.com/sluice/sluice/internal/stack"
+)
+
+// disorder is what an engine, or the program that ran it, says of a state that may not be saved.
+var disorder = regexp.MustCompile(`Failed to persist state|Failed to save state|Two interrupts received|(TERRAFORM|OPENTOFU) CRASH|signal: killed`)
+
+// applyByScript runs an apply stage whose run steps do the applying. There is no
+// journal, so a mark keeps the directory until they are known to have ended in order.
+func (r *run) applyByScript(ctx context.Context, record planRecord, builtIn func(stack.Step) error) error {
+	if checksum, _ := disk.Checksum(r.planDir.PlanFile()); checksum != record.Checksum { // Steps need not write one.
+		return errors.New("the saved plan has been replaced since it was shown; plan again")
+	}
+	before := stateFiles(r.planDir.Checkout())
+	if err := disk.Mark(r.planDir.ScriptedApply()); err != nil {
+		return failure.Wrap(err, "cannot record the start of the apply")
+	}
+	unsaved := false
+	r.stage.onLine = func(line string) { unsaved = unsaved || disorder.MatchString(line) }
+	err := r.runStage(ctx, record.Spec.Stack.Workflow.Apply, builtIn)
+
+	kept, keepErr := r.keepStateFiles(r.Spec.ID, before)
+	failed, _ := errors.AsType[*script.Error](err)
+	switch {
+	case keepErr != nil:
+		return &unsavedError{line: "the steps left a state in the working directory, and it could not be copied", details: errors.Join(keepErr, err)}
+	case slices.ContainsFunc(kept, func(name string) bool { return filepath.Base(name) == rundir.ErroredState }):
+		return &unsavedError{line: "the backend did not take the state, which is kept in backups/" + r.Spec.ID + " in the data directory", details: err}
+	case unsaved, failed != nil && failed.Killed:
+		return &unsavedError{line: r.stage.step + " did not end in order, so the state may not be saved", details: err}
+	case len(kept) > 0:
+		r.warn("The steps wrote a state in the working directory, where no later plan finds it. It is kept in backups/%s in the data directory; move it to a remote backend.", r.Spec.ID)
+	}
+	if removeErr := os.Remove(r.planDir.ScriptedApply()); removeErr != nil {
+		r.log.Printf("cannot release the working directory: %v", removeErr)
+	}
+	return err
+}
+
+// stateFiles gives the time of each state under root, by its relative path.
+func stateFiles(root string) map[string]time.Time {
+	found := map[string]time.Time{}
+	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error { // What cannot be read is left out.
+		switch {
+		case err != nil:
+		case entry.IsDir() && (entry.Name() == ".terraform" || entry.Name() == ".git"):
+			return fs.SkipDir
+		case entry.Type().IsRegular() && strings.HasSuffix(path, ".tfstate"):
+			if info, _ := entry.Info(); info != nil && info.Size() > 0 {
+				found[strings.TrimPrefix(path, root+"/")] = info.ModTime()
+			}
+		}
+		return nil
+	})
+	return found
+}
+
+// keepStateFiles copies the states that are new or changed to an apply's backups.
+func (r *run) keepStateFiles(applyID string, before map[string]time.Time) (kept []string, err error) {
+	for name, modified := range stateFiles(r.planDir.Checkout()) {
+		if modified.Equal(before[name]) {
+			continue
+		}
+		text, err := os.ReadFile(filepath.Join(r.planDir.Checkout(), name))
+		if err == nil {
+			err = disk.PutFile(filepath.Join(r.DataDir, "backups", applyID, name), text)
+		}
+		if err != nil {
+			return kept, err
+		}
+		kept = append(kept, name)
+	}
+	return kept, nil
+}
+
+// recoverScripted follows the proof that an apply by run steps is dead, which is all that Sluice can do for it.
+func (c *recovery) recoverScripted() error {
+	kept, err := c.keepStateFiles(c.Spec.ApplyID, nil)
+	if err != nil {
+		return dataDirFailure(err)
+	}
+	where := ""
+	if len(kept) > 0 {
+		where = " (the state files in its directory are kept in " + c.backup("") + " in the data directory)"
+	}
+	if !c.Spec.AsIs {
+		return failure.New("the apply is dead, but it was made by run steps, so Sluice can neither repair its state nor release its lock%s; see to both by hand, then use `recover --as-is`", where)
+	}
+	c.progress.AsIs = true
+	c.warn("The apply was made by run steps. Sluice has made sure that it is dead, and has repaired nothing and released no lock%s.", where)
+	return nil
+}

@@ -1,0 +1,178 @@
+package executor
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	tfjson "github.com/hashicorp/terraform-json"
+
+	"github.com/sluice/sluice/executor/internal/backend"
+	"github.com/sluice/sluice/executor/internal/disk"
+	"github.com/sluice/sluice/executor/internal/engine"
+	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/executor/internal/journal"
+	"github.com/sluice/sluice/executor/internal/localstate"
+	"github.com/sluice/sluice/executor/internal/summary"
+	"github.com/sluice/sluice/executor/internal/variables"
+	"github.com/sluice/sluice/internal/stack"
+)
+
+// finishScripted puts on record the plan that run steps have made.
+func (p *planStage) finishScripted(ctx context.Context, inputs variables.Inputs) error {
+	def := p.asked.Stack
+	if len(def.Vars)+len(def.VarFiles) > 0 {
+		p.warn("The workflow has no built-in plan, so the stack's variables and var files reach the engine only if its steps pass them.")
+	}
+	inputs.Files, inputs.Secrets = nil, append(inputs.Secrets, p.secretVars...)
+	made := madePlan{record: planRecord{Spec: p.Spec, Binary: p.stage.cli.Binary(), Variables: inputs}}
+	dirs := initializedDirs(p.source.Dir())
+	home := p.source.Dir()
+	if len(dirs) == 1 {
+		home = dirs[0]
+	}
+	planned, err := p.readScripted(ctx, home, &made.record)
+	if err != nil {
+		return err
+	}
+	if len(dirs) == 0 && made.record.Steps != nil {
+		dirs = []string{home}
+	}
+	if err := p.placeScripted(ctx, dirs, &made.record); err != nil {
+		return err
+	}
+
+	made.planned = planned
+	plan, diff := planned.JSON, planned.Diff
+	places, shown := append(dirs, p.dir.Checkout(), p.dir.Work()), p.stage.shown
+	if plan == nil {
+		made.result = PlanResult{Opaque: true, Changes: p.printed.Changes(), Digest: p.printed.Digest(places, p.Spec.Source.Commit), Diff: joinTexts("", shown)}
+		return p.savePlan(ctx, made)
+	}
+	sum, err := summary.Of(plan, summary.Options{Changes: true, RefreshOnly: p.Spec.Flags.RefreshOnly, Places: places})
+	if err != nil {
+		return failure.Wrap(err, "cannot read the plan")
+	}
+	if diff != "" {
+		shown = slices.DeleteFunc(shown, summary.ListsChanges)
+	}
+	made.record.Resources = sum.Resources
+	made.result = PlanResult{
+		Changes: sum.Counts != stack.Counts{} || len(plan.ActionInvocations) > 0 || p.Spec.Flags.RefreshOnly && len(plan.ResourceDrift) > 0,
+		Counts:  sum.Counts, Digest: sum.Digest, Destroys: sum.Destroys, Replaces: sum.Replaces, Diff: joinTexts(diff, shown),
+		CreatesDoubted: createdAmong(p.Spec.Doubted, plan),
+	}
+	return p.savePlan(ctx, made)
+}
+
+// readScripted prefers $PLANFILE, which is what gets applied, to $SHOWFILE. It gives no plan if neither can be read.
+func (p *planStage) readScripted(ctx context.Context, dir string, record *planRecord) (engine.Planned, error) {
+	if file := p.dir.PlanFile(); disk.Exists(file) {
+		cli, err := p.engineIn(dir)
+		if err == nil {
+			record.Checksum, err = disk.Checksum(file)
+		}
+		if err != nil {
+			return engine.Planned{}, failure.Wrap(err, "cannot read $PLANFILE")
+		}
+		text, err := cli.ShowJSON(ctx, file)
+		if plan := parsePlan(text); err == nil && plan != nil {
+			record.Steps = journal.Outline(plan, file)
+			diff, err := cli.ShowDiff(ctx, file, p.Spec.Flags.RefreshOnly)
+			return engine.Planned{JSON: plan, Text: text, Diff: diff}, err
+		}
+		if ctx.Err() != nil {
+			return engine.Planned{}, context.Cause(ctx)
+		}
+		p.log.Printf("the engine cannot show $PLANFILE: %v", err)
+	}
+	text, err := os.ReadFile(p.showFile())
+	plan := parsePlan(text)
+	if plan == nil && !errors.Is(err, fs.ErrNotExist) {
+		p.warn("$SHOWFILE does not hold the JSON of one plan, so Sluice does not use it.")
+	}
+	return engine.Planned{JSON: plan, Text: text}, nil
+}
+
+// parsePlan gives nil for anything else, such as a state's JSON, which would read as a plan with no changes.
+func parsePlan(text []byte) *tfjson.Plan {
+	var (
+		plan tfjson.Plan
+		keys map[string]json.RawMessage
+	)
+	plan.UseJSONNumber(true)
+	if json.Unmarshal(text, &plan) != nil || json.Unmarshal(text, &keys) != nil || keys["planned_values"] == nil && keys["resource_changes"] == nil {
+		return nil
+	}
+	return &plan
+}
+
+// placeScripted sees to it that the apply will write a state that lasts.
+func (p *planStage) placeScripted(ctx context.Context, dirs []string, record *planRecord) error {
+	builtInApply := hasStep(p.Spec.Stack.Workflow.Apply, stack.StepApply) && !p.Spec.ReadOnly
+	if p.state != nil {
+		if err := p.confirmState(ctx); err != nil {
+			return err
+		}
+		record.State = p.state.stateRecord
+	}
+	switch {
+	case p.state != nil && p.state.Local != nil && p.needsOwnBackend():
+		return p.refuseLocalState()
+	case builtInApply && (record.Steps == nil || !slices.Equal(dirs, []string{p.source.Dir()})):
+		return failure.New("the workflow %q has the built-in apply, so its steps must save a plan of the stack's own directory in $PLANFILE", p.stage.workflow)
+	case p.state != nil:
+		return nil
+	case len(dirs) > 0 && !slices.ContainsFunc(dirs, p.stateLasts) && (builtInApply || p.needsOwnBackend()):
+		return p.refuseLocalState()
+	case !builtInApply:
+		return localstate.For(p.DataDir, p.Spec.Source.Repo, p.Spec.Stack).CheckNotStranded(ctx)
+	}
+	used, err := backend.Read(p.source.Dir())
+	workspace, cli := p.Spec.Stack.Workspace, p.stage.cli
+	if err == nil && os.Getenv("TF_WORKSPACE") == workspace {
+		err = cli.Select(workspace)
+	}
+	if err == nil && workspace != stack.DefaultWorkspace && cli.Selected() != workspace {
+		err = failure.New("the workflow %q has the built-in apply, so its steps must select the workspace %q", p.stage.workflow, workspace)
+	}
+	record.State = stateRecord{ID: identify(p.Spec, cli.Selected(), used), Workspace: cli.Selected(), Route: backend.Route(used)}
+	return err
+}
+
+func (p *planStage) needsOwnBackend() bool {
+	return appliesByScript(p.Spec.Stack.Workflow) && !p.Spec.ReadOnly
+}
+
+func (p *planStage) refuseLocalState() error {
+	return failure.New("the workflow %q would leave the state in a local file that goes with the working directory; give the stack a remote backend, or use the built-in init and apply", p.stage.workflow)
+}
+
+// stateLasts reports whether the state of an initialized directory is outside the working directory.
+func (p *planStage) stateLasts(dir string) bool {
+	used, err := backend.Read(dir)
+	path := used.Get("path")
+	if p.Spec.Stack.Workspace != stack.DefaultWorkspace && used.Get("workspace_dir") != "" {
+		path = used.Get("workspace_dir")
+	}
+	return err == nil && (!used.Local() || filepath.IsAbs(path) && !strings.HasPrefix(filepath.Clean(path), p.dir.Work()))
+}
+
+// initializedDirs gives the directories at or under root in which an engine has run init, the deepest first.
+func initializedDirs(root string) []string {
+	var dirs []string
+	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error { // What cannot be read is left out.
+		if err == nil && entry.IsDir() && entry.Name() == ".terraform" {
+			dirs = append(dirs, filepath.Dir(path))
+			return fs.SkipDir
+		}
+		return nil
+	})
+	slices.SortFunc(dirs, func(a, b string) int { return len(b) - len(a) })
+	return dirs
+}
