@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -42,7 +43,8 @@ func (u *underway) enter(spec executor.Spec) bool {
 	if u.draining() {
 		return false
 	}
-	u.runs[spec.ID] = spec.Op
+	// Hooks are drained like the command that they are for.
+	u.runs[spec.ID] = cmp.Or(spec.HookPhase, spec.Op)
 	return true
 }
 

@@ -30,7 +30,7 @@ func (w *worker) gather(ctx context.Context, stored *store.Pull, events []store.
 		Ignored: pull.Fork && pull.State != vcs.Merged && !w.config.AllowForks,
 	}
 	if !facts.Ignored && decide.NeedsSource(stored, pull, time.Now()) {
-		if err := w.readChange(ctx, stored, facts); err != nil {
+		if err := w.readChange(ctx, occasion{stored: stored, facts: facts, at: events[0].At, order: order}); err != nil {
 			return nil, err
 		}
 	}
@@ -51,13 +51,14 @@ func (w *worker) gather(ctx context.Context, stored *store.Pull, events []store.
 }
 
 // readChange sets the facts' Report or their Problem.
-func (w *worker) readChange(ctx context.Context, stored *store.Pull, facts *decide.Facts) error {
+func (w *worker) readChange(ctx context.Context, o occasion) error {
+	stored, facts := o.stored, o.facts
 	var err error
 	if facts.Pull.State == vcs.Open && (facts.Pull.Head != stored.Source.Head || stored.Problem != "") {
 		facts.AuthorWrites, err = w.forge.CanWrite(ctx, w.id.Repo, facts.Pull.Author)
 	}
 	if err == nil {
-		facts.Source, facts.Report, err = w.readSource(ctx, stored, facts.Pull)
+		facts.Source, facts.Report, err = w.readSource(ctx, o)
 	}
 	if err == nil {
 		return nil

@@ -71,7 +71,8 @@ func (w *worker) followDirectives(ctx context.Context) error {
 }
 
 func (w *worker) worthRetrying(err error) bool {
-	return unavailable(err) || w.inbox.refusals < patience
+	_, preparing := errors.AsType[*preparingError](err)
+	return preparing || unavailable(err) || w.inbox.refusals < patience
 }
 
 // batch gives the first events that one decision can take in: a comment alone,

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,11 +20,13 @@ import (
 func authorsProblem(err error) bool {
 	_, conflict := errors.AsType[*git.ConflictError](err)
 	_, badConfig := errors.AsType[*config.Error](err)
-	return conflict || badConfig || errors.Is(err, git.ErrUnrelated)
+	_, hook := errors.AsType[*hookError](err)
+	return conflict || badConfig || hook || errors.Is(err, git.ErrUnrelated)
 }
 
 // readSource fetches a pull request's commits and works out its stacks.
-func (w *worker) readSource(ctx context.Context, stored *store.Pull, pull vcs.Pull) (store.Source, *impact.Report, error) {
+func (w *worker) readSource(ctx context.Context, o occasion) (store.Source, *impact.Report, error) {
+	stored, pull := o.stored, o.facts.Pull
 	source := store.Source{Head: pull.Head, Branch: pull.BaseBranch, Merged: pull.State == vcs.Merged}
 	info, err := w.forge.Repo(ctx, w.id.Repo)
 	if err != nil {
@@ -35,6 +38,7 @@ func (w *worker) readSource(ctx context.Context, stored *store.Pull, pull vcs.Pu
 	}
 	change := impact.Change{Repo: w.id.Repo.String(), DefaultBranch: info.DefaultBranch, Public: info.Public}
 	old, tipWhileOpen := stored.Source, ""
+	old.Before, old.Commit = cmp.Or(old.RawBefore, old.Before), cmp.Or(old.RawCommit, old.Commit)
 	if has, _ := mirror.Has(ctx, old.Commit); !has { // A backup has no mirrors.
 		old.Commit = ""
 	}
@@ -62,11 +66,44 @@ func (w *worker) readSource(ctx context.Context, stored *store.Pull, pull vcs.Pu
 		return source, nil, err
 	}
 	change.Base, change.Result = source.Before, source.Commit
+	warnings, err := w.prepareChange(ctx, mirror, &change, o)
+	if err == nil {
+		err = w.useDerived(ctx, mirror, &source, change, stored)
+	}
+	if err != nil {
+		return source, nil, err
+	}
 	report, err := w.analyzer.Analyze(ctx, mirror, change)
+	if err == nil && len(warnings) > 0 {
+		// The analyzer's own is shared.
+		report = new(*report)
+		report.Warnings = slices.Concat(report.Warnings, warnings)
+	}
 	if err == nil && w.inbox.refusals < patience && seemsToBeMerging(stored, source, report) {
 		return source, nil, errors.New("the base has this pull request's changes, but the forge does not call it merged yet")
 	}
 	return source, report, err
+}
+
+// useDerived has source name the commits that prepare hooks have made, and keeps them.
+func (w *worker) useDerived(ctx context.Context, mirror *git.Repo, source *store.Source, change impact.Change, stored *store.Pull) error {
+	if change.Base == source.Before && change.Result == source.Commit {
+		return nil
+	}
+	if change.Base != source.Before {
+		source.RawBefore, source.Before = source.Before, change.Base
+	}
+	if change.Result != source.Commit {
+		source.RawCommit, source.Commit = source.Commit, change.Result
+	}
+	if source.Before == stored.Source.Before && source.Commit == stored.Source.Commit && !stored.Finished {
+		return nil
+	}
+	var errs []error
+	for _, commit := range slices.Compact([]string{change.Base, change.Changed, change.Result}) {
+		errs = append(errs, mirror.Keep(ctx, strconv.Itoa(w.id.Number), commit))
+	}
+	return errors.Join(errs...)
 }
 
 // seemsToBeMerging catches the moment in which git has a merge and the API does

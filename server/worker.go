@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"time"
 
@@ -51,6 +52,12 @@ func (w *worker) readInbox(ctx context.Context) time.Time {
 			return time.Now()
 		}
 		found, err := w.handleEvents(ctx)
+		if waiting, ok := errors.AsType[*preparingError](err); ok {
+			context.AfterFunc(waiting.ended, func() { w.pulls.kick(w.id) })
+			if err = w.followDirectives(ctx); err == nil {
+				return time.Time{}
+			}
+		}
 		if err != nil {
 			w.retry(ctx, &w.inbox, "events wait", err)
 			break

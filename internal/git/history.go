@@ -100,22 +100,30 @@ func (r *Repo) Merge(ctx context.Context, base, head string) (string, error) {
 	case len(treeAndPaths) == 0:
 		return "", errors.New("git merge-tree gave no tree")
 	}
-	date, err := r.latestDate(ctx, base, head)
+	return r.commit(ctx, treeAndPaths[0], "Merge for planning", base, head)
+}
+
+// commit gives the same commit whenever it is given the same.
+func (r *Repo) commit(ctx context.Context, tree, message string, parents ...string) (string, error) {
+	date, err := r.latestDate(ctx, parents)
 	if err != nil {
 		return "", err
 	}
-	in := invocation{args: []string{"commit-tree", "-p", base, "-p", head, "-m", "Merge for planning", treeAndPaths[0]}}
+	in := invocation{args: []string{"commit-tree", "-m", message, tree}}
+	for _, parent := range parents {
+		in.args = append(in.args, "-p", parent)
+	}
 	for _, role := range []string{"GIT_AUTHOR", "GIT_COMMITTER"} {
 		in.env = append(in.env, role+"_NAME=Sluice", role+"_EMAIL=sluice@localhost", fmt.Sprintf("%s_DATE=@%d +0000", role, date))
 	}
-	out, err = r.run(ctx, in)
+	out, err := r.run(ctx, in)
 	return strings.TrimSpace(string(out)), err
 }
 
-// latestDate is a repeatable date for a merge. git walks history by date, so
+// latestDate is a repeatable date for a commit. git walks history by date, so
 // a constant that is older than the parents would slow it down.
-func (r *Repo) latestDate(ctx context.Context, a, b string) (int64, error) {
-	dates, err := r.text(ctx, "rev-list", "--no-walk", "--no-commit-header", "--format=%ct", a, b, "--")
+func (r *Repo) latestDate(ctx context.Context, parents []string) (int64, error) {
+	dates, err := r.text(ctx, slices.Concat([]string{"rev-list", "--no-walk", "--no-commit-header", "--format=%ct"}, parents, []string{"--"})...)
 	var latest int64
 	for field := range strings.FieldsSeq(dates) {
 		if date, err := strconv.ParseInt(field, 10, 64); err == nil {

@@ -1,0 +1,193 @@
+package server
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/git"
+	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/vcs"
+)
+
+const (
+	// prepareRun stands where another run has its stack's name.
+	prepareRun = "prepare"
+	// defaultBranchOwner keeps the default branch's derived commit from garbage collection.
+	defaultBranchOwner = "default branch"
+)
+
+// preparation asks for a commit with what its prepare hooks generate.
+type preparation struct {
+	// pull has no number where no pull request asks.
+	pull   vcs.PullID
+	mirror *git.Repo
+	commit string
+	hooks  []stack.Hook
+	vars   []stack.Setting
+	redact []string
+	// retryBefore has a failure from before that time tried again.
+	retryBefore time.Time
+	// permit, if set, is asked before the hooks are run.
+	permit func() error
+	// trusted marks the default branch's tip.
+	trusted bool
+}
+
+// preparingError means that the hooks have yet to end.
+type preparingError struct{ ended context.Context } //nolint:containedctx // It is only a signal.
+
+func (*preparingError) Error() string { return "prepare hooks are running" }
+
+// hookError lies in the commits or in who sent them, so waiting does not mend it.
+type hookError struct{ text string }
+
+func (e *hookError) Error() string { return e.text }
+
+func prepares(spec executor.Spec) bool {
+	return spec.Op == executor.RunHooks && spec.Stack.Name == prepareRun
+}
+
+func repoVars(repo vcs.Repo) []stack.Setting {
+	return []stack.Setting{{Name: "BASE_REPO_OWNER", Value: path.Dir(repo.Path)}, {Name: "BASE_REPO_NAME", Value: path.Base(repo.Path)}}
+}
+
+// prepared gives the default branch's tip with what its prepare hooks generate,
+// or the tip itself if it has none. It waits for the hooks, so the caller must
+// hold none of the readers. Each call tries an earlier failure once more.
+func (s *Server) prepared(ctx context.Context, repo vcs.Repo, mirror *git.Repo, tip string) (string, error) {
+	hooks, err := s.analyzer.PrepareHooks(ctx, mirror, repo.String(), tip, tip)
+	if err != nil {
+		return "", err
+	}
+	p := preparation{pull: vcs.PullID{Repo: repo}, mirror: mirror, commit: tip, hooks: hooks, vars: repoVars(repo), retryBefore: time.Now(), trusted: true}
+	for {
+		note, err := s.prepare(ctx, p)
+		waiting, ok := errors.AsType[*preparingError](err)
+		if !ok {
+			return note.Commit, err
+		}
+		select {
+		case <-waiting.ended.Done():
+		case <-s.underway.closed.Done():
+			return "", errDraining
+		case <-ctx.Done():
+			return "", ctx.Err()
+		}
+	}
+}
+
+// prepare never waits for hooks: it sets them off and gives a *preparingError.
+func (s *Server) prepare(ctx context.Context, p preparation) (preparedNote, error) {
+	if len(p.hooks) == 0 {
+		return preparedNote{Commit: p.commit}, nil
+	}
+	key, err := p.key()
+	if err != nil {
+		return preparedNote{}, err
+	}
+	defer s.preparations.lock(key)()
+	note := s.preparations.read(key)
+	if note.Commit != "" {
+		if has, err := p.mirror.Has(ctx, note.Commit); has || err != nil {
+			return note, err
+		}
+	}
+	run, ended, err := s.lookAtPreparation(ctx, note.Run)
+	switch {
+	case err != nil:
+		return note, err
+	case ended != nil:
+		return note, &preparingError{ended}
+	case run.Result == nil, run.Result.Outcome == executor.Cancelled && !run.Stop:
+		// It never ran, has been pruned, or was cut off by the server's stop.
+	case run.Result.Outcome == executor.Succeeded:
+		if note, err = s.derive(ctx, p, key, run); !errors.Is(err, fs.ErrNotExist) {
+			return note, err
+		}
+	case !run.Ended.Before(p.retryBefore):
+		line, _, _ := strings.Cut(run.Result.Error, "\n")
+		return note, &hookError{fmt.Sprintf("preparing %s: %s\nlog: %s/runs/%s", p.subject(), line, s.config.PublicURL, run.Spec.ID)}
+	}
+	return note, s.startPreparation(ctx, p, key)
+}
+
+func (p preparation) subject() string {
+	switch {
+	case p.trusted:
+		return fmt.Sprintf("the default branch at %.7s", p.commit)
+	case p.permit == nil:
+		return fmt.Sprintf("the base at %.7s", p.commit)
+	}
+	return "this pull request"
+}
+
+// lookAtPreparation gives a run's record and, while it has no result, a context that ends with it.
+func (s *Server) lookAtPreparation(ctx context.Context, id string) (store.Run, context.Context, error) {
+	if id == "" {
+		return store.Run{}, nil, nil
+	}
+	// Asked for first, so that an end just after the reading is not missed.
+	ended := s.preparations.await(id)
+	run, err := s.readRun(ctx, id)
+	if err == nil && run.Spec.ID != "" && run.Result == nil {
+		return run, ended, nil
+	}
+	s.preparations.wake(id)
+	return run, nil, err
+}
+
+func (s *Server) startPreparation(ctx context.Context, p preparation, key string) error {
+	if p.permit != nil {
+		if err := p.permit(); err != nil {
+			return err
+		}
+	}
+	now := time.Now()
+	spec := executor.Spec{
+		Version: executor.SpecVersion, ID: now.UTC().Format("20060102-150405-") + strings.ToLower(rand.Text()[:16]),
+		Op: executor.RunHooks, Group: p.pull.String(), Source: executor.Source{Repo: p.pull.Repo.String(), Commit: p.commit},
+		Stack: stack.Definition{Name: prepareRun}, Hooks: p.hooks, HookPhase: executor.Plan, StepVars: p.vars, Redact: p.redact,
+	}
+	if err := s.preparations.write(key, preparedNote{Run: spec.ID}); err != nil {
+		return err
+	}
+	// Its working directory is of no use afterwards, so it is Dropped from the start.
+	if err := s.store.Update(ctx, func(tx store.Tx) { tx.PutRun(store.Run{Spec: spec, Pull: p.pull, Created: now, Dropped: true}) }); err != nil {
+		return err
+	}
+	ended := s.preparations.await(spec.ID)
+	s.runs.kick(spec.ID)
+	return &preparingError{ended}
+}
+
+// derive commits what a run has generated. The error is fs.ErrNotExist if that is gone.
+func (s *Server) derive(ctx context.Context, p preparation, key string, run store.Run) (preparedNote, error) {
+	note := preparedNote{Run: run.Spec.ID, Warnings: run.Result.Warnings}
+	files, err := s.executor.Generated(note.Run)
+	if err != nil {
+		return note, err
+	}
+	edits := make([]git.FileChange, len(files))
+	for i, file := range files {
+		edits[i] = git.FileChange(file)
+	}
+	if note.Commit, err = p.mirror.Derive(ctx, p.commit, edits); err == nil && p.trusted {
+		err = errors.Join(p.mirror.Forget(ctx, defaultBranchOwner), p.mirror.Keep(ctx, defaultBranchOwner, note.Commit))
+	}
+	if err == nil {
+		err = s.preparations.write(key, note)
+	}
+	if err != nil {
+		// Not wrapped: a missing file here is no reason to run the hooks again.
+		return note, errors.New("committing the generated files: " + err.Error())
+	}
+	return note, s.executor.DropGenerated(note.Run)
+}
