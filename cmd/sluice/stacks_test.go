@@ -126,3 +126,18 @@ digraph stacks {
 	expectStacks(t, "failed: there is no directory dot; for the format, write --graph=dot\n", "--graph", "dot")
 	expectStacks(t, `failed: --graph: "png" is not a format; use mermaid or dot`+"\n", "--graph=png")
 }
+
+func TestStacksUseTheCheckoutsOwnWorkflows(t *testing.T) {
+	c := gittest.New(t)
+	c.Commit(gittest.Files{"a/x.tf": "", "b/x.tf": "", "c/x.tf": ""})
+	gittest.Write(t, c.Dir, gittest.Files{"sluice.yaml": `workflows: {mine: {}}
+hooks: {prepare: [{run: gen, generates: [x]}]}
+stacks: [{dir: a, workflow: mine}, {dir: b, workflow: corporate}]`})
+	expectStacks(t, `
+NAME  DIR  WORKSPACE  ENGINE                     BECAUSE
+a     a    default    terraform (workflow mine)  sluice.yaml
+b     b    default    terraform                  sluice.yaml
+stderr: warning: hooks run only on the server; run the prepare hooks yourself to see the stacks with what they generate
+stderr: warning: b: sluice.yaml:3: workflow: "corporate" is not defined; add it under workflows, unless it is one of the server's
+`, c.Dir, "--changed-since", "main")
+}

@@ -117,6 +117,9 @@ var needsQuotes = regexp.MustCompile(`(?:[:,-] +|\[ *)([*{@])(?:[*/.]|\w+\}|[\w/
 // keyInList finds an address such as job.a[0] in a [list].
 var keyInList = regexp.MustCompile(`[\[,] *[\w.*-]+\[`)
 
+// bareCommand finds shell text that YAML takes for its own syntax.
+var bareCommand = regexp.MustCompile(`^[ -]*(?:run|command|multienv): +(?:\[|[^{].*: )`)
+
 // syntaxError leaves out the parser's excerpt, since a file may hold secrets.
 func syntaxError(err error, text string) *Error {
 	var located yaml.Error
@@ -133,6 +136,8 @@ func syntaxError(err error, text string) *Error {
 			message = noBreakSpaceAdvice
 		case strings.HasPrefix(source, "```"):
 			message = "remove the Markdown code fence"
+		case bareCommand.MatchString(source):
+			message += `; write a command that holds ": " or starts with "[" on its own line, below a "|"`
 		case keyInList.MatchString(source):
 			message += `; put an item that holds "[" in quotes, as in ['job.a["x"]']`
 		case needsQuotes.MatchString(source):

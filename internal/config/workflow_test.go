@@ -75,6 +75,7 @@ func TestMistakesInStepsAndHooks(t *testing.T) {
 	for text, want := range map[string]string{
 		w + "plan: [inti]":                               `3: unknown step "inti"; did you mean "init"?`,
 		w + "plan: [terraform plan]":                     `3: this is not a step`,
+		w + "plan:\n    - run: echo \"a: b\"":            `4: invalid YAML: mapping value is not allowed in this context; write a command`,
 		w + "plna: []":                                   `3: unknown key "plna"; did you mean "plan"?`,
 		w + "plan: [plan, apply]":                        "3: the apply step belongs in the apply stage, not in plan",
 		w + "plan: [plan, plan]":                         "3: the plan stage has plan twice",
