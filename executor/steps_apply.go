@@ -40,10 +40,11 @@ func (r *run) applyWorkflow(ctx context.Context, cli *engine.CLI, source checkou
 			err = r.applyStep(ctx, step, source, record)
 			applied = err == nil
 			return err
+		default:
+			// Another init could bring other modules or providers than were planned with.
+			r.log.Printf("skipping init, since the apply runs in the plan's directory")
+			return nil
 		}
-		// Another init could bring other modules or providers than were planned with.
-		r.log.Printf("skipping init, since the apply runs in the plan's directory")
-		return nil
 	}
 	r.clock.enter("steps")
 	if appliesByScript(w) {

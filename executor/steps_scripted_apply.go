@@ -19,12 +19,13 @@ import (
 )
 
 // disorder is what an engine, or the program that ran it, says of a state that may not be saved.
-var disorder = regexp.MustCompile(`Failed to persist state|Failed to save state|Two interrupts received|(TERRAFORM|OPENTOFU) CRASH|signal: killed`)
+var disorder = regexp.MustCompile(`Failed to persist state|Failed to save state|Two interrupts received|(TERRAFORM|OPENTOFU) CRASH|^\s*signal: killed$|^Killed$|: line \d+: +\d+ Killed `)
 
 // applyByScript runs an apply stage whose run steps do the applying. There is no
 // journal, so a mark keeps the directory until they are known to have ended in order.
 func (r *run) applyByScript(ctx context.Context, record planRecord, builtIn func(stack.Step) error) error {
-	if checksum, _ := disk.Checksum(r.planDir.PlanFile()); checksum != record.Checksum { // Steps need not write one.
+	// Steps need not write a plan file.
+	if checksum, err := disk.Checksum(r.planDir.PlanFile()); record.Checksum != "" && (err != nil || checksum != record.Checksum) {
 		return errors.New("the saved plan has been replaced since it was shown; plan again")
 	}
 	before := stateFiles(r.planDir.Checkout())
@@ -56,9 +57,9 @@ func (r *run) applyByScript(ctx context.Context, record planRecord, builtIn func
 // stateFiles gives the time of each state under root, by its relative path.
 func stateFiles(root string) map[string]time.Time {
 	found := map[string]time.Time{}
-	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error { // What cannot be read is left out.
+	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, _ error) error { // What cannot be read is left out.
 		switch {
-		case err != nil:
+		case entry == nil:
 		case entry.IsDir() && (entry.Name() == ".terraform" || entry.Name() == ".git"):
 			return fs.SkipDir
 		case entry.Type().IsRegular() && strings.HasSuffix(path, ".tfstate"):

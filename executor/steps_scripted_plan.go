@@ -49,7 +49,7 @@ func (p *planStage) finishScripted(ctx context.Context, inputs variables.Inputs)
 
 	made.planned = planned
 	plan, diff := planned.JSON, planned.Diff
-	places, shown := append(dirs, p.dir.Checkout(), p.dir.Work()), p.stage.shown
+	places, shown := slices.Concat(dirs, []string{p.dir.Checkout(), p.dir.Work()}), p.stage.shown
 	if plan == nil {
 		made.result = PlanResult{Opaque: true, Changes: p.printed.Changes(), Digest: p.printed.Digest(places, p.Spec.Source.Commit), Diff: joinTexts("", shown)}
 		return p.savePlan(ctx, made)

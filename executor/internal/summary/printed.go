@@ -16,12 +16,12 @@ var (
 	// progress varies between equal plans. The engines indent all that comes from a value.
 	progress = regexp.MustCompile(`^(\S.*: (Refreshing state\.\.\.|Reading\.\.\.|Still \w+\.\.\.|Opening\.\.\.|Closing\.\.\.|\w+ complete after )|` +
 		`(Acquiring|Releasing) state lock|- (Finding|Installing|Installed|Using|Reusing) |(INFO|DEBUG|TRACE) |level=(info|debug) )`)
-	duration = regexp.MustCompile(`\b(in|after|took) (\d+(\.\d+)? ?(ms|µs|s|m|h|seconds?))+\b`)
-	changes  = regexp.MustCompile(`will perform the following actions|Changes to Outputs:|Plan: \d+ to `)
+	duration   = regexp.MustCompile(`\b(in|after|took) (\d+(\.\d+)? ?(ms|µs|s|m|h|seconds?))+\b`)
+	changeList = regexp.MustCompile(`will perform the following actions|Changes to Outputs:|Plan: \d+ to `)
 )
 
 // ListsChanges reports whether a text has an engine's account of changes in it.
-func ListsChanges(text string) bool { return changes.MatchString(text) }
+func ListsChanges(text string) bool { return changeList.MatchString(text) }
 
 // Printed sums up a plan of which there is only what some commands printed.
 type Printed struct {
