@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/executor/internal/checkout"
 	"github.com/sluice/sluice/executor/internal/engine"
+	"github.com/sluice/sluice/executor/internal/variables"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -22,7 +23,18 @@ func (r *run) stepArguments(step stack.Step, source checkout.Stack) (engine.Extr
 		return extra, r.refuseStep("cannot take %v", err)
 	}
 	r.concealSettings(slices.Concat(extra.Backend.Settings, extra.Flags.Vars))
-	return extra, cmp.Or(r.placeFiles(source, "var file", extra.Flags.VarFiles), r.placeFiles(source, "backend config file", extra.Backend.Files))
+	if err := cmp.Or(r.placeFiles(source, "var file", extra.Flags.VarFiles), r.placeFiles(source, "backend config file", extra.Backend.Files)); err != nil {
+		return extra, err
+	}
+	// Variables reach the engine after all files, but among arguments the last one wins.
+	var standing []stack.Setting
+	for i, v := range extra.Flags.Vars {
+		if !variables.SetIn(source.Dir(), extra.Flags.VarFiles[extra.FilesBefore[i]:], v.Name) {
+			standing = append(standing, v)
+		}
+	}
+	extra.Flags.Vars = standing
+	return extra, nil
 }
 
 // placeFiles makes the paths relative. A workflow may name a file of the server

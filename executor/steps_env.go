@@ -69,6 +69,10 @@ func (r *run) setVariables(ctx context.Context, step stack.Step) error {
 	}
 	var names []string
 	for _, v := range set {
+		// Nothing of Sluice's goes by this one.
+		if v.Name == "PROJECT_NAME" {
+			r.stage.vars = slices.DeleteFunc(r.stage.vars, func(given stack.Setting) bool { return given.Name == v.Name })
+		}
 		if why := r.whyReserved(v); why != "" {
 			return r.refuseStep("cannot set %s; %s", v.Name, why)
 		}

@@ -40,10 +40,11 @@ output "made" { value = "it-is-${local.word}" }`})
 			runs(`echo 'locals { word = "written" }' >more.tf`),
 			builtIn(stack.StepInit, "-upgrade", "-reconfigure", "-input=false"),
 			stack.Step{Kind: stack.StepMultiEnv, Script: stack.Script{Command: `set -x; echo 'TF_VAR_late="x,y",API_TOKEN=hunter2-token'`}},
-			builtIn(stack.StepPlan, "-var-file", "$WORKSPACE.tfvars", "-var", "branch=$HEAD_BRANCH_NAME", "-compact-warnings", "-lock=false"),
+			stack.Step{Kind: stack.StepEnv, Name: "PROJECT_NAME"},
+			builtIn(stack.StepPlan, "-var=hidden=overridden", "-var-file", "$WORKSPACE.tfvars", "-var-file=/dev/null", "-var", "branch=$HEAD_BRANCH_NAME", "-compact-warnings", "-lock=false"),
 			builtIn(stack.StepShow),
 			runs(`set -e; $ENGINE_NAME$ENGINE_VERSION validate; $ENGINE_NAME show -json $PLANFILE | grep -c null_resource.a; grep -q null_resource.a $SHOWFILE
-				echo "relay=$TF_REATTACH_PROVIDERS. token=$API_TOKEN in $REPO_REL_DIR"`),
+				echo "relay=$TF_REATTACH_PROVIDERS. token=$API_TOKEN in $PROJECT_NAME$REPO_REL_DIR."; grep -q from-a-var-file $SHOWFILE`),
 			stack.Step{Kind: stack.StepRun, Hide: true, Script: stack.Script{Command: "echo unseen"}},
 			stack.Step{Kind: stack.StepRun, Redact: []string{`pin-\d+`}, Script: stack.Script{Command: "echo my pin-1234"}},
 		), applyStage(
@@ -52,7 +53,7 @@ output "made" { value = "it-is-${local.word}" }`})
 		))
 		result := f.succeed(plan)
 		equal(t, "the creates", result.Plan.Counts.Add, 1)
-		contains(t, result.Plan.Diff, branch+" x,y x,y", "The configuration is valid", "relay=. token=", " in app", "my ")
+		contains(t, result.Plan.Diff, branch+" x,y x,y", "The configuration is valid", "relay=. token=", " in app.", "my ")
 		contains(t, f.log(plan), "relaying registry.")
 		lacks(t, result.Plan.Diff+f.log(plan), "hunter2", "from-a-var-file", "unseen", "pin-1234", "\x1b")
 

@@ -13,9 +13,11 @@ import (
 // Extra is a step's extra arguments, sorted by the way in which each gets to the engine.
 type Extra struct {
 	// Flags hold the variables too.
-	Flags   stack.Flags
-	Backend BackendConfig
-	Upgrade bool
+	Flags stack.Flags
+	// FilesBefore counts, for each of the variables, the var files that came before it.
+	FilesBefore []int
+	Backend     BackendConfig
+	Upgrade     bool
 	// LockTimeout is nil if none is given.
 	LockTimeout *time.Duration
 	// Options are for AddArguments.
@@ -78,6 +80,7 @@ func (e *Extra) take(step stack.StepKind, name, value string) error {
 			return fmt.Errorf("a %s that is not NAME=value", name)
 		}
 		e.Flags.Vars = append(e.Flags.Vars, stack.Setting{Name: key, Value: setting})
+		e.FilesBefore = append(e.FilesBefore, len(e.Flags.VarFiles))
 	case "-var-file":
 		e.Flags.VarFiles = append(e.Flags.VarFiles, value)
 	case "-backend-config":

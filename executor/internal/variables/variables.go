@@ -125,6 +125,15 @@ func (in *Inputs) noteFile(m rootModule, dir, file string) {
 	}
 }
 
+// SetIn reports whether one of the var files, which are relative to dir, sets the variable.
+func SetIn(dir string, files []string, name string) bool {
+	return slices.ContainsFunc(files, func(file string) bool {
+		body, _ := module.ParseFile(dir + "/" + file)
+		attributes, _ := body.JustAttributes()
+		return attributes[name] != nil
+	})
+}
+
 // NoteOptions notes the values in -var and -var-file options that reach the
 // engine in another way.
 func (in *Inputs) NoteOptions(dir string, engine stack.Engine, options []string) {
