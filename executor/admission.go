@@ -38,8 +38,8 @@ func newScheduler(c Config) (*schedule.Scheduler, *schedule.History) {
 
 func requestOf(spec Spec) schedule.Request {
 	return schedule.Request{
-		ID: spec.ID, Group: spec.Group, State: spec.State, Apply: spec.Op.writesState(),
-		Repo: spec.Source.Repo, Stack: spec.Stack.Address(),
+		ID: spec.ID, Group: spec.Group, State: spec.State, Apply: spec.Op.writesState() || spec.Op.editsState(),
+		Repo: spec.Source.Repo, Stack: spec.Stack.Address(), Background: spec.Background,
 	}
 }
 

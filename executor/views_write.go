@@ -15,8 +15,8 @@ import (
 
 // writeChanges cannot fail the plan, whose text is in the log anyway.
 func (r *run) writeChanges(planned engine.Planned) {
-	// A read-only plan has no page, and its values must not outlast it.
-	if r.Spec.ReadOnly {
+	// Of read-only plans only a check for drift has a page. The values of others must not outlast them.
+	if r.Spec.ReadOnly && !r.Spec.Background {
 		return
 	}
 	defer func() {

@@ -26,6 +26,11 @@ var cutOffByBackup = executor.Result{
 	Error:   "Sluice was restored from a backup that was taken during this apply, so it is not known how the apply ended",
 }
 
+var editCutOffByBackup = executor.Result{
+	Outcome: executor.Failed,
+	Error:   "Sluice was restored from a backup that was taken during this change, so only the next plan tells whether it was made",
+}
+
 // sendBackup copies the database before the states, so that no state is older
 // than what the database says of it.
 func (s *Server) sendBackup(c echo.Context) error {
@@ -62,7 +67,7 @@ func (s *Server) copyDatabase(ctx context.Context, taken time.Time) (file *os.Fi
 	// With one name, the next backup replaces what a crash has left.
 	path := filepath.Join(s.config.DataDir, backup.Database+".copy")
 	defer os.Remove(path)
-	if err := s.store.Backup(ctx, path, func(tx store.Tx) { notes = prepareRestore(tx, taken) }); err != nil {
+	if err := s.store.Backup(ctx, path, func(tx store.Tx) { notes = s.prepareRestore(tx, taken) }); err != nil {
 		return nil, nil, err
 	}
 	file, err = os.Open(path)
@@ -71,18 +76,28 @@ func (s *Server) copyDatabase(ctx context.Context, taken time.Time) (file *os.Fi
 
 // prepareRestore changes the copy so that a server can start from it at any
 // later time, when applies that it knows nothing of may have happened.
-func prepareRestore(tx store.Tx, taken time.Time) (notes []string) {
+func (s *Server) prepareRestore(tx store.Tx, taken time.Time) (notes []string) {
 	if !tx.Freeze().Holds() {
 		tx.PutFreeze(store.Freeze{By: "Sluice", Reason: "restored from a backup of " + taken.Format("2006-01-02 15:04 MST"), Since: taken})
 	}
+	// This server sends them.
+	for _, notice := range tx.Notices() {
+		tx.DeleteNotice(notice.Seq)
+	}
 	for _, id := range tx.ActiveRuns() {
 		run, _ := tx.Run(id)
+		if editsState(run.Spec.Op) && run.Result == nil {
+			run.Result, run.Ended = new(editCutOffByBackup), taken
+			tx.PutRun(run)
+			tx.Enqueue(run.Pull, store.Event{Kind: store.RunEnded, At: taken, Run: id})
+		}
 		if run.Spec.Op != executor.Apply || run.Started.IsZero() || run.Result != nil {
 			continue
 		}
 		run.Result, run.Ended = new(cutOffByBackup), taken
 		tx.PutRun(run)
 		tx.Enqueue(run.Pull, store.Event{Kind: store.RunEnded, At: taken, Run: id})
+		s.announceApply(tx, run)
 		notes = append(notes, fmt.Sprintf("%s was applying %q, which counts as interrupted after a restore", run.Pull, run.Spec.Stack.Name))
 	}
 	return notes

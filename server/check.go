@@ -18,7 +18,9 @@ func (c Config) Check() error {
 	_, listErr := newAllowlist(c.Allowlist)
 	runner := c.Executor
 	runner.DataDir, runner.Secrets, runner.GitDir = c.DataDir, c.Secrets, new(mirrors).gitDir
-	return errors.Join(general, listErr, runner.Check())
+	_, driftErr := newDriftPlan(c.Drift, c.Forges)
+	_, notifyErr := newReceivers(c.Notify)
+	return errors.Join(general, listErr, driftErr, notifyErr, runner.Check())
 }
 
 // Allows says why the allowlist does not let a repository in, if it does not.

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -24,7 +25,7 @@ func (s *Server) prune(ctx context.Context, before time.Time) error {
 	if err == nil && runs+deliveries > 0 {
 		s.log.Info("pruned", "runs", runs, "deliveries", deliveries)
 	}
-	return err
+	return errors.Join(err, s.preparations.prune(before))
 }
 
 func (s *Server) pruneRuns(ctx context.Context, before time.Time) (pruned int, err error) {
@@ -78,6 +79,10 @@ func referredTo(tx store.Tx, run store.Run) bool {
 	id := run.Spec.ID
 	if lock := tx.Lock(run.Spec.State); lock.Apply == id || lock.ChangingOutputs == id {
 		return true
+	}
+	if run.Drift != nil {
+		known, _ := tx.KnownStack(run.Pull.Repo, run.Spec.Stack.Name)
+		return known.Drift.Run == id || known.Drift.Found != nil && known.Drift.Found.Run == id
 	}
 	pull := tx.Pull(run.Pull)
 	return !pull.Finished && slices.ContainsFunc(pull.Stacks, func(s *store.Stack) bool {

@@ -38,8 +38,8 @@ func TestPruningKeepsWhatIsStillNeeded(t *testing.T) {
 
 	old, repo := now.Add(-48*time.Hour), vcs.Repo{Host: "forge.test", Path: "acme/infra"}
 	open, finished := vcs.PullID{Repo: repo, Number: 1}, vcs.PullID{Repo: repo, Number: 2}
-	kept := []string{"b-ended-lately", "b-failed", "b-journal", "b-locked", "b-newest", "b-plan", "b-recovery", "b-uncleaned", "c-new"}
-	all := append([]string{"a-half-pruned", "a-of-finished"}, kept...)
+	kept := []string{"b-drift-found", "b-drift-last", "b-ended-lately", "b-failed", "b-journal", "b-locked", "b-newest", "b-plan", "b-recovery", "b-uncleaned", "c-new"}
+	all := append([]string{"a-drift", "a-half-pruned", "a-of-finished"}, kept...)
 	for i := range pruneBatch + 1 {
 		all = append(all, fmt.Sprint("a-", i))
 	}
@@ -49,6 +49,8 @@ func TestPruningKeepsWhatIsStillNeeded(t *testing.T) {
 			switch id {
 			case "a-of-finished", "b-locked":
 				run.Pull = finished
+			case "a-drift", "b-drift-found", "b-drift-last":
+				run.Pull, run.Drift, run.Spec.Stack.Name = vcs.PullID{Repo: repo}, &store.DriftCheck{}, "app"
 			case "b-ended-lately":
 				run.Ended = now
 			case "c-new":
@@ -60,6 +62,7 @@ func TestPruningKeepsWhatIsStillNeeded(t *testing.T) {
 				must(os.MkdirAll(filepath.Join(dir, "runs", id), 0o700))
 			}
 		}
+		tx.PutKnownStack(store.KnownStack{Repo: repo, Name: "app", Drift: store.Drift{Run: "b-drift-last", Found: &store.FoundDrift{Run: "b-drift-found"}}})
 		tx.AddDelivery(store.Delivery{At: now})
 		tx.AddAudit(store.AuditEntry{At: old, Action: "apply"})
 		tx.PutLock(locks.Lock{State: "b-locked", Apply: "b-locked"})

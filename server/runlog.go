@@ -13,7 +13,11 @@ import (
 type runNames struct{ byID sync.Map }
 
 func (n *runNames) learn(run store.Run) {
-	n.byID.Store(run.Spec.ID, []slog.Attr{slog.String("pull", run.Pull.String()), slog.String("stack", run.Spec.Stack.Name)})
+	owner := slog.String("pull", run.Pull.String())
+	if run.Pull.Number == 0 {
+		owner = slog.String("repo", run.Pull.Repo.String())
+	}
+	n.byID.Store(run.Spec.ID, []slog.Attr{owner, slog.String("stack", run.Spec.Stack.Name)})
 }
 
 func (n *runNames) forget(id string) { n.byID.Delete(id) }

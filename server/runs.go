@@ -16,7 +16,12 @@ const maxTurnHeld = 30 * time.Second
 // errDraining leaves a run that has not begun to the next server.
 var errDraining = errors.New("the server is draining")
 
-var notBegun = executor.Result{Outcome: executor.Failed, Error: "Sluice stopped just before this apply began, so nothing was changed"}
+var notBegun = executor.Result{Outcome: executor.Failed, Error: "Sluice stopped just before this run began, so nothing was changed"}
+
+var frozenMeanwhile = executor.Result{Outcome: executor.Failed, Error: "applies were frozen just before this run began, so nothing was changed"}
+
+// editsState is for the runs that are allowed once, when they are queued.
+func editsState(op executor.Op) bool { return op == executor.Import || op == executor.StateRm }
 
 // resumeRuns must come before any decision, which may record more applies.
 func (s *Server) resumeRuns(ctx context.Context) error {
@@ -29,6 +34,9 @@ func (s *Server) resumeRuns(ctx context.Context) error {
 				// Its supervisor may be alive.
 				s.underway.enter(run.Spec)
 				s.recordedEarlier[id] = run.Spec.Op == executor.Apply
+			}
+			if editsState(run.Spec.Op) {
+				s.recordedEarlier[id] = true
 			}
 		}
 	})
@@ -74,15 +82,7 @@ func (s *Server) advanceRun(ctx context.Context, id string, kicks <-chan struct{
 			return false, err
 		}
 		s.log.Info("run ended", "run", id, "op", run.Spec.Op, "outcome", result.Outcome)
-		var ended store.Run
-		err = s.changeRun(ctx, run, store.RunEnded, func(r *store.Run) {
-			r.Result, r.Ended = &result, time.Now()
-			ended = *r
-		})
-		if err == nil {
-			s.metrics.Ended(ended)
-		}
-		return false, err
+		return false, s.endRun(ctx, id, result)
 	case run.Dropped && !run.Cleaned:
 		if err := s.executor.Discard(id); err != nil {
 			return false, err
@@ -140,10 +140,19 @@ func (s *Server) execute(ctx context.Context, run store.Run, kicks <-chan struct
 	if run.Spec.Op == executor.Apply {
 		return s.applyIfRecorded(ctx, run, slot, answered)
 	}
+	if editsState(run.Spec.Op) && s.mayBeFrozen(ctx) {
+		return frozenMeanwhile, nil
+	}
 	if err := s.changeRun(ctx, run, "", func(r *store.Run) { r.Started = time.Now() }); err != nil {
 		return result, err
 	}
 	return slot.Run(ctx)
+}
+
+func (s *Server) mayBeFrozen(ctx context.Context) bool {
+	var freeze store.Freeze
+	err := s.store.View(ctx, func(tx store.Tx) { freeze = tx.Freeze() })
+	return err != nil || freeze.Holds()
 }
 
 // admit waits for a run's turn, after which a drain waits for the run.
@@ -210,9 +219,8 @@ func (s *Server) applyIfRecorded(ctx context.Context, run store.Run, slot *execu
 			return executor.Result{}, err
 		}
 		defer slot.Release()
-		var freeze store.Freeze
-		if err := s.store.View(ctx, func(tx store.Tx) { freeze = tx.Freeze() }); err != nil || freeze.Holds() {
-			return executor.Result{Outcome: executor.Failed, Error: "applies were frozen just before this one began, so nothing was changed"}, nil
+		if s.mayBeFrozen(ctx) {
+			return frozenMeanwhile, nil
 		}
 	} else if s.underway.draining() {
 		return notBegun, nil

@@ -52,6 +52,10 @@ type Config struct {
 	StatusName string
 	// Pins override the guards that repositories set.
 	Pins []config.Pin
+	// Workflows win over a repository's of the same name.
+	Workflows config.Workflows
+	// Modules is the credential for private modules, which runs do get.
+	Modules ModuleAccess
 	// APIToken signs in as an admin.
 	APIToken secret.Value
 	OIDC     auth.OIDC
@@ -62,6 +66,9 @@ type Config struct {
 	// Secrets are masked in all that the server says, and given to no run.
 	Secrets       []secret.Value
 	SweepInterval time.Duration
+	Drift         Drift
+	// Notify has its URLs among Secrets too.
+	Notify []Receiver
 	// DrainTimeout is how long running applies get once Serve's context has
 	// ended. With zero, Serve returns at once and runs go on without it.
 	DrainTimeout time.Duration
@@ -85,12 +92,21 @@ type Server struct {
 	readers   *semaphore.Weighted
 	metrics   *metrics.Metrics
 	runNames  *runNames
+	// preparations remembers what came of prepare hooks.
+	preparations *preparations
 	// copying is held while a backup copies the database.
 	copying sync.Mutex
 
 	pulls    *crew[vcs.PullID]
 	runs     *crew[string]
 	underway *underway
+
+	drift        driftPlan
+	watchers     *crew[vcs.Repo]
+	driftReaders *semaphore.Weighted
+	receivers    []receiver
+	senders      *crew[string]
+
 	// unverified limits the records of webhooks with no valid signature.
 	unverified *rate.Limiter
 	// recordedEarlier holds the applies that an earlier process let begin.
@@ -109,9 +125,10 @@ func New(config Config) (*Server, error) {
 		runNames: names,
 		config:   config, log: config.Logger, store: config.Store, forges: map[string]*forge{},
 		mirrors:  &mirrors{dir: filepath.Join(config.DataDir, "mirrors")},
-		analyzer: impact.NewAnalyzer(config.Pins), readers: semaphore.NewWeighted(maxReaders),
+		analyzer: impact.NewAnalyzer(config.Pins, config.Workflows...), readers: semaphore.NewWeighted(maxReaders),
 		unverified: rate.NewLimiter(rate.Every(10*time.Second), 20), underway: newUnderway(), recordedEarlier: map[string]bool{},
 	}
+	s.preparations = &preparations{dir: filepath.Join(config.DataDir, "prepared"), running: map[string]runningHooks{}}
 	for _, f := range config.Forges {
 		traits := f.Traits()
 		if s.forges[traits.Host] != nil {
@@ -123,6 +140,13 @@ func New(config Config) (*Server, error) {
 	if s.allowlist, err = newAllowlist(config.Allowlist); err != nil {
 		return nil, err
 	}
+	s.driftReaders = semaphore.NewWeighted(maxDriftReaders)
+	if s.drift, err = newDriftPlan(config.Drift, config.Forges); err != nil {
+		return nil, err
+	}
+	if s.receivers, err = newReceivers(config.Notify); err != nil {
+		return nil, err
+	}
 	if s.gate, err = auth.New(auth.Config{Token: config.APIToken, PublicURL: config.PublicURL, OIDC: config.OIDC, Logger: config.Logger}); err != nil {
 		return nil, err
 	}
@@ -131,6 +155,7 @@ func New(config Config) (*Server, error) {
 	}
 	runner := config.Executor
 	runner.DataDir, runner.Secrets, runner.GitDir, runner.Logger = config.DataDir, config.Secrets, s.mirrors.gitDir, config.Logger
+	runner.GitCredential = config.Modules.credential
 	if s.executor, err = executor.New(runner); err != nil {
 		return nil, err
 	}
@@ -152,7 +177,7 @@ func (c Config) check() error {
 	case c.SweepInterval <= 0:
 		return errors.New("the sweep interval must be more than zero")
 	}
-	return nil
+	return c.Modules.check(c.Secrets)
 }
 
 func (s *Server) maskerFor(patterns []string) (*secret.Masker, error) {
@@ -160,7 +185,7 @@ func (s *Server) maskerFor(patterns []string) (*secret.Masker, error) {
 	for i, value := range s.config.Secrets {
 		values[i] = value.Reveal()
 	}
-	return secret.NewMasker(values, patterns)
+	return secret.NewMasker(append(values, s.config.Modules.Token.Reveal()), patterns)
 }
 
 // Serve takes up the work that an earlier process left, and serves until stop
@@ -170,11 +195,19 @@ func (s *Server) Serve(stop context.Context, listener net.Listener) error {
 	defer end()
 	group, ctx := errgroup.WithContext(ctx)
 	s.pulls, s.runs = newCrew(ctx, s.workOnPull), newCrew(ctx, s.tendRun)
+	s.watchers, s.senders = newCrew(ctx, s.watchRepo), newCrew(ctx, s.serveReceiver)
+	defer s.senders.wait()
+	defer s.watchers.wait()
 	defer s.pulls.wait()
 	defer s.runs.wait()
-	if err := s.resumeRuns(ctx); err != nil {
+	if err := errors.Join(s.resumeNotices(ctx), s.resumeRuns(ctx)); err != nil {
+		end()
 		return err
 	}
+	group.Go(func() error {
+		s.watchDriftUntilDone(ctx)
+		return nil
+	})
 	web := &http.Server{
 		Handler:           s.routes(),
 		ReadHeaderTimeout: 10 * time.Second,

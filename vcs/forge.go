@@ -14,6 +14,8 @@ import (
 // and a missing object wraps ErrNotFound. Any other error is the forge's
 // refusal, worded for the person who has to fix it.
 type Forge interface {
+	Issues
+
 	// Traits are fixed and need no network.
 	Traits() Traits
 

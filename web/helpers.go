@@ -120,7 +120,7 @@ func took(run api.RunSummary) string {
 func badge(state string) template.HTML {
 	words, tone := strings.ReplaceAll(state, "-", " "), "idle"
 	switch words {
-	case "succeeded", "applied", "no changes", "done", "merged", "finished":
+	case "succeeded", "applied", "no changes", "done", "merged", "finished", "clean":
 		tone = "good"
 	case "failed", "plan failed", "apply failed", "interrupted", "refused":
 		tone = "bad"
@@ -130,7 +130,7 @@ func badge(state string) template.HTML {
 		tone = "ready"
 	case "queued", "waiting":
 		tone = "wait"
-	case "long lock", "merged unapplied", "unknown", "in flight":
+	case "long lock", "merged unapplied", "unknown", "in flight", "drifted":
 		tone = "warn"
 	}
 	return template.HTML(`<span class="badge ` + tone + `">` + template.HTMLEscapeString(words) + `</span>`)

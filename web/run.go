@@ -57,6 +57,19 @@ func runPath(id string) string { return "/runs/" + url.PathEscape(id) }
 func (v runView) Over() bool    { return v.State != "queued" && v.State != "running" }
 func (v runView) HasPlan() bool { return v.Counts != nil || v.Op == "apply" }
 
+// Noun goes before "of" and the stack's name.
+func (v runView) Noun() string {
+	switch v.Op {
+	case "drift":
+		return "drift check"
+	case "hooks":
+		return "run of hooks"
+	case "state-rm":
+		return "state rm"
+	}
+	return v.Op
+}
+
 type phaseView struct {
 	Name string
 	Took time.Duration
@@ -135,7 +148,7 @@ func (s *site) confirmCancel(c echo.Context) error {
 	if view.Over() {
 		return s.redirect(c, view.Path, "That run has ended.")
 	}
-	return s.render(c, http.StatusOK, page{Template: "run-cancel", Title: "Cancel this " + run.Op + "?", Section: "/runs", Data: view})
+	return s.render(c, http.StatusOK, page{Template: "run-cancel", Title: "Cancel this " + view.Noun() + "?", Section: "/runs", Data: view})
 }
 
 func (s *site) cancelRun(c echo.Context) error {

@@ -16,6 +16,9 @@ type stacksPage struct {
 	// Group is a stack that stands for all in its box of the graph, and After one whose dependents are shown.
 	Search, Group, After string
 	Graph                graph.Picture
+	// Checked is set if any stack has been checked for drift.
+	Checked bool
+	Drifted int
 }
 
 func (s *site) stacks(c echo.Context) error {
@@ -33,14 +36,30 @@ func (s *site) stacks(c echo.Context) error {
 			return err
 		}
 		data.Graph = draw(stacks)
+		for _, stack := range stacks {
+			if data.Checked = data.Checked || stack.Drift != nil; stack.Drift != nil && stack.Drift.Found != nil {
+				data.Drifted++
+			}
+		}
 		group := data.Graph.GroupOf(data.Group)
 		data.paged = slice(s, c, slices.DeleteFunc(stacks, func(stack api.Stack) bool {
-			return !mentions(data.Search, stack.Name, stack.Dir, stack.Engine) ||
+			return !mentions(data.Search, stack.Name, stack.Dir, stack.Engine, driftWords(stack.Drift)) ||
 				data.Group != "" && !slices.Contains(group, stack.Name) ||
 				data.After != "" && !slices.Contains(stack.DependsOn, data.After)
 		}))
 	}
 	return s.render(c, http.StatusOK, page{Template: "stacks", Title: "Stacks", Section: "/stacks", Data: data})
+}
+
+// driftWords lets a search find known drift behind a check that told nothing.
+func driftWords(drift *api.Drift) string {
+	switch {
+	case drift == nil:
+		return ""
+	case drift.Found != nil:
+		return drift.Status + " drifted"
+	}
+	return drift.Status
 }
 
 func draw(stacks []api.Stack) graph.Picture {

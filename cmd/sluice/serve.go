@@ -83,15 +83,17 @@ func (o serveOptions) serverConfig(environ []string) (server.Config, error) {
 	forges, forgeErr := o.forges()
 	runner, runnerErr := o.executorConfig(environ)
 	oidc, oidcErr := o.oidc()
+	modules, modulesErr := o.moduleAccess(forges)
 	if o.OnStop == detach {
 		o.DrainTimeout = 0
 	}
 	return server.Config{
-		DataDir: o.DataDir, PublicURL: o.PublicURL, Forges: forges,
-		Allowlist: strings.Split(o.RepoAllowlist, ","), AllowForks: o.AllowForks, StatusName: o.StatusName, Pins: o.Guards,
+		DataDir: o.DataDir, PublicURL: o.PublicURL, Forges: forges, Modules: modules,
+		Allowlist: strings.Split(o.RepoAllowlist, ","), AllowForks: o.AllowForks, StatusName: o.StatusName, Pins: o.Guards, Workflows: o.Workflows,
 		APIToken: o.APIToken, OIDC: oidc, MetricsToken: o.MetricsToken, Secrets: o.secretValues(),
+		Drift: o.Drift, Notify: o.Notify,
 		SweepInterval: o.SweepInterval, Retention: time.Duration(o.Retention), DrainTimeout: o.DrainTimeout, Executor: runner,
-	}, errors.Join(forgeErr, runnerErr, oidcErr)
+	}, errors.Join(forgeErr, runnerErr, modulesErr, oidcErr)
 }
 
 func findDataDir(dir string) (string, error) {

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/textfile"
+	"github.com/sluice/sluice/server"
 )
 
 // serveOptions are the server's flags, and the keys of its config file.
@@ -52,6 +53,7 @@ type serveOptions struct {
 	TerraformMirror  string `yaml:"terraform-mirror"`
 	TofuMirror       string `yaml:"tofu-mirror"`
 	TerragruntMirror string `yaml:"terragrunt-mirror"`
+	Conftest         string `yaml:"conftest"`
 	EngineKeyFile    string `yaml:"engine-key-file"`
 
 	GitHubURL               string       `yaml:"github-url"`
@@ -75,9 +77,17 @@ type serveOptions struct {
 	GiteaWebhookSecret     secret.Value `yaml:"gitea-webhook-secret"`
 	GiteaWebhookSecretFile string       `yaml:"gitea-webhook-secret-file"`
 
+	ModuleToken          secret.Value `yaml:"module-token"`
+	ModuleTokenFile      string       `yaml:"module-token-file"`
+	ModuleTokenHosts     string       `yaml:"module-token-hosts"`
+	GitHubAppModuleToken bool         `yaml:"github-app-module-token"`
+
 	// Only the config file has these.
-	Guards []config.Pin `yaml:"guards"`
-	Env    []envSet     `yaml:"env"`
+	Guards    []config.Pin      `yaml:"guards"`
+	Workflows config.Workflows  `yaml:"workflows"`
+	Env       []envSet          `yaml:"env"`
+	Drift     server.Drift      `yaml:"drift"`
+	Notify    []server.Receiver `yaml:"notify"`
 }
 
 // The values of --on-stop.
@@ -105,6 +115,7 @@ func (o *serveOptions) secrets() []secretOption {
 		{"gitlab-webhook-secret", "secret or signing token of the GitLab webhook", &o.GitLabWebhookSecret, &o.GitLabWebhookSecretFile},
 		{"gitea-token", "Gitea access token", &o.GiteaToken, &o.GiteaTokenFile},
 		{"gitea-webhook-secret", "secret of the Gitea webhook", &o.GiteaWebhookSecret, &o.GiteaWebhookSecretFile},
+		{"module-token", "read-only token for private modules, which a pull request's code can read", &o.ModuleToken, &o.ModuleTokenFile},
 	}
 }
 
@@ -124,6 +135,7 @@ func (o *serveOptions) bind(flags *pflag.FlagSet) {
 	flags.StringVar(&o.TerraformMirror, "terraform-mirror", "", "`URL` to download Terraform from")
 	flags.StringVar(&o.TofuMirror, "tofu-mirror", "", "`URL` to download OpenTofu from")
 	flags.StringVar(&o.TerragruntMirror, "terragrunt-mirror", "", "`URL` to download Terragrunt from")
+	flags.StringVar(&o.Conftest, "conftest", "", "`PATH` of the program that checks policies; by default conftest from the PATH")
 	flags.StringVar(&o.EngineKeyFile, "engine-key-file", "", "`file` of OpenPGP public keys to trust for engines, beside the built-in ones")
 	flags.DurationVar(&o.RunTimeout, "run-timeout", 3*time.Hour, "stop a run that takes longer")
 	flags.StringVar(&o.OnStop, "on-stop", drain, "on SIGTERM: drain, to let running applies finish, or detach, to leave them running")
@@ -137,6 +149,7 @@ func (o *serveOptions) bind(flags *pflag.FlagSet) {
 	flags.StringVar(&o.GitLabURL, "gitlab-url", "", "`URL` of a self-managed GitLab (default https://gitlab.com)")
 	flags.StringVar(&o.GiteaURL, "gitea-url", "", "`URL` of Gitea")
 	o.bindOIDC(flags)
+	o.bindModules(flags)
 	for _, option := range o.secrets() {
 		flags.StringVar((*string)(option.value), option.flag, "", option.usage)
 		flags.StringVar(option.file, option.flag+"-file", "", "`file` that holds --"+option.flag)
@@ -171,6 +184,9 @@ func (o *serveOptions) load(flags *pflag.FlagSet, getenv func(string) string) er
 		if err := config.DecodeStrict(path, raw, o); err != nil {
 			return err
 		}
+		if err := config.CheckPins(o.Guards, o.Workflows); err != nil {
+			return fmt.Errorf("%s: %w", path, err)
+		}
 	}
 	for _, layer := range [][]setting{fromEnv, fromLine} {
 		for _, s := range layer {
@@ -188,7 +204,7 @@ func (o *serveOptions) load(flags *pflag.FlagSet, getenv func(string) string) er
 	if o.OnStop != drain && o.OnStop != detach {
 		return fmt.Errorf("--on-stop is %q, and must be %s or %s", o.OnStop, drain, detach)
 	}
-	return o.readSecrets()
+	return errors.Join(o.readSecrets(), o.readNotifyURLs())
 }
 
 // clearSecret lets either form of a secret override both forms from a weaker source.
@@ -222,8 +238,12 @@ func (o *serveOptions) readSecrets() error {
 
 func (o *serveOptions) secretValues() []secret.Value {
 	var values []secret.Value
+	for _, entry := range o.Notify {
+		values = append(values, entry.URL)
+	}
 	for _, option := range o.secrets() {
-		if *option.value != "" {
+		// The token for modules is not the server's own: runs get it.
+		if *option.value != "" && option.value != &o.ModuleToken {
 			values = append(values, *option.value)
 		}
 	}

@@ -10,7 +10,8 @@ import (
 // PullRef names a pull request. Lists of history leave out all but Repo and Number.
 type PullRef struct {
 	// Repo is "host/owner/name".
-	Repo   string `json:"repo"`
+	Repo string `json:"repo"`
+	// Number is zero for a run of no pull request, such as a check for drift.
 	Number int    `json:"number"`
 	Title  string `json:"title,omitempty"`
 	Author string `json:"author,omitempty"`
@@ -18,7 +19,12 @@ type PullRef struct {
 	URL string `json:"url,omitempty"`
 }
 
-func (p PullRef) String() string { return p.Repo + "#" + strconv.Itoa(p.Number) }
+func (p PullRef) String() string {
+	if p.Number == 0 {
+		return p.Repo
+	}
+	return p.Repo + "#" + strconv.Itoa(p.Number)
+}
 
 // Path leads from the server's root, or from /api/v1, to the pull request.
 func (p PullRef) Path() string {

@@ -78,8 +78,29 @@ type Stack struct {
 	Engine    string     `json:"engine,omitempty"`
 	LastApply *LastApply `json:"last_apply,omitempty"`
 	Lock      *Lock      `json:"lock,omitempty"`
+	// Drift is missing until the stack has been checked.
+	Drift *Drift `json:"drift,omitempty"`
 	// Jobs has the last run of each one-shot job.
 	Jobs []JobRun `json:"jobs,omitempty"`
+}
+
+// Drift is a stack's last check against the default branch.
+type Drift struct {
+	// Status is "clean", "drifted", "failed" or "skipped", and Reason is the cause of the last two.
+	Status  string    `json:"status"`
+	Reason  string    `json:"reason,omitempty"`
+	Checked time.Time `json:"checked"`
+	// Run is the check's plan, or the apply that cleared the drift.
+	Run string `json:"run,omitempty"`
+	// Found outlasts checks that fail or are skipped.
+	Found *FoundDrift `json:"found,omitempty"`
+}
+
+// FoundDrift is from the last check that had changes.
+type FoundDrift struct {
+	Counts stack.Counts `json:"counts"`
+	Since  time.Time    `json:"since"`
+	Run    string       `json:"run"`
 }
 
 // LastApply outlasts its run's record.

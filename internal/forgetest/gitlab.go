@@ -46,6 +46,9 @@ func (g *gitLab) routes() http.Handler {
 	route("GET /api/v4/groups/{group}/members/all/{user}", g.getGroupMember)
 	for pattern, handle := range map[string]func(call){
 		"GET ":                                   g.getProject,
+		"GET /issues":                            g.listIssues,
+		"POST /issues":                           g.createIssue,
+		"PUT /issues/{issue}":                    onIssue(g.editIssue),
 		"GET /hooks":                             g.listHooks,
 		"GET /members/all/{user}":                g.getProjectMember,
 		"GET /repository/branches/{branch}":      g.getBranch,

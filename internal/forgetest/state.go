@@ -24,6 +24,8 @@ type repository struct {
 	branches   map[string]string
 	protection Protection
 	pulls      []*pull
+	// issues are newest first.
+	issues []*vcs.Issue
 	// statuses are oldest first.
 	statuses  []*status
 	pipelines []pipeline

@@ -19,7 +19,7 @@ type Catalog interface {
 	DeleteKnownStack(repo vcs.Repo, name string)
 }
 
-// KnownStack is a stack as Sluice last saw it. Nothing is decided by it.
+// KnownStack is a stack as Sluice last saw it. No apply is decided by it.
 type KnownStack struct {
 	Repo      vcs.Repo      `json:"repo"`
 	Name      string        `json:"name"`
@@ -32,6 +32,7 @@ type KnownStack struct {
 	// Engine is like "terraform 1.15.5", from the last run.
 	Engine    string     `json:"engine,omitempty"`
 	LastApply *LastApply `json:"last_apply,omitempty"`
+	Drift     Drift      `json:"drift,omitzero"`
 }
 
 // LastApply outlasts its run's record.

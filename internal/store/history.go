@@ -60,10 +60,21 @@ const (
 	Running = "running"
 )
 
+// DriftOp stands for a plan that checks for drift, wherever runs are shown or counted.
+const DriftOp executor.Op = "drift"
+
+// Op is the kind of run.
+func (r Run) Op() executor.Op {
+	if r.Drift != nil {
+		return DriftOp
+	}
+	return r.Spec.Op
+}
+
 // Entry sums a run up.
 func (r Run) Entry() RunEntry {
 	entry := RunEntry{
-		ID: r.Spec.ID, Op: r.Spec.Op, Pull: r.Pull, Stack: r.Spec.Stack.Name, State: Running,
+		ID: r.Spec.ID, Op: r.Op(), Pull: r.Pull, Stack: r.Spec.Stack.Name, State: Running,
 		By: r.By, Created: r.Created, Started: r.Started, Ended: r.Ended,
 	}
 	switch {

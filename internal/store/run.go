@@ -10,7 +10,9 @@ import (
 // Run is one plan, apply, inspection or recovery of one stack.
 type Run struct {
 	Spec executor.Spec `json:"spec"`
-	Pull vcs.PullID    `json:"pull"`
+	// Pull has the number zero for a run of no pull request, such as a check for Drift.
+	Pull  vcs.PullID  `json:"pull"`
+	Drift *DriftCheck `json:"drift,omitempty"`
 	// By is who asked for the run; empty if it is automatic.
 	By      string    `json:"by,omitempty"`
 	Created time.Time `json:"created"`

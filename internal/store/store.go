@@ -26,6 +26,8 @@ type Tx interface {
 	locks.Table
 	History
 	Catalog
+	DriftLog
+	NoticeQueue
 
 	// HeldLocks are those that have a holder.
 	HeldLocks() []locks.Lock

@@ -27,15 +27,20 @@ type Limits struct {
 }
 
 // hasTurnToGive holds the checks that are the same for every waiting run.
-func (s *Scheduler) hasTurnToGive() bool {
+// Background runs count only against their like.
+func (s *Scheduler) hasTurnToGive(toBackground bool) bool {
 	var load float64
+	runs := 0
 	for _, t := range s.running {
+		if t.request.Background && !toBackground {
+			continue
+		}
 		if t.alone {
 			return false
 		}
-		load += t.load()
+		load, runs = load+t.load(), runs+1
 	}
-	return (s.limits.Runs == 0 || len(s.running) < s.limits.Runs) &&
+	return (s.limits.Runs == 0 || runs < s.limits.Runs) &&
 		(s.limits.Cores == 0 || load < float64(s.limits.Cores)+spareCore)
 }
 
@@ -74,6 +79,9 @@ func (s *Scheduler) cappedRepos() map[string]bool {
 	}
 	runs, capped := map[string]int{}, map[string]bool{}
 	for _, t := range s.running {
+		if t.request.Background {
+			continue
+		}
 		repo := t.request.Repo
 		if runs[repo]++; runs[repo] > s.limits.Cores && !s.history.knows(repo) {
 			capped[repo] = true

@@ -2,6 +2,7 @@
 package schedule
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -18,6 +19,8 @@ type Request struct {
 	Repo  string        `json:"repo"`
 	// Stack is unique within Repo.
 	Stack string `json:"stack"`
+	// Background goes behind all others, and takes no turn from them.
+	Background bool `json:"background,omitempty"`
 }
 
 // Scheduler hands out turns. It is safe for concurrent use.
@@ -30,7 +33,9 @@ type Scheduler struct {
 	queue queue
 	// retries wait to run alone.
 	retries []*Turn
-	running []*Turn
+	// background waits apart from the queue, oldest first.
+	background []*Turn
+	running    []*Turn
 	// applying counts the applies that hold a turn, by state.
 	applying map[stack.StateID]int
 	// ownMemory is the server's, as last measured.
@@ -68,7 +73,13 @@ func (s *Scheduler) Admit(ctx context.Context, request Request) (*Turn, error) {
 		return nil, err
 	}
 	t := &Turn{scheduler: s, request: request, admitted: make(chan struct{})}
-	s.change(func() { s.queue.add(t) })
+	s.change(func() {
+		if request.Background {
+			s.background = append(s.background, t)
+		} else {
+			s.queue.add(t)
+		}
+	})
 	if err := t.await(ctx); err != nil {
 		return nil, err
 	}
@@ -95,7 +106,11 @@ func (t *Turn) AwaitSolitude(ctx context.Context) error {
 	s.change(func() {
 		s.vacate(t, false)
 		t.alone, t.admitted, t.leader, t.observed = true, make(chan struct{}), 0, observation{}
-		s.retries = append(s.retries, t)
+		if t.request.Background {
+			s.background = append(s.background, t)
+		} else {
+			s.retries = append(s.retries, t)
+		}
 	})
 	return t.await(ctx)
 }
@@ -110,8 +125,7 @@ func (t *Turn) Complete() { t.end(true) }
 func (t *Turn) end(typical bool) {
 	s := t.scheduler
 	s.change(func() {
-		s.queue.remove(t)
-		s.retries = without(s.retries, t)
+		s.withdraw(t)
 		s.vacate(t, typical)
 	})
 }
@@ -131,14 +145,16 @@ func (s *Scheduler) change(change func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	change()
-	for s.hasTurnToGive() {
+	for s.hasTurnToGive(false) {
 		// Nothing goes ahead of a run that does not fit yet, or small ones would starve it.
 		t := s.next()
+		if t == nil {
+			t = s.nextInBackground()
+		}
 		if t == nil || !s.fits(t) {
 			return
 		}
-		s.queue.remove(t)
-		s.retries = without(s.retries, t)
+		s.withdraw(t)
 		s.occupy(t)
 		close(t.admitted)
 	}
@@ -156,6 +172,31 @@ func (s *Scheduler) next() *Turn {
 	}
 	capped := s.cappedRepos()
 	return s.queue.first(false, func(t *Turn) bool { return !capped[t.request.Repo] && stateFree(t) })
+}
+
+func (s *Scheduler) nextInBackground() *Turn {
+	if !s.hasTurnToGive(true) {
+		return nil
+	}
+	running := 0
+	for _, t := range s.running {
+		if t.request.Background {
+			running++
+		}
+	}
+	// Others come on top of these, so these keep to half of the room.
+	if room := cmp.Or(s.limits.Runs, s.limits.Cores); room > 0 && running >= max(1, room/2) {
+		return nil
+	}
+	if i := slices.IndexFunc(s.background, func(t *Turn) bool { return s.applying[t.request.State] == 0 }); i >= 0 {
+		return s.background[i]
+	}
+	return nil
+}
+
+func (s *Scheduler) withdraw(t *Turn) {
+	s.queue.remove(t)
+	s.retries, s.background = without(s.retries, t), without(s.background, t)
 }
 
 func (s *Scheduler) occupy(t *Turn) {

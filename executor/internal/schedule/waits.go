@@ -27,16 +27,22 @@ func (s *Scheduler) Waits() map[string]Wait {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	waits := map[string]Wait{}
+	var foreground []*Turn
 	for _, t := range s.running {
-		waits[t.request.ID] = Admitted
+		if waits[t.request.ID] = Admitted; !t.request.Background {
+			foreground = append(foreground, t)
+		}
+	}
+	for _, t := range s.background {
+		waits[t.request.ID] = ForOthers
 	}
 	var shared Wait
 	switch {
-	case slices.ContainsFunc(s.running, func(t *Turn) bool { return t.alone }):
+	case slices.ContainsFunc(foreground, func(t *Turn) bool { return t.alone }):
 		shared = ForRetry
-	case s.limits.Runs > 0 && len(s.running) >= s.limits.Runs:
+	case s.limits.Runs > 0 && len(foreground) >= s.limits.Runs:
 		shared = ForLimit
-	case !s.hasTurnToGive():
+	case !s.hasTurnToGive(false):
 		shared = ForCores
 	}
 	next, capped := s.next(), s.cappedRepos()

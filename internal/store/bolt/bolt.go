@@ -41,6 +41,9 @@ const (
 	ledger      bucket = "ledger"       // state, time, address → JobRun
 	owners      bucket = "owners"       // repository → []Owner
 	stateGuards bucket = "state-guards" // state, repository → []Guards
+
+	driftWatches bucket = "drift-watches" // repository → DriftWatch
+	notices      bucket = "notices"       // sequence number → Notice
 )
 
 // Store implements store.Store.
@@ -68,13 +71,12 @@ func prepare(tx *bbolt.Tx) error {
 		if found := string(b.Get([]byte("format"))); found != format {
 			return fmt.Errorf("it has format %q and this Sluice reads format %q; upgrade Sluice", found, format)
 		}
-		return nil
 	}
 	for _, name := range []bucket{
 		meta, inbox, pulls, openHeads, heads, outboxes, activePulls, runs, activeRuns, lockTable, lockClaims, ledger, owners, stateGuards,
-		runEntries, runIndex, audit, auditIndex, deliveries, catalog, repos,
+		runEntries, runIndex, audit, auditIndex, deliveries, catalog, repos, driftWatches, notices,
 	} {
-		if _, err := tx.CreateBucket([]byte(name)); err != nil {
+		if _, err := tx.CreateBucketIfNotExists([]byte(name)); err != nil {
 			return err
 		}
 	}

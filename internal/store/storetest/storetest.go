@@ -41,6 +41,7 @@ func Run(t *testing.T, empty func(*testing.T) Opener) {
 		"run history":           runHistory,
 		"audit":                 auditTrail,
 		"deliveries":            deliveryLog,
+		"drift and notices":     driftAndNotices,
 		"catalog":               catalog,
 		"held locks and freeze": heldAndFrozen,
 		"a failure keeps none":  failureKeepsNothing,

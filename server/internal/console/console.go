@@ -35,6 +35,8 @@ type Console struct {
 	Masker func(patterns []string) (*secret.Masker, error)
 	// Wake has a pull request's inbox read.
 	Wake func(vcs.PullID)
+	// WakeRun has a run's record read.
+	WakeRun func(id string)
 	// Draining reports whether no more runs start.
 	Draining func() bool
 }

@@ -62,17 +62,22 @@ func (c *Console) ReleaseLock(ctx context.Context, by string, release api.Releas
 
 // CancelRun implements api.Service.
 func (c *Console) CancelRun(ctx context.Context, by, id string) (api.Receipt, error) {
+	if run, err := c.readRun(ctx, id); err == nil && run.Pull.Number == 0 {
+		return c.cancelAlone(ctx, by, id)
+	}
 	return c.direct(ctx, store.Directive{By: by, Cancel: id}, func(tx store.Tx) (vcs.PullID, error) {
 		switch run, found := tx.Run(id); {
 		case !found:
 			return run.Pull, errNoRun
 		case run.Result != nil:
-			return run.Pull, refusal(api.ErrConflict, "That run has ended.")
+			return run.Pull, errRunEnded
 		default:
 			return run.Pull, nil
 		}
 	})
 }
+
+var errRunEnded = refusal(api.ErrConflict, "That run has ended.")
 
 var errNoRun = refusal(api.ErrNotFound, "There is no such run. It may be older than the server keeps them.")
 

@@ -69,7 +69,7 @@ func (c *Console) Stacks(ctx context.Context, repo string) (stacks []api.Stack, 
 func (c *Console) knownStackOf(tx store.Tx, known store.KnownStack, refs refs) api.Stack {
 	s := api.Stack{
 		Repo: known.Repo.String(), Name: known.Name, Dir: known.Dir, Workspace: known.Workspace, State: string(known.State),
-		DependsOn: append([]string{}, known.DependsOn...), Engine: known.Engine,
+		DependsOn: append([]string{}, known.DependsOn...), Engine: known.Engine, Drift: driftOf(known.Drift),
 	}
 	if last := known.LastApply; last != nil {
 		s.LastApply = &api.LastApply{Run: last.Run, Pull: bareRef(last.Pull), By: last.By, At: last.At, Outcome: string(last.Outcome)}

@@ -11,9 +11,12 @@ import (
 // catalogStacks notes the stacks of a base branch that is applied. What a
 // change does to them counts once it is merged.
 func (d *decision) catalogStacks(report *impact.Report) {
-	if !mayLock(d.pull) {
-		return
+	if mayLock(d.pull) {
+		d.catalogReport(report)
 	}
+}
+
+func (d *decision) catalogReport(report *impact.Report) {
 	repo, merged := d.Pull.Repo, d.Facts.Source.Merged
 	known := map[string]store.KnownStack{}
 	for _, entry := range d.tx.KnownStacks(repo) {

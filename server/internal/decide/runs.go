@@ -7,8 +7,13 @@ import (
 	"github.com/sluice/sluice/internal/store"
 )
 
-func (d *decision) addRun(spec executor.Spec, by string) string {
+func (d *decision) stamp(spec executor.Spec) executor.Spec {
 	spec.Version, spec.ID, spec.Group, spec.Redact = executor.SpecVersion, d.newID(), d.Pull.String(), d.pull.Policy.Redact
+	return spec
+}
+
+func (d *decision) addRun(spec executor.Spec, by string) string {
+	spec = d.stamp(spec)
 	d.tx.PutRun(store.Run{Spec: spec, Pull: d.Pull, By: by, Created: d.Now})
 	d.effects.Runs = append(d.effects.Runs, spec.ID)
 	return spec.ID

@@ -19,7 +19,7 @@ import (
 )
 
 var (
-	ops        = []executor.Op{executor.Plan, executor.Apply, executor.Inspect, executor.Recover}
+	ops        = []executor.Op{executor.Plan, executor.Apply, executor.Inspect, executor.Recover, executor.Import, executor.StateRm, executor.RunHooks, store.DriftOp}
 	outcomes   = []executor.Outcome{executor.Succeeded, executor.Failed, executor.Cancelled, executor.Interrupted}
 	runSeconds = []float64{0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600}
 )
@@ -67,12 +67,12 @@ func New(records store.Store, memory func() (executor.Memory, bool)) *Metrics {
 
 // Admitted notes that a run has its turn.
 func (m *Metrics) Admitted(run store.Run) {
-	m.wait.WithLabelValues(string(run.Spec.Op)).Observe(time.Since(run.Created).Seconds())
+	m.wait.WithLabelValues(string(run.Op())).Observe(time.Since(run.Created).Seconds())
 }
 
 // Ended notes a run that has its result.
 func (m *Metrics) Ended(run store.Run) {
-	op := string(run.Spec.Op)
+	op := string(run.Op())
 	m.runs.WithLabelValues(op, string(run.Result.Outcome)).Inc()
 	if !run.Started.IsZero() {
 		m.runTime.WithLabelValues(op).Observe(run.Ended.Sub(run.Started).Seconds())

@@ -51,6 +51,7 @@ func (s standing) Collect(out chan<- prometheus.Metric) {
 		gauge(out, runningRuns, t.running[op], string(op))
 	}
 	gauge(out, oldestQueued, t.oldestQueued.Seconds())
+	t.drift.collect(out)
 	gauge(out, heldLocks, t.held)
 	gauge(out, interruptedLocks, t.interrupted)
 	gauge(out, frozen, t.frozen)
@@ -59,16 +60,20 @@ func (s standing) Collect(out chan<- prometheus.Metric) {
 }
 
 type tally struct {
+	drift                             driftTally
 	queued, running                   map[executor.Op]float64
 	held, interrupted, frozen, events float64
 	oldestQueued, oldestEvent         time.Duration
 }
 
 func count(tx store.Tx) tally {
-	t := tally{queued: map[executor.Op]float64{}, running: map[executor.Op]float64{}}
+	t := tally{queued: map[executor.Op]float64{}, running: map[executor.Op]float64{}, drift: countDrift(tx)}
 	for _, run := range tx.Runs(store.RunFilter{State: store.Queued, Limit: math.MaxInt}) {
 		t.queued[run.Op]++
-		t.oldestQueued = max(t.oldestQueued, time.Since(run.Created))
+		// A check for drift is meant to wait.
+		if run.Op != store.DriftOp {
+			t.oldestQueued = max(t.oldestQueued, time.Since(run.Created))
+		}
 	}
 	for _, run := range tx.Runs(store.RunFilter{State: store.Running, Limit: math.MaxInt}) {
 		t.running[run.Op]++

@@ -37,6 +37,7 @@ func Run(t *testing.T, subject Subject) {
 		"many reviews":          testManyReviews,
 		"comments":              testComments,
 		"many comments":         testManyComments,
+		"issues":                testIssues,
 		"statuses":              testStatuses,
 		"mergeable":             testMergeable,
 		"conflict":              testConflict,
@@ -69,6 +70,7 @@ func Run(t *testing.T, subject Subject) {
 		"outage":     testOutage,
 		"rate limit": testRateLimit,
 		"lost reply": testLostReply,
+		"lost issue": testLostIssue,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -1,0 +1,45 @@
+package decide
+
+import (
+	"time"
+
+	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/impact"
+	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/vcs"
+)
+
+// Branch plans a default branch's tip as a pull request's stacks would be. It
+// stores no pull request and takes no lock.
+type Branch struct{ d *decision }
+
+// ReadBranch brings the catalog and the owners of states in line with a report on the tip.
+func ReadBranch(tx store.Tx, repo vcs.Repo, name, tip string, report *impact.Report) Branch {
+	id, source := vcs.PullID{Repo: repo}, store.Source{Head: tip, Branch: name, Tip: tip, Before: tip, Commit: tip, Merged: true}
+	d := &decision{
+		Input: Input{Pull: id, Facts: &Facts{Source: source, Report: report}}, tx: tx,
+		pull: &store.Pull{ID: id, Pull: vcs.Pull{Head: tip, HeadBranch: name, BaseBranch: name}, Source: source, Policy: report.Policy},
+	}
+	d.recordOwners(report.Owners)
+	d.catalogReport(report)
+	return Branch{d}
+}
+
+// Plan gives a read-only plan of a stack on a state, and the guards that hold for it.
+func (b Branch) Plan(found impact.Stack, state stack.StateID, now time.Time) (executor.Spec, stack.Guards) {
+	d, s := b.d, &store.Stack{Stack: found, State: state}
+	d.takeOnGuards(s)
+	d.Now = now
+	spec := d.stamp(d.planSpec(s))
+	spec.ReadOnly, spec.Background, spec.Protect, spec.Policies = true, true, nil, nil
+	return spec, s.Rules
+}
+
+// Again gives a plan of a Branch anew, on the state that its stack was found to use.
+func Again(tx store.Tx, spec executor.Spec, state stack.StateID, now time.Time) executor.Spec {
+	// The old ID sets the new one apart from all others of this moment.
+	d := &decision{Input: Input{Pull: vcs.PullID{Repo: vcs.Repo{Path: spec.ID}}, Now: now}, tx: tx, pull: &store.Pull{}}
+	spec.ID, spec.State, spec.Jobs = d.newID(), state, d.jobRecords(state)
+	return spec
+}

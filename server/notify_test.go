@@ -1,0 +1,97 @@
+package server
+
+import (
+	"encoding/json"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/secret"
+	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/internal/store/bolt"
+	"github.com/sluice/sluice/server/internal/notify"
+	"github.com/sluice/sluice/vcs"
+)
+
+func TestBadDriftAndNotifySettingsNameTheirCause(t *testing.T) {
+	const hook = "https://chat.test/secret-path"
+	for want, config := range map[string]Config{
+		"expected exactly 5 fields": {Drift: Drift{Schedule: "0 6 * *"}},
+		"empty spec":                {Drift: Drift{Repos: []string{"*"}}},
+		"only a time zone":          {Drift: Drift{Schedule: "CRON_TZ=UTC"}},
+		"bad location":              {Drift: Drift{Schedule: "CRON_TZ=Mars/Base 0 6 * * *"}},
+		"never comes":               {Drift: Drift{Schedule: "0 0 30 2 *"}},
+		"less than a second":        {Drift: Drift{Schedule: "@every -1h"}},
+		`"infra" in repos`:          {Drift: Drift{Schedule: "CRON_TZ=Europe/Paris 0 6 * * *", Repos: []string{"infra"}}},
+		"on no forge":               {Drift: Drift{Schedule: "@daily", Repos: []string{"forge.test/acme/infra"}}},
+		"must give an address":      {Notify: []Receiver{{URL: "chat.test/secret-path"}}},
+		"is no format":              {Notify: []Receiver{{URL: hook, Format: "teams"}}},
+		"entry 2 of notify":         {Notify: []Receiver{{URL: hook}, {URL: hook, Events: []notify.Event{"applied"}}}},
+	} {
+		if err := config.Check(); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret-path") {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestNoticesAreRetriedOrGivenUp(t *testing.T) {
+	var got []string
+	answers := []int{http.StatusServiceUnavailable, http.StatusOK, http.StatusForbidden, http.StatusOK}
+	hook := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		var message struct{ Text string }
+		_ = json.Unmarshal(body, &message)
+		w.WriteHeader(answers[min(len(got), len(answers)-1)])
+		got = append(got, message.Text)
+	}))
+	db, err := bolt.Open(filepath.Join(t.TempDir(), "db"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer db.Close()
+	s := &Server{store: db, log: slog.New(slog.DiscardHandler), config: Config{PublicURL: "https://sluice.test"}}
+	s.receivers, err = newReceivers([]Receiver{
+		{URL: secret.Value(hook.URL)}, {URL: secret.Value(hook.URL), Repos: []string{"*"}},
+		{URL: secret.Value(hook.URL + "/drift"), Events: []notify.Event{notify.Drift}}, {URL: secret.Value(hook.URL + "/other"), Repos: []string{"!*/infra"}},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	err = db.Update(t.Context(), func(tx store.Tx) {
+		ended := func(id string, age time.Duration, outcome executor.Outcome) {
+			s.announceApply(tx, store.Run{
+				Spec: executor.Spec{ID: id, Op: executor.Apply, Stack: stack.Definition{Name: "app"}, Redact: []string{`acct-\d+`}},
+				Pull: vcs.PullID{Repo: vcs.Repo{Host: "forge.test", Path: "acme/infra"}, Number: 7}, Stop: outcome == executor.Cancelled,
+				Started: time.Now(), Ended: time.Now().Add(-age), Result: &executor.Result{Outcome: outcome, Error: "<!channel> & `acct-12`\nmore"},
+			})
+		}
+		ended("old", 25*time.Hour, executor.Failed)
+		ended("good", 0, executor.Succeeded)
+		ended("stopped", 0, executor.Cancelled)
+		ended("retried", 0, executor.Failed)
+		ended("refused", 0, executor.Failed)
+		ended("last", 0, executor.Interrupted)
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, r := range s.receivers {
+		s.serveReceiver(t.Context(), r.key, nil)
+	}
+	hook.Close()
+	text := func(what, id string) string {
+		return "The apply of `app` in `forge.test/acme/infra#7` " + what + "\n`&lt;!channel&gt; &amp; '***'`\nhttps://sluice.test/runs/" + id
+	}
+	want := []string{text("failed.", "retried"), text("failed.", "retried"), text("failed.", "refused"), text("was interrupted. Comment `recover` there.", "last")}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
