@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice/sluice/internal/atlantis"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/git"
 	"github.com/sluice/sluice/internal/impact"
@@ -53,8 +54,8 @@ func analyzeWorkTree(ctx context.Context, dir, since string) (*workTree, error) 
 		return nil, err
 	}
 	var warnings []string
-	if _, err := os.Stat(filepath.Join(dir, config.Filename)); err == nil && scope != "." {
-		warnings = append(warnings, fmt.Sprintf("the server reads %s only at a repository's root, and not in %s", config.Filename, scope))
+	if name := configIn(dir); name != "" && scope != "." {
+		warnings = append(warnings, fmt.Sprintf("the server reads %s only at a repository's root, and not in %s", name, scope))
 		// Its author wants to see what it does, as with an example.
 		if since == "" {
 			checkout, scope = nil, "."
@@ -91,6 +92,16 @@ func analyzeWorkTree(ctx context.Context, dir, since string) (*workTree, error) 
 	tree.report.Warnings = slices.Concat(warnings, full.Warnings)
 	tree.files, err = snapshot.Repo.Files(ctx, snapshot.Tree)
 	return tree, err
+}
+
+// configIn names the config file that dir has, if any.
+func configIn(dir string) string {
+	for _, name := range []string{config.Filename, atlantis.Filename} {
+		if _, err := os.Stat(filepath.Join(dir, name)); err == nil {
+			return name
+		}
+	}
+	return ""
 }
 
 // findCheckout gives the checkout that holds dir, and dir's path in it. With

@@ -17,8 +17,9 @@ const Filename = "sluice.yaml"
 
 // Config is a valid sluice.yaml. The zero value stands for a repository with none.
 type Config struct {
-	file file
-	pins Pins
+	file   file
+	pins   Pins
+	origin Origin
 }
 
 // Parse reads sluice.yaml. The error is an *Error.

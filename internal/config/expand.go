@@ -16,6 +16,7 @@ import (
 type expander struct {
 	filesBelow func(dir string) []string
 	pins       Pins
+	origin     Origin
 	// matched are the waves and the keys of overrides that some stack answers to.
 	matched  map[pattern]bool
 	warnings []string
@@ -30,7 +31,7 @@ type member struct {
 }
 
 func (x *expander) warn(line int, format string, args ...any) {
-	x.warnings = append(x.warnings, (&Error{File: Filename, Line: line, Message: fmt.Sprintf(format, args...)}).Error())
+	x.warnings = append(x.warnings, x.origin.errorAt(line, fmt.Sprintf(format, args...)).Error())
 }
 
 // expand gives one stack for each tenant or workspace.
@@ -56,8 +57,9 @@ func (x *expander) expand(dir string, layers []layer) []Stack {
 				x.matched[pattern{m.name, l.source.line}] = true
 			}
 		}
-		s := newStack(dir, m, common, own)
+		s := x.newStack(dir, m, common, own)
 		s.Guards, s.Choice = x.pins.guards(own)
+		s.Choice = x.origin.locate(s.Choice)
 		s.Rollout = x.rollout(s.Definition, layers)
 		stacks = append(stacks, s)
 	}
@@ -66,7 +68,7 @@ func (x *expander) expand(dir string, layers []layer) []Stack {
 
 // newStack makes a member's stack from its layers. common are the keys that it
 // would have without overrides.
-func newStack(dir string, m member, common stackKeys, layers []layer) Stack {
+func (x *expander) newStack(dir string, m member, common stackKeys, layers []layer) Stack {
 	keys := flatten(layers)
 	s := Stack{
 		Definition: stack.Definition{
@@ -110,7 +112,7 @@ func newStack(dir string, m member, common stackKeys, layers []layer) Stack {
 		if bad.key == "workspace" {
 			line = lineOf(layers, "workspace", "workspaces")
 		}
-		s.Error = (&Error{File: Filename, Line: line, Message: bad.Error()}).Error()
+		s.Error = x.origin.errorAt(line, bad.Error()).Error()
 	}
 	return s
 }

@@ -55,8 +55,8 @@ func (ps Pins) Refusal(c *Config) error {
 	}
 	refuse := func(key string) error {
 		p, _ := c.file.source.find(key)
-		return &Error{File: Filename, Line: p.line, Message: fmt.Sprintf(
-			"%s: the server's config says steps_from: server, so this repository cannot define any; remove them, or ask the operator to move them there", key)}
+		return c.ErrorAt(p.line, fmt.Sprintf(
+			"%s: the server's config says steps_from: server, so this repository cannot define any; remove them, or ask the operator to move them there", key))
 	}
 	switch hooks := c.file.Hooks; {
 	case len(c.file.Workflows) > 0:

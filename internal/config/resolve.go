@@ -65,7 +65,7 @@ func (c *Config) Resolve(dirs map[string]bool, filesBelow func(dir string) []str
 		}
 		r.literals[e.Dir] = append(r.literals[e.Dir], l)
 	}
-	x := &expander{pins: c.pins, filesBelow: filesBelow, matched: map[pattern]bool{}}
+	x := &expander{pins: c.pins, origin: c.origin, filesBelow: filesBelow, matched: map[pattern]bool{}}
 	all := slices.Sorted(maps.Keys(dirs))
 	var stackDirs []string
 	for _, dir := range all {
@@ -84,7 +84,7 @@ func (c *Config) Resolve(dirs map[string]bool, filesBelow func(dir string) []str
 		}
 	}
 	slices.SortStableFunc(r.Stacks, func(a, b Stack) int { return cmp.Compare(a.Name, b.Name) })
-	r.NameClash = findNameClash(r.Stacks)
+	r.NameClash = c.findNameClash(r.Stacks)
 
 	x.warnOfUnmatched(c.file.Defaults, r.Stacks)
 	for _, e := range c.file.Stacks {
@@ -96,7 +96,7 @@ func (c *Config) Resolve(dirs map[string]bool, filesBelow func(dir string) []str
 			x.warn(e.lineOf("dir"), "dir %q matches no stack%s", e.Dir, didYouMean(e.Dir, all))
 		}
 	}
-	r.Warnings = x.warnings
+	r.Warnings = slices.Concat(c.origin.Warnings, x.warnings)
 	return r
 }
 
@@ -167,11 +167,11 @@ func (r *Resolution) layersOf(dir string) [][]layer {
 	return variants
 }
 
-func findNameClash(sorted []Stack) error {
+func (c *Config) findNameClash(sorted []Stack) error {
 	for i := 1; i < len(sorted); i++ {
 		if a, b := sorted[i-1], sorted[i]; a.Name == b.Name {
-			return &Error{File: Filename, Line: max(a.nameLine, b.nameLine), Message: fmt.Sprintf(
-				"two stacks are named %q (%s and %s); give each its own name", a.Name, a.Address(), b.Address())}
+			return c.ErrorAt(max(a.nameLine, b.nameLine), fmt.Sprintf(
+				"two stacks are named %q (%s and %s); give each its own name", a.Name, a.Address(), b.Address()))
 		}
 	}
 	return nil

@@ -138,4 +138,6 @@ type Choice struct {
 	Pinned bool
 	// Line is where the repository's config makes it.
 	Line int
+	// File is that config, where it is not Filename.
+	File string
 }

@@ -7,7 +7,6 @@ import (
 	"path"
 	"slices"
 
-	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/git"
 )
 
@@ -123,7 +122,7 @@ func (b *builder) register(g *inputGroup, files []git.File) {
 	hash := sha256.New()
 	for _, file := range files {
 		// The config counts through the definitions, so that editing a guard plans nothing.
-		if file.Path != config.Filename {
+		if file.Path != b.config.Filename() {
 			hash.Write([]byte(file.Path + "\x00" + string(file.Mode) + "\x00" + file.ID + "\x00"))
 			b.layout.groupsOf[file.Path] = append(b.layout.groupsOf[file.Path], g)
 		}

@@ -52,7 +52,7 @@ func (b *builder) trace(s *Stack, configured config.Stack, found *findings) {
 		name := path.Join(dir, file)
 		t.use(b.pathGroup(name))
 		if _, err := b.tree.open(name); err != nil {
-			t.fail("%s names %s, which %v", config.Filename, name, err)
+			t.fail("%s names %s, which %v", b.config.Filename(), name, err)
 		}
 	}
 	for _, glob := range configured.Watch {

@@ -167,6 +167,9 @@ func (t *Tree) File(name string) (git.File, bool) {
 	return git.File{}, false
 }
 
+// Paths gives the sorted paths of all files.
+func (t *Tree) Paths() []string { return t.filesBelow(".") }
+
 func (t *Tree) search(name string) int {
 	i, _ := slices.BinarySearchFunc(t.files, name, func(file git.File, name string) int { return strings.Compare(file.Path, name) })
 	return i

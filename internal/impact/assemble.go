@@ -42,7 +42,7 @@ func (c *comparison) report(trusted *authority) *Report {
 			Removed:     s.removed,
 			OnBase:      onBase[s.Address()],
 			Error:       cmp.Or(s.Error, s.steps.fault),
-			Warnings:    s.warnings(),
+			Warnings:    s.warnings(c.newConfig.Filename()),
 			Autoplan:    s.Autoplan,
 			Inputs:      hashes.inputs(s),
 			OwnChanges:  hashes.ownChanges(s),
@@ -82,10 +82,10 @@ func (c *comparison) unclaimed(subjects []*subject) []string {
 	return paths
 }
 
-func (s *subject) warnings() []string {
+func (s *subject) warnings(configFile string) []string {
 	warnings := slices.Clone(s.Warnings)
 	if s.dropped {
-		warnings = append(warnings, "The new "+config.Filename+" leaves this stack out. Its code is still there, so it keeps the base's definition until the merge.")
+		warnings = append(warnings, "The new "+configFile+" leaves this stack out. Its code is still there, so it keeps the base's definition until the merge.")
 	}
 	if old := s.inBase; old != nil && old.State != s.State && old.Error == "" && s.Error == "" {
 		warnings = append(warnings, "This change points the stack at another state. Sluice does not migrate the old one.")

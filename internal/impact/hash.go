@@ -57,15 +57,16 @@ func describeWorkflow(w *stack.Workflow) string {
 
 // hasher computes the hashes of one report's stacks.
 type hasher struct {
-	tree    *discover.Tree
-	claimed claims
-	patches map[string]string
+	tree       *discover.Tree
+	claimed    claims
+	patches    map[string]string
+	configFile string
 	// Any stack might read an unclaimed file, so these go into every hash.
 	unclaimedFiles, unclaimedPatches string
 }
 
 func (c *comparison) hasher(claimed claims, unclaimed []string) *hasher {
-	h := &hasher{tree: c.resultTree, claimed: claimed, patches: map[string]string{}}
+	h := &hasher{tree: c.resultTree, claimed: claimed, patches: map[string]string{}, configFile: c.resultConfig.Filename()}
 	for _, edit := range c.edits {
 		h.patches[edit.Path] = edit.Patch
 	}
@@ -106,21 +107,21 @@ func without(lines, others []string) []string {
 }
 
 func (h *hasher) hashFiles(paths []string) string {
-	return hashPaths(paths, func(path string) string {
+	return h.hashPaths(paths, func(path string) string {
 		file, _ := h.tree.File(path)
 		return string(file.Mode) + " " + file.ID
 	})
 }
 
 func (h *hasher) hashPatches(paths []string) string {
-	return hashPaths(paths, func(path string) string { return h.patches[path] })
+	return h.hashPaths(paths, func(path string) string { return h.patches[path] })
 }
 
 // hashPaths skips the config, which counts through each stack's definition.
-func hashPaths(paths []string, contentOf func(path string) string) string {
+func (h *hasher) hashPaths(paths []string, contentOf func(path string) string) string {
 	var parts []string
 	for _, path := range paths {
-		if path != config.Filename {
+		if path != config.Filename && path != h.configFile {
 			parts = append(parts, path, contentOf(path))
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/sluice/sluice/internal/atlantis"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/discover"
 	"github.com/sluice/sluice/internal/git"
@@ -20,6 +21,8 @@ type revision struct {
 	// configID names the config's content.
 	configID string
 	broken   error
+	// translated is set if config comes from Atlantis's file.
+	translated *atlantis.File
 }
 
 // view is a commit under its own config.
@@ -133,7 +136,7 @@ func (r reader) layout(ctx context.Context, files, rules *revision) (*discover.L
 	if layout, ok := r.layouts.Get(key); ok {
 		return layout, nil
 	}
-	layout, err := r.finder.Layout(ctx, r.repo, r.name, files.tree, rules.config.Under(r.covering))
+	layout, err := r.finder.Layout(ctx, r.repo, r.name, files.tree, rules.configFor(files).Under(r.covering))
 	if err == nil {
 		r.layouts.Add(key, layout)
 	}
@@ -159,6 +162,10 @@ func (r reader) revision(ctx context.Context, commit string) (*revision, error) 
 		} else {
 			rev.config, rev.configID = parsed, file.ID
 		}
+	} else if rev.broken == nil {
+		if err := r.readAtlantis(ctx, rev); err != nil {
+			return nil, err
+		}
 	}
 	r.commits.Add(commit, rev)
 	return rev, nil
@@ -171,11 +178,15 @@ func checkConfigFile(tree *discover.Tree) error {
 			return &config.Error{File: name, Message: "Sluice reads only " + config.Filename + "; rename the file"}
 		}
 	}
-	switch file, _ := tree.File(config.Filename); {
+	return checkReadable(tree, config.Filename)
+}
+
+func checkReadable(tree *discover.Tree, name string) error {
+	switch file, _ := tree.File(name); {
 	case file.Mode == git.Symlink || file.Mode == git.Submodule:
-		return &config.Error{File: config.Filename, Message: "it must be a regular file, not a link"}
+		return &config.Error{File: name, Message: "it must be a regular file, not a link"}
 	case file.Size > maxConfigSize:
-		return &config.Error{File: config.Filename, Message: "the file is larger than 1 MiB"}
+		return &config.Error{File: name, Message: "the file is larger than 1 MiB"}
 	}
 	return nil
 }

@@ -87,7 +87,7 @@ func (c *comparison) subjects(claimed claims) []*subject {
 		s.because = claimed.of(found, s.inBase, s.inChanged, s.underOldConfig)
 		s.redefined = s.inChanged != nil && !slices.Equal(describe(s.inChanged), describe(s.underOldConfig))
 		if s.redefined {
-			s.because = withConfig(s.because)
+			s.because = c.withConfig(s.because)
 		}
 		subjects = append(subjects, s)
 		survives[s.inBase], inUse[s.State] = true, true
@@ -101,7 +101,7 @@ func (c *comparison) subjects(claimed claims) []*subject {
 		case inChanged[old] != nil:
 			// A later commit removed it, which matters only if this change selects it.
 		case underOldConfig[old] != nil:
-			s.because = withConfig(s.because)
+			s.because = c.withConfig(s.because)
 		case len(s.because) == 0:
 			s.because = c.changedCode()
 		}
@@ -141,7 +141,8 @@ func (c *comparison) changedCode() []string {
 	return paths
 }
 
-func withConfig(sorted []string) []string {
-	i, _ := slices.BinarySearch(sorted, config.Filename)
-	return slices.Insert(sorted, i, config.Filename)
+func (c *comparison) withConfig(sorted []string) []string {
+	name := c.newConfig.Filename()
+	i, _ := slices.BinarySearch(sorted, name)
+	return slices.Insert(sorted, i, name)
 }

@@ -50,7 +50,7 @@ func (c *comparison) chooseSteps(a *authority, s *subject) {
 		}
 	}
 	if (breaks || s.newSteps != "") && !s.redefined {
-		s.because = withConfig(s.because)
+		s.because = c.withConfig(s.because)
 	}
 }
 
@@ -108,7 +108,7 @@ func (a *authority) lookUp(choice config.Choice, own config.Workflows) steps {
 		return steps{}
 	}
 	fault := func(reason string) string {
-		return (&config.Error{File: config.Filename, Line: choice.Line, Message: fmt.Sprintf("workflow: %q %s", choice.Name, reason)}).Error()
+		return (&config.Error{File: cmp.Or(choice.File, config.Filename), Line: choice.Line, Message: fmt.Sprintf("workflow: %q %s", choice.Name, reason)}).Error()
 	}
 	if w := a.workflows.Find(choice.Name); w != nil {
 		if !choice.Pinned && !a.pins.Allow(choice.Name) {

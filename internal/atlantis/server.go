@@ -1,0 +1,116 @@
+package atlantis
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/internal/config"
+)
+
+// server is the work on repos.yaml and the flags that bear on it.
+type server struct {
+	*findings
+	settings settings
+	keys     serverFile
+	// given means that there is a repos.yaml.
+	given bool
+	rules []rule
+	pins  []sluicePin
+
+	checksPolicies, generatesConfig bool
+	result                          document
+}
+
+func (s *server) hasWorkflow(name string) bool {
+	return slices.ContainsFunc(s.keys.Workflows, func(w config.Entry[workflow]) bool { return w.Key == name })
+}
+
+func (s *server) addPin(line int, pin sluicePin) {
+	if !reflect.DeepEqual(pin, sluicePin{Repos: pin.Repos}) {
+		s.pins = append(s.pins, pin)
+		write(&s.result, line, "", []sluicePin{pin})
+	}
+}
+
+func (s *server) translate(flags map[string]string, stateCommands bool) {
+	write(&s.result, 0, "", flags)
+	if len(s.keys.Workflows) > 0 {
+		s.result.line(0, "workflows:")
+	}
+	for _, w := range s.keys.Workflows {
+		translated := stepReader{findings: s.findings}.workflow(w.Value)
+		if slices.ContainsFunc(translated.steps(), sluiceStep.namesProject) {
+			s.add(Dropped, w.Line, "workflows: %q reads PROJECT_NAME, which for a project with no name is dir or dir:workspace, and not empty", w.Key)
+		}
+		if slices.ContainsFunc(translated.Plan, sluiceStep.setsVariable) {
+			s.add(Dropped, w.Line, "workflows: in %q, %s", w.Key, settingsWin)
+		}
+		write(&s.result, w.Line, "  ", map[string]sluiceWorkflow{w.Key: translated.withImplicit(false)})
+	}
+
+	s.result.line(0, "guards:")
+	first := sluicePin{Repos: []string{"**"}}
+	if s.given {
+		s.rules = []rule{builtInRule()}
+		first = s.pin(0)
+	}
+	first.StateCommands = &stateCommands
+	if first.Automerge = s.settings.isOn("automerge"); first.Automerge {
+		first.Overridable = append(first.Overridable, "automerge")
+	}
+	s.addPin(0, first)
+	for _, source := range s.keys.Repos {
+		s.readRule(source)
+	}
+	for i := 1; i < len(s.rules); i++ {
+		s.addPin(s.rules[i].line, s.pin(i))
+	}
+	s.addPolicies()
+	s.nameTheRest()
+}
+
+func (s sluiceStep) namesProject() bool {
+	return strings.Contains(s.Command+strings.Join(s.ExtraArgs, " "), "PROJECT_NAME")
+}
+
+func (s sluiceStep) setsVariable() bool {
+	return slices.ContainsFunc(s.ExtraArgs, func(arg string) bool { return arg == "-var" || strings.HasPrefix(arg, "-var=") })
+}
+
+func (s *server) nameTheRest() {
+	if line := s.keys.TeamAuthz.Command.Line; line != 0 {
+		s.add(Refused, line, "team_authz: anyone with write access can comment a command; use approvers to say who must agree to an apply")
+	}
+	if line := s.keys.Metrics.StatsD.Line; line != 0 {
+		s.add(Dropped, line, "metrics.statsd: Sluice has only Prometheus metrics")
+	}
+	if line := s.keys.Metrics.Prometheus.Line; line != 0 {
+		s.add(Dropped, line, "metrics.prometheus: the metrics have other names, and are at /metrics, behind --metrics-token")
+	}
+	if line := s.keys.ExternalStores.PlanStore.Line; line != 0 {
+		s.add(Dropped, line, "external_stores.plan_store: plans stay in the data directory")
+	}
+}
+
+// surroundings gives what holds for a repository whatever its name.
+func (s *server) surroundings() surroundings {
+	around := surroundings{checksPolicies: s.checksPolicies}
+	around.mayHaveDefaultWorkflow = slices.ContainsFunc(s.pins, func(p sluicePin) bool { return p.Workflow != nil && *p.Workflow != "" })
+	around.defaults.Engine = engineOf(s.settings["default-tf-distribution"].value)
+	if s.settings.isOn("disable-autoplan") {
+		around.defaults.Autoplan = new(false)
+	}
+	for _, r := range s.rules {
+		switch required := r.guards.ApplyRequires; {
+		case required != nil && isEverything(r.globs):
+			around.applyRequires.Value = slices.Clone(*required)
+		case required != nil:
+			around.applyRequires.Value = slices.DeleteFunc(around.applyRequires.Value, func(name string) bool { return !slices.Contains(*required, name) })
+		}
+		if r.Autodiscover.Line != 0 && isEverything(r.globs) {
+			around.autodiscover = &r.Autodiscover.Value
+		}
+	}
+	return around
+}
