@@ -43,8 +43,12 @@ type Config struct {
 	// GitDir gives a local git directory that holds the source's commit, which
 	// need not be on a branch.
 	GitDir func(context.Context, Source) (string, error)
+	// GitCredential, if set, gives what a run's git gets for private modules.
+	GitCredential func(context.Context, Source) (GitCredential, error)
 	// NoRelay has engines start their providers themselves.
 	NoRelay bool
+	// Conftest is the program that checks policies; empty means the one on the PATH of Environ.
+	Conftest string
 	// CacheLimit is the size in bytes above which unused engines, providers,
 	// modules and source trees are evicted; zero means 20 GB.
 	CacheLimit int64

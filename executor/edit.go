@@ -53,8 +53,11 @@ func (r *run) edit(ctx context.Context) error {
 		return err
 	}
 	r.useEngine(cli)
-	if r.Spec.Stack.Terragrunt {
-		return r.editUnit(ctx, cli, source)
+	switch {
+	case r.Spec.Stack.Workflow != nil:
+		return r.editWorkflow(ctx, cli, source)
+	case r.Spec.Stack.Terragrunt:
+		return r.editUnit(ctx, cli, source, nil)
 	}
 	inputs, err := r.prepareVariables(source.Dir(), r.Spec.Stack, r.Spec.Flags)
 	r.concealInputs(r.Spec.Stack, inputs)
@@ -71,7 +74,7 @@ func (r *run) edit(ctx context.Context) error {
 	return r.withBackup(ctx, cli, source, state, func() error { return r.editIn(ctx, cli, inputs, nil) })
 }
 
-func (r *run) editUnit(ctx context.Context, cli *engine.CLI, source checkout.Stack) error {
+func (r *run) editUnit(ctx context.Context, cli *engine.CLI, source checkout.Stack, extraArgs []string) error {
 	program, err := terragrunt.Find(ctx, r.installer(), r.Spec.Stack.TerragruntVersion, source.Dir())
 	if err != nil {
 		return err
@@ -100,7 +103,7 @@ func (r *run) editUnit(ctx context.Context, cli *engine.CLI, source checkout.Sta
 			if err != nil {
 				return err
 			}
-			return r.withBackup(ctx, h.cli, h.dir, *state, func() error { return r.editIn(ctx, h.cli, inputs, nil) })
+			return r.withBackup(ctx, h.cli, h.dir, *state, func() error { return r.editIn(ctx, h.cli, inputs, extraArgs) })
 		},
 	})
 	if edited && err != nil {
@@ -114,8 +117,7 @@ func (r *run) editUnit(ctx context.Context, cli *engine.CLI, source checkout.Sta
 // editIn has the engine make the change. It is for withBackup to call.
 func (r *run) editIn(ctx context.Context, cli *engine.CLI, inputs variables.Inputs, extraArgs []string) error {
 	edit := r.Spec.Edit
-	// The state that has been copied is the only one, whatever file a step would name.
-	options := engine.EditOptions{ExtraArgs: slices.DeleteFunc(slices.Clone(extraArgs), namesStateFile), LockTimeout: r.LockTimeout}
+	options := engine.EditOptions{ExtraArgs: extraArgs, LockTimeout: r.LockTimeout}
 	if r.Spec.Op == Import {
 		r.clock.enter("import")
 		return cli.Import(ctx, edit.Addresses[0], edit.ID, inputs.Files, options)

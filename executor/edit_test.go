@@ -78,7 +78,9 @@ func TestEditsOfAUnit(t *testing.T) {
 	must(t, os.WriteFile(f.data("backups", blocked.ID), nil, 0o600))
 	f.expect(blocked, executor.Failed, "cannot save a copy")
 
-	result := f.succeed(f.spec(asUnit, removing(state, "random_id.a")))
+	result := f.succeed(f.spec(asUnit, removing(state, "random_id.a"), func(s *executor.Spec) {
+		s.Stack.Workflow = &stack.Workflow{StateRm: []stack.Step{{Kind: stack.StepInit}, {Kind: stack.StepStateRm}}}
+	}))
 	contains(t, read(t, f.data(result.Backup)), `"AAAA"`)
 	lacks(t, server.state("/app"), "AAAA")
 }
@@ -103,4 +105,31 @@ func TestKilledEditIsNotRepeated(t *testing.T) {
 	equal(t, "whether its end is known", known, true)
 	equal(t, "the error", resumed.Error, result.Error)
 	f.expect(spec, executor.Failed, "the run died")
+}
+
+func TestEditsGoThroughTheWorkflow(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, files{"app/main.tf": importable})
+	run := func(command string) stack.Step {
+		return stack.Step{Kind: stack.StepRun, Script: stack.Script{Command: command}}
+	}
+	initStep := stack.Step{Kind: stack.StepInit}
+	through := func(steps ...stack.Step) func(*executor.Spec) {
+		return func(s *executor.Spec) { s.Stack.Workflow = &stack.Workflow{Name: "w", Import: steps, StateRm: steps} }
+	}
+	state := f.succeed(f.spec(inspection)).State
+	kept := f.data("states", strings.ReplaceAll(repo, "/", "%2F"), "app", "default", "terraform.tfstate")
+
+	result := f.succeed(f.spec(importing(state, `random_id.a["x y"]`, "AAAA"), through(
+		run(`echo 'keys = ["x y"]' > made.tfvars`), initStep,
+		stack.Step{Kind: stack.StepImport, ExtraArgs: []string{"-var-file=made.tfvars"}}, run("false"))))
+	contains(t, strings.Join(result.Warnings, "\n"), "a later step")
+	contains(t, read(t, kept), `"AAAA"`)
+
+	remove, byScript := removing(state, `random_id.a["x y"]`), run(`eval terraform state rm "$COMMENT_ARGS"`)
+	f.expect(f.spec(remove, through()), executor.Failed, "no step that changes the state")
+	f.expect(f.spec(remove, through(byScript)), executor.Failed, "no way to copy the state")
+	result = f.succeed(f.spec(remove, through(initStep, byScript)))
+	contains(t, read(t, f.data(result.Backup)), `"AAAA"`)
+	lacks(t, read(t, kept), "AAAA")
 }

@@ -16,9 +16,12 @@ type job struct {
 	EnvSets     []environment.Set `json:"env_sets,omitempty"`
 	Downloads   Downloads         `json:"downloads,omitzero"`
 	NoRelay     bool              `json:"no_relay,omitempty"`
+	Conftest    string            `json:"conftest,omitempty"`
 	RunTimeout  time.Duration     `json:"run_timeout"`
 	StopGrace   time.Duration     `json:"stop_grace"`
 	LockTimeout time.Duration     `json:"lock_timeout"`
+	// GitAccess is for private modules.
+	GitAccess environment.GitAccess `json:"git_access,omitzero"`
 	// Retry marks the attempt that follows a kill.
 	Retry bool `json:"retry,omitempty"`
 }

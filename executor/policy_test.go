@@ -32,3 +32,20 @@ deny contains sprintf("found %v", [input.resource_changes[_].change.after.input]
 	contains(t, f.log(spec), "policy inputs: failure: found")
 	lacks(t, findings[0].Message+f.log(spec), "hunter2")
 }
+
+func TestProtectJudgesWhatStepsPlan(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, files{
+		"app/main.tf":   oneResource,
+		"app/plan.json": `{"format_version": "1.2", "resource_changes": [{"address": "db.a", "mode": "managed", "change": {"actions": ["delete"]}}]}`,
+	})
+	for command, want := range map[string]stack.Severity{`cp plan.json "$SHOWFILE"`: stack.Failure, "echo something": stack.CheckerError} {
+		findings := f.succeed(f.spec(func(s *executor.Spec) {
+			s.Protect = []string{"db.*"}
+			s.Stack.Workflow = &stack.Workflow{Plan: []stack.Step{{Kind: stack.StepRun, Script: stack.Script{Command: command}}}}
+		})).Plan.Findings
+		if len(findings) != 1 || findings[0].Severity != want {
+			t.Errorf("after %q the findings are %+v, want one %s", command, findings, want)
+		}
+	}
+}

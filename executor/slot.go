@@ -59,7 +59,7 @@ func (s *Slot) Release() {
 // Run starts the run's supervisor, waits for it and releases the slot. Every
 // failure is a Result. The only error is the context's, whose end stops the
 // waiting but not a supervisor that has started. A run that has a result, or an
-// apply that has started before, is reported and not started again. Any other
+// apply or edit that has started before, is reported and not started again. Any other
 // run that is killed from outside is tried once more, alone.
 func (s *Slot) Run(ctx context.Context) (Result, error) {
 	if s.used.Swap(true) {
@@ -134,7 +134,7 @@ type ending int
 
 const (
 	concluded ending = iota
-	// killed is never said of an apply, which must not be repeated.
+	// killed is never said of an apply or an edit, which must not be repeated.
 	killed
 	// abandoned means that the context ended before a supervisor was started.
 	abandoned
@@ -173,7 +173,7 @@ func (s *Slot) attempt(ctx context.Context, dir rundir.Dir, life *disk.Lock, ret
 		e.config.Logger.Error("a supervisor left no result", "run", spec.ID, "error", exit, "output", dir.SupervisorOutput())
 		result = endedWith(Failed, failure.Wrap(exit, "the run's supervisor ended without a result; %s again", spec.Op.command()))
 	}
-	if spec.Op != Apply && killedFromOutside(dir, result, exit, host.MemoryKills() > kills) {
+	if spec.Op != Apply && !spec.Op.editsState() && killedFromOutside(dir, result, exit, host.MemoryKills() > kills) {
 		return result, killed
 	}
 	return result, concluded
@@ -182,7 +182,7 @@ func (s *Slot) attempt(ctx context.Context, dir rundir.Dir, life *disk.Lock, ret
 func (e *Executor) prepare(ctx context.Context, dir rundir.Dir, spec Spec) (job, error) {
 	c := e.config
 	j := job{
-		Spec: spec, DataDir: c.DataDir, Downloads: c.Downloads, NoRelay: c.NoRelay,
+		Spec: spec, DataDir: c.DataDir, Downloads: c.Downloads, NoRelay: c.NoRelay, Conftest: c.findConftest(),
 		RunTimeout: c.RunTimeout, StopGrace: c.StopGrace, LockTimeout: c.LockTimeout,
 	}
 	err := spec.validate()
@@ -190,6 +190,9 @@ func (e *Executor) prepare(ctx context.Context, dir rundir.Dir, spec Spec) (job,
 		return j, err
 	}
 	if j.EnvSets, err = envSetsFor(c.EnvSets, spec); err != nil {
+		return j, err
+	}
+	if j.GitAccess, err = e.gitAccessFor(ctx, spec); err != nil {
 		return j, err
 	}
 	if err := errors.Join(dir.Reset(), disk.WriteJSON(dir.Request(), requestOf(spec))); err != nil {
