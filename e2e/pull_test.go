@@ -88,7 +88,7 @@ func (p *pull) see() seen {
 	s := seen{Page: page}
 	for _, c := range page.Comments {
 		switch {
-		case c.Author != forgetest.Bot:
+		case strings.TrimSuffix(c.Author, "[bot]") != forgetest.Bot:
 		case !strings.HasSuffix(c.Body, "<!-- sluice plans -->"):
 			s.replies = append(s.replies, c.Body)
 		case s.live.ID != 0:
