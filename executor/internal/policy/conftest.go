@@ -58,7 +58,7 @@ func (c Conftest) test(ctx context.Context, set stack.PolicySet, plan []byte) ([
 	exit, exited := errors.AsType[*exec.ExitError](runErr)
 	fails := slices.ContainsFunc(found, func(f stack.Finding) bool { return f.Severity == stack.Failure })
 	switch {
-	case runErr != nil && !(exited && exit.Exited() && fails):
+	case runErr != nil && (!exited || !exit.Exited() || !fails):
 		return found, runErr
 	case rules == 0:
 		return nil, errors.New("no rule ran; name the rules deny, violation or warn, and check the namespace in the set's args")
