@@ -86,6 +86,9 @@ type Source struct {
 	Before string `json:"before"`
 	Commit string `json:"commit"`
 	Merged bool   `json:"merged,omitempty"`
+	// RawBefore and RawCommit are set where prepare hooks have derived Before and Commit from them.
+	RawBefore string `json:"raw_before,omitempty"`
+	RawCommit string `json:"raw_commit,omitempty"`
 }
 
 // Review is the state of the apply requirements when they were last read.
