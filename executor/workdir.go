@@ -71,8 +71,8 @@ func treeIn(entry string) checkout.Tree { return checkout.Tree(filepath.Join(ent
 // linkCheckout makes the checkout from the commit's shared tree, if that is safe.
 func (r *run) linkCheckout(ctx context.Context) (linked bool, err error) {
 	def := r.Spec.Stack
-	// A read-only plan is of somebody's work tree, secrets and all, which must not outlast it.
-	if r.Spec.ReadOnly || def.Terragrunt || def.Workflow != nil || filepath.Clean(def.Dir) == "." {
+	// A read-only plan, unless it checks for drift, is of somebody's work tree, secrets and all, which must not outlast it.
+	if r.Spec.ReadOnly && !r.Spec.Background || def.Terragrunt || def.Workflow != nil || filepath.Clean(def.Dir) == "." {
 		return false, nil
 	}
 	boot, bootErr := checkout.BootID()

@@ -68,7 +68,7 @@ func judge(run store.Run, skip string, before *store.FoundDrift) store.Drift {
 		result.Reason = "its state is local, and Sluice does not keep it"
 	case plan == nil:
 		result.Status, result.Reason = store.DriftFailed, gist(run.Result.Error)
-	case plan.Opaque:
+	case plan.Opaque && plan.Changes:
 		result.Reason = "its workflow makes a plan that Sluice cannot read"
 	case len(plan.Mocked) > 0:
 		result.Status, result.Reason = store.DriftFailed, gist("it was planned from mock outputs of "+strings.Join(plan.Mocked, ", "))
