@@ -94,6 +94,9 @@ func (d *decision) editEnded(s *store.Stack, run store.Run) {
 	if run.Result.Backup != "" {
 		said = comment.Format("%s\n\n%s", said, backupHint(run.Result.Backup))
 	}
+	for _, warning := range run.Result.Warnings {
+		said = comment.Format("%s\n\n%s", said, comment.Text(warning))
+	}
 	d.reply(said)
 }
 
