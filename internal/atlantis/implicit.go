@@ -37,7 +37,7 @@ func (w sluiceWorkflow) steps() []sluiceStep {
 // withImplicit adds the steps that do what Atlantis does unasked.
 func (w sluiceWorkflow) withImplicit(unnamed bool) sluiceWorkflow {
 	return sluiceWorkflow{
-		Plan:    withVariables(w.Plan, true, unnamed),
+		Plan:    withWorkspaceFile(withVariables(w.Plan, true, unnamed)),
 		Apply:   withVariables(w.Apply, true, unnamed),
 		Import:  withVariables(w.Import, false, unnamed),
 		StateRm: withVariables(w.StateRm, false, unnamed),
@@ -78,4 +78,22 @@ func (s sluiceStep) withoutProjectName() sluiceStep {
 		s.ExtraArgs[i] = projectName.ReplaceAllString(arg, "")
 	}
 	return s
+}
+
+func (s sluiceStep) setsVariable() bool {
+	return slices.ContainsFunc(s.ExtraArgs, func(arg string) bool { return strings.HasPrefix(strings.TrimLeft(arg, "-")+"=", "var=") })
+}
+
+// withWorkspaceFile has env/<workspace>.tfvars win over a plan step's -var, as only a later
+// argument can. One workflow serves stacks with and without that file, so a step looks for it.
+func withWorkspaceFile(steps []sluiceStep) []sluiceStep {
+	i := slices.IndexFunc(steps, func(step sluiceStep) bool { return step.kind == "plan" && step.setsVariable() })
+	if i < 0 {
+		return steps
+	}
+	find := sluiceStep{kind: "env", Name: "WORKSPACE_VAR_FILE",
+		Command: "if [ -f env/$WORKSPACE.tfvars ]; then echo env/$WORKSPACE.tfvars; else echo /dev/null; fi"}
+	plan := steps[i]
+	plan.ExtraArgs = append(slices.Clip(plan.ExtraArgs), "-var-file=$WORKSPACE_VAR_FILE")
+	return slices.Concat(steps[:i], []sluiceStep{find, plan}, steps[i+1:])
 }

@@ -47,7 +47,13 @@ const (
 	anyText = "\x00"
 	begin   = "\x01"
 	end     = "\x02"
+	anyChar = "\x03"
 )
+
+// dotInName is a dot that was not escaped, as in github.com, and is not meant to match a slash.
+var dotInName = regexp.MustCompile(`(\w)` + anyChar + `(\w)`)
+
+const andBelow = "*/**"
 
 // globsOf gives globs that match the names that an unanchored regex does, or nil if there are none such.
 func globsOf(expression string) (globs []string) {
@@ -67,14 +73,17 @@ func globsOf(expression string) (globs []string) {
 		case spelled == anyText:
 			return []string{"**"}
 		}
+		spelled = strings.ReplaceAll(dotInName.ReplaceAllString(spelled, "$1?$2"), anyChar, "{?,/}")
 		if rest, ok := strings.CutPrefix(spelled, anyText); ok {
 			spelled = "**/*" + rest
 		}
-		if rest, ok := strings.CutSuffix(spelled, anyText); ok {
-			spelled = rest + "*/**"
+		// "*" stops at a slash, so any text has two spellings.
+		spelled, isOpen := strings.CutSuffix(spelled, anyText)
+		if glob := strings.ReplaceAll(spelled, anyText, "{*,*/**/*}"); isOpen {
+			globs = append(globs, glob+"*", glob+andBelow)
+		} else {
+			globs = append(globs, glob)
 		}
-		// "*" stops at a slash, so text in the middle has two spellings.
-		globs = append(globs, strings.ReplaceAll(spelled, anyText, "{*,*/**/*}"))
 	}
 	return globs
 }
@@ -93,11 +102,11 @@ func spell(re *syntax.Regexp) (all []string) {
 	case re.Op == syntax.OpEndText:
 		return []string{end}
 	case isAny(re):
-		return []string{"?"}
+		return []string{anyChar}
 	case re.Op == syntax.OpStar && isAny(re.Sub[0]):
 		return []string{anyText}
 	case re.Op == syntax.OpPlus && isAny(re.Sub[0]):
-		return []string{"?" + anyText}
+		return []string{anyChar + anyText}
 	case re.Op == syntax.OpCapture:
 		return spell(re.Sub[0])
 	case re.Op == syntax.OpQuest:

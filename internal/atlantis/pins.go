@@ -77,7 +77,8 @@ func (s *server) readRule(source config.Located[repo]) {
 	if !isRegex {
 		r.globs = []string{quoteGlob(r.ID.Value)}
 	} else if r.regex, err = regexp.Compile(expression); err == nil {
-		r.globs = globsOf(expression)
+		// A glob on repositories covers what is below its matches anyway.
+		r.globs = slices.DeleteFunc(globsOf(expression), func(glob string) bool { return strings.HasSuffix(glob, andBelow) })
 	}
 	switch {
 	case r.ID.Value == "" || err != nil:
@@ -86,7 +87,7 @@ func (s *server) readRule(source config.Located[repo]) {
 	case r.globs == nil:
 		s.add(Refused, r.line, "id: no glob matches what %s does, so the entry is left out; list the repositories, or use only text, (a|b) and .*", r.ID.Value)
 		return
-	case slices.ContainsFunc(r.globs, func(glob string) bool { return strings.Contains(glob, "*") && !strings.HasSuffix(glob, "**") }):
+	case slices.ContainsFunc(r.globs, func(glob string) bool { return strings.Contains(glob, "*") && !strings.HasSuffix(glob, "*") }):
 		s.add(Loosens, r.line, "id: the glob for %s also covers what is in an owner or group whose name ends that way", r.ID.Value)
 	}
 	s.rules = append(s.rules, r)

@@ -21,9 +21,7 @@ type lifter struct {
 	variables map[string]string
 	// complete stays set while the keys say all that the workflow does.
 	complete bool
-	// setsVariables means that a -var has been passed.
-	setsVariables bool
-	// reorders is set where a file is to win over a single setting, which in Sluice none does.
+	// reorders is set where a file is to win over a backend setting, which in Sluice none does.
 	reorders bool
 }
 
@@ -47,17 +45,25 @@ func (t *translation) lift(s sluiceStack, source config.Located[sluiceWorkflow])
 	plans := w.Plan == nil || slices.ContainsFunc(w.Plan, func(step sluiceStep) bool { return step.kind == "plan" })
 	if own := "env/" + s.workspace() + ".tfvars"; plans && files.has(path.Join(s.Dir, own)) {
 		l.stack.VarFiles = append(slices.DeleteFunc(l.stack.VarFiles, func(name string) bool { return name == own }), own)
-		l.reorders = l.reorders || l.setsVariables
+		l.leaveVariables()
 	}
 	if l.reorders {
-		t.add(Dropped, source.Line, "workflows: in %q, %s", s.Guards.Workflow, settingsWin)
+		t.add(Dropped, source.Line, "workflows: in %q, a backend setting wins over a later file; make sure that none is in both", s.Guards.Workflow)
+	}
+	// The workflow comes from the default branch, and a pull request may add the file that its variables must yield to.
+	if t.keepsWorkflows && slices.ContainsFunc(w.Plan, sluiceStep.setsVariable) {
+		l.complete = false
 	}
 	isDefault := hasKinds(w.Plan, "init", "plan") && hasKinds(w.Apply, "apply") && hasKinds(w.Import, "init", "import") && hasKinds(w.StateRm, "init", "state_rm")
 	otherArgs := slices.ContainsFunc(slices.Concat(w.Apply, w.Import, w.StateRm), func(step sluiceStep) bool { return len(step.ExtraArgs) > 0 })
 	return l.stack, l.complete && isDefault && !otherArgs
 }
 
-const settingsWin = "a -var or a backend setting wins over every file, also a later one such as env/<workspace>.tfvars; make sure that no name is set in both"
+// leaveVariables leaves those so far to the workflow, since a file follows, and none wins over a stack's own vars.
+func (l *lifter) leaveVariables() {
+	l.complete = l.complete && len(l.stack.Vars) == 0
+	clear(l.stack.Vars)
+}
 
 func hasKinds(steps []sluiceStep, kinds ...string) bool {
 	return steps == nil || slices.EqualFunc(steps, kinds, func(step sluiceStep, kind string) bool { return step.kind == kind })
@@ -78,10 +84,9 @@ func (l *lifter) arguments(step sluiceStep) {
 		value, known := l.expand(value)
 		switch isSetting := strings.Contains(value, "="); {
 		case flag == "plan -var":
-			l.setsVariables = true
 			l.setting(l.stack.Vars, value, known)
 		case flag == "plan -var-file":
-			l.reorders = l.reorders || l.setsVariables
+			l.leaveVariables()
 			l.file(&l.stack.VarFiles, value, known)
 		case isSetting:
 			l.setting(l.stack.BackendConfig, value, known)

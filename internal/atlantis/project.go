@@ -130,7 +130,7 @@ func (t *translation) nameWorkflows() {
 		name := e.Guards.Workflow
 		w, isOwn := t.workflows[name]
 		switch {
-		case !isOwn && name == "default", isOwn && !needed[name] && !t.mayHaveDefaultWorkflow:
+		case !isOwn && name == "default", isOwn && !needed[name] && !t.keepsWorkflows:
 			t.entries[i].Guards.Workflow = ""
 			continue
 		case !isOwn:

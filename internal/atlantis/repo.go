@@ -37,7 +37,7 @@ func Parse(raw []byte) (*File, error) {
 // Config gives what the file means for a commit, from the sorted paths of its
 // files. A restriction that Sluice cannot honour is a *config.Error, like any mistake.
 func (f *File) Config(files []string) (*config.Config, error) {
-	t := f.translate(files, surroundings{mayHaveDefaultWorkflow: true})
+	t := f.translate(files, surroundings{keepsWorkflows: true})
 	for _, found := range t.all {
 		if found.weight == Refused && t.mistake == nil {
 			return nil, &found.Error
@@ -48,10 +48,10 @@ func (f *File) Config(files []string) (*config.Config, error) {
 
 // surroundings are what is known of the server.
 type surroundings struct {
-	// mayHaveDefaultWorkflow keeps the name of a workflow that plain keys replace,
-	// or the server's default would run in its place.
-	mayHaveDefaultWorkflow bool
-	checksPolicies         bool
+	// keepsWorkflows keeps the name of a workflow that plain keys replace, since
+	// the server may have a default one that would run in its place.
+	keepsWorkflows bool
+	checksPolicies bool
 	// applyRequires hold for a project that has none.
 	applyRequires list
 	defaults      sluiceDefaults

@@ -43,9 +43,6 @@ func (s *server) translate(flags map[string]string, stateCommands bool) {
 		if slices.ContainsFunc(translated.steps(), sluiceStep.namesProject) {
 			s.add(Dropped, w.Line, "workflows: %q reads PROJECT_NAME, which for a project with no name is dir or dir:workspace, and not empty", w.Key)
 		}
-		if slices.ContainsFunc(translated.Plan, sluiceStep.setsVariable) {
-			s.add(Dropped, w.Line, "workflows: in %q, %s", w.Key, settingsWin)
-		}
 		write(&s.result, w.Line, "  ", map[string]sluiceWorkflow{w.Key: translated.withImplicit(false)})
 	}
 
@@ -74,10 +71,6 @@ func (s sluiceStep) namesProject() bool {
 	return strings.Contains(s.Command+strings.Join(s.ExtraArgs, " "), "PROJECT_NAME")
 }
 
-func (s sluiceStep) setsVariable() bool {
-	return slices.ContainsFunc(s.ExtraArgs, func(arg string) bool { return arg == "-var" || strings.HasPrefix(arg, "-var=") })
-}
-
 func (s *server) nameTheRest() {
 	if line := s.keys.TeamAuthz.Command.Line; line != 0 {
 		s.add(Refused, line, "team_authz: anyone with write access can comment a command; use approvers to say who must agree to an apply")
@@ -96,7 +89,7 @@ func (s *server) nameTheRest() {
 // surroundings gives what holds for a repository whatever its name.
 func (s *server) surroundings() surroundings {
 	around := surroundings{checksPolicies: s.checksPolicies}
-	around.mayHaveDefaultWorkflow = slices.ContainsFunc(s.pins, func(p sluicePin) bool { return p.Workflow != nil && *p.Workflow != "" })
+	around.keepsWorkflows = slices.ContainsFunc(s.pins, func(p sluicePin) bool { return p.Workflow != nil && *p.Workflow != "" })
 	around.defaults.Engine = engineOf(s.settings["default-tf-distribution"].value)
 	if s.settings.isOn("disable-autoplan") {
 		around.defaults.Autoplan = new(false)
