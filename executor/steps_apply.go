@@ -52,7 +52,7 @@ func (r *run) applyWorkflow(ctx context.Context, cli *engine.CLI, source checkou
 	}
 	switch err := r.runStage(ctx, w.Apply, builtIn); {
 	case err == nil && !applied:
-		r.warn("The workflow's apply stage has no step that applies, so nothing was changed.")
+		return errors.New("the workflow's apply stage has no step that applies, so nothing was changed; add one, or unlock the stack")
 	case err != nil && applied:
 		// The state has changed, and those who wait on it must hear of that.
 		cause, _, _ := strings.Cut(err.Error(), "\n")

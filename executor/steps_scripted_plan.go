@@ -131,7 +131,7 @@ func (p *planStage) placeScripted(ctx context.Context, dirs []string, record *pl
 	case len(dirs) > 0 && !slices.ContainsFunc(dirs, p.stateLasts) && (builtInApply || p.needsOwnBackend()):
 		return p.refuseLocalState()
 	case !builtInApply:
-		return localstate.For(p.DataDir, p.Spec.Source.Repo, p.Spec.Stack).CheckNotStranded(ctx)
+		return errors.Join(p.identifyScripted(dirs), localstate.For(p.DataDir, p.Spec.Source.Repo, p.Spec.Stack).CheckNotStranded(ctx))
 	}
 	used, err := backend.Read(p.source.Dir())
 	workspace, cli := p.Spec.Stack.Workspace, p.stage.cli
@@ -142,7 +142,27 @@ func (p *planStage) placeScripted(ctx context.Context, dirs []string, record *pl
 		err = failure.New("the workflow %q has the built-in apply, so its steps must select the workspace %q", p.stage.workflow, workspace)
 	}
 	record.State = stateRecord{ID: identify(p.Spec, cli.Selected(), used), Workspace: cli.Selected(), Route: backend.Route(used)}
+	p.result.State = record.State.ID
 	return err
+}
+
+// identifyScripted reports the state that the steps' own init has led to, so that its lock and its guards hold.
+func (p *planStage) identifyScripted(dirs []string) error {
+	if len(dirs) != 1 {
+		return nil
+	}
+	used, readErr := backend.Read(dirs[0])
+	cli, err := p.engineIn(dirs[0])
+	if err := errors.Join(readErr, err); err != nil {
+		return failure.Wrap(err, "cannot tell which state the workflow's steps have used")
+	}
+	// A workspace that a step names in TF_WORKSPACE leaves no trace.
+	workspace := cli.Selected()
+	if workspace == stack.DefaultWorkspace {
+		workspace = p.Spec.Stack.Workspace
+	}
+	p.result.State = identify(p.Spec, workspace, used)
+	return nil
 }
 
 func (p *planStage) needsOwnBackend() bool {

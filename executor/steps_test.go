@@ -108,7 +108,7 @@ func TestWorkflowOfRunSteps(t *testing.T) {
 		planStage(runs(`terragrunt plan -out $PLANFILE $(printf %s "$COMMENT_ARGS" | tr -d '\\')`)), applyStage(runs("terragrunt apply $PLANFILE")))
 	result := f.succeed(plan)
 	equal(t, "the counts", result.Plan.Counts, stack.Counts{Add: 2})
-	equal(t, "the state", result.State, "")
+	contains(t, string(result.State), server.URL[len("http://"):])
 	equal(t, "the mentions of a change", strings.Count(result.Plan.Diff, "terraform_data.first will be created"), 1)
 
 	apply := f.applyOf(plan)

@@ -155,8 +155,9 @@ type Plan struct {
 
 // Waiver is an owner's leave to apply in spite of one finding.
 type Waiver struct {
-	Finding string `json:"finding"`
-	By      Person `json:"by"`
+	Finding string        `json:"finding"`
+	State   stack.StateID `json:"state"`
+	By      Person        `json:"by"`
 }
 
 // Showing records that a plan appeared in the live comment.

@@ -123,9 +123,10 @@ func (c Call) await(ctx context.Context, cmd *exec.Cmd, family *process.Family) 
 	}
 	failed.status, _ = cmd.ProcessState.Sys().(syscall.WaitStatus)
 	// A shell gives 128 and the signal's number for a command that a signal ended.
-	const bySignal = 128
+	// Higher ones are programs' own, as ssh's 255 is.
+	const bySignal, signals = 128, 64
 	signal := failed.status.Signal()
-	if status := failed.status.ExitStatus(); status > bySignal {
+	if status := failed.status.ExitStatus(); status > bySignal && status <= bySignal+signals {
 		signal = syscall.Signal(status - bySignal)
 	}
 	failed.Killed = failed.Killed || signal > 0 && signal != syscall.SIGINT

@@ -132,6 +132,8 @@ func (d *decision) applyEnded(s *store.Stack, run store.Run) {
 		return
 	case executor.Succeeded:
 		s.Phase = store.Applied
+		// What is destroyed next at the same address is another object.
+		dropSpentWaivers(s, slices.DeleteFunc(slices.Clone(s.Plan.Findings), func(f stack.Finding) bool { return f.Set == stack.ProtectSet }))
 		var detail comment.Markdown
 		if !s.PlanDue {
 			s.Flags = s.Plan.Flags.Full()

@@ -161,3 +161,40 @@ func TestHooksRunOnceAroundACommandAndCanStopIt(t *testing.T) {
 		}
 	})
 }
+
+func TestAWaiverOfProtectIsForOneStateOneApplyAndEveryListOfApprovers(t *testing.T) {
+	story(t, func(w *world) {
+		w.guards.RequireApproved, w.guards.Protect = false, []string{"db.*"}
+		w.find(stack.ProtectSet, &[]string{"replaces db.main"})
+		p := w.open(map[string]int{"a": 1})
+		w.settle()
+		w.say(p, "reviewer", "approve_policies", "**Waived")
+		w.states["a"], w.real["prod"] = "prod", "0/0"
+		w.push(p, map[string]int{"a": 2})
+		w.settle()
+		w.wantPolicyStatus(p, vcs.Failure)
+		w.say(p, "reviewer", "approve_policies", "**Waived")
+		w.say(p, "author", "apply", "**Applied**")
+		w.guards.Approvers = [][]string{{"reviewer"}, {"acme/sre"}}
+		w.push(p, map[string]int{"a": 3})
+		w.settle()
+		if waivers := w.tx.Pull(p.id).Stack("a").Waivers; len(waivers) > 0 {
+			t.Errorf("the apply has left %v", waivers)
+		}
+		w.say(p, "reviewer", "approve_policies", "fails the policy")
+		w.say(p, "operator", "approve_policies")
+		w.wantPolicyStatus(p, vcs.Success)
+	})
+}
+
+func TestAPushStopsAnEditThatWaitsForItsTurn(t *testing.T) {
+	story(t, func(w *world) {
+		w.guards.StateCommands = true
+		p := w.ready(1)
+		w.comment(p, "author", "sluice state rm x.y")
+		w.hear()
+		w.push(p, map[string]int{"a": 2})
+		w.settle()
+		w.wantText(p.replies[0], "**Failed to change the state of** `a`")
+	})
+}

@@ -49,6 +49,8 @@ func (d *decision) whyNoEdit(s *store.Stack, order Order) comment.Markdown {
 		return "`import` and `state rm` are off. Set `state_commands: true` in `sluice.yaml` on the default branch, or use an `import` or `removed` block"
 	case p.State != vcs.Open || s.Removed:
 		return "that takes an open pull request that has the stack's code"
+	case s.Rules.ApplyOn == stack.OnMerge:
+		return "it changes only on merge (`apply_on: merge`), so use an `import` or `removed` block"
 	case s.Phase == store.Interrupted:
 		return d.recoverHint(s)
 	case running(s) || planning(s) || s.Intent != nil || d.stateInUse(s) || !d.reviewed():
@@ -72,6 +74,16 @@ func (d *decision) whyNoEdit(s *store.Stack, order Order) comment.Markdown {
 	unplanned := *s
 	unplanned.Phase, unplanned.Plan = store.Idle, nil
 	return comment.Join(d.unmet(&unplanned, intent), "; ")
+}
+
+// reviewEdit stops one that still waits for its turn when its pull request is no longer what was approved.
+func (d *decision) reviewEdit(s *store.Stack) {
+	if s.Phase != store.Applying || s.Plan != nil || d.pull.State == vcs.Open && s.Head == d.pull.Head {
+		return
+	}
+	if run, _ := d.tx.Run(s.Run); run.Started.IsZero() && !run.Stop {
+		d.stopRun(s.Run)
+	}
 }
 
 func (d *decision) editEnded(s *store.Stack, run store.Run) {

@@ -44,12 +44,15 @@ func (w words) mayWaive(set stack.PolicySet, person store.Person) bool {
 // waivedBy gives the owners who have waived a finding, and whether they are enough.
 func (w words) waivedBy(s *store.Stack, finding stack.Finding) (users []string, enough bool) {
 	set := setOf(s, finding)
+	var people []store.Person
 	for _, waiver := range s.Waivers {
-		if waiver.Finding == finding.Key && w.mayWaive(set, waiver.By) {
-			users = append(users, waiver.By.User)
+		if waiver.Finding == finding.Key && waiver.State == s.State && w.mayWaive(set, waiver.By) {
+			users, people = append(users, waiver.By.User), append(people, waiver.By)
 		}
 	}
-	return users, len(users) >= max(set.Waivers, 1)
+	// As with an approval, a stack that has taken on another's guards needs one from each list.
+	owned := slices.ContainsFunc(s.Rules.Policies, func(known stack.PolicySet) bool { return known.Name == set.Name && len(known.Owners) > 0 })
+	return users, len(users) >= max(set.Waivers, 1) && (owned || len(missingApprovers(s, people, "%s")) == 0)
 }
 
 // blocking gives the findings that keep a stack's plan from being applied.
@@ -114,7 +117,7 @@ func (d *decision) approvePolicies(s *store.Stack, order Order) (verb, detail co
 			return waiver.Finding == finding.Key && (asked.TakeBack || strings.EqualFold(waiver.By.User, order.By.User))
 		})
 		if !asked.TakeBack {
-			s.Waivers = append(s.Waivers, store.Waiver{Finding: finding.Key, By: order.By})
+			s.Waivers = append(s.Waivers, store.Waiver{Finding: finding.Key, State: s.State, By: order.By})
 		}
 	}
 	switch left := comment.Join(d.policyBarriers(s), "; "); {

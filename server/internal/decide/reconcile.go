@@ -80,6 +80,7 @@ func (d *decision) review() {
 		d.takeOnGuards(s)
 		switch {
 		case s.Done || inApply(s):
+			d.reviewEdit(s)
 		case d.pull.State == vcs.Closed:
 			d.refuse(s, "the pull request was closed")
 			d.abandon(s)
