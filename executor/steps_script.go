@@ -63,6 +63,10 @@ func (r *run) scriptEnviron(dir string, env []stack.Setting) []string {
 		return r.relay != nil && strings.HasPrefix(entry, reattachVariable+"=")
 	})
 	environ = append(environ, "TF_IN_AUTOMATION=true")
+	if r.Spec.Op == Plan {
+		// As with the built-in plan, no apply must have to wait for it.
+		environ = append(environ, "TF_CLI_ARGS_plan="+strings.TrimSpace(os.Getenv("TF_CLI_ARGS_plan")+" -lock=false"))
+	}
 	for _, variable := range slices.Concat(r.Spec.StepVars, []stack.Setting{{Name: "DIR", Value: dir}}, env) {
 		environ = append(environ, variable.Name+"="+variable.Value)
 	}

@@ -129,10 +129,12 @@ func TestWorkflowOfRunSteps(t *testing.T) {
 
 func TestOpaquePlanAndItsKilledApply(t *testing.T) {
 	t.Parallel()
-	server := newStateServer(t)
+	server := newLockingServer(t)
 	f := newFixture(t, files{"app/main.tf": server.httpBackend() + `resource "terraform_data" "a" { input = path.cwd }`})
 	stages := []func(*executor.Spec){planStage(runs("terraform init && terraform plan")), applyStage(runs("echo '{}' >own.tfstate; kill -9 $$"))}
+	server.with(func() { server.held = []byte(`{"ID": "somebody else's"}`) })
 	first, again := f.spec(stages...), f.succeed(f.spec(stages...)).Plan
+	server.with(func() { server.held = nil })
 	result := f.succeed(first).Plan
 	if !result.Opaque || !result.Changes || result.Digest != again.Digest {
 		t.Errorf("the plans are %+v and %+v", result, again)
