@@ -36,9 +36,10 @@ func (t *translation) lift(s sluiceStack, source config.Located[sluiceWorkflow])
 		variables: map[string]string{"WORKSPACE": s.workspace(), "PROJECT_NAME": s.Name, "REPO_REL_DIR": s.Dir},
 	}
 	for _, step := range w.Plan {
-		if step.kind == "env" {
+		switch step.kind {
+		case "env":
 			delete(l.variables, step.Name)
-		} else if step.kind == "init" || step.kind == "plan" {
+		case "init", "plan":
 			l.arguments(step)
 		}
 	}

@@ -14,8 +14,11 @@ func (r reader) readAtlantis(ctx context.Context, rev *revision) error {
 		rev.broken = atlantis.ErrWrongFilename
 		return nil
 	}
-	if rev.broken = checkReadable(rev.tree, atlantis.Filename); !ok || rev.broken != nil {
+	if !ok {
 		return nil
+	}
+	if rev.broken = checkReadable(rev.tree, atlantis.Filename); rev.broken != nil {
+		return nil //nolint:nilerr // A broken config is part of the revision, and no failure to read it.
 	}
 	blobs, err := r.repo.Blobs(ctx, file.ID)
 	if err != nil {
