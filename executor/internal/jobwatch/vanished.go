@@ -14,7 +14,7 @@ import (
 
 const vanishedSummary = "The job vanished before its end was seen"
 
-var errVanished = errors.New(vanishedSummary + "\nThe provider reported no error, but the job no longer exists, so nobody knows whether it succeeded")
+var errVanished = errors.New(vanishedSummary + "\nThe provider reported no error, but the job no longer exists, so nobody knows whether it succeeded") //nolint:staticcheck // It is shown as a diagnostic.
 
 // checker asks for each job right after its create, since the kubernetes
 // provider takes a job that is deleted while it waits for one that has succeeded.

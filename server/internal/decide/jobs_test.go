@@ -46,10 +46,10 @@ func (w *world) addJob() *gatedJob {
 	return j
 }
 
-func (j *gatedJob) want(w *world, runs int) {
+func (j *gatedJob) wantOneRun(w *world) {
 	w.t.Helper()
-	if j.runs != runs {
-		w.t.Fatalf("the job ran %d times, want %d", j.runs, runs)
+	if j.runs != 1 {
+		w.t.Fatalf("the job ran %d times", j.runs)
 	}
 }
 
@@ -71,7 +71,7 @@ func TestAJobRunsOnceAndItsCleanUpKeepsNothingWaiting(t *testing.T) {
 		w.say(p, "author", "apply", "is older than this plan")
 		w.wantStatuses(p, vcs.Success, vcs.Success)
 		w.say(p, "reviewer", "apply", "**Applied** `a`")
-		if job.want(w, 1); job.inState {
+		if job.wantOneRun(w); job.inState {
 			t.Error("the job was not cleaned up")
 		}
 	})
@@ -101,7 +101,7 @@ func TestWhatFollowsAFailedJobDoesNotRunIt(t *testing.T) {
 		w.wantStatuses(p, vcs.Success, vcs.Failure)
 		w.say(p, "author", "plan", "no changes")
 		w.wantStatuses(p, vcs.Success, vcs.Success)
-		job.want(w, 1)
+		job.wantOneRun(w)
 		if last, _ := w.tx.Run(w.tx.Pull(p.id).Stack("a").Run); len(last.Spec.Jobs) != 1 || last.Spec.Jobs[0].Outcome != stack.JobFailed {
 			t.Errorf("the next plan was told %+v", last.Spec.Jobs)
 		}
@@ -139,7 +139,7 @@ func TestTheReviewedJobsCarryOverToAMerge(t *testing.T) {
 		w.setState(later, vcs.Merged)
 		later.before = p.before
 		w.settle()
-		job.want(w, 1)
+		job.wantOneRun(w)
 	})
 }
 
@@ -155,6 +155,6 @@ func TestLeaveToRunAJobLapsesWhenAnotherPullRequestRunsIt(t *testing.T) {
 		w.say(first, "author", "apply", "**Applied**")
 		w.setState(first, vcs.Merged)
 		w.say(second, "author", "apply", "a fresh plan differs")
-		job.want(w, 1)
+		job.wantOneRun(w)
 	})
 }

@@ -43,8 +43,8 @@ func errorsAsJSON(log *slog.Logger) echo.MiddlewareFunc {
 	return func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c echo.Context) error {
 			err := next(c)
-			if err == nil || c.Response().Committed || c.Request().Context().Err() != nil {
-				return nil
+			if gone := c.Request().Context().Err() != nil; err == nil || gone || c.Response().Committed {
+				return nil //nolint:nilerr // Nobody is left to tell, or the answer has begun.
 			}
 			if refusal, ok := errors.AsType[*api.Error](err); ok {
 				return c.JSON(refusal.Status(), refusal)
