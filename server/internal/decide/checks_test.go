@@ -198,3 +198,16 @@ func TestAPushStopsAnEditThatWaitsForItsTurn(t *testing.T) {
 		w.wantText(p.replies[0], "**Failed to change the state of** `a`")
 	})
 }
+
+func TestCancelledHooksStopTheirCommand(t *testing.T) {
+	story(t, func(w *world) {
+		w.policy.Hooks.Before = []stack.Hook{{Name: "check"}}
+		p := w.open(map[string]int{"a": 1})
+		w.hear()
+		hooks := w.unended()[0]
+		hooks.Stop = true
+		w.tx.PutRun(hooks)
+		w.settle()
+		w.wantStatuses(p, vcs.Failure, vcs.Pending)
+	})
+}

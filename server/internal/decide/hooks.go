@@ -86,7 +86,7 @@ func (d *decision) hooksEnded(run store.Run) {
 		}
 	case result.Outcome == executor.Succeeded:
 		round.Before = ""
-	case result.Outcome == executor.Cancelled:
+	case result.Outcome == executor.Cancelled && !run.Stop:
 		// The server has stopped, and the next one begins again.
 		*round = store.Round{}
 	default:
