@@ -27,8 +27,9 @@ func newMigrateCommand() *cobra.Command {
 		Long: `Translate the Atlantis config of the repository in DIR, and that of its server,
 into ` + config.Filename + ` and ` + serverConfigName + `, and list what will differ.
 
-Atlantis's variables are read from the environment. No secret is written, and no
-file is replaced. The command fails if a restriction cannot be carried over.`,
+Atlantis's variables are read from the environment. Secrets are left out on a best
+effort, so read the result before you share it. No file is replaced. The command
+fails if a restriction cannot be carried over.`,
 		Example: "  sluice migrate\n  sluice migrate --repos-yaml repos.yaml --write",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {

@@ -38,6 +38,7 @@ type findings struct {
 	all  []finding
 	// hidesSecrets is set for the server's files, whose commands may hold some.
 	hidesSecrets bool
+	secrets      []string
 	// mistake is the first thing that Atlantis would not accept either.
 	mistake *config.Error
 }

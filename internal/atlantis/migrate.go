@@ -28,7 +28,7 @@ type Install struct {
 type Migration struct {
 	// Repo is sluice.yaml, or empty if the repository is to have none.
 	Repo []byte
-	// Server is the file for sluice serve --config. It holds no secret.
+	// Server is the file for sluice serve --config. What looks like a secret is left out.
 	Server []byte
 	// Findings are sorted, the heaviest first.
 	Findings []Finding
@@ -121,6 +121,10 @@ func (m *Migration) addRepo(in Install, s *server) error {
 		if s.hasWorkflow(name) {
 			t.add(Dropped, t.workflows[name].Line, "workflows: the server's %q wins over this one, where Atlantis has it the other way; rename one", name)
 		}
+	}
+	if !s.given && len(t.used) > 0 {
+		t.add(Dropped, t.keys.Workflows[0].Line, "workflows: with no repos.yaml a repository may define none, as in Atlantis, so the server will refuse these; "+
+			"give --repos-yaml, or change steps_from")
 	}
 	m.Findings = t.list()
 	if s.generatesConfig {

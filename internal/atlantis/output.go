@@ -118,10 +118,16 @@ func write[T any](d *document, source int, indent string, value T) {
 	}
 }
 
+// noWorkflow is written as "", which asks for the built-in steps. An empty Workflow is left out, and so inherits.
+const noWorkflow = "\x00"
+
 var plainWord = regexp.MustCompile(`^[A-Za-z][\w./-]*$`)
 
 // quote leaves only a simple word bare, so that no command can read as YAML's own syntax.
 func quote(text string) ([]byte, error) {
+	if text == noWorkflow {
+		text = ""
+	}
 	reserved := []string{"null", "true", "false", "yes", "no", "on", "off", "y", "n"}
 	if plainWord.MatchString(text) && !slices.Contains(reserved, strings.ToLower(text)) {
 		return []byte(text), nil

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"net/url"
 	"path"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -59,6 +58,12 @@ func (t *translation) addProject(source config.Located[project]) {
 			t.fail(p.Dir.Line, "dir: %q is not a valid glob", e.glob)
 		case len(dirs) == 0:
 			t.add(Dropped, p.Dir.Line, "dir: %q matches no directory with code", e.glob)
+			// The result has only the workflows that today's directories need.
+			if _, isOwn := t.workflows[e.Guards.Workflow]; isOwn {
+				e.Guards.Workflow = ""
+			}
+			e.Guards.Workflow = t.ofServer(e.Guards.Workflow)
+			t.unmatched = append(t.unmatched, e)
 		default:
 			t.add(Note, p.Dir.Line, "dir: %q is spelled out for the directories that it matches today", e.glob)
 		}
@@ -130,10 +135,11 @@ func (t *translation) nameWorkflows() {
 		name := e.Guards.Workflow
 		w, isOwn := t.workflows[name]
 		switch {
-		case !isOwn && name == "default", isOwn && !needed[name] && !t.keepsWorkflows:
+		case isOwn && !needed[name] && !t.keepsWorkflows:
 			t.entries[i].Guards.Workflow = ""
 			continue
 		case !isOwn:
+			t.entries[i].Guards.Workflow = t.ofServer(name)
 			continue
 		case !needed[name]:
 			w.Value = sluiceWorkflow{}
@@ -148,24 +154,12 @@ func (t *translation) nameWorkflows() {
 	}
 }
 
-// addGlobs keeps a glob beside its matches, so that a directory that a pull
-// request adds finds its guards on the default branch. It would also reach the
-// other projects in its directories, and so is left out where theirs differ.
-func (t *translation) addGlobs() {
-	var globs []entry
-	seen := map[string]bool{"": true}
-	for _, e := range t.entries {
-		if seen[e.glob] || e.Guards == (sluiceGuards{}) {
-			continue
-		}
-		seen[e.glob] = true
-		if !slices.ContainsFunc(t.entries, func(other entry) bool {
-			return matchesDir(e.glob, other.Dir) && !reflect.DeepEqual(other.Guards, e.Guards)
-		}) {
-			globs = append(globs, entry{sluiceStack: sluiceStack{Dir: e.glob, Guards: e.Guards}, line: e.line})
-		}
+// ofServer keeps the choice of "default", which in Atlantis always exists, as another may be the server's pick.
+func (t *translation) ofServer(workflow string) string {
+	if workflow == "default" && t.lacksDefault {
+		return noWorkflow
 	}
-	t.entries = append(globs, t.entries...)
+	return workflow
 }
 
 // addDiscovered gives env/default.tfvars to the directories that no project lists.

@@ -52,6 +52,10 @@ type surroundings struct {
 	// the server may have a default one that would run in its place.
 	keepsWorkflows bool
 	checksPolicies bool
+	// isWritten means that the result is kept as a file, and not made anew for each commit.
+	isWritten bool
+	// lacksDefault means that the server is known to have no workflow named default.
+	lacksDefault bool
 	// applyRequires hold for a project that has none.
 	applyRequires list
 	defaults      sluiceDefaults
@@ -67,7 +71,9 @@ type translation struct {
 	// workflows are the file's, and used those that the result needs.
 	workflows, used map[string]config.Located[sluiceWorkflow]
 	entries         []entry
-	result          document
+	// unmatched are the projects whose glob has no directory yet.
+	unmatched []entry
+	result    document
 }
 
 func (f *File) translate(files []string, around surroundings) *translation {
@@ -82,7 +88,7 @@ func (f *File) translate(files []string, around surroundings) *translation {
 	t.checkNames()
 	t.nameWorkflows()
 	top := t.top()
-	t.addGlobs()
+	t.addGlobs(top.Discover == nil)
 	if top.Discover == nil {
 		t.addDiscovered(top.Ignore)
 	}

@@ -47,7 +47,7 @@ func (s *server) translate(flags map[string]string, stateCommands bool) {
 	}
 
 	s.result.line(0, "guards:")
-	first := sluicePin{Repos: []string{"**"}}
+	first := sluicePin{Repos: []string{"**"}, StepsFrom: "server"}
 	if s.given {
 		s.rules = []rule{builtInRule()}
 		first = s.pin(0)
@@ -61,10 +61,43 @@ func (s *server) translate(flags map[string]string, stateCommands bool) {
 		s.readRule(source)
 	}
 	for i := 1; i < len(s.rules); i++ {
-		s.addPin(s.rules[i].line, s.pin(i))
+		pin := s.pin(i)
+		if stateCommands && s.importMayLoosen(i) {
+			pin.StateCommands = new(false)
+			s.add(Dropped, s.rules[i].ImportRequirements.Line, "import_requirements: an import has the requirements of an apply, which a repository or another entry can lower, "+
+				"so import and state rm are left off for %s; see state_commands", s.rules[i].ID.Value)
+		}
+		s.addPin(s.rules[i].line, pin)
+	}
+	if stateCommands {
+		s.add(Note, 0, "no hook runs around import and state rm, and both are refused under apply_on: merge")
 	}
 	s.addPolicies()
 	s.nameTheRest()
+}
+
+// importMayLoosen reports whether an apply may need less than the rule at i asks of an import.
+func (s *server) importMayLoosen(i int) bool {
+	r := s.rules[i]
+	if !s.importIsStricter(r.ImportRequirements, list{}) {
+		return false
+	}
+	if slices.Contains(s.effective(i).AllowedOverrides.Value, "apply_requirements") {
+		return true
+	}
+	for j, other := range s.rules {
+		// effective has settled the earlier rules that hold wherever r does.
+		if j <= i && other.covers(r) || !other.mayOverlap(r) {
+			continue
+		}
+		opens := slices.Contains(other.AllowedOverrides.Value, "apply_requirements") && (j > i || r.AllowedOverrides.Value == nil)
+		lowers := other.guards.ApplyRequires != nil && s.importIsStricter(r.ImportRequirements, list{Value: *other.guards.ApplyRequires}) &&
+			(j > i && other.ImportRequirements.Value == nil || j < i && r.guards.ApplyRequires == nil)
+		if opens || lowers {
+			return true
+		}
+	}
+	return false
 }
 
 func (s sluiceStep) namesProject() bool {
@@ -88,7 +121,7 @@ func (s *server) nameTheRest() {
 
 // surroundings gives what holds for a repository whatever its name.
 func (s *server) surroundings() surroundings {
-	around := surroundings{checksPolicies: s.checksPolicies}
+	around := surroundings{checksPolicies: s.checksPolicies, isWritten: true, lacksDefault: !s.hasWorkflow("default")}
 	around.keepsWorkflows = slices.ContainsFunc(s.pins, func(p sluicePin) bool { return p.Workflow != nil && *p.Workflow != "" })
 	around.defaults.Engine = engineOf(s.settings["default-tf-distribution"].value)
 	if s.settings.isOn("disable-autoplan") {

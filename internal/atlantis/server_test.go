@@ -66,6 +66,10 @@ func TestEveryKeyOfTheServer(t *testing.T) {
 		{strings.Replace(policies("", ""), "local", "github", 1), "refused policy_sets"},
 		{strings.Replace(policies("", ""), "true", "false", 1), "loosens policies are left out"},
 		{"metrics: {statsd: {host: a, port: 1}, prometheus: {endpoint: /m}}", "dropped metrics.statsd & dropped metrics.prometheus"},
+		{repo(`post_workflow_hooks: [{run: "curl https://hooks.slack.com/services/T0/B0/hunter2 -H 'Authorization: token hunter2a' -H 'PRIVATE-TOKEN: hunter2b' https://hunter2c@h -u me:hunter2d"}]`),
+			"no hunter2 & services/${MIGRATED_SECRET_ & set MIGRATED_SECRET_5"},
+		{repo(`post_workflow_hooks: [{run: 'curl -H "Authorization: token $T" -H "PRIVATE-TOKEN: $T" https://me:${T}@h ssh://git@h arn:aws:secretsmanager:r:1:secret:database'}]`), "no MIGRATED_SECRET"},
+		{"workflows: {w: {plan: {steps: [{env: {name: HOOK, value: 'https://hooks.slack.com/services/hunter2'}}, plan]}}}", "no hunter2 & printenv & set HOOK"},
 		{"team_authz: {command: check, args: [a]}", "refused team_authz"},
 		{"external_stores: {plan_store: {type: s3, s3: {bucket: b, region: r, prefix: p, endpoint: e, profile: p, force_path_style: true}}}", "dropped external_stores"},
 		{repo(`pre_workflow_hooks: [{run: "API_KEY=hunter2 curl https://me:hunter2@h -H 'Authorization: Bearer hunter2hunter2'"}]`), "no hunter2 & set API_KEY & set MIGRATED_SECRET"},
@@ -111,6 +115,48 @@ func TestEveryFlag(t *testing.T) {
 	}
 	got, _ := outcome(t, "", "repos: [{id: a, pre_workflow_hooks: [{run: login hunter2hunter2}]}]", "ATLANTIS_FAIL_ON_PRE_WORKFLOW_HOOK_ERROR=true", "ATLANTIS_GH_TOKEN=hunter2hunter2")
 	wantParts(t, got, "before: & no may_fail & no hunter2 & refused ATLANTIS_GH_TOKEN")
+}
+
+func TestNoImportNeedsLessThanInAtlantis(t *testing.T) {
+	const strict = "{id: /prod/, apply_requirements: [approved], import_requirements: [approved]"
+	for repos, on := range map[string]bool{
+		strict + "}": true,
+		strict + ", allowed_overrides: [apply_requirements]}":             false,
+		strict + "}, {id: /db/, allowed_overrides: [apply_requirements]}": false,
+		strict + "}, {id: /db/, apply_requirements: []}":                  false,
+	} {
+		got, m := outcome(t, "", "repos: ["+repos+"]", "ATLANTIS_ALLOW_COMMANDS=all")
+		wantParts(t, got, "note no hook runs around import")
+		own, err := config.Parse([]byte("defaults: {apply_requires: []}"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		g := own.Under(config.PinsOf("h/o/prod-db", loadServer(t, m))).Resolve(map[string]bool{"a": true}, nil).Stacks[0].Guards
+		if g.StateCommands != on || strings.Contains(got, "are left off") == on {
+			t.Errorf("%s gives %+v in %s", repos, g, got)
+		}
+	}
+}
+
+func TestAProjectThatPicksDefaultKeepsIt(t *testing.T) {
+	for workflows, want := range map[string]string{"prod: {}": "", "prod: {}, default: {}": "default"} {
+		_, m := outcome(t, "version: 3\nprojects: [{dir: a, workflow: default}]", "repos: [{id: /.*/, workflow: prod, allowed_overrides: [workflow]}]\nworkflows: {"+workflows+"}")
+		own, err := config.Parse(m.Repo)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := own.Under(config.PinsOf("h/o/r", loadServer(t, m))).Resolve(map[string]bool{"a": true}, nil).Stacks[0].Choice; got.Name != want {
+			t.Errorf("with %s, the stack has %+v", workflows, got)
+		}
+	}
+	file, _ := Parse([]byte("version: 3\nprojects: [{dir: a, workflow: default}]"))
+	served, err := file.Config(someFiles)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := served.Resolve(map[string]bool{"a": true}, nil).Stacks[0].Choice; got.Name != "default" || got.File != Filename {
+		t.Errorf("served from %s, the stack has %+v", Filename, got)
+	}
 }
 
 func TestTheLastEntryThatSetsAKeyWins(t *testing.T) {

@@ -22,7 +22,7 @@ type stepReader struct {
 
 func (r stepReader) workflow(w workflow) sluiceWorkflow {
 	r.policyStage(w.PolicyCheck)
-	return sluiceWorkflow{Plan: r.stage(w.Plan), Apply: r.stage(w.Apply), Import: r.stage(w.Import), StateRm: r.stage(w.StateRm)}
+	return sluiceWorkflow{Plan: r.stage("plan", w.Plan), Apply: r.stage("apply", w.Apply), Import: r.stage("import", w.Import), StateRm: r.stage("state_rm", w.StateRm)}
 }
 
 // policyStage accepts only a stage that adds no check of its own.
@@ -42,7 +42,7 @@ func (r stepReader) policyStage(s stage) {
 	}
 }
 
-func (r stepReader) stage(s stage) []sluiceStep {
+func (r stepReader) stage(own string, s stage) []sluiceStep {
 	if s.Steps == nil {
 		return nil
 	}
@@ -55,6 +55,7 @@ func (r stepReader) stage(s stage) []sluiceStep {
 		}
 		steps = append(steps, step)
 	}
+	r.nameLimits(own, s, steps)
 	return steps
 }
 
@@ -131,7 +132,7 @@ func (r stepReader) variable(line int, keys variable) sluiceStep {
 	if keys.Name == "" || (keys.Value == nil) == (keys.Command == "") {
 		r.fail(line, "env needs a name, and either a value or a command")
 	}
-	if keys.Value != nil && r.hidesSecrets && secretName.MatchString(keys.Name) {
+	if keys.Value != nil && r.hidesSecrets && (secretName.MatchString(keys.Name) || holdsSecret(*keys.Value)) {
 		r.leaveOutSecret(line, keys.Name)
 		return sluiceStep{kind: "env", Name: keys.Name, Command: "printenv " + strconv.Quote(keys.Name)}
 	} else if keys.Value != nil {

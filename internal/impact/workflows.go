@@ -104,7 +104,8 @@ func (a *authority) trustedChoice(s *subject) (choice config.Choice, fault strin
 
 // lookUp finds a choice among the server's workflows, and then among a repository's.
 func (a *authority) lookUp(choice config.Choice, own config.Workflows) steps {
-	if choice.Name == "" {
+	// In a translated config, "default" is the built-in steps unless it is defined.
+	if choice.Name == "" || choice.Name == "default" && choice.File != "" && cmp.Or(a.workflows.Find("default"), own.Find("default")) == nil {
 		return steps{}
 	}
 	fault := func(reason string) string {
