@@ -23,6 +23,7 @@ func TestAtlantisFileIsTheConfig(t *testing.T) {
 		{files{"app/env/default.tfvars": "", "unlisted/main.tf": edited}, ".[] app[app/env/default.tfvars] "},
 		{files{name: projects + "  workspace: a b\n"}, `atlantis.yaml:4: workspace: "a b" is not valid`},
 		{files{name: projects + "  workflow: gone\n"}, `atlantis.yaml:4: workflow: "gone" is not defined`},
+		{files{name: projects + "  workflow: default\n"}, "<nil>.[] app[] "},
 		{files{name: projects + "  plan_requirements: [approved]\n"}, "atlantis.yaml:5: plan_requirements"},
 		{files{"atlantis.yml": projects}, "atlantis.yml: only atlantis.yaml is read"},
 		{files{name: "broken", yaml: "{}"}, "unlisted[sluice.yaml]"},
