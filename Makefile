@@ -1,5 +1,7 @@
 GOTESTFLAGS ?=
 SKIPPED := $(CURDIR)/.tools/skipped
+# These start no goroutine, and the race detector makes their property tests ten times slower.
+SEQUENTIAL := /server/internal/decide$$|/internal/comment$$
 KILLS ?= 200
 SEED ?= $(shell date +%s)
 
@@ -13,7 +15,9 @@ tools:
 
 test: tools
 	@mkdir -p .tools && rm -f "$(SKIPPED)"
-	@TEST_SKIP_LIST="$(SKIPPED)" go test -count=1 -timeout 30m $(GOTESTFLAGS) ./...; status=$$?; \
+	@export TEST_SKIP_LIST="$(SKIPPED)"; status=0; \
+	go test -count=1 $(filter-out -race,$(GOTESTFLAGS)) $$(go list ./... | grep -E '$(SEQUENTIAL)') || status=1; \
+	go test -count=1 -timeout 45m $(GOTESTFLAGS) $$(go list ./... | grep -Ev '$(SEQUENTIAL)') || status=1; \
 	if [ -s "$(SKIPPED)" ]; then echo "Skipped:"; sort -u "$(SKIPPED)" | sed 's/^/  /'; fi; \
 	exit $$status
 

@@ -19,7 +19,8 @@ import (
 
 var (
 	scratch string
-	binary  string
+	// binary has the race detector if the tests have. plainBinary never has.
+	binary, plainBinary string
 
 	// One Gitea serves all tests, as it takes seconds to start.
 	giteaOnce sync.Once
@@ -41,19 +42,28 @@ func runAll(m *testing.M) (code int, err error) {
 		return 0, err
 	}
 	defer os.RemoveAll(scratch)
-	binary = filepath.Join(scratch, "sluice")
-	args := []string{"build", "-o", binary}
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args = append(args, "-race")
+	plainBinary, err = build("sluice")
+	binary = plainBinary
+	if info, ok := debug.ReadBuildInfo(); ok && err == nil && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		binary, err = build("sluice-race", "-race")
 	}
-	if out, err := exec.CommandContext(context.Background(), "go", append(args, "../cmd/sluice")...).CombinedOutput(); err != nil {
-		return 0, fmt.Errorf("building sluice: %w\n%s", err, out)
+	if err != nil {
+		return 0, err
 	}
 	code = m.Run()
 	if gitea != nil {
 		err = gitea.Close()
 	}
 	return code, err
+}
+
+func build(name string, flags ...string) (string, error) {
+	path := filepath.Join(scratch, name)
+	args := slices.Concat([]string{"build", "-o", path}, flags, []string{"../cmd/sluice"})
+	if out, err := exec.CommandContext(context.Background(), "go", args...).CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building sluice: %w\n%s", err, out)
+	}
+	return path, nil
 }
 
 func must(t *testing.T, err error) {

@@ -26,6 +26,7 @@ const apiToken = "token-that-opens-the-pages"
 // sluice is the server, behind a proxy that keeps its address over a restart.
 type sluice struct {
 	t       *testing.T
+	program string
 	url     string
 	dataDir string
 	// args and environ can be added to before start.
@@ -56,7 +57,11 @@ func (l *logBuffer) String() string {
 }
 
 func newSluice(t *testing.T, account forgetest.Account) *sluice {
-	s := &sluice{t: t, dataDir: testtools.DataDir(t)}
+	s := &sluice{t: t, program: binary, dataDir: testtools.DataDir(t)}
+	// Every scenario meets the race detector on GitHub, and every adapter in its contract suite.
+	if account.Kind != "github" {
+		s.program = plainBinary
+	}
 	proxy := httptest.NewServer(&httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {
 			if target := s.target.Load(); target != nil {
@@ -106,7 +111,7 @@ var listening = regexp.MustCompile(`msg=listening address=(\S+) `)
 func (s *sluice) start() {
 	s.t.Helper()
 	earlier := len(s.log.String())
-	s.process = exec.Command(binary, s.args...) //nolint:noctx // stop ends it, after the test's context has ended
+	s.process = exec.Command(s.program, s.args...) //nolint:noctx // stop ends it, after the test's context has ended
 	s.process.Env, s.process.Stderr = s.environ, &s.log
 	must(s.t, s.process.Start())
 	until(s.t, func() string {

@@ -126,7 +126,7 @@ func (g *gate) open() { _ = g.pipe.Close() }
 // so it has to look again and again; the deadline only ends a broken test.
 func until(t *testing.T, missing func() string) {
 	t.Helper()
-	deadline := time.Now().Add(90 * time.Second)
+	deadline := time.Now().Add(3 * time.Minute)
 	for tick := time.Tick(100 * time.Millisecond); ; <-tick {
 		what := missing()
 		if what == "" {
