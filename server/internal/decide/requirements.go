@@ -15,7 +15,7 @@ func (w words) barriers(s *store.Stack) []comment.Markdown {
 	var found []comment.Markdown
 	switch {
 	case p.GuardsError != "":
-		found = append(found, "`sluice.yaml` on the default branch cannot be read, so its guards are unknown. Fix it first")
+		found = append(found, "the config on the default branch cannot be read, so its guards are unknown. Fix it first")
 	case !mayLock(p):
 		found = append(found, comment.Format("only pull requests into %s are applied, so this is a preview",
 			comment.CodeList(p.Policy.Branches, 5)))
