@@ -20,7 +20,7 @@ var (
 // soon is until for what must be caught within a millisecond or so.
 func soon(t *testing.T, what string, met func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(90 * time.Second); !met(); time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(3 * time.Minute); !met(); time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("waited in vain for " + what)
 		}

@@ -42,10 +42,10 @@ func runAll(m *testing.M) (code int, err error) {
 		return 0, err
 	}
 	defer os.RemoveAll(scratch)
-	plainBinary, err = build("sluice")
+	plainBinary, err = build("plain")
 	binary = plainBinary
 	if info, ok := debug.ReadBuildInfo(); ok && err == nil && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		binary, err = build("sluice-race", "-race")
+		binary, err = build("race", "-race")
 	}
 	if err != nil {
 		return 0, err
@@ -57,8 +57,8 @@ func runAll(m *testing.M) (code int, err error) {
 	return code, err
 }
 
-func build(name string, flags ...string) (string, error) {
-	path := filepath.Join(scratch, name)
+func build(dir string, flags ...string) (string, error) {
+	path := filepath.Join(scratch, dir, "sluice")
 	args := slices.Concat([]string{"build", "-o", path}, flags, []string{"../cmd/sluice"})
 	if out, err := exec.CommandContext(context.Background(), "go", args...).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building sluice: %w\n%s", err, out)
