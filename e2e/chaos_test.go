@@ -20,7 +20,7 @@ var (
 const (
 	unguarded = "defaults: {apply_requires: []}\n"
 	// neverBegan answers an apply that was recorded, and killed before its supervisor had taken it on.
-	neverBegan = "stopped just before this apply began, so nothing was changed"
+	neverBegan = "stopped just before this run began, so nothing was changed"
 	// chaosLanes is how many servers share the rounds.
 	chaosLanes = 2
 	// These count what testdata/chaos has, and the files that a generation makes or removes.
