@@ -38,6 +38,8 @@ type Spec struct {
 	// TrustedName is the stack's name if its source cannot have chosen it.
 	// Environment sets match this and the stack's address, and nothing else.
 	TrustedName string `json:"trusted_name,omitempty"`
+	// Pool names the workers that may take the run; empty means stack.DefaultPool. The executor ignores it.
+	Pool string `json:"pool,omitempty"`
 	// State is the state that the run is expected to use.
 	State stack.StateID `json:"state"`
 	Flags stack.Flags   `json:"flags,omitzero"`
