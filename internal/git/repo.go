@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"slices"
@@ -37,6 +38,9 @@ type invocation struct {
 	settings []string
 	env      []string
 	stdin    string
+	// input and output are for what is too large to hold.
+	input  io.Reader
+	output io.Writer
 	// lock stays held by git even if this process dies first.
 	lock *os.File
 }
@@ -73,7 +77,7 @@ func (r *Repo) run(ctx context.Context, in invocation) ([]byte, error) {
 	if !r.userConfig {
 		cmd.Env = append(cmd.Env, "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1")
 	}
-	if in.stdin != "" {
+	if cmd.Stdin = in.input; in.stdin != "" {
 		cmd.Stdin = strings.NewReader(in.stdin)
 	}
 	if in.lock != nil {
@@ -81,6 +85,9 @@ func (r *Repo) run(ctx context.Context, in invocation) ([]byte, error) {
 	}
 	var stdout, stderr bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	if in.output != nil {
+		cmd.Stdout = in.output
+	}
 	// git's transport is a child process, which must end with it.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
