@@ -34,6 +34,10 @@ var editCutOffByBackup = executor.Result{
 // sendBackup copies the database before the states, so that no state is older
 // than what the database says of it.
 func (s *Server) sendBackup(c echo.Context) error {
+	copier, ok := s.store.(store.Copier)
+	if !ok {
+		return echo.NewHTTPError(http.StatusNotImplemented, "With PostgreSQL, back up with pg_dump; see docs/scaling.md")
+	}
 	ctx, user, taken := c.Request().Context(), auth.UserOf(c).Name, time.Now().UTC()
 	err := s.store.Update(ctx, func(tx store.Tx) {
 		tx.AddAudit(store.AuditEntry{At: taken, User: user, Via: store.ViaAdmin, Action: "backup", Outcome: "Asked for a copy of the database and the kept states."})
@@ -41,7 +45,7 @@ func (s *Server) sendBackup(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	database, notes, err := s.copyDatabase(ctx, taken)
+	database, notes, err := s.copyDatabase(ctx, copier, taken)
 	if err != nil {
 		s.log.Error("a backup failed", "error", s.describe(err))
 		return echo.NewHTTPError(http.StatusServiceUnavailable, "The database cannot be copied; check the room in the data directory: "+s.describe(err))
@@ -61,13 +65,13 @@ func (s *Server) sendBackup(c echo.Context) error {
 }
 
 // copyDatabase gives a file that has no name, so that no transaction waits for the client.
-func (s *Server) copyDatabase(ctx context.Context, taken time.Time) (file *os.File, notes []string, err error) {
+func (s *Server) copyDatabase(ctx context.Context, copier store.Copier, taken time.Time) (file *os.File, notes []string, err error) {
 	s.copying.Lock()
 	defer s.copying.Unlock()
 	// With one name, the next backup replaces what a crash has left.
 	path := filepath.Join(s.config.DataDir, backup.Database+".copy")
 	defer os.Remove(path)
-	if err := s.store.Backup(ctx, path, func(tx store.Tx) { notes = s.prepareRestore(tx, taken) }); err != nil {
+	if err := copier.Backup(ctx, path, func(tx store.Tx) { notes = s.prepareRestore(tx, taken) }); err != nil {
 		return nil, nil, err
 	}
 	file, err = os.Open(path)

@@ -13,11 +13,15 @@ import (
 // it must have no other effect.
 type Store interface {
 	View(ctx context.Context, read func(Tx)) error
-	// Update is on disk, whole or not at all, when it returns.
+	// Update is on disk, whole or not at all, when it returns. If a connection
+	// is lost during the commit, it may have taken effect in spite of an error.
 	Update(ctx context.Context, write func(Tx)) error
+}
+
+// Copier is a Store that makes its own backups.
+type Copier interface {
 	// Backup writes a consistent copy to a file, and makes a change to that copy alone.
 	Backup(ctx context.Context, path string, amend func(Tx)) error
-	Close() error
 }
 
 // Tx is one transaction. Its methods return no errors: after the first failure
@@ -28,6 +32,7 @@ type Tx interface {
 	Catalog
 	DriftLog
 	NoticeQueue
+	PreparedNotes
 
 	// HeldLocks are those that have a holder.
 	HeldLocks() []locks.Lock

@@ -9,7 +9,7 @@ import (
 	"github.com/sluice/sluice/internal/store"
 )
 
-// Backup implements store.Store.
+// Backup implements store.Copier.
 func (s *Store) Backup(ctx context.Context, path string, amend func(store.Tx)) error {
 	if err := s.db.View(func(tx *bbolt.Tx) error { return tx.CopyFile(path, 0o600) }); err != nil {
 		return err

@@ -44,6 +44,7 @@ const (
 
 	driftWatches bucket = "drift-watches" // repository → DriftWatch
 	notices      bucket = "notices"       // sequence number → Notice
+	prepared     bucket = "prepared"      // key → Prepared
 )
 
 // Store implements store.Store.
@@ -74,7 +75,7 @@ func prepare(tx *bbolt.Tx) error {
 	}
 	for _, name := range []bucket{
 		meta, inbox, pulls, openHeads, heads, outboxes, activePulls, runs, activeRuns, lockTable, lockClaims, ledger, owners, stateGuards,
-		runEntries, runIndex, audit, auditIndex, deliveries, catalog, repos, driftWatches, notices,
+		runEntries, runIndex, audit, auditIndex, deliveries, catalog, repos, driftWatches, notices, prepared,
 	} {
 		if _, err := tx.CreateBucketIfNotExists([]byte(name)); err != nil {
 			return err
@@ -93,7 +94,7 @@ func (s *Store) Update(ctx context.Context, write func(store.Tx)) error {
 	return s.db.Update(run(ctx, write))
 }
 
-// Close implements store.Store.
+// Close releases the file.
 func (s *Store) Close() error { return s.db.Close() }
 
 func run(ctx context.Context, work func(store.Tx)) func(*bbolt.Tx) error {

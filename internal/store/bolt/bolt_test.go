@@ -9,14 +9,13 @@ import (
 
 	"go.etcd.io/bbolt"
 
-	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/internal/store/storetest"
 )
 
 func TestConformance(t *testing.T) {
 	storetest.Run(t, func(t *testing.T) storetest.Opener {
 		path := filepath.Join(t.TempDir(), "sluice.db")
-		return func() (store.Store, error) { return Open(path) }
+		return func() (storetest.Store, error) { return Open(path) }
 	})
 }
 

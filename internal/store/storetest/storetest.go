@@ -16,8 +16,14 @@ import (
 	"github.com/sluice/sluice/vcs"
 )
 
+// Store is one that the suite can close.
+type Store interface {
+	store.Store
+	Close() error
+}
+
 // Opener opens one and the same store each time that it is called.
-type Opener func() (store.Store, error)
+type Opener func() (Store, error)
 
 var (
 	repo = vcs.Repo{Host: "forge.test", Path: "acme/infra"}
@@ -42,6 +48,7 @@ func Run(t *testing.T, empty func(*testing.T) Opener) {
 		"audit":                 auditTrail,
 		"deliveries":            deliveryLog,
 		"drift and notices":     driftAndNotices,
+		"prepared":              preparedNotes,
 		"catalog":               catalog,
 		"held locks and freeze": heldAndFrozen,
 		"a failure keeps none":  failureKeepsNothing,
@@ -58,7 +65,7 @@ func Run(t *testing.T, empty func(*testing.T) Opener) {
 type subject struct {
 	*testing.T
 	open  Opener
-	store store.Store
+	store Store
 }
 
 func (s *subject) must(err error) {
