@@ -3,17 +3,13 @@ package database
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/sluice/sluice/internal/secret"
 )
-
-const connectTimeout = 5 * time.Second
 
 // DB is a pool of connections to a database with this release's schema.
 type DB struct {
@@ -23,15 +19,12 @@ type DB struct {
 }
 
 // Open connects and brings the schema up to date. It refuses, untouched, a
-// database with a newer schema or one that was set up with another key.
+// database with a newer schema or one that was set up with another key. An
+// error that waiting may cure is an ErrUnreachable.
 func Open(ctx context.Context, url secret.Value, key Key) (*DB, error) {
-	config, err := pgxpool.ParseConfig(url.Reveal())
+	config, err := poolConfig(url)
 	if err != nil {
-		// The parser's own words may quote the password.
-		return nil, errors.New("--database-url is not like postgres://user:password@host:5432/sluice")
-	}
-	if config.ConnConfig.ConnectTimeout == 0 {
-		config.ConnConfig.ConnectTimeout = connectTimeout
+		return nil, err
 	}
 	pool, err := pgxpool.NewWithConfig(ctx, config)
 	if err != nil {
@@ -40,7 +33,10 @@ func Open(ctx context.Context, url secret.Value, key Key) (*DB, error) {
 	db := &DB{Pool: pool, Key: key}
 	if err := db.migrate(ctx); err != nil {
 		pool.Close()
-		return nil, err
+		if Transient(err) {
+			return nil, fmt.Errorf("%w; check --database-url and that PostgreSQL is up: %w", ErrUnreachable, err)
+		}
+		return nil, fmt.Errorf("the database of --database-url cannot be used: %w", err)
 	}
 	return db, nil
 }
