@@ -65,7 +65,7 @@ func (r *run) apply(ctx context.Context) (err error) {
 		return err
 	}
 	r.clock.enter("engine")
-	cli, err := engine.Reopen(ctx, r.engineSetup(source), record.Binary)
+	cli, err := r.reopenEngine(ctx, source, record)
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,7 @@ import (
 
 // Phase is the time that a run spent on one part of its work: "checkout",
 // "environment", "engine", "terragrunt", "init", "plan", "inspect", "prepare",
-// "apply", "steps" or "recover".
+// "apply", "steps", "recover", "pack" or "unpack".
 type Phase struct {
 	Name     string        `json:"name"`
 	Duration time.Duration `json:"duration"`

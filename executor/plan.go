@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"slices"
@@ -44,6 +45,13 @@ type madePlan struct {
 
 // plan carries out a Plan or an Inspect.
 func (r *run) plan(ctx context.Context) error {
+	if err := r.planStack(ctx); err != nil {
+		return err
+	}
+	return r.packPlan(ctx)
+}
+
+func (r *run) planStack(ctx context.Context) error {
 	if err := r.Spec.jobRules().Check(); err != nil && r.Spec.Op == Plan {
 		return err
 	}
@@ -196,6 +204,7 @@ func (r *run) savePlan(ctx context.Context, made madePlan) error {
 	if err := r.checkPolicies(ctx, &made); err != nil {
 		return err
 	}
+	r.pathInPlan = r.Leased && bytes.Contains(made.planned.Text, []byte(r.workName()))
 	var syncErr error
 	// A workflow's own steps need not write a plan file.
 	if made.record.Checksum != "" {

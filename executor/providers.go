@@ -34,7 +34,7 @@ func (r *run) supplyProviders(ctx context.Context, cli *engine.CLI, dir string) 
 	}
 	s := &supply{dir: dir, committed: providers.ReadLock(dir), plain: r.whyNoRelay(cli)}
 	if reason := providers.WhyPrivate(dir); reason != "" {
-		s.plain = reason
+		s.plain, r.ownProviders = reason, true
 		return s, nil
 	}
 	s.store = store

@@ -46,7 +46,10 @@ func (c *recovery) withState(ctx context.Context, use func(*stateAccess) error) 
 	if err := c.exportEnvironment(ctx); err != nil {
 		return failure.Wrap(err, "cannot set up the apply's environment; correct its environment sets, and recover again")
 	}
-	cli, err := engine.Reopen(ctx, c.engineSetup(source), record.Binary)
+	cli, err := c.reopenEngine(ctx, source, record)
+	if err != nil && c.Leased {
+		return err
+	}
 	if err != nil {
 		return failure.Wrap(err, "%s %s, which ran the apply, is gone; put it back and recover again, or %s", record.Binary.Engine, record.Binary.Version, byHand)
 	}

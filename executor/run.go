@@ -30,6 +30,10 @@ type run struct {
 	// relay is nil until a provider is relayed.
 	relay   *relay.Relay
 	relayed relayRecord
+	// ownProviders and pathInPlan are what a plan's bundle must know of its making.
+	ownProviders, pathInPlan bool
+	// carried is nil unless the working directory was rebuilt from a bundle.
+	carried *bundleNote
 	stage   stage
 	clock   stopwatch
 	result  Result

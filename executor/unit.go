@@ -95,7 +95,7 @@ func (u *unit) drive(ctx context.Context, s steps) (done bool, err error) {
 		default:
 			attempted, step = true, s.main
 		}
-		stepErr = u.takeOver(call, step)
+		stepErr = u.takeOver(ctx, call, step)
 		done = attempted && stepErr == nil
 		// A hook could clear the directory, and with it the only copy of a state.
 		if _, unsaved := errors.AsType[*unsavedError](stepErr); unsaved || errors.Is(stepErr, errInspected) || ctx.Err() != nil && stepErr != nil {
@@ -118,7 +118,7 @@ func (u *unit) drive(ctx context.Context, s steps) (done bool, err error) {
 	return done, err
 }
 
-func (u *unit) takeOver(call terragrunt.Call, step func(handover) error) error {
+func (u *unit) takeOver(ctx context.Context, call terragrunt.Call, step func(handover) error) error {
 	cli, err := u.enter(call)
 	if err != nil {
 		return err
@@ -129,6 +129,9 @@ func (u *unit) takeOver(call terragrunt.Call, step func(handover) error) error {
 	}
 	dir, err := u.source.Below(call.Dir)
 	if err != nil {
+		return err
+	}
+	if err := errors.Join(u.restoreRewritten(), u.reinstallProviders(ctx, cli)); err != nil {
 		return err
 	}
 	return step(handover{call: call, cli: cli, dir: dir})

@@ -24,7 +24,11 @@ func (r *run) applyUnit(ctx context.Context, cli *engine.CLI, source checkout.St
 		// Another init could bring other modules or providers than were planned with.
 		init: func(handover) error { return nil },
 		main: func(h handover) error {
-			if h.dir.Dir() != record.Unit.Dir {
+			switch {
+			case h.dir.Dir() == record.Unit.Dir:
+			case r.carried != nil && r.carried.DataDir != r.DataDir:
+				return failure.New("Terragrunt chose another working directory than for the plan; give both phases the same source, %s", sameDataDir)
+			default:
 				return failure.New("Terragrunt chose another working directory than for the plan; give both phases the same source, and plan again")
 			}
 			err := errors.Join(

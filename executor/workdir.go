@@ -68,6 +68,20 @@ func (r *run) treeNote() string { return filepath.Join(r.planDir.Work(), "tree")
 
 func treeIn(entry string) checkout.Tree { return checkout.Tree(filepath.Join(entry, "repo")) }
 
+// sharedTree gives the commit's read-only checkout, and its entry's name.
+func (r *run) sharedTree(ctx context.Context) (string, checkout.Tree, error) {
+	// A tree is neither flushed nor checked, so none is trusted after a power cut.
+	boot, err := checkout.BootID()
+	if err != nil {
+		boot = r.Spec.ID
+	}
+	name := fmt.Sprintf("trees/%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", r.GitDir, r.Spec.Source.Commit, boot)))
+	entry, err := r.cache().GetUnchecked(ctx, name, func(dir string) error {
+		return treeIn(dir).Create(ctx, r.GitDir, r.Spec.Source.Commit)
+	})
+	return name, treeIn(entry), err
+}
+
 // linkCheckout makes the checkout from the commit's shared tree, if that is safe.
 func (r *run) linkCheckout(ctx context.Context) (linked bool, err error) {
 	def := r.Spec.Stack
@@ -75,20 +89,15 @@ func (r *run) linkCheckout(ctx context.Context) (linked bool, err error) {
 	if r.Spec.ReadOnly && !r.Spec.Background || def.Terragrunt || def.Workflow != nil || filepath.Clean(def.Dir) == "." {
 		return false, nil
 	}
-	boot, bootErr := checkout.BootID()
+	_, bootErr := checkout.BootID()
 	if reason := errors.Join(bootErr, r.checkSettings(), checkModesEnforceable()); reason != nil {
 		r.logFullCopy(reason)
 		return false, nil
 	}
-	// A tree is neither flushed nor checked, so none is trusted after a power cut.
-	name := fmt.Sprintf("trees/%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", r.GitDir, r.Spec.Source.Commit, boot)))
-	entry, err := r.cache().GetUnchecked(ctx, name, func(dir string) error {
-		return treeIn(dir).Create(ctx, r.GitDir, r.Spec.Source.Commit)
-	})
+	name, tree, err := r.sharedTree(ctx)
 	if err != nil {
 		return false, err
 	}
-	tree := treeIn(entry)
 	reach, reason := tree.Survey(def.Dir, slices.Concat(def.VarFiles, r.Spec.Flags.VarFiles, def.BackendConfigFiles))
 	if info, err := os.Stat(string(tree)); err != nil || info.Mode()&0o222 != 0 {
 		reason = errors.New("the shared tree is not read-only")

@@ -18,6 +18,13 @@ type Relayed struct {
 // With gives the same engine with another setup.
 func (c *CLI) With(setup Setup) (*CLI, error) { return newCLI(setup, c.binary) }
 
+// In gives the same engine in another directory.
+func (c *CLI) In(dir string) (*CLI, error) {
+	setup := c.setup
+	setup.Dir = dir
+	return c.With(setup)
+}
+
 // Relay runs a command as it is given. The command's own failure is no error.
 func (c *CLI) Relay(ctx context.Context, args []string) (Relayed, error) {
 	var stdout, stderr bytes.Buffer
