@@ -34,8 +34,8 @@ func TestApplyRunsInItsPlansOwnDirectory(t *testing.T) {
 	equal(t, "the source has the artefact", exists(filepath.Join(f.source, "app", "artefact")), false)
 
 	for range 2 {
-		must(t, f.Discard(green.ID))
-		must(t, f.Discard("unknown"))
+		must(t, f.Discard(t.Context(), green.ID))
+		must(t, f.Discard(t.Context(), "unknown"))
 	}
 	equal(t, "a discarded directory exists", exists(f.data("runs", green.ID, "work")), false)
 	contains(t, f.log(green), "terraform_data.first will be created")
@@ -86,7 +86,7 @@ func TestRefusedStateIsKept(t *testing.T) {
 				apply := f.planned()
 				errored := filepath.Join("runs", apply.PlanID, "work", "repo", "app", "errored.tfstate")
 				result := f.expect(apply, executor.Interrupted, "kept as "+errored)
-				must(t, f.Discard(apply.PlanID))
+				must(t, f.Discard(t.Context(), apply.PlanID))
 				contains(t, read(t, f.data(errored)), `"first"`, `"second"`)
 				lacks(t, f.log(apply)+result.Error, "lineage")
 

@@ -24,9 +24,9 @@ var errCancelled = errors.New("the run was cancelled")
 
 // Executor admits runs and starts their supervisors. It is safe for concurrent use.
 type Executor struct {
+	viewer
 	config    Config
 	environ   []string
-	masker    *secret.Masker
 	scheduler *schedule.Scheduler
 	history   *schedule.History
 
@@ -60,7 +60,7 @@ func New(config Config) (*Executor, error) {
 	e := &Executor{
 		config:    config,
 		environ:   environ,
-		masker:    new(secret.Masker).With(config.secrets()...),
+		viewer:    viewer{masker: new(secret.Masker).With(config.secrets()...), open: openUnder(config.DataDir)},
 		unstarted: map[string]context.CancelCauseFunc{},
 	}
 	e.scheduler, e.history = newScheduler(config)
@@ -108,7 +108,7 @@ func (e *Executor) untilCancelled(ctx context.Context, id string) (context.Conte
 // Discard removes a plan's working directory and plan file, and keeps its log
 // and result. A directory that a run is using goes when that run ends. One whose
 // apply awaits recovery goes after that. Discard can be repeated.
-func (e *Executor) Discard(id string) error {
+func (e *Executor) Discard(_ context.Context, id string) error {
 	dir, err := rundir.Of(e.config.DataDir, id)
 	if err != nil {
 		return err

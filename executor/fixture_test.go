@@ -250,7 +250,7 @@ func (f *fixture) planned(adjust ...func(*executor.Spec)) executor.Spec {
 
 func (f *fixture) log(spec executor.Spec) string {
 	f.t.Helper()
-	reader, err := f.Log(spec.ID)
+	reader, err := f.Log(f.t.Context(), spec.ID)
 	if err != nil {
 		return err.Error()
 	}

@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"maps"
@@ -35,24 +36,25 @@ type GeneratedFile struct {
 
 // Generated gives, in order, what a RunHooks that succeeded has generated. The
 // error is fs.ErrNotExist if no hook has Generates, and after DropGenerated.
-func (e *Executor) Generated(id string) ([]GeneratedFile, error) {
-	dir, err := rundir.Of(e.config.DataDir, id)
+func (v viewer) Generated(ctx context.Context, id string) ([]GeneratedFile, error) {
+	file, err := v.openView(ctx, id, rundir.Dir.Generated)
 	if err != nil {
 		return nil, err
 	}
-	return disk.ReadJSON[[]GeneratedFile](generatedIn(dir))
+	defer file.Close()
+	var files []GeneratedFile
+	err = json.NewDecoder(file).Decode(&files)
+	return files, err
 }
 
 // DropGenerated frees the room of what Generated gives.
-func (e *Executor) DropGenerated(id string) error {
+func (e *Executor) DropGenerated(_ context.Context, id string) error {
 	dir, err := rundir.Of(e.config.DataDir, id)
 	if err != nil {
 		return err
 	}
-	return os.RemoveAll(generatedIn(dir))
+	return os.RemoveAll(dir.Generated())
 }
-
-func generatedIn(dir rundir.Dir) string { return filepath.Join(dir.Path(), "generated.json") }
 
 type fingerprint struct {
 	checksum   string
@@ -133,7 +135,7 @@ func (r *run) keepGenerated(ctx context.Context, root string, globs []string, be
 	if len(files) == 0 {
 		r.log.Printf("the hooks changed no regular file that matches %q", globs)
 	}
-	if err := disk.WriteJSON(generatedIn(r.dir), files); err != nil {
+	if err := disk.WriteJSON(r.dir.Generated(), files); err != nil {
 		return failure.Wrap(err, "cannot store the files that the hooks generated")
 	}
 	return nil

@@ -65,15 +65,15 @@ func TestWhatHooksGenerate(t *testing.T) {
 		printf a > sluice.yaml; printf b > changed.tf; printf c > new/run.tf; chmod +x new/run.tf; rm gone.tf
 		ln -s same.tf link.tf; ln -s new linked; mkfifo pipe.tf`, "sluice.yaml", "**/*.tf"))
 	f.succeed(spec)
-	generated, err := f.Generated(spec.ID)
+	generated, err := f.Generated(t.Context(), spec.ID)
 	must(t, err)
 	var got []string
 	for _, file := range generated {
 		got = append(got, fmt.Sprintf("%s=%s,%t,%t", file.Path, file.Content, file.Executable, file.Removed))
 	}
 	equal(t, "what was generated", strings.Join(got, " "), "gone.tf=,false,true changed.tf=b,false,false new/run.tf=c,true,false sluice.yaml=a,false,false")
-	must(t, f.DropGenerated(spec.ID))
-	_, err = f.Generated(spec.ID)
+	must(t, f.DropGenerated(t.Context(), spec.ID))
+	_, err = f.Generated(t.Context(), spec.ID)
 	equal(t, "that it is gone", os.IsNotExist(err), true)
 
 	f.expect(f.hooks(executor.Plan, namedHook("huge", "head -c 34000000 /dev/zero > big", "big")), executor.Failed, "narrow their generates")

@@ -25,6 +25,11 @@ func (r Result) afterDeath(dir rundir.Dir, spec Spec) Result {
 // withJournal adds how far an interrupted apply had got. errored says that the engine has left its own state.
 func (r Result) withJournal(dir rundir.Dir, errored bool) Result {
 	account, err := journal.Read(dir.Journal())
+	return r.withAccount(account, err, errored)
+}
+
+// withAccount takes what came of reading a journal.
+func (r Result) withAccount(account journal.Account, err error, errored bool) Result {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:

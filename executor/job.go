@@ -24,4 +24,6 @@ type job struct {
 	GitAccess environment.GitAccess `json:"git_access,omitzero"`
 	// Retry marks the attempt that follows a kill.
 	Retry bool `json:"retry,omitempty"`
+	// Leased says that this machine keeps nothing of the run: what lasts goes through a Depot.
+	Leased bool `json:"leased,omitempty"`
 }

@@ -57,7 +57,7 @@ func TestLocalStateIsKept(t *testing.T) {
 			equal(t, "a plan keeps state", exists(f.data("states")), false)
 
 			f.succeed(f.applyOf(plan))
-			must(t, f.Discard(plan.ID))
+			must(t, f.Discard(t.Context(), plan.ID))
 			kept := read(t, f.data(keptState(test.workspace)))
 			again := f.succeed(f.spec(inWorkspace(test.workspace)))
 			if again.Plan.Changes || again.Resources != 2 {

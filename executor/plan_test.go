@@ -202,7 +202,7 @@ func TestBadInput(t *testing.T) {
 		c.GitDir = func(context.Context, executor.Source) (string, error) { return "", errors.New("the forge is down") }
 	})
 	contains(t, f.expect(f.spec(), executor.Failed, "cannot get the commit").Error, "\nthe forge is down")
-	if _, err := f.Log("unknown"); !errors.Is(err, fs.ErrNotExist) {
+	if _, err := f.Log(t.Context(), "unknown"); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("the log of an unknown run: %v", err)
 	}
 	if err := executor.Supervise(t.Context(), f.data("runs", "run-1")); err == nil {

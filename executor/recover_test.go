@@ -27,9 +27,9 @@ func TestRecoveryOfARemoteState(t *testing.T) {
 	f.expect(f.recoveryOf(apply, func(s *executor.Spec) { s.State = "other" }), executor.Failed, "is still alive")
 	must(t, syscall.Kill(g.supervisor, syscall.SIGKILL))
 	f.check(apply, <-run, executor.Interrupted)
-	must(t, f.Discard(apply.PlanID))
+	must(t, f.Discard(t.Context(), apply.PlanID))
 	for _, id := range []string{apply.ID, apply.PlanID} {
-		if f.Forget(id) == nil {
+		if f.Forget(t.Context(), id) == nil {
 			t.Fatalf("%s was forgotten before its recovery", id)
 		}
 	}
@@ -219,8 +219,8 @@ func TestRecoveryAsIs(t *testing.T) {
 	equal(t, "the lock", server.lock(), held)
 	equal(t, "the state", server.state("/app"), "")
 	contains(t, read(t, f.data("backups", apply.ID, "journal")), "random_pet")
-	must(t, f.Forget(apply.ID))
-	must(t, f.Forget(apply.PlanID))
+	must(t, f.Forget(t.Context(), apply.ID))
+	must(t, f.Forget(t.Context(), apply.PlanID))
 
 	f.expect(f.recoveryOf(apply), executor.Failed, "no trace of the apply")
 	f.succeed(f.recoveryOf(apply, asIs))

@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -35,7 +36,16 @@ func retireJournal(dir rundir.Dir, result Result) error {
 }
 
 func readResult(dir rundir.Dir) (Result, error) {
-	stored, err := disk.ReadJSON[storedResult](dir.Result())
+	text, err := os.ReadFile(dir.Result())
+	if err != nil {
+		return Result{}, err
+	}
+	return parseResult(text)
+}
+
+func parseResult(text []byte) (Result, error) {
+	var stored storedResult
+	err := json.Unmarshal(text, &stored)
 	if err == nil && stored.Version > SpecVersion {
 		err = fmt.Errorf("it has format %d, from a newer Sluice", stored.Version)
 	}

@@ -24,7 +24,7 @@ func TestCancelInterruptsOnceAndKeepsTheState(t *testing.T) {
 		apply := f.planned()
 		run := f.start(apply)
 		g.await(run)
-		must(t, f.Discard(apply.PlanID))
+		must(t, f.Discard(t.Context(), apply.PlanID))
 		equal(t, "a directory in use exists", exists(f.data("runs", apply.PlanID, "work")), true)
 
 		f.restart()
@@ -204,7 +204,7 @@ func TestKilledSupervisorOfAnApply(t *testing.T) {
 	result, _ := f.resume(apply)
 	f.check(apply, result, executor.Interrupted)
 	f.expect(apply, executor.Interrupted)
-	must(t, f.Discard(apply.PlanID))
+	must(t, f.Discard(t.Context(), apply.PlanID))
 	if resources := f.succeed(f.spec(inspection)).Resources; resources < 1 {
 		t.Errorf("the kept state has %d resources", resources)
 	}

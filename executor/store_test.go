@@ -165,9 +165,9 @@ func TestEvictionSparesWhatAPlanStillNeeds(t *testing.T) {
 	f := newFixture(t, files{"app/main.tf": nullResource}, func(c *executor.Config) { c.CacheLimit = 1 })
 	apply := f.planned()
 	provider := f.storedProvider()
-	must(t, f.Discard(f.planned().PlanID))
+	must(t, f.Discard(t.Context(), f.planned().PlanID))
 	f.succeed(apply)
-	must(t, f.Discard(apply.PlanID))
+	must(t, f.Discard(t.Context(), apply.PlanID))
 	equal(t, "the provider, once nothing uses it", exists(provider), false)
 	f.succeed(f.spec())
 }

@@ -151,7 +151,7 @@ func TestUnitsWithWorkspaces(t *testing.T) {
 
 			equal(t, "LocalState", f.succeed(net).LocalState, backend == "local")
 			f.succeed(f.applyOf(net))
-			must(t, f.Discard(net.ID))
+			must(t, f.Discard(t.Context(), net.ID))
 			f.succeed(f.planned(asUnit, afterNet))
 			contains(t, read(t, f.data(keptState("default"))), "net-blue")
 		})
@@ -183,7 +183,7 @@ func TestUnitKeepsItsErroredState(t *testing.T) {
 	apply := f.planned(asUnit)
 	server.with(func() { server.refuseWrites = true })
 	result := f.expect(apply, executor.Interrupted, "the backend did not take the state")
-	must(t, f.Discard(apply.PlanID))
+	must(t, f.Discard(t.Context(), apply.PlanID))
 	_, rest, _ := strings.Cut(result.Error, "kept as ")
 	contains(t, read(t, f.data(strings.Fields(rest)[0])), "terraform_data")
 }

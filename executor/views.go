@@ -7,12 +7,14 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 
 	"github.com/sluice/sluice/executor/internal/logview"
 	"github.com/sluice/sluice/executor/internal/progress"
 	"github.com/sluice/sluice/executor/internal/rundir"
 	"github.com/sluice/sluice/executor/internal/schedule"
 	"github.com/sluice/sluice/internal/plandiff"
+	"github.com/sluice/sluice/internal/secret"
 )
 
 // What people see of a run is read from its files, with no lock and no word to
@@ -49,56 +51,84 @@ const (
 // Waits tells, by ID, what keeps each run that is in Admit or has its slot.
 func (e *Executor) Waits() map[string]Wait { return e.scheduler.Waits() }
 
-func (e *Executor) openView(id string, path func(rundir.Dir) string) (*os.File, error) {
-	dir, err := rundir.Of(e.config.DataDir, id)
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", err, fs.ErrNotExist)
+// viewer shows the files of runs, wherever they are.
+type viewer struct {
+	masker *secret.Masker
+	// open takes a name from the data directory.
+	open func(ctx context.Context, name string) (viewedFile, error)
+}
+
+type viewedFile struct {
+	*io.SectionReader
+	close func() error
+}
+
+func openUnder(dataDir string) func(context.Context, string) (viewedFile, error) {
+	return func(_ context.Context, name string) (viewedFile, error) {
+		file, err := os.Open(filepath.Join(dataDir, name))
+		if err != nil {
+			return viewedFile{}, err
+		}
+		info, err := file.Stat()
+		if err != nil {
+			return viewedFile{}, errors.Join(err, file.Close())
+		}
+		return viewedFile{io.NewSectionReader(file, 0, info.Size()), file.Close}, nil
 	}
-	return os.Open(path(dir))
+}
+
+func (f viewedFile) Close() error { return f.close() }
+
+func (v viewer) openView(ctx context.Context, id string, path func(rundir.Dir) string) (viewedFile, error) {
+	dir, err := rundir.Named(id)
+	if err != nil {
+		return viewedFile{}, fmt.Errorf("%w: %w", err, fs.ErrNotExist)
+	}
+	return v.open(ctx, path(dir))
 }
 
 // Changes gives a page of a plan's changes.
-func (e *Executor) Changes(id string, filter plandiff.Filter) (plandiff.Page, error) {
-	file, err := e.openView(id, rundir.Dir.Changes)
+func (v viewer) Changes(ctx context.Context, id string, filter plandiff.Filter) (plandiff.Page, error) {
+	file, err := v.openView(ctx, id, rundir.Dir.Changes)
 	if err != nil {
 		return plandiff.Page{}, err
 	}
 	defer file.Close()
-	return plandiff.Read(file, filter, e.masker.Mask)
+	return plandiff.Read(file, filter, v.masker.Mask)
 }
 
 // Progress gives an apply's resources as its engine last told of them.
-func (e *Executor) Progress(id string) ([]Progress, error) {
-	file, err := e.openView(id, rundir.Dir.Progress)
+func (v viewer) Progress(ctx context.Context, id string) ([]Progress, error) {
+	file, err := v.openView(ctx, id, rundir.Dir.Progress)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
 	resources, err := progress.Read(file)
 	for i := range resources {
-		resources[i].Address = e.masker.Mask(resources[i].Address)
+		resources[i].Address = v.masker.Mask(resources[i].Address)
 	}
 	return resources, err
 }
 
 // Log gives a run's masked log as far as it is written.
-func (e *Executor) Log(id string) (io.ReadCloser, error) {
-	file, err := e.openView(id, rundir.Dir.Log)
+func (v viewer) Log(ctx context.Context, id string) (io.ReadCloser, error) {
+	file, err := v.openView(ctx, id, rundir.Dir.Log)
 	if err != nil {
 		return nil, err
 	}
 	reader, writer := io.Pipe()
 	go func() { // Ends at the end of the file, or when the reader is closed.
 		defer file.Close()
-		writer.CloseWithError(logview.Copy(writer, file, e.masker))
+		writer.CloseWithError(logview.Copy(writer, file, v.masker))
 	}()
 	return reader, nil
 }
 
 // LogFrom gives the first lines that start at or after offset, which counts
 // from the end if it is negative. ended says that the log is complete.
-func (e *Executor) LogFrom(id string, offset int64, ended bool) (chunk LogChunk, err error) {
-	err = e.viewLog(id, ended, func(log logview.Log) (err error) {
+func (v viewer) LogFrom(ctx context.Context, id string, offset int64, ended bool) (chunk LogChunk, err error) {
+	err = v.viewLog(ctx, id, ended, func(log logview.Log) (err error) {
 		chunk, err = log.From(offset)
 		return err
 	})
@@ -106,8 +136,8 @@ func (e *Executor) LogFrom(id string, offset int64, ended bool) (chunk LogChunk,
 }
 
 // LogBefore gives the last lines that start before offset.
-func (e *Executor) LogBefore(id string, offset int64, ended bool) (chunk LogChunk, err error) {
-	err = e.viewLog(id, ended, func(log logview.Log) (err error) {
+func (v viewer) LogBefore(ctx context.Context, id string, offset int64, ended bool) (chunk LogChunk, err error) {
+	err = v.viewLog(ctx, id, ended, func(log logview.Log) (err error) {
 		chunk, err = log.Before(offset)
 		return err
 	})
@@ -115,22 +145,19 @@ func (e *Executor) LogBefore(id string, offset int64, ended bool) (chunk LogChun
 }
 
 // SearchLog finds the first lines that hold text, and reports whether there are more.
-func (e *Executor) SearchLog(ctx context.Context, id, text string, ended bool) (matches []LogMatch, more bool, err error) {
-	err = e.viewLog(id, ended, func(log logview.Log) (err error) {
+func (v viewer) SearchLog(ctx context.Context, id, text string, ended bool) (matches []LogMatch, more bool, err error) {
+	err = v.viewLog(ctx, id, ended, func(log logview.Log) (err error) {
 		matches, more, err = log.Search(ctx, text)
 		return err
 	})
 	return matches, more, err
 }
 
-func (e *Executor) viewLog(id string, ended bool, view func(logview.Log) error) error {
-	file, err := e.openView(id, rundir.Dir.Log)
+func (v viewer) viewLog(ctx context.Context, id string, ended bool, view func(logview.Log) error) error {
+	file, err := v.openView(ctx, id, rundir.Dir.Log)
 	if err != nil {
 		return err
 	}
-	info, err := file.Stat()
-	if err == nil {
-		err = view(logview.Log{File: file, Size: info.Size(), Complete: ended, Masker: e.masker})
-	}
+	err = view(logview.Log{File: file, Size: file.Size(), Complete: ended, Masker: v.masker})
 	return errors.Join(err, file.Close())
 }

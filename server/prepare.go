@@ -171,7 +171,7 @@ func (s *Server) startPreparation(ctx context.Context, p preparation, key string
 // derive commits what a run has generated. The error is fs.ErrNotExist if that is gone.
 func (s *Server) derive(ctx context.Context, p preparation, key string, run store.Run) (preparedNote, error) {
 	note := preparedNote{Run: run.Spec.ID, Warnings: run.Result.Warnings}
-	files, err := s.executor.Generated(note.Run)
+	files, err := s.executor.Generated(ctx, note.Run)
 	if err != nil {
 		return note, err
 	}
@@ -189,5 +189,5 @@ func (s *Server) derive(ctx context.Context, p preparation, key string, run stor
 		// Not wrapped: a missing file here is no reason to run the hooks again.
 		return note, errors.New("committing the generated files: " + err.Error())
 	}
-	return note, s.executor.DropGenerated(note.Run)
+	return note, s.executor.DropGenerated(ctx, note.Run)
 }

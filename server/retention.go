@@ -53,7 +53,7 @@ func (s *Server) pruneRuns(ctx context.Context, before time.Time) (pruned int, e
 // there, and lead the next pruning to whatever is left.
 func (s *Server) removeRuns(ctx context.Context, ids []string) (int, error) {
 	ids = slices.DeleteFunc(ids, func(id string) bool {
-		err := s.executor.Forget(id)
+		err := s.executor.Forget(ctx, id)
 		if err != nil {
 			s.log.Warn("an old run is kept", "run", id, "error", s.describe(err))
 		}

@@ -84,7 +84,7 @@ func (s *Server) advanceRun(ctx context.Context, id string, kicks <-chan struct{
 		s.log.Info("run ended", "run", id, "op", run.Spec.Op, "outcome", result.Outcome)
 		return false, s.endRun(ctx, id, result)
 	case run.Dropped && !run.Cleaned:
-		if err := s.executor.Discard(id); err != nil {
+		if err := s.executor.Discard(ctx, id); err != nil {
 			return false, err
 		}
 		return true, s.changeRun(ctx, run, "", func(r *store.Run) { r.Cleaned = true })

@@ -94,7 +94,7 @@ func (b *batch) execute(ctx context.Context, spec executor.Spec) (executor.Resul
 		<-cancelled
 	}
 	// A failure leaves a log in a cache, which is no reason to withhold the plan.
-	_ = b.runner.Forget(spec.ID)
+	_ = b.runner.Forget(context.WithoutCancel(ctx), spec.ID)
 	return result, err
 }
 

@@ -218,7 +218,7 @@ func TestEveryTruncationReadsAsItsWholeLines(t *testing.T) {
 	}
 	opened, most := bytes.IndexByte(text, '\n')+1, 0
 	for size := range len(text) + 1 {
-		account, err := parse(text[:size])
+		account, err := Parse(text[:size])
 		if size < opened {
 			if !errors.Is(err, fs.ErrNotExist) {
 				t.Fatalf("%d bytes give %v", size, err)
@@ -249,7 +249,7 @@ func TestEveryTruncationReadsAsItsWholeLines(t *testing.T) {
 		"damaged in line":     bytes.Replace(text, []byte(`"call"`), []byte(`"cell"`), 1),
 		"from a newer Sluice": bytes.Replace(text, []byte(`"version":1`), []byte(`"version":2`), 1),
 	} {
-		if _, err := parse(spoilt); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Parse(spoilt); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

@@ -17,10 +17,11 @@ func Read(path string) (Account, error) {
 	if err != nil {
 		return Account{}, err
 	}
-	return parse(text)
+	return Parse(text)
 }
 
-func parse(text []byte) (Account, error) {
+// Parse is Read for a journal's text.
+func Parse(text []byte) (Account, error) {
 	if !bytes.Contains(text, []byte("\n")) {
 		return Account{}, fmt.Errorf("the journal was never begun: %w", fs.ErrNotExist)
 	}

@@ -93,6 +93,12 @@ func (d Dir) Log() string { return d.file("log") }
 // Changes is a plan as people read it, without sensitive values.
 func (d Dir) Changes() string { return d.file("changes") }
 
+// Bundle is a plan's working directory, packed for another machine.
+func (d Dir) Bundle() string { return d.file("bundle") }
+
+// Generated is what hooks have generated.
+func (d Dir) Generated() string { return d.file("generated.json") }
+
 // Progress is how far an apply is with each resource.
 func (d Dir) Progress() string { return d.file("progress") }
 
@@ -134,15 +140,18 @@ func (d Dir) AwaitEnd(ctx context.Context) error {
 
 // Reset removes what an attempt that died left behind.
 func (d Dir) Reset() error {
-	return errors.Join(wipe.Dir(d.Work()), os.RemoveAll(d.Log()), os.RemoveAll(d.discardMark()))
+	return errors.Join(wipe.Dir(d.Work()), os.RemoveAll(d.Log()), os.RemoveAll(d.DiscardMark()))
 }
 
+// StartedMark exists after MarkStarted.
+func (d Dir) StartedMark() string { return d.file("started") }
+
 // MarkStarted records an apply before it does anything.
-func (d Dir) MarkStarted() error { return disk.Mark(d.file("started")) }
+func (d Dir) MarkStarted() error { return disk.Mark(d.StartedMark()) }
 
 // Started reports whether MarkStarted may have been called.
 func (d Dir) Started() bool {
-	_, err := os.Lstat(d.file("started"))
+	_, err := os.Lstat(d.StartedMark())
 	return !errors.Is(err, fs.ErrNotExist)
 }
 

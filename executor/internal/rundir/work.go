@@ -54,15 +54,20 @@ func (d Dir) StateCopies() string { return filepath.Join(d.Work(), "state") }
 // Reserve holds disk space for the end of an apply.
 func (d Dir) Reserve() string { return filepath.Join(d.Work(), "reserve") }
 
-func (d Dir) workLock() string    { return d.file("work.lock") }
-func (d Dir) discardMark() string { return d.file("discard") }
-func (d Dir) stackLink() string   { return filepath.Join(d.Work(), "stack") }
+func (d Dir) workLock() string  { return d.file("work.lock") }
+func (d Dir) stackLink() string { return filepath.Join(d.Work(), "stack") }
+
+// DiscardMark exists after Discard.
+func (d Dir) DiscardMark() string { return d.file("discard") }
+
+// SpentMark exists after Spend.
+func (d Dir) SpentMark() string { return d.file("spent") }
 
 // Spend uses the plan up. The error is fs.ErrExist for all but the first caller.
-func (d Dir) Spend() error { return disk.Mark(d.file("spent")) }
+func (d Dir) Spend() error { return disk.Mark(d.SpentMark()) }
 
 // Spent reports whether Spend was called.
-func (d Dir) Spent() bool { return disk.Exists(d.file("spent")) }
+func (d Dir) Spent() bool { return disk.Exists(d.SpentMark()) }
 
 // GuardErroredState tells Discard in which directory an apply is about to run.
 func (d Dir) GuardErroredState(stackDir string) error {
@@ -85,7 +90,7 @@ func (d Dir) UseWork(ctx context.Context) (done func() error, err error) {
 	}
 	return func() error {
 		lock.Release()
-		if disk.Exists(d.discardMark()) {
+		if disk.Exists(d.DiscardMark()) {
 			return d.Discard()
 		}
 		return nil
@@ -96,7 +101,7 @@ func (d Dir) UseWork(ctx context.Context) (done func() error, err error) {
 func (d Dir) Discard() error {
 	// The mark comes before the lock, so that a user that is just leaving sees it.
 	// On a full disk it can fail, and the removal matters all the more.
-	markErr := os.WriteFile(d.discardMark(), nil, 0o600)
+	markErr := os.WriteFile(d.DiscardMark(), nil, 0o600)
 	lock, err := disk.TryLock(d.workLock())
 	switch {
 	case errors.Is(err, fs.ErrNotExist):

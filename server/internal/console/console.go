@@ -3,7 +3,9 @@
 package console
 
 import (
+	"context"
 	"fmt"
+	"io"
 	"runtime"
 	"strconv"
 
@@ -11,6 +13,7 @@ import (
 
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/api"
+	"github.com/sluice/sluice/internal/plandiff"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/decide"
@@ -25,10 +28,22 @@ const (
 // scans limits the reads of a whole log or plan, so that viewers leave the cores to runs.
 var scans = semaphore.NewWeighted(int64(max(2, runtime.NumCPU()/4)))
 
+// RunFiles shows what runs have written. An executor.Executor does, and an executor.Archive.
+type RunFiles interface {
+	Changes(ctx context.Context, id string, filter plandiff.Filter) (plandiff.Page, error)
+	Progress(ctx context.Context, id string) ([]executor.Progress, error)
+	Log(ctx context.Context, id string) (io.ReadCloser, error)
+	LogFrom(ctx context.Context, id string, offset int64, ended bool) (executor.LogChunk, error)
+	LogBefore(ctx context.Context, id string, offset int64, ended bool) (executor.LogChunk, error)
+	SearchLog(ctx context.Context, id, text string, ended bool) ([]executor.LogMatch, bool, error)
+}
+
 // Console implements api.Service.
 type Console struct {
 	Store    store.Store
-	Executor *executor.Executor
+	Executor RunFiles
+	// Waits tells, by ID, what keeps each run that has not begun.
+	Waits func() map[string]executor.Wait
 	// Style gives the wording for a forge's host.
 	Style func(host string) decide.Style
 	// Masker masks the server's secrets, and these patterns.

@@ -31,14 +31,14 @@ func (c *Console) LogBefore(ctx context.Context, id string, offset int64) (api.L
 }
 
 // readLog takes the log of a run that has written none for empty.
-func (c *Console) readLog(ctx context.Context, id string, offset int64, read func(string, int64, bool) (executor.LogChunk, error)) (api.LogChunk, error) {
+func (c *Console) readLog(ctx context.Context, id string, offset int64, read func(context.Context, string, int64, bool) (executor.LogChunk, error)) (api.LogChunk, error) {
 	// The record comes first: if it has a result, the file is complete.
 	run, err := c.readRun(ctx, id)
 	if err != nil {
 		return api.LogChunk{}, err
 	}
 	ended := run.Result != nil
-	chunk, err := read(id, offset, ended)
+	chunk, err := read(ctx, id, offset, ended)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return api.LogChunk{}, err
 	}
@@ -103,7 +103,7 @@ func (c *Console) OpenLog(ctx context.Context, id string) (io.ReadCloser, error)
 	if _, err := c.readRun(ctx, id); err != nil {
 		return nil, err
 	}
-	log, err := c.Executor.Log(id)
+	log, err := c.Executor.Log(ctx, id)
 	if errors.Is(err, fs.ErrNotExist) {
 		return io.NopCloser(strings.NewReader("")), nil
 	}

@@ -31,7 +31,7 @@ const pagesToken, pagesPrefix = "token-that-opens-the-pages", "/tools/sluice"
 // pages are those of a real console and store, under a prefix.
 type pages struct {
 	testing.TB
-	store   store.Store
+	store   *bolt.Store
 	handler http.Handler
 }
 
@@ -50,7 +50,7 @@ func newPages(t testing.TB) pages {
 	e := echo.New()
 	e.Pre(gate.Front)
 	web.Mount(e, web.Config{Gate: gate, Prefix: gate.Prefix(), Service: &console.Console{
-		Store: db, Executor: runs, Wake: func(vcs.PullID) {}, Draining: func() bool { return false },
+		Store: db, Executor: runs, Waits: runs.Waits, Wake: func(vcs.PullID) {}, Draining: func() bool { return false },
 		Style:  func(string) decide.Style { return decide.Style{PullSign: "#"} },
 		Masker: func(patterns []string) (*secret.Masker, error) { return secret.NewMasker(nil, patterns) },
 	}})

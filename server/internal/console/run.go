@@ -76,7 +76,7 @@ func (c *Console) Plan(ctx context.Context, id string, filter api.PlanFilter) (a
 	case run.Spec.PlanID == "" && (run.Result == nil || run.Result.Plan == nil):
 		return api.Plan{}, refusal(api.ErrNotFound, "That run has made no plan.")
 	}
-	plan, err := c.Executor.Changes(cmp.Or(run.Spec.PlanID, id), filter)
+	plan, err := c.Executor.Changes(ctx, cmp.Or(run.Spec.PlanID, id), filter)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return plan, refusal(api.ErrNotFound, "The plan's changes are not kept. Its text is in the plan's log, for as long as that is.")
@@ -93,7 +93,7 @@ func (c *Console) Progress(ctx context.Context, id string) ([]api.ResourceProgre
 	if err != nil {
 		return nil, err
 	}
-	resources, err := c.Executor.Progress(id)
+	resources, err := c.Executor.Progress(ctx, id)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("reading the apply's progress: %w", err)
 	}

@@ -20,7 +20,7 @@ var waitWords = map[executor.Wait]string{
 
 // waits gives why each queued run has not started.
 func (c *Console) waits() func(store.RunEntry) string {
-	waits := sync.OnceValue(func() map[string]executor.Wait { return c.Executor.Waits() })
+	waits := sync.OnceValue(func() map[string]executor.Wait { return c.Waits() })
 	return func(run store.RunEntry) string {
 		if c.Draining() {
 			return "the next server, since this one is shutting down"

@@ -1,0 +1,184 @@
+package executor
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/sluice/sluice/executor/internal/journal"
+	"github.com/sluice/sluice/executor/internal/rundir"
+	"github.com/sluice/sluice/internal/secret"
+)
+
+var errWorkerLost = errors.New("the apply's worker died or lost the database, so its state may not be saved")
+
+// Archive is what leased runs have left in a depot. It is safe for concurrent use.
+type Archive struct {
+	viewer
+	depot Depot
+}
+
+// NewArchive gives an archive that masks the secrets in all that it shows.
+func NewArchive(depot Depot, secrets []secret.Value) *Archive {
+	open := func(ctx context.Context, name string) (viewedFile, error) {
+		file, err := depot.Open(ctx, name)
+		return viewedFile{file, func() error { return nil }}, err
+	}
+	return &Archive{viewer: viewer{masker: new(secret.Masker).With(Config{Secrets: secrets}.secrets()...), open: open}, depot: depot}
+}
+
+// Mask hides the archive's secrets, which a worker need not know, in a result.
+func (a *Archive) Mask(result Result) Result { return result.masked(a.masker) }
+
+// DropGenerated does nothing, since another replica may need the files. They go with Forget.
+func (a *Archive) DropGenerated(context.Context, string) error { return nil }
+
+// Discard removes a plan's bundle, and keeps its log and result. The bundle of a
+// plan whose apply runs or awaits recovery goes when that is over. Discard can be repeated.
+func (a *Archive) Discard(ctx context.Context, id string) error {
+	plan, err := rundir.Named(id)
+	if err != nil {
+		return err
+	}
+	if bundled, err := inDepot(ctx, a.depot, plan.Bundle()); err != nil || !bundled {
+		return err
+	}
+	// The mark comes first, so that an apply that is just ending sees it.
+	if err := a.depot.Put(ctx, plan.DiscardMark(), bytes.NewReader(nil)); err != nil {
+		return err
+	}
+	return dropBundle(ctx, a.depot, plan)
+}
+
+// Forget removes all of a run that has ended, unless it awaits recovery.
+func (a *Archive) Forget(ctx context.Context, id string) error {
+	dir, err := rundir.Named(id)
+	if err != nil {
+		return err
+	}
+	names, err := a.depot.List(ctx, dir.Path())
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		awaits := slices.Contains([]string{dir.Journal(), dir.SavedErroredState(), dir.ScriptedApply()}, name)
+		if applyID, guards := dir.Guarded(name); guards {
+			apply, err := rundir.Named(applyID)
+			if err == nil {
+				awaits, err = inDepot(ctx, a.depot, apply.Journal())
+			}
+			if err != nil {
+				return err
+			}
+		}
+		if awaits {
+			return errAwaitsRecovery(id)
+		}
+	}
+	return a.depot.Remove(ctx, dir.Path())
+}
+
+// Lost gives the result of an apply or an edit that had begun, and whose lease has
+// ended: the one that its worker stored, or else how far it got. It can be repeated.
+func (a *Archive) Lost(ctx context.Context, spec Spec) (Result, error) {
+	result, found, err := storedIn(ctx, a.depot, spec)
+	if err == nil && !found {
+		result, err = diedLeased(ctx, a.depot, spec)
+	}
+	return a.Mask(result), err
+}
+
+// storedIn gives a run's result, and does what its worker may not have got to after storing it.
+func storedIn(ctx context.Context, depot Depot, spec Spec) (result Result, found bool, err error) {
+	dir, err := rundir.Named(spec.ID)
+	if err != nil {
+		return result, false, err
+	}
+	text, found, err := readDepot(ctx, depot, dir.Result())
+	if err != nil || !found {
+		return result, false, err
+	}
+	if result, err = parseResult(text); err != nil {
+		return unknownEnd(spec, fmt.Errorf("cannot read the run's result: %w", err)), true, nil
+	}
+	return result, true, retire(ctx, depot, spec, result)
+}
+
+// diedLeased is settled for a run of which only the depot knows.
+func diedLeased(ctx context.Context, depot Depot, spec Spec) (Result, error) {
+	if spec.Op.editsState() {
+		result := endedWith(Failed, errEditDied)
+		copied, err := inDepot(ctx, depot, editBackup(spec))
+		if copied {
+			result.Backup = editBackup(spec)
+		}
+		return result, err
+	}
+	apply, applyErr := rundir.Named(spec.ID)
+	plan, planErr := rundir.Named(spec.PlanID)
+	if err := errors.Join(applyErr, planErr); err != nil {
+		return Result{}, err
+	}
+	errored, erroredErr := inDepot(ctx, depot, plan.SavedErroredState())
+	text, _, err := readDepot(ctx, depot, apply.Journal())
+	if err := errors.Join(err, erroredErr); err != nil {
+		return Result{}, err
+	}
+	account, err := journal.Parse(text)
+	return endedWith(Interrupted, errWorkerLost).withAccount(account, err, errored), nil
+}
+
+// retire lifts the guard on an apply's files once its result, or its recovery's, is in the depot.
+func retire(ctx context.Context, depot Depot, spec Spec, result Result) error {
+	applyID := spec.ID
+	switch {
+	case spec.Op == Recover && result.Outcome == Succeeded:
+		applyID = spec.ApplyID
+	case spec.Op != Apply || result.Outcome == Interrupted:
+		return nil
+	}
+	if !rundir.ValidID(applyID) || !rundir.ValidID(spec.PlanID) {
+		return nil // The run was refused for that.
+	}
+	apply, _ := rundir.Named(applyID)
+	plan, _ := rundir.Named(spec.PlanID)
+	spender, _, err := readDepot(ctx, depot, plan.SpentMark())
+	if err != nil {
+		return err
+	}
+	names := []string{apply.Journal(), plan.Guard(applyID)}
+	// An apply that found its plan spent must leave the marks of the one that spent it.
+	if spec.Op == Recover || string(spender) == applyID {
+		names = append([]string{plan.SavedErroredState(), plan.ScriptedApply()}, names...)
+	}
+	for _, name := range names {
+		if err := depot.Remove(ctx, name); err != nil {
+			return err
+		}
+	}
+	return dropBundle(ctx, depot, plan)
+}
+
+// dropBundle removes the bundle of a discarded plan, unless an apply or a recovery needs it.
+func dropBundle(ctx context.Context, depot Depot, plan rundir.Dir) error {
+	names, err := depot.List(ctx, plan.Path())
+	needed := slices.ContainsFunc(names, func(name string) bool {
+		_, guards := plan.Guarded(name)
+		return guards || name == plan.SavedErroredState() || name == plan.ScriptedApply()
+	})
+	if err != nil || needed || !slices.Contains(names, plan.DiscardMark()) {
+		return err
+	}
+	return depot.Remove(ctx, plan.Bundle())
+}
+
+func inDepot(ctx context.Context, depot Depot, name string) (bool, error) {
+	_, err := depot.Open(ctx, name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, err
+}

@@ -1,0 +1,40 @@
+package rundir
+
+import (
+	"path/filepath"
+	"strings"
+
+	"github.com/sluice/sluice/executor/internal/disk"
+)
+
+// Named gives a directory whose paths are names in a depot.
+func Named(id string) (Dir, error) { return Of("", id) }
+
+// ID is the run's.
+func (d Dir) ID() string { return filepath.Base(d.path) }
+
+// Named gives the same run's directory in a depot.
+func (d Dir) Named() Dir { return Dir{filepath.Join(Root(""), d.ID())} }
+
+// Guard is, in a plan's directory in a depot, there for as long as that apply runs or awaits recovery.
+func (d Dir) Guard(applyID string) string { return d.file(journalLinkPrefix + applyID) }
+
+// Guarded gives the apply whose Guard a name is.
+func (d Dir) Guarded(name string) (applyID string, ok bool) {
+	return strings.CutPrefix(name, d.Guard(""))
+}
+
+// SavedErroredState is the place of ErroredState in a depot, and for a recovery on another machine.
+func (d Dir) SavedErroredState() string { return d.file(ErroredState) }
+
+// Kept stands in for the data directory as the place of a leased run's kept states and backups.
+func (d Dir) Kept() string { return d.file("kept") }
+
+// Tenant says which leased run uses the directory.
+func (d Dir) Tenant() string { return d.file("tenant.json") }
+
+// Stopped is left by a leased run's supervisor that was stopped from outside, and leaves no result.
+func (d Dir) Stopped() string { return d.file("stopped") }
+
+// Claimed reports whether Claim was ever called.
+func (d Dir) Claimed() bool { return disk.Exists(d.life()) }
