@@ -34,6 +34,6 @@ func newRootCommand() *cobra.Command {
 	}
 	root.AddCommand(newServeCommand(), newDemoCommand(), newStacksCommand(), newPlanCommand(), newVersionCommand(), newSuperviseCommand())
 	root.AddCommand(newLocksCommand(), newRunsCommand(), newFreezeCommand(), newUnfreezeCommand())
-	root.AddCommand(newBackupCommand(), newDoctorCommand(), newMigrateCommand())
+	root.AddCommand(newBackupCommand(), newDoctorCommand(), newMigrateCommand(), newFilesCommand())
 	return root
 }
