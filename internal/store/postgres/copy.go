@@ -44,7 +44,7 @@ func (c Counts) String() string {
 func CopyFrom(ctx context.Context, db *database.DB, source *bolt.Store, follow Follower) (Counts, error) {
 	var counts Counts
 	err := New(db, nil).transact(ctx, beginCopy, func(raw pgx.Tx) error {
-		if err := refuseRecords(ctx, raw); err != nil {
+		if err := CheckEmpty(ctx, raw); err != nil {
 			return err
 		}
 		c := &copier{to: newTx(ctx, raw), active: map[string]runChange{}}
@@ -68,7 +68,8 @@ func CopyFrom(ctx context.Context, db *database.DB, source *bolt.Store, follow F
 	return counts, nil
 }
 
-func refuseRecords(ctx context.Context, raw pgx.Tx) error {
+// CheckEmpty gives ErrNotEmpty if the database has any record.
+func CheckEmpty(ctx context.Context, raw pgx.Tx) error {
 	tables := []string{
 		"pulls", "outboxes", "events", "runs", "locks", "ledger", "owners", "known_stacks",
 		"drift_watches", "prepared", "singletons", "notices", "audit", "deliveries",
