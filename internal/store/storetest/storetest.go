@@ -50,6 +50,11 @@ func Run(t *testing.T, empty func(*testing.T) Opener) {
 		"drift and notices":     driftAndNotices,
 		"prepared":              preparedNotes,
 		"catalog":               catalog,
+		"no lost update":        noLostUpdate,
+		"no write skew":         noWriteSkew,
+		"inbox under race":      inboxUnderRace,
+		"any text":              anyText,
+		"own writes":            ownWrites,
 		"held locks and freeze": heldAndFrozen,
 		"a failure keeps none":  failureKeepsNothing,
 	} {
