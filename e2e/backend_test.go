@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -21,6 +22,8 @@ type backend struct {
 	// applies names a state each time that its lock is taken.
 	applies []string
 	holds   map[string]*hold
+	// trespasses names a state each time that one who lacks its lock writes it.
+	trespasses []string
 }
 
 // hold keeps one request for a state, and so one run, waiting.
@@ -66,6 +69,9 @@ func (b *backend) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_, _ = w.Write(b.states[name])
 	case r.Method == http.MethodPost:
 		b.states[name] = body
+		if id := r.URL.Query().Get("ID"); id == "" || !bytes.Contains(b.locks[name], []byte(id)) {
+			b.trespasses = append(b.trespasses, name)
+		}
 	case r.Method == "LOCK" && b.locks[name] != nil:
 		w.WriteHeader(http.StatusLocked)
 		_, _ = w.Write(b.locks[name])
@@ -153,4 +159,13 @@ func (b *backend) appliesInOrder() string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return strings.Join(b.applies, " ")
+}
+
+func (b *backend) wantOneWriterAtATime(t *testing.T) {
+	t.Helper()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.trespasses) > 0 {
+		t.Errorf("these states were written without their locks: %q", b.trespasses)
+	}
 }

@@ -2,10 +2,6 @@ package e2e
 
 import (
 	"bytes"
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
 	"net/http"
 	"os/exec"
 	"strings"
@@ -39,21 +35,9 @@ func TestBadAndRepeatedWebhooks(t *testing.T) {
 		t.begin(t.app("one"))
 		p := t.open(t.app("two"))
 		p.awaitPlan()
-		send := func(secret, body string, wantCode int, want string) {
-			t.Helper()
-			mac := hmac.New(sha256.New, []byte(secret))
-			mac.Write([]byte(body))
-			code, text := t.sluice.call(http.MethodPost, "/events", http.Header{
-				"Content-Type": {"application/json"}, "X-Github-Event": {"issue_comment"}, "X-Github-Delivery": {"1"},
-				"X-Hub-Signature-256": {"sha256=" + hex.EncodeToString(mac.Sum(nil))},
-			}, strings.NewReader(body))
-			if code != wantCode || !strings.Contains(text, want) {
-				t.Errorf("got %d %q, want %d %q", code, text, wantCode, want)
-			}
-		}
+		send := t.sluice.deliverSigned
 		event := func(repo, user, body string, id int) string {
-			return fmt.Sprintf(`{"action": "created", "repository": {"full_name": %q}, "issue": {"number": %d, "pull_request": {}},
-				"comment": {"id": %d, "user": {"login": %q}, "body": %q}}`, repo, p.number, id, user, body)
+			return strings.Replace(p.commentEvent(user, body, id), t.repo.ID().Path, repo, 1)
 		}
 		secret, repo := t.world.Account().WebhookSecret, t.repo.ID().Path
 

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -26,6 +27,13 @@ var (
 	giteaOnce sync.Once
 	gitea     forgetest.World
 	giteaErr  error
+
+	// So does one PostgreSQL, with a database for each.
+	postgresOnce sync.Once
+	postgres     *testtools.Postgres
+	postgresErr  error
+
+	allShared = flag.Bool("shared", false, "run every scenario with PostgreSQL and a worker, though some look into a lone server's files")
 )
 
 func TestMain(m *testing.M) {
@@ -51,6 +59,9 @@ func runAll(m *testing.M) (code int, err error) {
 		return 0, err
 	}
 	code = m.Run()
+	if postgres != nil {
+		postgres.Close()
+	}
 	if gitea != nil {
 		err = gitea.Close()
 	}
@@ -93,18 +104,47 @@ func forge(t *testing.T, kind string) forgetest.World {
 	return world
 }
 
-// onEveryForge runs a scenario three times.
-func onEveryForge(t *testing.T, scenario func(*team)) { on(t, scenario, "github", "gitlab", "gitea") }
+func newDatabase(t *testing.T) string {
+	t.Helper()
+	testtools.NeedPostgres(t)
+	postgresOnce.Do(func() {
+		postgres, postgresErr = testtools.NewPostgres(context.Background(), filepath.Join(scratch, "postgres"))
+	})
+	must(t, postgresErr)
+	return postgres.NewDatabase(t)
+}
+
+// shared stands beside the kinds of forge: it is GitHub, with a replica and a worker on PostgreSQL.
+const shared = "postgres"
+
+// onEveryForge runs a scenario of the main job on each forge, and on each store.
+func onEveryForge(t *testing.T, scenario func(*team)) {
+	on(t, scenario, "github", "gitlab", "gitea", shared)
+}
 
 // onOneForge is for a scenario in which the kind of forge plays no part.
 func onOneForge(t *testing.T, scenario func(*team)) { on(t, scenario, "github") }
 
+// onBothStores is onOneForge for what has to get from one machine to another.
+func onBothStores(t *testing.T, scenario func(*team)) { on(t, scenario, "github", shared) }
+
 func on(t *testing.T, scenario func(*team), kinds ...string) {
 	t.Parallel()
+	if *allShared {
+		kinds = []string{shared}
+	}
 	for _, kind := range kinds {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
-			scenario(newTeam(t, forge(t, kind)))
+			if kind != shared {
+				scenario(newTeam(t, forge(t, kind)))
+				return
+			}
+			team := newTeam(t, forge(t, "github"))
+			team.sluice.program = plainBinary
+			team.sluice.share(newDatabase(t))
+			team.sluice.companion = team.sluice.newWorker()
+			scenario(team)
 		})
 	}
 }

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -37,6 +38,12 @@ type sluice struct {
 	target  atomic.Pointer[url.URL]
 	// missed counts the requests that came while the server was down.
 	missed atomic.Int64
+
+	// twin is a second replica behind the same proxy.
+	twin atomic.Pointer[sluice]
+	// companion is a worker that gets the server's settings at each start.
+	companion *sluice
+	account   forgetest.Account
 }
 
 type logBuffer struct {
@@ -57,14 +64,19 @@ func (l *logBuffer) String() string {
 }
 
 func newSluice(t *testing.T, account forgetest.Account) *sluice {
-	s := &sluice{t: t, program: binary, dataDir: testtools.DataDir(t)}
+	s := &sluice{t: t, program: binary, dataDir: testtools.DataDir(t), account: account}
+	var requests atomic.Int64
 	// Every scenario meets the race detector on GitHub, and every adapter in its contract suite.
 	if account.Kind != "github" {
 		s.program = plainBinary
 	}
 	proxy := httptest.NewServer(&httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {
-			if target := s.target.Load(); target != nil {
+			target := s.target.Load()
+			if twin := s.twin.Load(); twin != nil && (target == nil || requests.Add(1)%2 == 0) {
+				target = cmp.Or(twin.target.Load(), target)
+			}
+			if target != nil {
 				r.SetURL(target)
 			}
 		},
@@ -85,19 +97,21 @@ func newSluice(t *testing.T, account forgetest.Account) *sluice {
 	prefix := "SLUICE_" + strings.ToUpper(account.Kind)
 	s.environ = append(testtools.Environ(t, "terraform", "tofu"),
 		prefix+"_TOKEN="+account.Token, prefix+"_WEBHOOK_SECRET="+account.WebhookSecret, "SLUICE_API_TOKEN="+apiToken)
-	t.Cleanup(func() {
-		s.stop(syscall.SIGTERM)
-		log := s.log.String()
-		for _, bad := range []string{"DATA RACE", "panic:", account.Token, account.WebhookSecret, apiToken} {
-			if strings.Contains(log, bad) {
-				t.Errorf("the server's log holds %q", bad)
-			}
-		}
-		if t.Failed() {
-			t.Log("the server's log:\n" + log)
-		}
-	})
+	t.Cleanup(s.end)
 	return s
+}
+
+func (s *sluice) end() {
+	s.stop(syscall.SIGTERM)
+	log := s.log.String()
+	for _, bad := range []string{"DATA RACE", "panic:", s.account.Token, s.account.WebhookSecret, apiToken, encryptionKey} {
+		if strings.Contains(log, bad) {
+			s.t.Errorf("the log of sluice %s holds %q", s.args[0], bad)
+		}
+	}
+	if s.t.Failed() {
+		s.t.Logf("the log of sluice %s:\n%s", s.args[0], log)
+	}
 }
 
 func (s *sluice) configure(yaml string) {
@@ -126,6 +140,9 @@ func (s *sluice) start() {
 		s.target.Store(&url.URL{Scheme: "http", Host: found[1]})
 		return ""
 	})
+	if s.companion != nil {
+		s.companion.follow(s)
+	}
 }
 
 func (s *sluice) stop(signal syscall.Signal) {

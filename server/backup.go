@@ -35,7 +35,8 @@ var editCutOffByBackup = executor.Result{
 // than what the database says of it.
 func (s *Server) sendBackup(c echo.Context) error {
 	copier, ok := s.store.(store.Copier)
-	if !ok {
+	local, isAlone := s.host.(*alone)
+	if !ok || !isAlone {
 		return echo.NewHTTPError(http.StatusNotImplemented, "With PostgreSQL, back up with pg_dump; see docs/scaling.md")
 	}
 	ctx, user, taken := c.Request().Context(), auth.UserOf(c).Name, time.Now().UTC()
@@ -55,7 +56,7 @@ func (s *Server) sendBackup(c echo.Context) error {
 	header.Set(echo.HeaderContentType, "application/gzip")
 	header.Set(echo.HeaderContentDisposition, `attachment; filename="sluice-`+taken.Format("20060102-150405")+`.tar.gz"`)
 	client := impatientWriter{c.Response(), http.NewResponseController(c.Response())}
-	if err := s.writeBackup(ctx, backup.NewWriter(client, taken), database, notes); err != nil {
+	if err := local.writeBackup(ctx, backup.NewWriter(client, taken), database, notes); err != nil {
 		s.log.Error("a backup failed", "error", s.describe(err))
 		// Only a broken connection tells every client that the rest is missing.
 		panic(http.ErrAbortHandler)
@@ -107,7 +108,7 @@ func (s *Server) prepareRestore(tx store.Tx, taken time.Time) (notes []string) {
 	return notes
 }
 
-func (s *Server) writeBackup(ctx context.Context, archive *backup.Writer, database *os.File, notes []string) error {
+func (a *alone) writeBackup(ctx context.Context, archive *backup.Writer, database *os.File, notes []string) error {
 	info, err := database.Stat()
 	if err != nil {
 		return err
@@ -115,7 +116,7 @@ func (s *Server) writeBackup(ctx context.Context, archive *backup.Writer, databa
 	if err := archive.Stream(backup.Database, info.Size(), database); err != nil {
 		return err
 	}
-	more, err := s.executor.CopyKept(ctx, archive.Add)
+	more, err := a.CopyKept(ctx, archive.Add)
 	if err != nil {
 		return err
 	}

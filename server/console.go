@@ -8,7 +8,7 @@ import (
 
 func (s *Server) console() *console.Console {
 	return &console.Console{
-		Store: s.store, Executor: s.executor, Waits: s.executor.Waits, Masker: s.maskerFor, Draining: s.underway.draining,
+		Store: s.store, Executor: s.host, Waits: s.host.waits, Masker: s.maskerFor,
 		Wake:    func(id vcs.PullID) { s.pulls.kick(id) },
 		WakeRun: func(id string) { s.runs.kick(id) },
 		Style: func(host string) decide.Style {

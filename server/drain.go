@@ -69,35 +69,33 @@ func (u *underway) each(do func(id string, op executor.Op)) {
 	}
 }
 
-// drain lets the runs that write a state finish, interrupts them in time to save
-// it, and then gives their results the time that is left to reach the forge.
-// Plans are stopped at once, since the next server makes them again.
-func (s *Server) drain(ctx context.Context) {
-	limit := s.config.DrainTimeout
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	s.underway.stopEntries()
-	s.log.Info("draining", "timeout", limit)
-	s.underway.each(func(id string, op executor.Op) {
+// drain lets the runs that write a state finish, and interrupts them in time to
+// save it before ctx ends, which is after limit. Plans are stopped at once, since
+// they are made again. It reports whether all have ended.
+func (r *runner) drain(ctx context.Context, limit time.Duration) bool {
+	r.underway.stopEntries()
+	r.log.Info("draining", "timeout", limit)
+	r.underway.each(func(id string, op executor.Op) {
 		if op == executor.Plan || op == executor.Inspect {
-			s.executor.Cancel(id)
+			r.executor.Cancel(id)
 		}
 	})
 	interrupt := time.AfterFunc(limit-min(limit/2, maxTimeToSave), func() {
-		s.underway.each(func(id string, _ executor.Op) {
-			s.log.Warn("interrupting a run, so that it saves its state before the drain ends", "run", id)
-			s.executor.Cancel(id)
+		r.underway.each(func(id string, _ executor.Op) {
+			r.log.Warn("interrupting a run, so that it saves its state before the drain ends", "run", id)
+			r.executor.Cancel(id)
 		})
 	})
 	defer interrupt.Stop()
 
 	select {
-	case <-s.underway.drained:
-		s.awaitReplies(ctx)
+	case <-r.underway.drained:
+		return true
 	case <-ctx.Done():
-		s.underway.each(func(id string, _ executor.Op) {
-			s.log.Error("a run has outlasted the drain; if it is killed now, its stack needs recover", "run", id)
+		r.underway.each(func(id string, _ executor.Op) {
+			r.log.Error("a run has outlasted the drain; if it is killed now, its stack needs recover", "run", id)
 		})
+		return false
 	}
 }
 

@@ -24,36 +24,39 @@ func (s *Server) watches(repo vcs.Repo) bool {
 	return s.drift.schedule != nil && s.forges[repo.Host] != nil && s.drift.repos.check(repo) == nil && s.allowlist.check(repo) == nil
 }
 
-// watchDriftUntilDone gives each repository its watcher, as Sluice comes to know it.
-func (s *Server) watchDriftUntilDone(ctx context.Context) {
+// forgetUnwatched drops what is known of the drift of repositories that have left the config.
+func (s *Server) forgetUnwatched(ctx context.Context) error {
 	for _, repo := range s.drift.named {
 		if err := s.allowlist.check(repo); err != nil {
 			s.log.Warn("a repository is not checked for drift", "error", err)
 		}
 	}
-	for first := true; ctx.Err() == nil; first = false {
-		var repos []vcs.Repo
-		err := s.store.View(ctx, func(tx store.Tx) { repos = tx.Repos() })
-		for _, named := range s.drift.named {
-			if !slices.ContainsFunc(repos, func(repo vcs.Repo) bool { return strings.EqualFold(repo.String(), named.String()) }) {
-				repos = append(repos, named)
-			}
-		}
-		for _, repo := range repos {
-			if s.watches(repo) {
-				s.watchers.kick(repo)
-			} else if first {
-				err = errors.Join(err, s.store.Update(ctx, func(tx store.Tx) { drift.Forget(tx, repo) }))
-			}
-		}
-		if err != nil && ctx.Err() == nil {
-			s.log.Error("cannot tell which repositories to check for drift", "error", s.describe(err))
-		}
-		if s.drift.schedule == nil {
-			return
-		}
-		pause(ctx, earliest(s.drift.schedule.Next(time.Now()), time.Now().Add(time.Minute)), nil)
+	repos, err := s.driftCandidates(ctx)
+	for _, repo := range slices.DeleteFunc(repos, s.watches) {
+		err = errors.Join(err, s.store.Update(ctx, func(tx store.Tx) { drift.Forget(tx, repo) }))
 	}
+	return err
+}
+
+// assignWatchers gives each repository its watcher, as Sluice comes to know it.
+func (s *Server) assignWatchers(ctx context.Context) error {
+	repos, err := s.driftCandidates(ctx)
+	for _, repo := range repos {
+		if s.watches(repo) {
+			s.watchers.kick(repo)
+		}
+	}
+	return err
+}
+
+func (s *Server) driftCandidates(ctx context.Context) (repos []vcs.Repo, err error) {
+	err = s.store.View(ctx, func(tx store.Tx) { repos = tx.Repos() })
+	for _, named := range s.drift.named {
+		if !slices.ContainsFunc(repos, func(repo vcs.Repo) bool { return strings.EqualFold(repo.String(), named.String()) }) {
+			repos = append(repos, named)
+		}
+	}
+	return repos, err
 }
 
 // watcher alone begins a repository's rounds and writes its issue.

@@ -12,7 +12,7 @@ import (
 
 // gather reads what a decision needs from the forge and from git, and fills in
 // who gave the order. Webhook payloads are never believed: they may be stale.
-func (w *worker) gather(ctx context.Context, stored *store.Pull, events []store.Event, order *decide.Order) (*decide.Facts, error) {
+func (w *pullWorker) gather(ctx context.Context, stored *store.Pull, events []store.Event, order *decide.Order) (*decide.Facts, error) {
 	if err := w.allowlist.check(w.id.Repo); err != nil {
 		return nil, err
 	}
@@ -51,7 +51,7 @@ func (w *worker) gather(ctx context.Context, stored *store.Pull, events []store.
 }
 
 // readChange sets the facts' Report or their Problem.
-func (w *worker) readChange(ctx context.Context, o occasion) error {
+func (w *pullWorker) readChange(ctx context.Context, o occasion) error {
 	stored, facts := o.stored, o.facts
 	var err error
 	if facts.Pull.State == vcs.Open && (facts.Pull.Head != stored.Source.Head || stored.Problem != "") {
@@ -73,7 +73,7 @@ func (w *worker) readChange(ctx context.Context, o occasion) error {
 	return nil
 }
 
-func (w *worker) readReview(ctx context.Context, stored *store.Pull, pull vcs.Pull, teams []string) (*store.Review, error) {
+func (w *pullWorker) readReview(ctx context.Context, stored *store.Pull, pull vcs.Pull, teams []string) (*store.Review, error) {
 	reviews, err := w.forge.Reviews(ctx, w.id)
 	if err != nil {
 		return nil, err
@@ -103,7 +103,7 @@ func (w *worker) readReview(ctx context.Context, stored *store.Pull, pull vcs.Pu
 }
 
 // readPerson finds out whether a user can write, and if so, the user's teams.
-func (w *worker) readPerson(ctx context.Context, user string, teams []string) (store.Person, bool, error) {
+func (w *pullWorker) readPerson(ctx context.Context, user string, teams []string) (store.Person, bool, error) {
 	person := store.Person{User: user}
 	writes, err := w.forge.CanWrite(ctx, w.id.Repo, user)
 	if err != nil || !writes {

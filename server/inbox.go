@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluice/sluice/internal/git"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/command"
 	"github.com/sluice/sluice/server/internal/decide"
@@ -24,7 +25,7 @@ const (
 )
 
 // handleEvents decides on the oldest events, and reports whether there were any.
-func (w *worker) handleEvents(ctx context.Context) (bool, error) {
+func (w *pullWorker) handleEvents(ctx context.Context) (bool, error) {
 	var events []store.Event
 	var stored *store.Pull
 	err := w.store.View(ctx, func(tx store.Tx) {
@@ -61,7 +62,7 @@ func (w *worker) handleEvents(ctx context.Context) (bool, error) {
 }
 
 // followDirectives lets an admin's orders pass the events that wait for the forge.
-func (w *worker) followDirectives(ctx context.Context) error {
+func (w *pullWorker) followDirectives(ctx context.Context) error {
 	var events []store.Event
 	err := w.store.View(ctx, func(tx store.Tx) { events = tx.Inbox(w.id, math.MaxInt) })
 	if events = slices.DeleteFunc(events, func(e store.Event) bool { return e.Kind != store.Directed }); err != nil || len(events) == 0 {
@@ -70,7 +71,7 @@ func (w *worker) followDirectives(ctx context.Context) error {
 	return w.decide(ctx, decide.Input{Pull: w.id, Style: w.forge.style, Events: events})
 }
 
-func (w *worker) worthRetrying(err error) bool {
+func (w *pullWorker) worthRetrying(err error) bool {
 	_, preparing := errors.AsType[*preparingError](err)
 	return preparing || unavailable(err) || w.inbox.refusals < patience
 }
@@ -88,7 +89,7 @@ func batch(events []store.Event) []store.Event {
 }
 
 // readOrder gives a *vcs.IgnoredError for a comment that asks nothing new of Sluice.
-func (w *worker) readOrder(ctx context.Context, stored *store.Pull, event store.Event) (*decide.Order, error) {
+func (w *pullWorker) readOrder(ctx context.Context, stored *store.Pull, event store.Event) (*decide.Order, error) {
 	said := event.Comment
 	self, err := w.forge.Self(ctx)
 	if err != nil {
@@ -125,7 +126,7 @@ func (w *worker) readOrder(ctx context.Context, stored *store.Pull, event store.
 	return order, nil
 }
 
-func (w *worker) decide(ctx context.Context, in decide.Input) error {
+func (w *pullWorker) decide(ctx context.Context, in decide.Input) error {
 	var effects decide.Effects
 	in.Now = time.Now()
 	if err := w.store.Update(ctx, func(tx store.Tx) { effects = decide.Decide(tx, in) }); err != nil {
@@ -140,17 +141,31 @@ func (w *worker) decide(ctx context.Context, in decide.Input) error {
 
 // forgetCommits lets git collect what a pull request needed, unless a reopening
 // would need it to destroy what only that pull request ever applied.
-func (w *worker) forgetCommits(ctx context.Context) {
+func (w *pullWorker) forgetCommits(ctx context.Context) {
 	var pull *store.Pull
 	err := w.store.View(ctx, func(tx store.Tx) { pull = tx.Pull(w.id) })
-	if err != nil || pull.Source.Commit == "" || !pull.Source.Merged && pull.AppliedHead != "" {
+	if err != nil || pull.Source.Commit == "" {
 		return
 	}
-	mirror, err := w.mirrors.open(ctx, w.id.Repo.String())
-	if err == nil {
-		err = mirror.Forget(ctx, strconv.Itoa(w.id.Number))
+	if !pull.Source.Merged && pull.AppliedHead != "" {
+		err = w.host.finished(ctx, w.id, appliedCommits(pull))
+	} else {
+		var mirror *git.Repo
+		if mirror, err = w.mirrors.open(ctx, w.id.Repo.String()); err == nil {
+			err = errors.Join(mirror.Forget(ctx, strconv.Itoa(w.id.Number)), w.host.finished(ctx, w.id, nil))
+		}
 	}
 	if err != nil && ctx.Err() == nil {
-		w.log.Warn("its commits stay in the mirror", "error", w.describe(err))
+		w.log.Warn("cannot settle which of its commits to keep", "error", w.describe(err))
 	}
+}
+
+func appliedCommits(pull *store.Pull) []string {
+	var commits []string
+	for _, s := range pull.Stacks {
+		if s.AppliedCommit != "" && !slices.Contains(commits, s.AppliedCommit) {
+			commits = append(commits, s.AppliedCommit)
+		}
+	}
+	return commits
 }

@@ -37,6 +37,9 @@ const noticeLife = 24 * time.Hour
 // serveReceiver sends one receiver's notices in order, so a dead one delays only its own.
 func (s *Server) serveReceiver(ctx context.Context, key string, _ <-chan struct{}) {
 	at := s.receiverAt(key)
+	if at < 0 { // It is in another replica's config.
+		return
+	}
 	log := s.log.With("notify_entry", at+1)
 	var retry backoff
 	for ctx.Err() == nil {

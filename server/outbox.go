@@ -26,7 +26,7 @@ const (
 // delivery is one attempt to empty a pull request's outbox. Each step is stored
 // before the next, so a crash repeats at most one, and that harmlessly.
 type delivery struct {
-	*worker
+	*pullWorker
 	pull *store.Pull
 	box  store.Outbox
 	// statuses are those that the head should have.
@@ -35,8 +35,8 @@ type delivery struct {
 }
 
 // deliver gives when to come back, or zero if all is sent.
-func (w *worker) deliver(ctx context.Context) (time.Time, error) {
-	d := &delivery{worker: w}
+func (w *pullWorker) deliver(ctx context.Context) (time.Time, error) {
+	d := &delivery{pullWorker: w}
 	var view comment.View
 	var held time.Time
 	err := w.store.View(ctx, func(tx store.Tx) {

@@ -33,6 +33,7 @@ type preparation struct {
 	hooks  []stack.Hook
 	vars   []stack.Setting
 	redact []string
+	pool   string
 	// retryBefore has a failure from before that time tried again.
 	retryBefore time.Time
 	// permit, if set, is asked before the hooks are run.
@@ -68,6 +69,9 @@ func (s *Server) prepared(ctx context.Context, repo vcs.Repo, mirror *git.Repo, 
 		return "", err
 	}
 	p := preparation{pull: vcs.PullID{Repo: repo}, mirror: mirror, commit: tip, hooks: hooks, vars: repoVars(repo), retryBefore: time.Now(), trusted: true}
+	if p.pool, err = s.analyzer.HookPool(ctx, mirror, repo.String(), tip); err != nil {
+		return "", err
+	}
 	for {
 		note, err := s.prepare(ctx, p)
 		waiting, ok := errors.AsType[*preparingError](err)
@@ -85,16 +89,19 @@ func (s *Server) prepared(ctx context.Context, repo vcs.Repo, mirror *git.Repo, 
 }
 
 // prepare never waits for hooks: it sets them off and gives a *preparingError.
-func (s *Server) prepare(ctx context.Context, p preparation) (preparedNote, error) {
+func (s *Server) prepare(ctx context.Context, p preparation) (store.Prepared, error) {
 	if len(p.hooks) == 0 {
-		return preparedNote{Commit: p.commit}, nil
+		return store.Prepared{Commit: p.commit}, nil
 	}
 	key, err := p.key()
 	if err != nil {
-		return preparedNote{}, err
+		return store.Prepared{}, err
 	}
 	defer s.preparations.lock(key)()
-	note := s.preparations.read(key)
+	note, err := s.readNote(ctx, key)
+	if err != nil {
+		return note, err
+	}
 	if note.Commit != "" {
 		if has, err := p.mirror.Has(ctx, note.Commit); has || err != nil {
 			return note, err
@@ -135,8 +142,8 @@ func (s *Server) lookAtPreparation(ctx context.Context, id string) (store.Run, c
 		return store.Run{}, nil, nil
 	}
 	// Asked for first, so that an end just after the reading is not missed.
-	ended := s.preparations.await(id)
-	run, err := s.readRun(ctx, id)
+	ended := s.preparations.await(id, s.host)
+	run, err := readRun(ctx, s.store, id)
 	if err == nil && run.Spec.ID != "" && run.Result == nil {
 		return run, ended, nil
 	}
@@ -154,24 +161,26 @@ func (s *Server) startPreparation(ctx context.Context, p preparation, key string
 	spec := executor.Spec{
 		Version: executor.SpecVersion, ID: now.UTC().Format("20060102-150405-") + strings.ToLower(rand.Text()[:16]),
 		Op: executor.RunHooks, Group: p.pull.String(), Source: executor.Source{Repo: p.pull.Repo.String(), Commit: p.commit},
-		Stack: stack.Definition{Name: prepareRun}, Hooks: p.hooks, HookPhase: executor.Plan, StepVars: p.vars, Redact: p.redact,
+		Stack: stack.Definition{Name: prepareRun}, Hooks: p.hooks, HookPhase: executor.Plan, StepVars: p.vars, Redact: p.redact, Pool: p.pool,
 	}
-	if err := s.preparations.write(key, preparedNote{Run: spec.ID}); err != nil {
+	ended := s.preparations.await(spec.ID, s.host)
+	err := s.store.Update(ctx, func(tx store.Tx) {
+		tx.PutPrepared(key, store.Prepared{Run: spec.ID, Used: now})
+		// Its working directory is of no use afterwards, so it is Dropped from the start.
+		tx.PutRun(store.Run{Spec: spec, Pull: p.pull, Created: now, Dropped: true})
+	})
+	if err != nil {
+		s.preparations.wake(spec.ID)
 		return err
 	}
-	// Its working directory is of no use afterwards, so it is Dropped from the start.
-	if err := s.store.Update(ctx, func(tx store.Tx) { tx.PutRun(store.Run{Spec: spec, Pull: p.pull, Created: now, Dropped: true}) }); err != nil {
-		return err
-	}
-	ended := s.preparations.await(spec.ID)
 	s.runs.kick(spec.ID)
 	return &preparingError{ended}
 }
 
 // derive commits what a run has generated. The error is fs.ErrNotExist if that is gone.
-func (s *Server) derive(ctx context.Context, p preparation, key string, run store.Run) (preparedNote, error) {
-	note := preparedNote{Run: run.Spec.ID, Warnings: run.Result.Warnings}
-	files, err := s.executor.Generated(ctx, note.Run)
+func (s *Server) derive(ctx context.Context, p preparation, key string, run store.Run) (store.Prepared, error) {
+	note := store.Prepared{Run: run.Spec.ID, Warnings: run.Result.Warnings}
+	files, err := s.host.Generated(ctx, note.Run)
 	if err != nil {
 		return note, err
 	}
@@ -183,11 +192,11 @@ func (s *Server) derive(ctx context.Context, p preparation, key string, run stor
 		err = errors.Join(p.mirror.Forget(ctx, defaultBranchOwner), p.mirror.Keep(ctx, defaultBranchOwner, note.Commit))
 	}
 	if err == nil {
-		err = s.preparations.write(key, note)
+		err = s.writeNote(ctx, key, note)
 	}
 	if err != nil {
 		// Not wrapped: a missing file here is no reason to run the hooks again.
 		return note, errors.New("committing the generated files: " + err.Error())
 	}
-	return note, s.executor.DropGenerated(ctx, note.Run)
+	return note, s.host.DropGenerated(ctx, note.Run)
 }

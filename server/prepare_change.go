@@ -29,7 +29,7 @@ type occasion struct {
 
 // prepareChange puts the derived commits in the place of the change's own, and
 // gives the warnings of the hooks that ran on what is planned.
-func (w *worker) prepareChange(ctx context.Context, mirror *git.Repo, change *impact.Change, o occasion) ([]string, error) {
+func (w *pullWorker) prepareChange(ctx context.Context, mirror *git.Repo, change *impact.Change, o occasion) ([]string, error) {
 	raw, pull := *change, o.facts.Pull
 	commits := []*string{&change.Changed, &change.Trusted, &change.Base, &change.Result}
 	if pull.State == vcs.Merged {
@@ -52,6 +52,9 @@ func (w *worker) prepareChange(ctx context.Context, mirror *git.Repo, change *im
 			return nil, err
 		} else if len(p.hooks) == 0 {
 			continue
+		}
+		if p.pool, err = w.analyzer.HookPool(ctx, mirror, raw.Repo, raw.Trusted); err != nil {
+			return nil, err
 		}
 		planner, err := asker()
 		if err != nil {
@@ -78,7 +81,7 @@ func (w *worker) prepareChange(ctx context.Context, mirror *git.Repo, change *im
 }
 
 // planner gives a function that names the writer whose plan comment this is, if it is one.
-func (w *worker) planner(ctx context.Context, o occasion) func() (string, error) {
+func (w *pullWorker) planner(ctx context.Context, o occasion) func() (string, error) {
 	return sync.OnceValues(func() (string, error) {
 		if o.order == nil || o.order.Command.Verb != command.Plan {
 			return "", nil

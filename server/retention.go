@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -18,14 +17,18 @@ const (
 // prune removes the runs that ended, and the deliveries that came, before a time.
 func (s *Server) prune(ctx context.Context, before time.Time) error {
 	runs, err := s.pruneRuns(ctx, before)
-	deliveries := 0
-	for removed := pruneBatch; err == nil && removed == pruneBatch; deliveries += removed {
-		err = s.store.Update(ctx, func(tx store.Tx) { removed = tx.PruneDeliveries(before, pruneBatch) })
+	inBatches := func(prune func(store.Tx, time.Time, int) int) (total int) {
+		for removed := pruneBatch; err == nil && removed == pruneBatch; total += removed {
+			err = s.store.Update(ctx, func(tx store.Tx) { removed = prune(tx, before, pruneBatch) })
+		}
+		return total
 	}
+	deliveries := inBatches(store.Tx.PruneDeliveries)
+	inBatches(store.Tx.PrunePrepared)
 	if err == nil && runs+deliveries > 0 {
 		s.log.Info("pruned", "runs", runs, "deliveries", deliveries)
 	}
-	return errors.Join(err, s.preparations.prune(before))
+	return err
 }
 
 func (s *Server) pruneRuns(ctx context.Context, before time.Time) (pruned int, err error) {
@@ -53,7 +56,7 @@ func (s *Server) pruneRuns(ctx context.Context, before time.Time) (pruned int, e
 // there, and lead the next pruning to whatever is left.
 func (s *Server) removeRuns(ctx context.Context, ids []string) (int, error) {
 	ids = slices.DeleteFunc(ids, func(id string) bool {
-		err := s.executor.Forget(ctx, id)
+		err := s.host.Forget(ctx, id)
 		if err != nil {
 			s.log.Warn("an old run is kept", "run", id, "error", s.describe(err))
 		}
@@ -62,7 +65,7 @@ func (s *Server) removeRuns(ctx context.Context, ids []string) (int, error) {
 	if len(ids) == 0 {
 		return 0, nil
 	}
-	if err := s.executor.SyncForgotten(); err != nil {
+	if err := s.host.SyncForgotten(); err != nil {
 		return 0, err
 	}
 	return len(ids), s.store.Update(ctx, func(tx store.Tx) {

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/labstack/echo/v4"
@@ -15,18 +16,24 @@ func (s *Server) routes() *echo.Echo {
 	e.Pre(s.gate.Front)
 	e.POST("/events", s.receiveWebhook, s.countWebhook)
 	e.GET("/metrics", echo.WrapHandler(s.metrics.Handler), s.admitScraper)
-	e.GET("/healthz", func(c echo.Context) error { return c.String(http.StatusOK, "ok\n") })
-	e.GET("/readyz", s.ready)
+	mountProbes(e, s.store, s.underway)
 	web.Mount(e, web.Config{Service: s.console(), Gate: s.gate, Prefix: s.gate.Prefix()})
 	rest.Mount(e, s.console(), s.sendBackup, s.gate, s.log)
 	return e
 }
 
-func (s *Server) ready(c echo.Context) error {
-	if s.underway.draining() {
+func mountProbes(e *echo.Echo, records store.Store, runs *underway) {
+	e.GET("/healthz", func(c echo.Context) error { return c.String(http.StatusOK, "ok\n") })
+	e.GET("/readyz", func(c echo.Context) error { return ready(c, records, runs) })
+}
+
+func ready(c echo.Context, records store.Store, runs *underway) error {
+	if runs.draining() {
 		return c.String(http.StatusServiceUnavailable, "draining\n")
 	}
-	if err := s.store.View(c.Request().Context(), func(store.Tx) {}); err != nil {
+	ctx, cancel := context.WithTimeout(c.Request().Context(), storePatience)
+	defer cancel()
+	if err := records.View(ctx, func(tx store.Tx) { tx.Freeze() }); err != nil {
 		return c.String(http.StatusServiceUnavailable, "the store cannot be read\n")
 	}
 	return c.String(http.StatusOK, "ok\n")

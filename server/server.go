@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"net/url"
 	"path/filepath"
 	"strings"
@@ -26,6 +25,7 @@ import (
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/api"
 	"github.com/sluice/sluice/internal/auth"
+	"github.com/sluice/sluice/internal/cluster"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/impact"
 	"github.com/sluice/sluice/internal/secret"
@@ -43,8 +43,11 @@ type Config struct {
 	DataDir string
 	// PublicURL is where people reach the server; comments link to it.
 	PublicURL string
-	Store     store.Store
-	Forges    []vcs.Forge
+	// Store is for a server that stands alone, and runs its stacks itself.
+	Store store.Store
+	// Cluster, in its place, makes the server one of several replicas, which leave the runs to workers.
+	Cluster *cluster.Config
+	Forges  []vcs.Forge
 	// Allowlist holds globs on "host/owner/name"; one that starts with "!" excludes.
 	Allowlist  []string
 	AllowForks bool
@@ -79,38 +82,35 @@ type Config struct {
 
 // Server is one running Sluice.
 type Server struct {
-	config    Config
-	log       *slog.Logger
-	store     store.Store
-	forges    map[string]*forge
-	allowlist allowlist
-	gate      *auth.Gate
-	masker    *secret.Masker
-	mirrors   *mirrors
-	analyzer  *impact.Analyzer
-	executor  *executor.Executor
-	readers   *semaphore.Weighted
-	metrics   *metrics.Metrics
-	runNames  *runNames
-	// preparations remembers what came of prepare hooks.
+	config       Config
+	log          *slog.Logger
+	store        store.Store
+	forges       map[string]*forge
+	allowlist    allowlist
+	gate         *auth.Gate
+	masker       *secret.Masker
+	mirrors      *mirrors
+	analyzer     *impact.Analyzer
+	host         host
+	readers      *semaphore.Weighted
+	metrics      *metrics.Metrics
+	runNames     *runNames
 	preparations *preparations
 	// copying is held while a backup copies the database.
 	copying sync.Mutex
 
-	pulls    *crew[vcs.PullID]
-	runs     *crew[string]
+	pulls    kicker[vcs.PullID]
+	runs     kicker[string]
 	underway *underway
 
 	drift        driftPlan
-	watchers     *crew[vcs.Repo]
+	watchers     kicker[vcs.Repo]
 	driftReaders *semaphore.Weighted
 	receivers    []receiver
-	senders      *crew[string]
+	senders      kicker[string]
 
 	// unverified limits the records of webhooks with no valid signature.
 	unverified *rate.Limiter
-	// recordedEarlier holds the applies that an earlier process let begin.
-	recordedEarlier map[string]bool
 }
 
 // New checks the config. It calls no forge.
@@ -126,9 +126,9 @@ func New(config Config) (*Server, error) {
 		config:   config, log: config.Logger, store: config.Store, forges: map[string]*forge{},
 		mirrors:  &mirrors{dir: filepath.Join(config.DataDir, "mirrors")},
 		analyzer: impact.NewAnalyzer(config.Pins, config.Workflows...), readers: semaphore.NewWeighted(maxReaders),
-		unverified: rate.NewLimiter(rate.Every(10*time.Second), 20), underway: newUnderway(), recordedEarlier: map[string]bool{},
+		unverified: rate.NewLimiter(rate.Every(10*time.Second), 20), underway: newUnderway(),
 	}
-	s.preparations = &preparations{dir: filepath.Join(config.DataDir, "prepared"), running: map[string]runningHooks{}}
+	s.preparations = &preparations{running: map[string]runningHooks{}}
 	for _, f := range config.Forges {
 		traits := f.Traits()
 		if s.forges[traits.Host] != nil {
@@ -153,13 +153,15 @@ func New(config Config) (*Server, error) {
 	if s.masker, err = s.maskerFor(nil); err != nil {
 		return nil, err
 	}
-	runner := config.Executor
-	runner.DataDir, runner.Secrets, runner.GitDir, runner.Logger = config.DataDir, config.Secrets, s.mirrors.gitDir, config.Logger
-	runner.GitCredential = config.Modules.credential
-	if s.executor, err = executor.New(runner); err != nil {
+	if config.Cluster != nil {
+		s.host, err = newReplica(s)
+	} else {
+		s.host, err = newAlone(s)
+	}
+	if err != nil {
 		return nil, err
 	}
-	s.metrics = metrics.New(s.store, s.executor.Memory)
+	s.metrics = metrics.New(s.store, s.host.Memory)
 	return s, nil
 }
 
@@ -194,50 +196,22 @@ func (s *Server) Serve(stop context.Context, listener net.Listener) error {
 	ctx, end := context.WithCancel(vcs.ObserveCalls(context.WithoutCancel(stop), s.metrics.Call))
 	defer end()
 	group, ctx := errgroup.WithContext(ctx)
-	s.pulls, s.runs = newCrew(ctx, s.workOnPull), newCrew(ctx, s.tendRun)
-	s.watchers, s.senders = newCrew(ctx, s.watchRepo), newCrew(ctx, s.serveReceiver)
-	defer s.senders.wait()
-	defer s.watchers.wait()
-	defer s.pulls.wait()
-	defer s.runs.wait()
-	if err := errors.Join(s.resumeNotices(ctx), s.resumeRuns(ctx)); err != nil {
+	wait, err := s.host.start(ctx)
+	if err != nil {
 		end()
-		return err
+		return errors.Join(err, wait())
 	}
-	group.Go(func() error {
-		s.watchDriftUntilDone(ctx)
-		return nil
-	})
-	web := &http.Server{
-		Handler:           s.routes(),
-		ReadHeaderTimeout: 10 * time.Second,
-		ReadTimeout:       time.Minute,
-		IdleTimeout:       2 * time.Minute,
-		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
-	}
+	group.Go(wait)
+	web := newHTTPServer(s.routes(), s.log)
 	api.EndStreamsAtShutdown(web)
-	group.Go(func() error {
-		if err := web.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			return err
-		}
-		return nil
-	})
-	group.Go(func() error {
-		s.sweepUntilDone(ctx)
-		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
-		defer cancel()
-		if web.Shutdown(grace) != nil {
-			return web.Close()
-		}
-		return nil
-	})
+	serveHTTP(ctx, group, web, listener)
 	group.Go(func() error {
 		defer end()
 		select {
 		case <-ctx.Done():
 		case <-stop.Done():
 			if s.config.DrainTimeout > 0 {
-				s.drain(ctx)
+				s.host.drain(ctx)
 			}
 		}
 		return nil

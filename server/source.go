@@ -25,7 +25,7 @@ func authorsProblem(err error) bool {
 }
 
 // readSource fetches a pull request's commits and works out its stacks.
-func (w *worker) readSource(ctx context.Context, o occasion) (store.Source, *impact.Report, error) {
+func (w *pullWorker) readSource(ctx context.Context, o occasion) (store.Source, *impact.Report, error) {
 	stored, pull := o.stored, o.facts.Pull
 	source := store.Source{Head: pull.Head, Branch: pull.BaseBranch, Merged: pull.State == vcs.Merged}
 	info, err := w.forge.Repo(ctx, w.id.Repo)
@@ -86,7 +86,7 @@ func (w *worker) readSource(ctx context.Context, o occasion) (store.Source, *imp
 }
 
 // useDerived has source name the commits that prepare hooks have made, and keeps them.
-func (w *worker) useDerived(ctx context.Context, mirror *git.Repo, source *store.Source, change impact.Change, stored *store.Pull) error {
+func (w *pullWorker) useDerived(ctx context.Context, mirror *git.Repo, source *store.Source, change impact.Change, stored *store.Pull) error {
 	if change.Base == source.Before && change.Result == source.Commit {
 		return nil
 	}
@@ -115,7 +115,7 @@ func seemsToBeMerging(stored *store.Pull, source store.Source, report *impact.Re
 }
 
 // fetch gives the tips of the base branch and of the default branch.
-func (w *worker) fetch(ctx context.Context, mirror *git.Repo, pull vcs.Pull, defaultBranch, oldTip string) (base, trusted string, err error) {
+func (w *pullWorker) fetch(ctx context.Context, mirror *git.Repo, pull vcs.Pull, defaultBranch, oldTip string) (base, trusted string, err error) {
 	remote, err := w.forge.Remote(ctx, w.id.Repo)
 	if err != nil {
 		return "", "", err

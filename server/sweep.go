@@ -8,24 +8,7 @@ import (
 	"github.com/sluice/sluice/vcs"
 )
 
-// sweepUntilDone compares the known pull requests with their forges, at once
-// and at intervals, since no forge sends a lost webhook again.
-func (s *Server) sweepUntilDone(ctx context.Context) {
-	var pruned time.Time
-	for ctx.Err() == nil {
-		if err := s.sweep(ctx); err != nil && ctx.Err() == nil {
-			s.log.Error("the sweep failed", "error", s.describe(err))
-		}
-		if s.config.Retention > 0 && time.Since(pruned) >= pruneInterval {
-			pruned = time.Now()
-			if err := s.prune(ctx, pruned.Add(-s.config.Retention)); err != nil && ctx.Err() == nil {
-				s.log.Error("pruning failed", "error", s.describe(err))
-			}
-		}
-		pause(ctx, time.Now().Add(s.config.SweepInterval), nil)
-	}
-}
-
+// sweep compares the known pull requests with their forges, since no forge sends a lost webhook again.
 func (s *Server) sweep(ctx context.Context) error {
 	var active []vcs.PullID
 	err := s.store.Update(ctx, func(tx store.Tx) {

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -14,19 +15,28 @@ import (
 	"github.com/sluice/sluice/vcs"
 )
 
-// GitHub and GitLab send nothing larger.
-const maxWebhookBytes = 25 << 20
+const (
+	// GitHub and GitLab send nothing larger.
+	maxWebhookBytes = 25 << 20
+	// storePatience has a silent database answered for before a forge gives up, which is after ten seconds.
+	storePatience = 8 * time.Second
+)
 
 // receiveWebhook stores an event and does no other work before it answers. The
 // answer's text is for whoever reads the forge's list of deliveries.
 func (s *Server) receiveWebhook(c echo.Context) error {
 	request := c.Request()
 	delivery, verified := store.Delivery{At: time.Now()}, false
+	record := func(write func(store.Tx)) error {
+		ctx, cancel := context.WithTimeout(request.Context(), storePatience)
+		defer cancel()
+		return s.store.Update(ctx, write)
+	}
 	decline := func(code int, err error) error {
 		delivery.Status, delivery.Outcome = code, s.describe(err)
 		// Anyone can send what is not signed, and must not fill the disk with it.
-		if verified || s.unverified.Allow() {
-			if err := s.store.Update(request.Context(), func(tx store.Tx) { tx.AddDelivery(delivery) }); err != nil {
+		if code != http.StatusServiceUnavailable && (verified || s.unverified.Allow()) {
+			if err := record(func(tx store.Tx) { tx.AddDelivery(delivery) }); err != nil {
 				s.log.Warn("a webhook that had no effect is not on record", "error", s.describe(err))
 			}
 		}
@@ -73,7 +83,7 @@ func (s *Server) receiveWebhook(c echo.Context) error {
 		entry.Kind = store.Commented
 	}
 	delivery.Status, delivery.Outcome = http.StatusAccepted, "waiting in the pull request's inbox"
-	err = s.store.Update(request.Context(), func(tx store.Tx) {
+	err = record(func(tx store.Tx) {
 		entry.Delivery = tx.AddDelivery(delivery)
 		tx.Enqueue(event.Pull, entry)
 	})

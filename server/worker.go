@@ -1,99 +1,145 @@
 package server
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"log/slog"
+	"net"
+	"path/filepath"
+	"runtime"
 	"time"
 
+	"github.com/labstack/echo/v4"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/cluster"
+	"github.com/sluice/sluice/internal/vault"
+	"github.com/sluice/sluice/server/internal/metrics"
 	"github.com/sluice/sluice/vcs"
 )
 
-// A steady stream of events must not keep the comment from being updated.
-const maxSilence = 2 * time.Second
+const (
+	// runsPerCore bounds what a worker without a fixed limit takes from the queue. Its admission decides what starts.
+	runsPerCore = 8
+	// upkeepInterval is also how long a commit that no run has asked for stays on a worker.
+	upkeepInterval = 10 * time.Minute
+)
 
-// worker alone reads a pull request's inbox and sends its outbox, in turns. So
-// a plan is on record as shown before any answer to it is decided.
-type worker struct {
-	*Server
-	id    vcs.PullID
-	forge *forge
-	log   *slog.Logger
-
-	inbox, outbox backoff
-	// reacted is the last comment that got its reaction.
-	reacted int64
+// WorkerConfig sets up a Worker.
+type WorkerConfig struct {
+	Cluster cluster.Config
+	// Pools are those whose runs it takes.
+	Pools []string
+	// DrainTimeout is how long running applies get once Serve's context has ended.
+	DrainTimeout time.Duration
+	// Executor has its GitDir, GitCredential and Logger filled in.
+	Executor executor.Config
 }
 
-func (s *Server) workOnPull(ctx context.Context, id vcs.PullID, kicks <-chan struct{}) {
-	w := &worker{Server: s, id: id, forge: s.forges[id.Repo.Host], log: s.log.With("pull", id.String())}
-	if w.forge == nil {
-		w.log.Warn("left waiting, as its forge is no longer set up")
-		return
-	}
-	for ctx.Err() == nil {
-		next := earliest(w.readInbox(ctx), w.sendOutbox(ctx))
-		if next.IsZero() {
-			return
-		}
-		pause(ctx, next, kicks)
-	}
+// Worker runs stacks for the replicas that share its database. It knows no forge.
+type Worker struct {
+	config    WorkerConfig
+	log       *slog.Logger
+	node      *cluster.Worker
+	runner    *runner
+	checkouts *vault.Checkouts
+	metrics   *metrics.Metrics
+	runNames  *runNames
+	// untidy says that a run may have left files which the database lacks.
+	untidy chan struct{}
 }
 
-// readInbox gives when to come back, or zero if the inbox is empty.
-func (w *worker) readInbox(ctx context.Context) time.Time {
-	if w.inbox.failures > 0 {
-		if err := w.followDirectives(ctx); err != nil && ctx.Err() == nil {
-			w.log.Warn("an admin's order waits", "error", w.describe(err))
-		}
+// NewWorker checks the config and prepares the data directory.
+func NewWorker(config WorkerConfig) (*Worker, error) {
+	w := &Worker{config: config, runNames: new(runNames), untidy: make(chan struct{}, 1)}
+	w.log = slog.New(namingHandler{config.Cluster.Logger.Handler(), w.runNames})
+	config.Cluster.Logger = w.log
+	var err error
+	if w.node, err = cluster.NewWorker(config.Cluster, config.Pools); err != nil {
+		return nil, err
 	}
-	for begun := time.Now(); w.inbox.due(); {
-		if time.Since(begun) > maxSilence {
-			return time.Now()
-		}
-		found, err := w.handleEvents(ctx)
-		if waiting, ok := errors.AsType[*preparingError](err); ok {
-			context.AfterFunc(waiting.ended, func() { w.pulls.kick(w.id) })
-			if err = w.followDirectives(ctx); err == nil {
-				return time.Time{}
+	runs := config.Executor
+	w.checkouts = vault.NewCheckouts(w.node.Vault(), filepath.Join(runs.DataDir, "sources"))
+	runs.GitDir, runs.GitCredential, runs.Logger = w.gitDir, w.moduleCredential, w.log
+	e, err := executor.New(runs)
+	if err != nil {
+		return nil, err
+	}
+	w.metrics = metrics.New(nil, e.Memory)
+	w.runner = &runner{
+		store: w.node.Store(), executor: e, underway: newUnderway(), log: w.log, admitted: w.metrics.Admitted,
+		// The transaction has queued a job.
+		wake: func(vcs.PullID) {},
+	}
+	return w, nil
+}
+
+func (w *Worker) gitDir(ctx context.Context, source executor.Source) (dir string, err error) {
+	err = cluster.Persist(ctx, func() (err error) {
+		dir, err = w.checkouts.GitDir(ctx, source)
+		return err
+	})
+	return dir, err
+}
+
+// Serve takes runs until stop ends and the drain is over. The listener gets the probes and the metrics.
+func (w *Worker) Serve(stop context.Context, listener net.Listener) error {
+	ctx, end := context.WithCancel(context.WithoutCancel(stop))
+	defer end()
+	group, ctx := errgroup.WithContext(ctx)
+	e := echo.New()
+	mountProbes(e, w.node.Store(), w.runner.underway)
+	e.GET("/metrics", echo.WrapHandler(w.metrics.Handler))
+	serveHTTP(ctx, group, newHTTPServer(e, w.log), listener)
+
+	group.Go(func() error {
+		// What an earlier process left must not be taken for a run's own files.
+		for retry := new(backoff); !w.salvage(ctx); pause(ctx, retry.next, nil) {
+			if retry.fail(nil); ctx.Err() != nil {
+				return nil
 			}
 		}
-		if err != nil {
-			w.retry(ctx, &w.inbox, "events wait", err)
-			break
+		group.Go(func() error {
+			w.keepUpUntilDone(ctx)
+			return nil
+		})
+		capacity := cmp.Or(w.config.Executor.Parallel, runsPerCore*runtime.NumCPU())
+		return w.node.Run(ctx, w.runner.underway.closed, capacity, w.carryOut)
+	})
+	group.Go(func() error {
+		defer end()
+		select {
+		case <-ctx.Done():
+		case <-stop.Done():
+			limited, cancel := context.WithTimeout(ctx, w.config.DrainTimeout)
+			defer cancel()
+			w.runner.drain(limited, w.config.DrainTimeout)
 		}
-		if w.inbox = (backoff{}); !found {
-			break
+		return nil
+	})
+	w.log.Info("listening", "address", listener.Addr().String(), "pools", w.config.Pools)
+	return group.Wait()
+}
+
+func (w *Worker) salvage(ctx context.Context) bool {
+	err := w.runner.executor.Salvage(ctx, w.node.Vault())
+	if err != nil && ctx.Err() == nil {
+		w.log.Warn("what earlier runs have left is not in the database yet", "error", err)
+	}
+	return err == nil
+}
+
+func (w *Worker) keepUpUntilDone(ctx context.Context) {
+	for wait := upkeepInterval; ; {
+		if pause(ctx, time.Now().Add(wait), w.untidy); ctx.Err() != nil {
+			return
+		}
+		if wait = upkeepInterval; !w.salvage(ctx) {
+			wait = storePatience
+		}
+		if err := w.checkouts.Evict(upkeepInterval); err != nil {
+			w.log.Warn("cannot remove unused commits", "error", err)
 		}
 	}
-	return w.inbox.next
-}
-
-// sendOutbox gives when to come back, or zero if all is sent.
-func (w *worker) sendOutbox(ctx context.Context) time.Time {
-	if !w.outbox.due() {
-		return w.outbox.next
-	}
-	next, err := w.deliver(ctx)
-	if err != nil {
-		w.retry(ctx, &w.outbox, "replies wait", err)
-		return w.outbox.next
-	}
-	w.outbox = backoff{}
-	return next
-}
-
-func (w *worker) retry(ctx context.Context, b *backoff, what string, err error) {
-	b.fail(err)
-	if ctx.Err() == nil {
-		w.log.Warn(what, "error", w.describe(err), "retry_in", time.Until(b.next).Round(time.Millisecond))
-	}
-}
-
-// earliest takes the zero time for never.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
 }

@@ -32,8 +32,8 @@ func newRootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(newServeCommand(), newDemoCommand(), newStacksCommand(), newPlanCommand(), newVersionCommand(), newSuperviseCommand())
+	root.AddCommand(newServeCommand(), newWorkerCommand(), newDemoCommand(), newStacksCommand(), newPlanCommand(), newVersionCommand(), newSuperviseCommand())
 	root.AddCommand(newLocksCommand(), newRunsCommand(), newFreezeCommand(), newUnfreezeCommand())
-	root.AddCommand(newBackupCommand(), newDoctorCommand(), newMigrateCommand(), newFilesCommand())
+	root.AddCommand(newBackupCommand(), newDoctorCommand(), newMigrateCommand(), newFilesCommand(), newMigrateStoreCommand())
 	return root
 }

@@ -54,6 +54,10 @@ func serve(ctx context.Context, o serveOptions, listener net.Listener, environ [
 	if err := os.MkdirAll(o.DataDir, 0o700); err != nil {
 		return fmt.Errorf("the data directory: %w", err)
 	}
+	config.Logger = log
+	if o.DatabaseURL != "" {
+		return serveAsReplica(ctx, o, config, listener)
+	}
 	db, err := bolt.Open(filepath.Join(o.DataDir, backup.Database))
 	if err != nil {
 		return err
@@ -70,7 +74,27 @@ func serve(ctx context.Context, o serveOptions, listener net.Listener, environ [
 		config.Secrets = append(config.Secrets, config.APIToken)
 		log.Info("sign in with the admin token in this file", "file", path, "url", config.PublicURL)
 	}
-	config.Store, config.Logger = db, log
+	config.Store = db
+	s, err := server.New(config)
+	if err != nil {
+		return err
+	}
+	return s.Serve(ctx, listener)
+}
+
+func serveAsReplica(ctx context.Context, o serveOptions, config server.Config, listener net.Listener) error {
+	if err := config.Check(); err != nil {
+		return err
+	}
+	if len(o.Env) > 0 {
+		config.Logger.Warn("a replica runs no stacks, so env has no effect here; give it to the workers")
+	}
+	shared, err := o.joinCluster(ctx, listener, config.Logger)
+	if err != nil {
+		return unlessStopped(ctx, err)
+	}
+	defer shared.DB.Close()
+	config.Cluster = &shared
 	s, err := server.New(config)
 	if err != nil {
 		return err
@@ -93,7 +117,7 @@ func (o serveOptions) serverConfig(environ []string) (server.Config, error) {
 		APIToken: o.APIToken, OIDC: oidc, MetricsToken: o.MetricsToken, Secrets: o.secretValues(),
 		Drift: o.Drift, Notify: o.Notify,
 		SweepInterval: o.SweepInterval, Retention: time.Duration(o.Retention), DrainTimeout: o.DrainTimeout, Executor: runner,
-	}, errors.Join(forgeErr, runnerErr, modulesErr, oidcErr)
+	}, errors.Join(forgeErr, runnerErr, modulesErr, oidcErr, o.checkReplica())
 }
 
 func findDataDir(dir string) (string, error) {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/secret"
-	"github.com/sluice/sluice/internal/textfile"
 	"github.com/sluice/sluice/server"
 )
 
@@ -35,6 +34,14 @@ type serveOptions struct {
 	LogLevel      slog.Level    `yaml:"log-level"`
 	APIToken      secret.Value  `yaml:"api-token"`
 	APITokenFile  string        `yaml:"api-token-file"`
+
+	DatabaseURL       secret.Value  `yaml:"database-url"`
+	DatabaseURLFile   string        `yaml:"database-url-file"`
+	EncryptionKey     secret.Value  `yaml:"encryption-key"`
+	EncryptionKeyFile string        `yaml:"encryption-key-file"`
+	LeaseTimeout      time.Duration `yaml:"lease-timeout"`
+	// Only a worker has this.
+	Pools string `yaml:"pools"`
 
 	LogFormat        logFormat    `yaml:"log-format"`
 	Retention        period       `yaml:"retention"`
@@ -96,29 +103,6 @@ const (
 	detach = "detach"
 )
 
-// secretOption is a secret that can be given as it is, or in a file.
-type secretOption struct {
-	flag, usage string
-	value       *secret.Value
-	file        *string
-}
-
-func (o *serveOptions) secrets() []secretOption {
-	return []secretOption{
-		{"api-token", "token that signs in as an admin (default: one made in the data directory)", &o.APIToken, &o.APITokenFile},
-		{"metrics-token", "token that opens /metrics and nothing else", &o.MetricsToken, &o.MetricsTokenFile},
-		{"oidc-client-secret", "Sluice's client secret at the OIDC provider", &o.OIDCClientSecret, &o.OIDCClientSecretFile},
-		{"github-token", "GitHub access token", &o.GitHubToken, &o.GitHubTokenFile},
-		{"github-app-key", "GitHub App's private key, in PEM", &o.GitHubAppKey, &o.GitHubAppKeyFile},
-		{"github-webhook-secret", "secret of the GitHub webhook", &o.GitHubWebhookSecret, &o.GitHubWebhookSecretFile},
-		{"gitlab-token", "GitLab access token", &o.GitLabToken, &o.GitLabTokenFile},
-		{"gitlab-webhook-secret", "secret or signing token of the GitLab webhook", &o.GitLabWebhookSecret, &o.GitLabWebhookSecretFile},
-		{"gitea-token", "Gitea access token", &o.GiteaToken, &o.GiteaTokenFile},
-		{"gitea-webhook-secret", "secret of the Gitea webhook", &o.GiteaWebhookSecret, &o.GiteaWebhookSecretFile},
-		{"module-token", "read-only token for private modules, which a pull request's code can read", &o.ModuleToken, &o.ModuleTokenFile},
-	}
-}
-
 func (o *serveOptions) bind(flags *pflag.FlagSet) {
 	flags.SortFlags = false
 	flags.String("config", "", "YAML `file` with any of these flags as keys, and guards and env")
@@ -140,6 +124,7 @@ func (o *serveOptions) bind(flags *pflag.FlagSet) {
 	flags.DurationVar(&o.RunTimeout, "run-timeout", 3*time.Hour, "stop a run that takes longer")
 	flags.StringVar(&o.OnStop, "on-stop", drain, "on SIGTERM: drain, to let running applies finish, or detach, to leave them running")
 	flags.DurationVar(&o.DrainTimeout, "drain-timeout", 25*time.Second, "how long a drain may take; keep it below the time after which the container is killed")
+	flags.DurationVar(&o.LeaseTimeout, "lease-timeout", time.Minute, "with --database-url, how long the others wait for a process that has fallen silent")
 	flags.DurationVar(&o.SweepInterval, "sweep-interval", 5*time.Minute, "how often known pull requests are compared with the forge")
 	flags.TextVar(&o.LogLevel, "log-level", slog.LevelInfo, "debug, info, warn or error")
 	flags.TextVar(&o.LogFormat, "log-format", textLog, "text or json")
@@ -204,48 +189,9 @@ func (o *serveOptions) load(flags *pflag.FlagSet, getenv func(string) string) er
 	if o.OnStop != drain && o.OnStop != detach {
 		return fmt.Errorf("--on-stop is %q, and must be %s or %s", o.OnStop, drain, detach)
 	}
-	return errors.Join(o.readSecrets(), o.readNotifyURLs())
-}
-
-// clearSecret lets either form of a secret override both forms from a weaker source.
-func (o *serveOptions) clearSecret(flag string) {
-	for _, option := range o.secrets() {
-		if option.flag == strings.TrimSuffix(flag, "-file") {
-			*option.value, *option.file = "", ""
-		}
+	if flags.Lookup("pools") != nil {
+		// A worker may be given the replicas' file, and has no use for the secrets that it names.
+		return o.readSecrets(flags)
 	}
-}
-
-func (o *serveOptions) readSecrets() error {
-	for _, option := range o.secrets() {
-		text := option.value.Reveal()
-		if *option.file != "" {
-			if text != "" {
-				return fmt.Errorf("give --%s or --%[1]s-file, not both", option.flag)
-			}
-			raw, err := textfile.Read(*option.file)
-			if err != nil {
-				return fmt.Errorf("--%s-file: %w", option.flag, err)
-			}
-			if text = strings.TrimSpace(string(raw)); text == "" {
-				return fmt.Errorf("--%s-file: %s is empty", option.flag, *option.file)
-			}
-		}
-		*option.value = secret.Value(strings.TrimSpace(text))
-	}
-	return nil
-}
-
-func (o *serveOptions) secretValues() []secret.Value {
-	var values []secret.Value
-	for _, entry := range o.Notify {
-		values = append(values, entry.URL)
-	}
-	for _, option := range o.secrets() {
-		// The token for modules is not the server's own: runs get it.
-		if *option.value != "" && option.value != &o.ModuleToken {
-			values = append(values, *option.value)
-		}
-	}
-	return values
+	return errors.Join(o.readSecrets(flags), o.readNotifyURLs())
 }

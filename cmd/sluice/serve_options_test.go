@@ -77,3 +77,15 @@ func TestBadOptionsNameTheirCause(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestEveryFlagOfAWorkerIsDocumented(t *testing.T) {
+	manual, err := os.ReadFile(filepath.Join(testtools.Root(), "docs", "scaling.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	newWorkerCommand().Flags().VisitAll(func(flag *pflag.Flag) {
+		if !strings.Contains(string(manual), "`--"+strings.TrimSuffix(flag.Name, "-file")) {
+			t.Errorf("--%s is not in the manual", flag.Name)
+		}
+	})
+}

@@ -42,8 +42,8 @@ type RunFiles interface {
 type Console struct {
 	Store    store.Store
 	Executor RunFiles
-	// Waits tells, by ID, what keeps each run that has not begun.
-	Waits func() map[string]executor.Wait
+	// Waits completes "It waits for" for a queued run, or gives nothing if it cannot tell.
+	Waits func(context.Context) func(id string) string
 	// Style gives the wording for a forge's host.
 	Style func(host string) decide.Style
 	// Masker masks the server's secrets, and these patterns.
@@ -52,8 +52,6 @@ type Console struct {
 	Wake func(vcs.PullID)
 	// WakeRun has a run's record read.
 	WakeRun func(id string)
-	// Draining reports whether no more runs start.
-	Draining func() bool
 }
 
 func refusal(kind error, format string, args ...any) error {

@@ -23,13 +23,13 @@ func (c *Console) Runs(ctx context.Context, f api.RunFilter) (page api.Page[api.
 	err = c.Store.View(ctx, func(tx store.Tx) {
 		entries = tx.Runs(store.RunFilter{Repo: f.Repo, Stack: f.Stack, State: f.State, User: f.User, Before: f.Before, Limit: limit + 1})
 	})
-	summarize := c.summarizer()
+	summarize := c.summarizer(ctx)
 	return pageOf(entries, limit, func(e store.RunEntry) (api.RunSummary, string) { return summarize(e), e.ID }), err
 }
 
 // summarizer asks once why runs wait.
-func (c *Console) summarizer() func(store.RunEntry) api.RunSummary {
-	waits := c.waits()
+func (c *Console) summarizer(ctx context.Context) func(store.RunEntry) api.RunSummary {
+	waits := c.waits(ctx)
 	return func(e store.RunEntry) api.RunSummary {
 		run := api.RunSummary{
 			ID: e.ID, Op: string(e.Op), Pull: bareRef(e.Pull), Stack: e.Stack, State: e.State, User: e.By,

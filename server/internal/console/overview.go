@@ -24,7 +24,7 @@ var byUrgency = []string{
 
 // Overview implements api.Service.
 func (c *Console) Overview(ctx context.Context) (view api.Overview, err error) {
-	summarize := c.summarizer()
+	summarize := c.summarizer(ctx)
 	err = c.Store.View(ctx, func(tx store.Tx) {
 		view = api.Overview{Freeze: freezeOf(tx.Freeze()), Attention: []api.Attention{}, Waiting: []api.Attention{}}
 		refs := newRefs(tx)

@@ -50,7 +50,8 @@ func newPages(t testing.TB) pages {
 	e := echo.New()
 	e.Pre(gate.Front)
 	web.Mount(e, web.Config{Gate: gate, Prefix: gate.Prefix(), Service: &console.Console{
-		Store: db, Executor: runs, Waits: runs.Waits, Wake: func(vcs.PullID) {}, Draining: func() bool { return false },
+		Store: db, Executor: runs, Wake: func(vcs.PullID) {},
+		Waits:  func(context.Context) func(string) string { return func(string) string { return "" } },
 		Style:  func(string) decide.Style { return decide.Style{PullSign: "#"} },
 		Masker: func(patterns []string) (*secret.Masker, error) { return secret.NewMasker(nil, patterns) },
 	}})

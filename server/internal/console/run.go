@@ -37,7 +37,7 @@ func (c *Console) Run(ctx context.Context, id string) (api.Run, error) {
 	spec, mask := record.Spec, c.maskFor(pull)
 	queued := cmp.Or(record.Started, record.Ended, time.Now()).Sub(record.Created)
 	run := api.Run{
-		RunSummary: c.summarizer()(record.Entry()), Commit: spec.Source.Commit, Plan: spec.PlanID, Stopping: record.Stop && record.Result == nil,
+		RunSummary: c.summarizer(ctx)(record.Entry()), Commit: spec.Source.Commit, Plan: spec.PlanID, Stopping: record.Stop && record.Result == nil,
 		Phases: []api.Phase{{Name: "queue", Seconds: max(0, queued.Seconds())}},
 	}
 	run.Pull = refOf(pull)

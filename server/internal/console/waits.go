@@ -1,6 +1,7 @@
 package console
 
 import (
+	"context"
 	"sync"
 
 	"github.com/sluice/sluice/executor"
@@ -18,16 +19,15 @@ var waitWords = map[executor.Wait]string{
 	executor.WaitForOthers:    "the runs ahead of it",
 }
 
+// WaitWords is for Console.Waits.
+func WaitWords(wait executor.Wait) string { return waitWords[wait] }
+
 // waits gives why each queued run has not started.
-func (c *Console) waits() func(store.RunEntry) string {
-	waits := sync.OnceValue(func() map[string]executor.Wait { return c.Waits() })
+func (c *Console) waits(ctx context.Context) func(store.RunEntry) string {
+	waits := sync.OnceValue(func() func(string) string { return c.Waits(ctx) })
 	return func(run store.RunEntry) string {
-		if c.Draining() {
-			return "the next server, since this one is shutting down"
-		}
-		words, queued := waitWords[waits()[run.ID]]
-		switch {
-		case queued:
+		switch words := waits()(run.ID); {
+		case words != "":
 			return words
 		// Such an apply has its turn, or has lent it to others.
 		case run.Op == executor.Apply:

@@ -34,7 +34,7 @@ type Metrics struct {
 	headroom                           *headroom
 }
 
-// New reads the store and the memory at each scrape.
+// New reads the store, unless that is nil, and the memory at each scrape.
 func New(records store.Store, memory func() (executor.Memory, bool)) *Metrics {
 	registry := prometheus.NewRegistry()
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {

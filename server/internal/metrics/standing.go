@@ -41,6 +41,9 @@ func (s standing) Collect(out chan<- prometheus.Metric) {
 			gauge(out, memoryLimit, float64(memory.Limit))
 		}
 	}
+	if s.store == nil {
+		return
+	}
 	var t tally
 	if err := s.store.View(context.Background(), func(tx store.Tx) { t = count(tx) }); err != nil {
 		out <- prometheus.NewInvalidMetric(queuedRuns, err)

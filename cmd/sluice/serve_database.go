@@ -1,0 +1,109 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/sluice/sluice/internal/cluster"
+	"github.com/sluice/sluice/internal/database"
+	"github.com/sluice/sluice/internal/secret"
+)
+
+// A shorter password is likely a word, which as a secret would be masked wherever it stands.
+const minMaskedPassword = 12
+
+// databasePassword may also have come from PGPASSWORD, which runs would otherwise inherit.
+func (o *serveOptions) databasePassword() []secret.Value {
+	if o.DatabaseURL == "" {
+		return nil
+	}
+	config, err := pgconn.ParseConfig(o.DatabaseURL.Reveal())
+	if err != nil || len(config.Password) < minMaskedPassword {
+		return nil
+	}
+	return []secret.Value{secret.Value(config.Password)}
+}
+
+func (o *serveOptions) databaseKey() (database.Key, error) {
+	switch {
+	case o.EncryptionKey == "":
+		return database.Key{}, errors.New("--database-url needs --encryption-key, the same for all replicas and workers; make one with: openssl rand -base64 32")
+	case o.LeaseTimeout < cluster.MinLease:
+		return database.Key{}, errors.New("--lease-timeout must be at least " + cluster.MinLease.String())
+	}
+	return database.ParseKey(o.EncryptionKey)
+}
+
+// checkReplica asks for what a lone server would make up, and each replica differently.
+func (o *serveOptions) checkReplica() error {
+	if o.DatabaseURL == "" {
+		return nil
+	}
+	_, err := o.databaseKey()
+	if o.APIToken == "" || o.PublicURL == "" {
+		err = errors.Join(err, errors.New("--database-url needs --api-token and --public-url, the same for all replicas"))
+	}
+	return err
+}
+
+// joinCluster waits for a database that is down, and turns requests away meanwhile.
+func (o *serveOptions) joinCluster(ctx context.Context, listener net.Listener, log *slog.Logger) (cluster.Config, error) {
+	config := cluster.Config{Lease: o.LeaseTimeout, Logger: log}
+	key, err := o.databaseKey()
+	if err != nil {
+		return config, err
+	}
+	open := func() (err error) {
+		config.DB, err = database.Open(ctx, o.DatabaseURL, key)
+		return err
+	}
+	if err = open(); !errors.Is(err, database.ErrUnreachable) {
+		return config, err
+	}
+	log.Error("waiting for the database", "address", listener.Addr().String(), "error", err)
+	stop, err := turnAway(listener)
+	if err != nil {
+		return config, err
+	}
+	defer stop()
+	err = cluster.Persist(ctx, open)
+	return config, err
+}
+
+// turnAway answers on a copy of the listener, which stop leaves open.
+func turnAway(listener net.Listener) (stop func(), err error) {
+	tcp, ok := listener.(*net.TCPListener)
+	if !ok {
+		return nil, errors.New("the listener is not one for TCP")
+	}
+	file, err := tcp.File()
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	twin, err := net.FileListener(file)
+	if err != nil {
+		return nil, err
+	}
+	web := &http.Server{ReadTimeout: 10 * time.Second, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/healthz" {
+			http.Error(w, "the database cannot be reached, so nothing was stored; try again", http.StatusServiceUnavailable)
+		}
+	})}
+	go func() { _ = web.Serve(twin) }() // It ends with Close.
+	return func() { _ = web.Close() }, nil
+}
+
+// unlessStopped keeps a stop during the wait for the database from counting as a failure.
+func unlessStopped(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,231 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/database"
+	"github.com/sluice/sluice/internal/secret"
+	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/internal/testtools"
+	"github.com/sluice/sluice/vcs"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestCluster(t *testing.T) {
+	server := testtools.StartPostgres(t)
+	for name, test := range map[string]func(*testing.T, Config){
+		"replicas take turns":           replicasTakeTurns,
+		"a turn that is lost is fenced": aLostTurnIsFenced,
+		"a state has one writer":        aStateHasOneWriter,
+		"only a plan is made again":     onlyAPlanIsMadeAgain,
+		"a plan has three attempts":     aPlanHasThreeAttempts,
+		"a stopped run needs no worker": aStoppedRunNeedsNoWorker,
+	} {
+		t.Run(name, func(t *testing.T) {
+			db, err := database.Open(t.Context(), secret.Value(server.NewDatabase(t)), database.Key{1})
+			must(t, err)
+			t.Cleanup(db.Close)
+			test(t, Config{DB: db, Lease: time.Hour, Logger: slog.New(slog.DiscardHandler)})
+		})
+	}
+}
+
+func startReplica(t *testing.T, config Config, pulls Work) *Replica {
+	r, err := NewReplica(config)
+	must(t, err)
+	r.Handle(Pulls, pulls)
+	var running sync.WaitGroup
+	running.Go(func() {
+		if err := r.Run(t.Context()); err != nil {
+			t.Error(err)
+		}
+	})
+	t.Cleanup(running.Wait)
+	return r
+}
+
+var pull = vcs.PullID{Repo: vcs.Repo{Host: "forge.test:3000", Path: "acme/team/infra"}, Number: 7}
+
+func replicasTakeTurns(t *testing.T, config Config) {
+	const count = 100
+	var inside atomic.Int32
+	var replicas [3]atomic.Pointer[Replica]
+	handled := make(chan string, count)
+	for i := range replicas {
+		replicas[i].Store(startReplica(t, config, func(ctx context.Context, key string, _ <-chan struct{}) {
+			if inside.Add(1) > 1 {
+				t.Error("two replicas had the pull request at once")
+			}
+			defer inside.Add(-1)
+			var events []store.Event
+			err := replicas[i].Load().Store().Update(ctx, func(tx store.Tx) {
+				events = tx.Inbox(ParsePullKey(key), count)
+				for _, event := range events {
+					tx.Consume(pull, event)
+				}
+			})
+			if err != nil && ctx.Err() == nil {
+				t.Error(err)
+			}
+			for _, event := range events {
+				handled <- event.Head
+			}
+		}))
+	}
+	for i := range count {
+		must(t, replicas[i%3].Load().Store().Update(t.Context(), func(tx store.Tx) { tx.Enqueue(pull, store.Event{Head: strings.Repeat("x", i)}) }))
+	}
+	for i := range count {
+		if got := len(<-handled); got != i {
+			t.Fatalf("event %d came in place %d", got, i)
+		}
+	}
+}
+
+func aLostTurnIsFenced(t *testing.T, config Config) {
+	turns := make(chan context.Context, 2)
+	r := startReplica(t, config, func(ctx context.Context, _ string, _ <-chan struct{}) {
+		turns <- ctx
+		<-ctx.Done()
+	})
+	must(t, r.Kick(t.Context(), Pulls, PullKey(pull)))
+	first := <-turns
+	_, err := config.DB.Exec(t.Context(), `DELETE FROM turns`)
+	must(t, err)
+	if err := r.Store().Update(context.WithoutCancel(first), func(tx store.Tx) { tx.PutFreeze(store.Freeze{By: "late"}) }); !errors.Is(err, errTurnLost) {
+		t.Errorf("a write after the turn gave %v", err)
+	}
+	// The work is not dropped with the turn.
+	must(t, r.Store().Update(<-turns, func(tx store.Tx) { tx.PutFreeze(store.Freeze{By: "next"}) }))
+}
+
+// pair is not started, so that no heartbeat renews a lease.
+func pair(t *testing.T, config Config) (*Replica, *Worker) {
+	r, err := NewReplica(config)
+	must(t, err)
+	w, err := NewWorker(config, []string{"default"})
+	must(t, err)
+	// The database counts as settled at once.
+	r.Lease = 0
+	return r, w
+}
+
+func queue(t *testing.T, r *Replica, id string, op executor.Op, state stack.StateID) store.Run {
+	run := store.Run{Spec: executor.Spec{ID: id, Op: op, State: state}, Pull: pull}
+	must(t, r.Store().Update(t.Context(), func(tx store.Tx) { tx.PutRun(run) }))
+	return run
+}
+
+func wantRefusal(t *testing.T, w *Worker, run store.Run, want error) {
+	t.Helper()
+	if _, err := w.Take(t.Context(), run.Spec); !errors.Is(err, want) {
+		t.Errorf("taking %s gave %v, want %v", run.Spec.ID, err, want)
+	}
+}
+
+func outcome(t *testing.T, r *Replica, run store.Run) executor.Result {
+	t.Helper()
+	result, ended, err := r.Outcome(t.Context(), run, func(context.Context, executor.Spec) (executor.Result, error) {
+		return executor.Result{Outcome: executor.Interrupted}, nil
+	})
+	if must(t, err); ended == (result.Outcome == "") {
+		t.Errorf("%s: ended is %t with %+v", run.Spec.ID, ended, result)
+	}
+	return result
+}
+
+func aStateHasOneWriter(t *testing.T, config Config) {
+	r, w := pair(t, config)
+	apply, repair, plan := queue(t, r, "apply", executor.Apply, "s"), queue(t, r, "repair", executor.Recover, "s"), queue(t, r, "plan", executor.Plan, "s")
+	lease, err := w.Take(t.Context(), apply.Spec)
+	must(t, err)
+	for _, run := range []store.Run{apply, repair, plan} {
+		wantRefusal(t, w, run, ErrBusy)
+	}
+	_, err = w.Take(t.Context(), queue(t, r, "elsewhere", executor.Apply, "t").Spec)
+	must(t, err)
+
+	must(t, lease.End(t.Context(), executor.Result{Outcome: executor.Succeeded}))
+	lease.Release(t.Context())
+	wantRefusal(t, w, apply, ErrSpent)
+	_, err = w.Take(t.Context(), plan.Spec)
+	if must(t, err); outcome(t, r, apply).Outcome != executor.Succeeded {
+		t.Error("the result is lost")
+	}
+}
+
+func onlyAPlanIsMadeAgain(t *testing.T, config Config) {
+	r, w := pair(t, config)
+	for op, want := range map[executor.Op]executor.Outcome{executor.Plan: "", executor.Apply: executor.Interrupted, executor.Import: executor.Interrupted} {
+		run := queue(t, r, string(op), op, stack.StateID(op))
+		lease, err := w.Take(t.Context(), run.Spec)
+		must(t, err)
+		must(t, lease.Begin(t.Context()))
+		if got := outcome(t, r, run); got.Outcome != "" {
+			t.Errorf("a %s with a living worker has ended: %+v", op, got)
+		}
+		_, err = config.DB.Exec(t.Context(), `UPDATE leases SET until = now() - interval '1 second'`)
+		must(t, err)
+		if got := outcome(t, r, run).Outcome; got != want {
+			t.Errorf("a lost %s is %q, want %q", op, got, want)
+		}
+		if want == "" {
+			wantRefusal(t, w, run, nil)
+		} else {
+			wantRefusal(t, w, run, ErrSpent)
+		}
+		for _, err := range []error{lease.Append(t.Context(), "runs/journal", 0, []byte("late")), lease.End(t.Context(), executor.Result{})} {
+			if !errors.Is(err, executor.ErrLeaseLost) {
+				t.Errorf("a late write of the %s gave %v", op, err)
+			}
+		}
+	}
+}
+
+func aPlanHasThreeAttempts(t *testing.T, config Config) {
+	r, _ := pair(t, config)
+	run := queue(t, r, "plan", executor.Plan, "s")
+	for attempt := 1; attempt <= planAttempts; attempt++ {
+		// As a worker does that fetches the job, and dies.
+		fetched, err := config.DB.Exec(t.Context(), `
+			UPDATE river_job SET state = 'running', attempt = attempt + 1, attempted_at = now() WHERE kind = 'run' AND state = 'available'`)
+		if must(t, err); fetched.RowsAffected() != 1 {
+			t.Fatalf("attempt %d finds %d jobs", attempt, fetched.RowsAffected())
+		}
+		must(t, r.rescue(t.Context()))
+		if got := outcome(t, r, run); strings.Contains(got.Error, "3 workers were lost") != (attempt == planAttempts) {
+			t.Fatalf("after attempt %d: %+v", attempt, got)
+		}
+	}
+}
+
+func aStoppedRunNeedsNoWorker(t *testing.T, config Config) {
+	r, w := pair(t, config)
+	run := queue(t, r, "plan", executor.Plan, "s")
+	unserved, err := r.Unserved(t.Context())
+	if must(t, err); unserved["plan"] != "default" {
+		t.Errorf("got %v", unserved)
+	}
+	if run.Stop = true; outcome(t, r, run).Outcome != executor.Cancelled {
+		t.Error("it is not cancelled")
+	}
+	wantRefusal(t, w, run, ErrSpent)
+	if unserved, err = r.Unserved(t.Context()); err != nil || len(unserved) > 0 {
+		t.Errorf("its job is left: %v %v", unserved, err)
+	}
+}

@@ -1,0 +1,132 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/riverdriver/riverpgxv5"
+	"github.com/riverqueue/river/rivertype"
+
+	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/database"
+	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/internal/store/postgres"
+)
+
+const (
+	// River drops the notice of a job that follows another within the cooldown, and the poll finds that one.
+	fetchCooldown = 5 * time.Millisecond
+	fetchPoll     = 200 * time.Millisecond
+
+	replicaQueue = "replicas"
+	poolPrefix   = "pool-"
+	// planAttempts is how many workers a plan may take down with it.
+	planAttempts = 3
+	// firstFew runs of each decision go before the rest of a large one.
+	firstFew = 4
+)
+
+// turnJob asks a replica to look at a key.
+type turnJob struct {
+	Topic Topic  `json:"topic"`
+	Key   string `json:"key"`
+}
+
+func (turnJob) Kind() string { return "turn" }
+
+func (turnJob) InsertOpts() river.InsertOpts { return river.InsertOpts{Queue: replicaQueue} }
+
+// runJob asks a worker to carry out a run.
+type runJob struct {
+	Run string `json:"run"`
+}
+
+func (runJob) Kind() string { return "run" }
+
+// River takes the lowest first.
+const (
+	priorityWrite = iota + 1
+	priorityFirst
+	priorityRest
+	priorityBackground
+)
+
+var unfinished = []rivertype.JobState{
+	rivertype.JobStateAvailable, rivertype.JobStatePending, rivertype.JobStateRunning, rivertype.JobStateRetryable, rivertype.JobStateScheduled,
+}
+
+// jobFor takes the run's place among those that one transaction has made.
+func jobFor(spec executor.Spec, place int) river.InsertManyParams {
+	opts := &river.InsertOpts{
+		Queue: poolPrefix + cmp.Or(spec.Pool, stack.DefaultPool), MaxAttempts: planAttempts, Priority: priorityRest,
+		UniqueOpts: river.UniqueOpts{ByArgs: true, ByState: unfinished},
+	}
+	switch {
+	case writes(spec.Op):
+		opts.Priority = priorityWrite
+	case spec.Background:
+		opts.Priority = priorityBackground
+	case place < firstFew:
+		opts.Priority = priorityFirst
+	}
+	if once(spec.Op) {
+		opts.MaxAttempts = 1
+	}
+	return river.InsertManyParams{Args: runJob{spec.ID}, InsertOpts: opts}
+}
+
+// once is true of the runs that are never made a second time.
+func once(op executor.Op) bool {
+	return op == executor.Apply || op == executor.Import || op == executor.StateRm
+}
+
+func writes(op executor.Op) bool { return once(op) || op == executor.Recover }
+
+func newInserter(db *database.DB) (*river.Client[pgx.Tx], error) {
+	return river.NewClient(riverpgxv5.New(db.Pool), &river.Config{FetchCooldown: fetchCooldown})
+}
+
+// Follower queues the jobs that changed records call for, in the transaction
+// that changes them. So no event and no run is ever on record without its job.
+func Follower(db *database.DB) (postgres.Follower, error) {
+	inserter, err := newInserter(db)
+	return follower(inserter), err
+}
+
+func follower(inserter *river.Client[pgx.Tx]) postgres.Follower {
+	return func(ctx context.Context, tx pgx.Tx, changes postgres.Changes) error {
+		var jobs []river.InsertManyParams
+		var subjects []string
+		ask := func(topic Topic, key string) { jobs = append(jobs, river.InsertManyParams{Args: turnJob{topic, key}}) }
+		for _, pull := range changes.Inboxes {
+			ask(Pulls, PullKey(pull))
+		}
+		for _, receiver := range changes.Receivers {
+			ask(Receivers, receiver)
+		}
+		made := 0
+		for _, run := range changes.Runs {
+			switch ended := run.Result != nil; {
+			case !ended && run.Stop, ended && run.Dropped && !run.Cleaned:
+				ask(Runs, run.Spec.ID)
+			case !ended && run.New:
+				jobs = append(jobs, jobFor(run.Spec, made))
+				made++
+			}
+			if !run.New && !run.Cleaned {
+				subjects = append(subjects, subject(Runs, run.Spec.ID))
+			}
+		}
+		var err error
+		if len(jobs) > 0 {
+			_, err = inserter.InsertManyTx(ctx, tx, jobs)
+		}
+		if err == nil && len(subjects) > 0 {
+			_, err = tx.Exec(ctx, notifyAll, subjects)
+		}
+		return err
+	}
+}

@@ -1,0 +1,100 @@
+package server
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"time"
+
+	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/cluster"
+	"github.com/sluice/sluice/internal/secret"
+	"github.com/sluice/sluice/vcs"
+)
+
+const (
+	moduleAccessFile = "modules/access"
+	// mintedLife is far less than a minted token lasts.
+	mintedLife   = time.Minute
+	mintPatience = time.Minute
+)
+
+func moduleTokenFile(repo string) string { return "modules/tokens/" + repo }
+
+// sharedAccess is how replicas pass the credential for private modules on to workers.
+type sharedAccess struct {
+	Sites []string `json:"sites,omitempty"`
+	Token string   `json:"token,omitempty"`
+	// Minted sends a worker to its repository's own file, which a replica renews when asked.
+	Minted bool      `json:"minted,omitempty"`
+	Made   time.Time `json:"made,omitzero"`
+	Error  string    `json:"error,omitempty"`
+}
+
+func (a sharedAccess) put(ctx context.Context, depot executor.Depot, name string) error {
+	text, err := json.Marshal(a)
+	if err != nil {
+		return err
+	}
+	return depot.Put(ctx, name, bytes.NewReader(text))
+}
+
+func readAccess(ctx context.Context, depot executor.Depot, name string) (access sharedAccess, err error) {
+	file, err := depot.Open(ctx, name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return access, nil
+	}
+	if err == nil {
+		err = json.NewDecoder(file).Decode(&access)
+	}
+	return access, err
+}
+
+func (r *replica) shareModuleAccess(ctx context.Context) error {
+	m := r.server.config.Modules
+	return sharedAccess{Sites: m.Sites, Token: m.Token.Reveal(), Minted: m.Mint != nil}.put(ctx, r.node.Vault(), moduleAccessFile)
+}
+
+func (r *replica) mintModuleToken(ctx context.Context, repo vcs.Repo, _ <-chan struct{}) {
+	credential, err := r.server.config.Modules.credential(ctx, executor.Source{Repo: repo.String()})
+	access := sharedAccess{Sites: credential.Sites, Token: credential.Token.Reveal(), Made: time.Now()}
+	if err != nil {
+		access.Error = r.server.describe(err)
+	}
+	// The worker asks again if it hears nothing.
+	if access.put(ctx, r.node.Vault(), moduleTokenFile(repo.String())) == nil {
+		_ = r.node.Tell(ctx, cluster.ModuleTokens, moduleTokenFile(repo.String()))
+	}
+}
+
+func (w *Worker) moduleCredential(ctx context.Context, source executor.Source) (executor.GitCredential, error) {
+	ctx, cancel := context.WithTimeout(ctx, mintPatience)
+	defer cancel()
+	news, stop := w.node.Watch(cluster.ModuleTokens, moduleTokenFile(source.Repo))
+	defer stop()
+	// asked is what the file said when a new token was asked for.
+	var asked *sharedAccess
+	for {
+		access, err := readAccess(ctx, w.node.Vault(), moduleAccessFile)
+		usable := !access.Minted
+		if err == nil && access.Minted {
+			access, err = readAccess(ctx, w.node.Vault(), moduleTokenFile(source.Repo))
+			usable = access.Error == "" && time.Since(access.Made) < mintedLife || asked != nil && !access.Made.Equal(asked.Made)
+		}
+		switch {
+		case err != nil:
+		case usable && access.Error != "":
+			return executor.GitCredential{}, errors.New(access.Error)
+		case usable:
+			return executor.GitCredential{Sites: access.Sites, Token: secret.Value(access.Token)}, nil
+		default:
+			asked = &access
+			err = errors.Join(errors.New("no replica has answered"), w.node.Kick(ctx, cluster.ModuleTokens, source.Repo))
+		}
+		if pause(ctx, time.Now().Add(2*time.Second), news); ctx.Err() != nil {
+			return executor.GitCredential{}, err
+		}
+	}
+}
