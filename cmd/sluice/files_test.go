@@ -17,7 +17,7 @@ const keptState = "states/example.com%2Facme%2Finfra/app/default/terraform.tfsta
 
 func TestCommandsOnASharedDatabase(t *testing.T) {
 	server := testtools.StartPostgres(t)
-	for name, test := range map[string]func(*testing.T, *database.DB){"files": testFiles} {
+	for name, test := range map[string]func(*testing.T, *database.DB){"files": testFiles, "migrate-store": testMigrateStore} {
 		t.Run(name, func(t *testing.T) {
 			url, key := server.NewDatabase(t), database.Key{7}
 			t.Setenv("SLUICE_DATABASE_URL", url)
