@@ -38,11 +38,10 @@ func newTx(ctx context.Context, raw pgx.Tx) *tx {
 	return &tx{ctx: ctx, raw: raw, batch: &pgx.Batch{}, caches: map[*table]*cache{}, changedRuns: map[string]runChange{}}
 }
 
-func (t *tx) check(err error) bool {
+func (t *tx) check(err error) {
 	if err != nil && t.err == nil {
 		t.err = fmt.Errorf("store: %w", err)
 	}
-	return t.err == nil
 }
 
 func (t *tx) queue(sql string, args ...any) *pgx.QueuedQuery {
