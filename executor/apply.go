@@ -12,7 +12,6 @@ import (
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/failure"
-	"github.com/sluice/sluice/executor/internal/localstate"
 	"github.com/sluice/sluice/executor/internal/rundir"
 )
 
@@ -39,6 +38,9 @@ func (e *unsavedError) Error() string { return failure.Wrap(e.details, "%s", e.l
 func (e *unsavedError) Unwrap() error { return e.details }
 
 func (r *run) apply(ctx context.Context) (err error) {
+	if err := r.bringPlan(ctx); err != nil {
+		return err
+	}
 	r.clock.enter("checkout")
 	record, err := r.spendPlan()
 	if err != nil {
@@ -111,7 +113,10 @@ func (r *run) applyIn(ctx context.Context, cli *engine.CLI, source checkout.Stac
 	for _, name := range record.Variables.ChangedSincePlan() {
 		r.warn("TF_VAR_%s differs between plan and apply, and a saved plan keeps its own value. Declare it with ephemeral = true to give each phase its own.", name)
 	}
-	kept := localstate.For(r.DataDir, planned.Source.Repo, planned.Stack)
+	kept, err := r.kept(planned.Source.Repo, planned.Stack)
+	if err != nil {
+		return err
+	}
 	if record.State.Local == nil {
 		if err := kept.CheckNotStranded(ctx); err != nil {
 			return err
@@ -130,6 +135,7 @@ func (r *run) applyIn(ctx context.Context, cli *engine.CLI, source checkout.Stac
 		}
 		return &unsavedError{line: "the local state was not saved whole", details: errors.Join(keepErr, err)}
 	}
+	_ = r.flush() // No result is stored without the state.
 	return err
 }
 
@@ -152,7 +158,10 @@ func (r *run) spendPlan() (planRecord, error) {
 	case record.Unit != nil && len(record.Unit.Mocked) > 0:
 		return record, failure.New("the plan was made from the mock outputs of %s; apply what it depends on, and plan again", strings.Join(record.Unit.Mocked, ", "))
 	}
-	if err := r.planDir.Spend(); err != nil {
+	if err = r.planDir.Spend(); err == nil {
+		err = r.flush()
+	}
+	if err != nil {
 		return record, failure.Wrap(err, "cannot record the start of the apply")
 	}
 	return record, nil
@@ -192,8 +201,12 @@ func (r *run) applyPlan(ctx context.Context, cli *engine.CLI, source checkout.St
 	switch {
 	case disk.Exists(errored):
 		name, relErr := filepath.Rel(r.DataDir, errored)
+		if r.Leased {
+			name = r.planDir.Named().SavedErroredState()
+			_ = r.flush() // No result is stored without it.
+		}
 		return &unsavedError{
-			line:    "the backend did not take the state, which is kept as " + name + " in the data directory",
+			line:    "the backend did not take the state, which is kept as " + name + " in " + r.keptIn(),
 			details: errors.Join(err, relErr, disk.Sync(errored)),
 		}
 	case applied.Unsaved:

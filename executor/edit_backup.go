@@ -60,20 +60,27 @@ func (r *run) backUpForEdit(found []byte) error {
 	state, err := parseSnapshot(found)
 	if len(bytes.TrimSpace(found)) == 0 || err == nil && state.Lineage == "" && len(state.Resources) == 0 && state.Encrypted == "" {
 		r.log.Printf("there is no state yet, and so none to copy")
-		return nil
+		return r.flush()
 	}
-	if err := disk.PutFile(filepath.Join(r.DataDir, editBackup(r.Spec)), found); err != nil {
+	if err := disk.PutFile(filepath.Join(r.keptDir(), editBackup(r.Spec)), found); err != nil {
 		return failure.Wrap(err, "cannot save a copy of the state, so nothing was changed; check the data directory's room")
+	}
+	if err := r.flush(); err != nil {
+		return failure.Wrap(err, "cannot save a copy of the state in the database, so nothing was changed")
 	}
 	contents, _ := localstate.Parse(found) // The count is only shown.
 	r.result.Backup, r.result.Resources = editBackup(r.Spec), contents.Resources
-	r.log.Printf("a copy of the state is at %s in the data directory", r.result.Backup)
+	r.log.Printf("a copy of the state is at %s in %s", r.result.Backup, r.keptIn())
 	return nil
 }
 
 // changeKept has the change made on the run's copy, which then replaces the kept state, all or nothing.
 func (r *run) changeKept(ctx context.Context, copyPath string, change func() error) error {
-	held, err := localstate.For(r.DataDir, r.Spec.Source.Repo, r.Spec.Stack).Hold(ctx)
+	kept, err := r.kept(r.Spec.Source.Repo, r.Spec.Stack)
+	if err != nil {
+		return err
+	}
+	held, err := kept.Hold(ctx)
 	if err != nil {
 		return failure.Wrap(err, "cannot take the kept local state, so nothing was changed")
 	}
@@ -102,5 +109,6 @@ func (r *run) changeKept(ctx context.Context, copyPath string, change func() err
 	if err := held.Replace(changed); err != nil {
 		return failure.Wrap(err, "cannot save the kept local state; check the data directory's room, and comment again")
 	}
+	_ = r.flush() // No result is stored without the state.
 	return nil
 }

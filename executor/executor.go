@@ -33,6 +33,10 @@ type Executor struct {
 	mu sync.Mutex
 	// unstarted ends the waits of runs that have no supervisor yet, by ID.
 	unstarted map[string]context.CancelCauseFunc
+	// occupied has, by ID, the directories that leased runs use. Each channel is closed when they leave.
+	occupied map[string]chan struct{}
+	// turningOut is held to clear up after a leased run, which has several directories.
+	turningOut sync.Mutex
 }
 
 // New checks the config and prepares the data directory. Supervisors that an
@@ -62,6 +66,7 @@ func New(config Config) (*Executor, error) {
 		environ:   environ,
 		viewer:    viewer{masker: new(secret.Masker).With(config.secrets()...), open: openUnder(config.DataDir)},
 		unstarted: map[string]context.CancelCauseFunc{},
+		occupied:  map[string]chan struct{}{},
 	}
 	e.scheduler, e.history = newScheduler(config)
 	if err := errors.Join(e.adoptSupervisors(), e.clearUpAfterDead()); err != nil {

@@ -77,7 +77,10 @@ func (r *run) openState(ctx context.Context, cli *engine.CLI, source checkout.St
 	state.ID = identify(r.Spec, state.Workspace, used)
 	r.result.State, r.result.LocalState = state.ID, used.Local()
 
-	kept := localstate.For(r.DataDir, r.Spec.Source.Repo, def)
+	kept, err := r.kept(r.Spec.Source.Repo, def)
+	if err != nil {
+		return state, err
+	}
 	if used.Local() {
 		state.Local, err = r.openLocal(ctx, cli, source, config, used, kept)
 	} else if err = kept.CheckNotStranded(ctx); err == nil {

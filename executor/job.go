@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/executor/internal/environment"
+	"github.com/sluice/sluice/executor/internal/tether"
 )
 
 // job is what a supervisor is told. It arrives on standard input, because
@@ -26,4 +27,8 @@ type job struct {
 	Retry bool `json:"retry,omitempty"`
 	// Leased says that this machine keeps nothing of the run: what lasts goes through a Depot.
 	Leased bool `json:"leased,omitempty"`
+	// Term is the lease's end, until the worker tells of a later one.
+	Term tether.Term `json:"term,omitzero"`
+	// NoSource is why a recovery, which may not need one, has no GitDir.
+	NoSource string `json:"no_source,omitempty"`
 }

@@ -30,7 +30,11 @@ func (r *run) beginJournal(ctx context.Context, cli *engine.CLI, record planReco
 	if err != nil {
 		return nil, failure.Wrap(err, "cannot read the state, so nothing was applied")
 	}
-	setup := journal.Setup{Plan: record.Steps, Mask: r.log.Masker().Mask, Header: journal.Header{
+	// The kept state may have just been made from a committed one.
+	if err := r.flush(); err != nil {
+		return nil, failure.Wrap(err, "cannot secure the state, so nothing was applied")
+	}
+	setup := journal.Setup{Share: r.flushJournal, Plan: record.Steps, Mask: r.log.Masker().Mask, Header: journal.Header{
 		Run: r.Spec.ID, EngineVersion: cli.Binary().Version, Jobs: record.Jobs,
 		Base: bytes.TrimSpace(base), Refreshed: journal.Refreshed(options.PlanFile),
 	}}

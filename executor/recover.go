@@ -68,6 +68,9 @@ func dataDirFailure(err error) error {
 
 // proveDead ends all that is left of a run, or fails.
 func (r *run) proveDead(ctx context.Context, id string) error {
+	if r.Leased {
+		return nil // Its lease has ended, or this run would have none.
+	}
 	dir, err := rundir.Of(r.DataDir, id)
 	if err != nil {
 		return err
@@ -175,5 +178,5 @@ func (c *recovery) clearAway() error {
 			return err
 		}
 	}
-	return errors.Join(os.RemoveAll(c.planDir.ErroredState()), os.RemoveAll(c.planDir.ScriptedApply()), os.RemoveAll(file), disk.Sync(c.applyDir.Path()))
+	return errors.Join(os.RemoveAll(c.erroredState()), os.RemoveAll(c.planDir.ScriptedApply()), os.RemoveAll(file), disk.Sync(c.applyDir.Path()))
 }

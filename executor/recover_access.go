@@ -28,6 +28,9 @@ type stateAccess struct {
 
 // withState calls use in the apply's directory and environment.
 func (c *recovery) withState(ctx context.Context, use func(*stateAccess) error) error {
+	if err := c.bringPlan(ctx); err != nil {
+		return err
+	}
 	record, err := disk.ReadJSON[planRecord](c.planDir.PlanRecord())
 	planned, asked := record.Spec, c.Spec
 	switch {
@@ -100,7 +103,11 @@ func (c *recovery) withStateIn(ctx context.Context, cli *engine.CLI, dir checkou
 		return failure.Wrap(err, "cannot prepare the apply's engine and providers; see the log and recover again, or %s", byHand)
 	}
 	if record.State.Local != nil {
-		if s.held, err = localstate.For(c.DataDir, record.Spec.Source.Repo, record.Spec.Stack).Hold(ctx); err != nil {
+		kept, err := c.kept(record.Spec.Source.Repo, record.Spec.Stack)
+		if err != nil {
+			return err
+		}
+		if s.held, err = kept.Hold(ctx); err != nil {
 			return dataDirFailure(err)
 		}
 		defer s.held.Release()

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/sluice/sluice/executor/internal/disk"
+	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/rundir"
 )
 
@@ -37,7 +38,7 @@ func (c *recovery) loadProgress() (err error) {
 	}
 	c.progress = recoveryProgress{}
 	// This comes first, since Terragrunt may copy a committed file of that name over it.
-	errored, err := os.ReadFile(c.planDir.ErroredState())
+	errored, err := os.ReadFile(c.erroredState())
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -54,6 +55,9 @@ func (c *recovery) saveProgress() error {
 	if err := disk.WriteJSON(c.applyDir.Recovery(), c.progress); err != nil {
 		return dataDirFailure(err)
 	}
+	if err := c.flush(); err != nil {
+		return failure.Wrap(err, "cannot store the recovery's progress in the database; recover again")
+	}
 	return nil
 }
 
@@ -62,7 +66,7 @@ func (c *recovery) backup(name string) string { return filepath.Join("backups", 
 
 // keep writes a backup, unless there is one of that name.
 func (c *recovery) keep(name string, text []byte) error {
-	path := filepath.Join(c.DataDir, c.backup(name))
+	path := filepath.Join(c.keptDir(), c.backup(name))
 	if disk.Exists(path) {
 		return nil
 	}

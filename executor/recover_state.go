@@ -112,7 +112,7 @@ func (c *recovery) keepFound(found []byte) error {
 // pushErrored pushes the state that the backend had refused, and gives what it then holds.
 func (c *recovery) pushErrored(ctx context.Context, s *stateAccess, found []byte) ([]byte, error) {
 	name := c.backup(rundir.ErroredState)
-	text, err := os.ReadFile(filepath.Join(c.DataDir, name))
+	text, err := os.ReadFile(filepath.Join(c.keptDir(), name))
 	if err != nil {
 		return nil, dataDirFailure(err)
 	}
@@ -127,7 +127,7 @@ func (c *recovery) pushErrored(ctx context.Context, s *stateAccess, found []byte
 		}
 	}
 	if err != nil {
-		return nil, failure.Wrap(err, "cannot read %s in the data directory; %s", name, byHand)
+		return nil, failure.Wrap(err, "cannot read %s in %s; %s", name, c.keptIn(), byHand)
 	}
 
 	if !errored.sameAs(found) {
@@ -138,7 +138,7 @@ func (c *recovery) pushErrored(ctx context.Context, s *stateAccess, found []byte
 			}
 		}
 		if text, err = errored.succeeding(found, text, c.account != nil); err != nil {
-			return nil, failure.Wrap(err, "the state has moved on since the apply left %s in the data directory; %s", name, byHand)
+			return nil, failure.Wrap(err, "the state has moved on since the apply left %s in %s; %s", name, c.keptIn(), byHand)
 		}
 		if found, err = c.push(ctx, s, found, text); err != nil {
 			return nil, err
@@ -156,7 +156,7 @@ func (c *recovery) pushErrored(ctx context.Context, s *stateAccess, found []byte
 func (c *recovery) push(ctx context.Context, s *stateAccess, found, state []byte) ([]byte, error) {
 	var keepErr error
 	// The state may have changed since the first recovery's copy.
-	if first, _ := os.ReadFile(filepath.Join(c.DataDir, c.backup(stateBackup))); s.held == nil && len(found) > 0 && !bytes.Equal(first, found) {
+	if first, _ := os.ReadFile(filepath.Join(c.keptDir(), c.backup(stateBackup))); s.held == nil && len(found) > 0 && !bytes.Equal(first, found) {
 		replaced, _ := parseSnapshot(found)
 		keepErr = c.keep(fmt.Sprintf("serial-%d.tfstate", replaced.Serial), found)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/output"
 	"github.com/sluice/sluice/executor/internal/relay"
 	"github.com/sluice/sluice/executor/internal/rundir"
+	"github.com/sluice/sluice/executor/internal/tether"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/stack"
 )
@@ -25,6 +26,8 @@ type run struct {
 	planDir   rundir.Dir
 	leaveWork func() error
 	log       *output.Log
+	// line is nil unless the run is leased.
+	line *tether.Line
 	// secretVars are the secret TF_VAR_* values, which a saved plan carries to its apply.
 	secretVars []string
 	// relay is nil until a provider is relayed.
@@ -60,7 +63,7 @@ func (r *run) begin() error {
 		}
 	}
 	paths := strings.NewReplacer(
-		r.planDir.Checkout()+"/", "", r.planDir.Checkout(), ".", r.planDir.Work()+"/", "", r.DataDir+"/", "<data-dir>/")
+		r.planDir.Checkout()+"/", "", r.planDir.Checkout(), ".", r.planDir.Work()+"/", "", r.dir.Kept()+"/", "", r.DataDir+"/", "<data-dir>/")
 	r.log, err = output.CreateLog(r.dir.Log(), masker, paths)
 	if err == nil && r.Retry {
 		r.log.Printf("%s", retryNotice)
@@ -166,7 +169,7 @@ func (r *run) conclude(err, cause error) Result {
 			err = failure.Wrap(unsaved.details, "%s, and %s", cause, unsaved.line)
 		}
 	case cause != nil:
-		if !errors.Is(cause, errTimedOut) {
+		if !errors.Is(cause, errTimedOut) && !errors.Is(cause, tether.ErrLost) {
 			outcome = Cancelled
 		}
 		if !errors.Is(err, cause) {

@@ -1,24 +1,18 @@
 package executor
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"os"
-	"os/exec"
-	"slices"
 	"sync/atomic"
-	"syscall"
 
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/measure"
 	"github.com/sluice/sluice/executor/internal/output"
-	"github.com/sluice/sluice/executor/internal/process"
 	"github.com/sluice/sluice/executor/internal/rundir"
 	"github.com/sluice/sluice/executor/internal/schedule"
+	"github.com/sluice/sluice/executor/internal/tether"
 	"github.com/sluice/sluice/internal/secret"
 )
 
@@ -29,7 +23,11 @@ type Slot struct {
 	// turn is nil if Cancel came first.
 	turn *schedule.Turn
 	used atomic.Bool
+	// leased is nil except in RunLeased.
+	leased *leasedRun
 }
+
+var errSlotUsed = errors.New("the run's slot was already used or released")
 
 // Admit waits for a turn under the limit. Applies go first and groups take
 // turns. Nothing is admitted on a state while an apply on it holds a slot, nor
@@ -63,7 +61,7 @@ func (s *Slot) Release() {
 // run that is killed from outside is tried once more, alone.
 func (s *Slot) Run(ctx context.Context) (Result, error) {
 	if s.used.Swap(true) {
-		return endedWith(Failed, errors.New("the run's slot was already used or released")), nil
+		return endedWith(Failed, errSlotUsed), nil
 	}
 	finished := make(chan Result, 1)
 	go func() {
@@ -96,7 +94,7 @@ func (s *Slot) endTurn(result Result) {
 	}
 }
 
-// run reports false if ctx ended before a supervisor was started.
+// run reports false if the run was abandoned.
 func (s *Slot) run(ctx context.Context) (Result, bool) {
 	e, spec := s.executor, s.spec
 	dir, err := rundir.Of(e.config.DataDir, spec.ID)
@@ -136,7 +134,8 @@ const (
 	concluded ending = iota
 	// killed is never said of an apply or an edit, which must not be repeated.
 	killed
-	// abandoned means that the context ended before a supervisor was started.
+	// abandoned means that the context ended before a supervisor was started,
+	// or that a leased run that can be made again was stopped from outside.
 	abandoned
 )
 
@@ -153,10 +152,19 @@ func (s *Slot) attempt(ctx context.Context, dir rundir.Dir, life *disk.Lock, ret
 	if err == nil {
 		j, err = e.prepare(preparing, dir, spec)
 	}
+	if s.leased != nil {
+		s.leased.cargo.log.rewind()
+		if err == nil {
+			err = s.leased.fetch(preparing, &j)
+		}
+	}
 	if cause := context.Cause(preparing); cause != nil {
 		err = cause
 	}
 	done()
+	if err == nil && s.leased != nil {
+		s.leased.begin(ctx, &j)
+	}
 	if ctx.Err() != nil {
 		return Result{}, abandoned
 	}
@@ -167,13 +175,20 @@ func (s *Slot) attempt(ctx context.Context, dir rundir.Dir, life *disk.Lock, ret
 	j.Retry = retry
 	host := measure.Host()
 	kills := host.MemoryKills()
-	exit := s.runSupervisor(dir, j, life)
+	exit := s.runSupervisor(ctx, dir, j, life)
 	result, ok := settled(dir, spec)
-	if !ok {
+	switch stopped := s.leased.stopped(); {
+	case stopped && !spec.Op.once():
+		return Result{}, abandoned
+	case stopped && result.Outcome == Interrupted:
+		result.Error = tether.ErrLost.Error() + ", and its state may not be saved"
+	case stopped && ok:
+		result.Error = tether.ErrLost.Error() + ", and may or may not have made its change; " + checkByHand
+	case !ok:
 		e.config.Logger.Error("a supervisor left no result", "run", spec.ID, "error", exit, "output", dir.SupervisorOutput())
 		result = endedWith(Failed, failure.Wrap(exit, "the run's supervisor ended without a result; %s again", spec.Op.command()))
 	}
-	if spec.Op != Apply && !spec.Op.editsState() && killedFromOutside(dir, result, exit, host.MemoryKills() > kills) {
+	if !spec.Op.once() && killedFromOutside(dir, result, exit, host.MemoryKills() > kills) {
 		return result, killed
 	}
 	return result, concluded
@@ -221,37 +236,4 @@ func (e *Executor) endUnstarted(dir rundir.Dir, spec Spec, cause error) Result {
 		e.config.Logger.Error("cannot store a run's result", "run", spec.ID, "error", err)
 	}
 	return result
-}
-
-// runSupervisor hands the run's lock to the child, so that at no moment between
-// the decision to start and the child's end can the run be taken for dead.
-func (s *Slot) runSupervisor(dir rundir.Dir, j job, life *disk.Lock) error {
-	e := s.executor
-	input, err := json.Marshal(j)
-	if err != nil {
-		return err
-	}
-	// A pipe would break when the server exits.
-	stderr, err := os.OpenFile(dir.SupervisorOutput(), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	defer stderr.Close()
-
-	argv := append(slices.Clone(e.config.Supervisor), dir.Path())
-	cmd := exec.CommandContext(context.Background(), argv[0], argv[1:]...)
-	cmd.Env = append(slices.Clone(e.environ), process.MarkVariable+"="+dir.Mark())
-	cmd.Stdin, cmd.Stderr = bytes.NewReader(input), stderr
-	cmd.ExtraFiles = []*os.File{life.File()}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if err := cmd.Start(); err != nil {
-		return fmt.Errorf("starting it: %w", err)
-	}
-	e.watch(s.turn, dir, cmd.Process.Pid)
-	if err := cmd.Wait(); err != nil {
-		process.KillOrphans(cmd.Process.Pid)
-		e.clearUpAfter(dir)
-		return err
-	}
-	return errors.New("it was told to stop")
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/environment"
-	"github.com/sluice/sluice/executor/internal/localstate"
 	"github.com/sluice/sluice/executor/internal/variables"
 	"github.com/sluice/sluice/internal/stack"
 )
@@ -107,7 +106,7 @@ func (r *run) restageLocal(ctx context.Context, record planRecord) error {
 	if record.State.Local == nil {
 		return nil
 	}
-	text, err := localstate.For(r.DataDir, record.Spec.Source.Repo, record.Spec.Stack).Read(ctx)
+	text, err := r.readKept(ctx, record.Spec.Source.Repo, record.Spec.Stack)
 	if err != nil || len(text) == 0 {
 		return err
 	}

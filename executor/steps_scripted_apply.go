@@ -29,24 +29,24 @@ func (r *run) applyByScript(ctx context.Context, record planRecord, builtIn func
 		return errors.New("the saved plan has been replaced since it was shown; plan again")
 	}
 	before := stateFiles(r.planDir.Checkout())
-	if err := disk.Mark(r.planDir.ScriptedApply()); err != nil {
+	if err := errors.Join(disk.Mark(r.planDir.ScriptedApply()), r.flush()); err != nil {
 		return failure.Wrap(err, "cannot record the start of the apply")
 	}
 	unsaved := false
 	r.stage.onLine = func(line string) { unsaved = unsaved || disorder.MatchString(line) }
 	err := r.runStage(ctx, record.Spec.Stack.Workflow.Apply, builtIn)
 
-	kept, keepErr := r.keepStateFiles(r.Spec.ID, before)
+	kept, keepErr := keepStateFiles(r.planDir, r.keptDir(), r.Spec.ID, before)
 	failed, _ := errors.AsType[*script.Error](err)
 	switch {
 	case keepErr != nil:
 		return &unsavedError{line: "the steps left a state in the working directory, and it could not be copied", details: errors.Join(keepErr, err)}
 	case slices.ContainsFunc(kept, func(name string) bool { return filepath.Base(name) == rundir.ErroredState }):
-		return &unsavedError{line: "the backend did not take the state, which is kept in backups/" + r.Spec.ID + " in the data directory", details: err}
+		return &unsavedError{line: "the backend did not take the state, which is kept in backups/" + r.Spec.ID + " in " + r.keptIn(), details: err}
 	case unsaved, failed != nil && failed.Killed:
 		return &unsavedError{line: r.stage.step + " did not end in order, so the state may not be saved", details: err}
 	case len(kept) > 0:
-		r.warn("The steps wrote a state in the working directory, where no later plan finds it. It is kept in backups/%s in the data directory; move it to a remote backend.", r.Spec.ID)
+		r.warn("The steps wrote a state in the working directory, where no later plan finds it. It is kept in backups/%s in %s; move it to a remote backend.", r.Spec.ID, r.keptIn())
 	}
 	if removeErr := os.Remove(r.planDir.ScriptedApply()); removeErr != nil {
 		r.log.Printf("cannot release the working directory: %v", removeErr)
@@ -72,15 +72,15 @@ func stateFiles(root string) map[string]time.Time {
 	return found
 }
 
-// keepStateFiles copies the states that are new or changed to an apply's backups.
-func (r *run) keepStateFiles(applyID string, before map[string]time.Time) (kept []string, err error) {
-	for name, modified := range stateFiles(r.planDir.Checkout()) {
+// keepStateFiles copies the states that are new or changed to an apply's backups under keptDir.
+func keepStateFiles(plan rundir.Dir, keptDir, applyID string, before map[string]time.Time) (kept []string, err error) {
+	for name, modified := range stateFiles(plan.Checkout()) {
 		if modified.Equal(before[name]) {
 			continue
 		}
-		text, err := os.ReadFile(filepath.Join(r.planDir.Checkout(), name))
+		text, err := os.ReadFile(filepath.Join(plan.Checkout(), name))
 		if err == nil {
-			err = disk.PutFile(filepath.Join(r.DataDir, "backups", applyID, name), text)
+			err = disk.PutFile(filepath.Join(keptDir, backupsDir, applyID, name), text)
 		}
 		if err != nil {
 			return kept, err
@@ -92,13 +92,14 @@ func (r *run) keepStateFiles(applyID string, before map[string]time.Time) (kept 
 
 // recoverScripted follows the proof that an apply by run steps is dead, which is all that Sluice can do for it.
 func (c *recovery) recoverScripted() error {
-	kept, err := c.keepStateFiles(c.Spec.ApplyID, nil)
+	kept, err := keepStateFiles(c.planDir, c.keptDir(), c.Spec.ApplyID, nil)
 	if err != nil {
 		return dataDirFailure(err)
 	}
 	where := ""
-	if len(kept) > 0 {
-		where = " (the state files in its directory are kept in " + c.backup("") + " in the data directory)"
+	// A leased recovery has no working directory, and the apply's worker has made the copies.
+	if len(kept) > 0 || c.Leased && disk.Exists(filepath.Join(c.keptDir(), c.backup(""))) {
+		where = " (the state files in its directory are kept in " + c.backup("") + " in " + c.keptIn() + ")"
 	}
 	if !c.Spec.AsIs {
 		return failure.New("the apply is dead, but it was made by run steps, so Sluice can neither repair its state nor release its lock%s; see to both by hand, then use `recover --as-is`", where)

@@ -17,7 +17,6 @@ import (
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/journal"
-	"github.com/sluice/sluice/executor/internal/localstate"
 	"github.com/sluice/sluice/executor/internal/summary"
 	"github.com/sluice/sluice/executor/internal/variables"
 	"github.com/sluice/sluice/internal/stack"
@@ -131,7 +130,11 @@ func (p *planStage) placeScripted(ctx context.Context, dirs []string, record *pl
 	case len(dirs) > 0 && !slices.ContainsFunc(dirs, p.stateLasts) && (builtInApply || p.needsOwnBackend()):
 		return p.refuseLocalState()
 	case !builtInApply:
-		return errors.Join(p.identifyScripted(dirs), localstate.For(p.DataDir, p.Spec.Source.Repo, p.Spec.Stack).CheckNotStranded(ctx))
+		kept, err := p.kept(p.Spec.Source.Repo, p.Spec.Stack)
+		if err != nil {
+			return err
+		}
+		return errors.Join(p.identifyScripted(dirs), kept.CheckNotStranded(ctx))
 	}
 	used, err := backend.Read(p.source.Dir())
 	workspace, cli := p.Spec.Stack.Workspace, p.stage.cli

@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/process"
 	"github.com/sluice/sluice/executor/internal/rundir"
+	"github.com/sluice/sluice/executor/internal/tether"
 )
 
 const (
@@ -37,6 +38,9 @@ func Supervise(ctx context.Context, runDir string) error {
 	if err := json.NewDecoder(os.Stdin).Decode(&r.job); err != nil {
 		return fmt.Errorf("reading the job: %w", err)
 	}
+	if err := r.holdLease(); err != nil {
+		return fmt.Errorf("reaching the worker: %w", err)
+	}
 	if err := r.begin(); err != nil {
 		return writeResult(dir, endedWith(Failed, failure.Wrap(err, "cannot start the run")))
 	}
@@ -50,6 +54,9 @@ func Supervise(ctx context.Context, runDir string) error {
 	if cause == nil && ctx.Err() != nil {
 		cause = errSignalled
 	}
+	if cause == nil && r.line != nil {
+		cause = r.line.Err()
+	}
 	result := r.conclude(err, cause)
 	if r.Spec.Op == Apply {
 		// The result retires the journal, which until then holds up a Discard.
@@ -61,7 +68,8 @@ func Supervise(ctx context.Context, runDir string) error {
 		discardErr = dir.Discard()
 	}
 	discardErr = errors.Join(discardErr, r.leaveWork())
-	if err != nil && errors.Is(cause, errSignalled) && !r.Spec.Op.editsState() {
+	if err != nil && (errors.Is(cause, errSignalled) || errors.Is(cause, tether.ErrLost)) && !r.Spec.Op.editsState() {
+		r.noteStopped()
 		return errors.Join(cause, discardErr)
 	}
 	return errors.Join(writeResult(dir, result), discardErr)
@@ -88,6 +96,14 @@ func (r *run) untilStopped(signalled context.Context) (context.Context, func()) 
 				}
 			case <-timeout:
 				stop(fmt.Errorf("%w after %s", errTimedOut, r.RunTimeout))
+			case <-r.leaseLost():
+				// A service manager may be ending the worker and the engine at once.
+				if echoed == nil {
+					stop(tether.ErrLost)
+					return
+				}
+				<-echoed
+				stop(errSignalled)
 			case <-signal:
 				signal, echoed = nil, time.After(signalEcho)
 			case <-echoed:

@@ -13,7 +13,6 @@ import (
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/failure"
-	"github.com/sluice/sluice/executor/internal/localstate"
 	"github.com/sluice/sluice/executor/internal/providers"
 	"github.com/sluice/sluice/executor/internal/terragrunt"
 	"github.com/sluice/sluice/executor/internal/variables"
@@ -72,7 +71,7 @@ func (u *unit) readOutputs(ctx context.Context, cli *engine.CLI, call terragrunt
 		return engine.Relayed{}, err
 	}
 	if used.Local() {
-		text, err := localstate.For(u.DataDir, u.planned.Source.Repo, def).Read(ctx)
+		text, err := u.readKept(ctx, u.planned.Source.Repo, def)
 		if err != nil {
 			return engine.Relayed{}, err
 		}

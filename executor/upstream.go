@@ -16,7 +16,7 @@ import (
 // backends would have them. The file own, if any, is the stack's own state.
 func (r *run) copyUpstreamStates(ctx context.Context, spec Spec, own string) error {
 	for _, def := range spec.Upstream {
-		text, err := localstate.For(r.DataDir, spec.Source.Repo, def).Read(ctx)
+		text, err := r.readKept(ctx, spec.Source.Repo, def)
 		if err != nil {
 			return err
 		}

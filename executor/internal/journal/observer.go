@@ -37,7 +37,7 @@ func (w *Writer) Before(_ context.Context, change *relay.Change) error {
 	}
 	w.mu.Unlock()
 	if err == nil {
-		err = w.sync()
+		err = w.secure()
 	}
 	if err != nil {
 		return fmt.Errorf("cannot write the apply's journal: %w", err)
@@ -55,7 +55,7 @@ func (w *Writer) After(ctx context.Context, change *relay.Change, reply relay.Re
 	answer, err := w.answerTo(c.callRecord, change, reply)
 	if err == nil {
 		w.add(record{Answer: answer})
-		_ = w.sync() // The next change is refused.
+		_ = w.secure() // The next change is refused.
 	}
 
 	w.mu.Lock()

@@ -31,12 +31,15 @@ type Setup struct {
 	// Relayed are the source addresses of the providers whose calls the writer is shown.
 	Relayed []string
 	Mask    func(string) string
+	// Share, if set, returns once all that is written is also safe off this machine.
+	Share func() error
 }
 
 // Writer keeps the journal of a running apply. It is a relay.Observer, and safe for concurrent use.
 type Writer struct {
 	file    *file
 	mask    func(string) string
+	share   func() error
 	catalog catalog
 	// patience is how long an answer may keep those like it from the engine.
 	patience time.Duration
@@ -60,7 +63,7 @@ func Create(path string, setup Setup) (*Writer, error) {
 	first := opening{Header: setup.Header}
 	first.Version, first.Began, first.Who = version, time.Now(), who()
 	w := &Writer{
-		mask: setup.Mask, patience: turnPatience, unsynced: make(chan struct{}, 1),
+		mask: setup.Mask, share: setup.Share, patience: turnPatience, unsynced: make(chan struct{}, 1),
 		open: map[*relay.Change]*call{}, turns: map[*call]time.Time{}, changed: make(chan struct{}),
 	}
 	first.Steps, w.catalog = stepsOf(setup)
@@ -71,6 +74,9 @@ func Create(path string, setup Setup) (*Writer, error) {
 	}
 	if w.file, err = createFile(path, line); err != nil {
 		return nil, err
+	}
+	if err := w.secure(); err != nil {
+		return nil, errors.Join(err, w.file.handle.Close(), os.Remove(path))
 	}
 	first.Base, first.Refreshed = nil, nil
 	w.ledger = newLedger(first)
@@ -141,6 +147,15 @@ func (w *Writer) sync() error {
 	defer w.mu.Unlock()
 	w.err = cmp.Or(w.err, err)
 	return err
+}
+
+// secure is sync for what must outlive the machine before the apply goes on.
+func (w *Writer) secure() error {
+	if err := w.sync(); err != nil || w.share == nil {
+		return err
+	}
+	// What could not be shared leaves no gap in the file, which goes on telling of the calls under way.
+	return w.share()
 }
 
 // awaitChange lets go of the mutex until the next record, or the end of ctx.

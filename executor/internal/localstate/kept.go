@@ -20,20 +20,27 @@ import (
 	"github.com/sluice/sluice/internal/stack"
 )
 
-// The engines rewrite a state in place, so a full disk or a kill can cut it
-// short. The file with this suffix is a synced copy from before the last apply.
-const previousSuffix = ".previous"
+// PreviousSuffix names a synced copy from before the last apply. The engines
+// rewrite a state in place, so a full disk or a kill can cut it short.
+const PreviousSuffix = ".previous"
+
+// Place holds the kept states.
+type Place struct {
+	Dir string
+	// Words name it to an operator.
+	Words string
+}
 
 // Kept is one stack's place for its state.
 type Kept struct {
-	dataDir string
-	// name is relative to dataDir.
+	in Place
+	// name is relative to in.Dir.
 	name string
 }
 
 // For gives the place for a stack of repo.
-func For(dataDir, repo string, def stack.Definition) Kept {
-	return Kept{dataDir: dataDir, name: filepath.Join("states", segment(repo), segment(def.Home()), segment(def.Workspace), "terraform.tfstate")}
+func For(in Place, repo string, def stack.Definition) Kept {
+	return Kept{in: in, name: filepath.Join("states", segment(repo), segment(def.Home()), segment(def.Workspace), "terraform.tfstate")}
 }
 
 // Workspaces lists the workspaces that have a place for the stack's directory.
@@ -63,7 +70,7 @@ func segment(path string) string {
 }
 
 // Path is the state's file, which need not exist.
-func (k Kept) Path() string { return filepath.Join(k.dataDir, k.name) }
+func (k Kept) Path() string { return filepath.Join(k.in.Dir, k.name) }
 
 func (k Kept) lock(ctx context.Context) (*disk.Lock, error) {
 	lock, err := disk.AwaitLock(ctx, filepath.Join(filepath.Dir(k.Path()), "sluice.lock"))
@@ -89,15 +96,15 @@ func (k Kept) Read(ctx context.Context) ([]byte, error) {
 func (k Kept) read() ([]byte, error) {
 	text, err := os.ReadFile(k.Path())
 	// The engine's lock creates an empty file before the first state is written.
-	if errors.Is(err, fs.ErrNotExist) || err == nil && len(text) == 0 && !disk.Exists(k.Path()+previousSuffix) {
+	if errors.Is(err, fs.ErrNotExist) || err == nil && len(text) == 0 && !disk.Exists(k.Path()+PreviousSuffix) {
 		return nil, nil
 	}
 	if err != nil {
 		return nil, failure.Wrap(err, "cannot read the kept local state")
 	}
 	if _, err := Parse(text); err != nil || len(text) == 0 {
-		return nil, failure.New("the kept local state %s in the data directory is damaged; replace it with the last apply's errored.tfstate if it left one, or else with %s beside it",
-			k.name, filepath.Base(k.name)+previousSuffix)
+		return nil, failure.New("the kept local state %s in %s is damaged; replace it with the last apply's errored.tfstate if it left one, or else with %s beside it",
+			k.name, k.in.Words, filepath.Base(k.name)+PreviousSuffix)
 	}
 	return text, nil
 }
@@ -110,7 +117,7 @@ func (k Kept) CheckNotStranded(ctx context.Context) error {
 		return err
 	}
 	if contents, err := Parse(text); err != nil || contents.Resources > 0 || contents.Opaque {
-		return failure.Wrap(err, "the stack now has a remote backend, but Sluice keeps a local state for it; push %s from the data directory with \"state push\", remove that file, and plan again", k.name)
+		return failure.Wrap(err, "the stack now has a remote backend, but Sluice keeps a local state for it; push %s from %s with \"state push\", remove that file, and plan again", k.name, k.in.Words)
 	}
 	return nil
 }
@@ -161,7 +168,7 @@ func (k Kept) secure(planned Copy) error {
 		}
 	}
 	if err == nil {
-		err = disk.WriteFile(k.Path()+previousSuffix, text)
+		err = disk.WriteFile(k.Path()+PreviousSuffix, text)
 	}
 	if err != nil {
 		return failure.Wrap(err, "cannot secure the local state before the apply")

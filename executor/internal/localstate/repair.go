@@ -39,7 +39,7 @@ func (k Kept) Hold(ctx context.Context) (*Held, error) {
 
 // Previous gives the state from before the last apply, or nil if there was none.
 func (h *Held) Previous() ([]byte, error) {
-	text, err := os.ReadFile(h.kept.Path() + previousSuffix)
+	text, err := os.ReadFile(h.kept.Path() + PreviousSuffix)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}

@@ -19,7 +19,7 @@ func All(dataDir string) ([]Kept, error) {
 		}
 		// A place is states/repository/directory/workspace.
 		if isPlace, _ := filepath.Match("states/*/*/*", name); err == nil && isPlace && entry.IsDir() {
-			all = append(all, Kept{dataDir: dataDir, name: filepath.Join(name, "terraform.tfstate")})
+			all = append(all, Kept{in: Place{Dir: dataDir}, name: filepath.Join(name, "terraform.tfstate")})
 			return fs.SkipDir
 		}
 		return err
@@ -37,7 +37,7 @@ type Snapshot struct {
 }
 
 // Names gives the places of a Snapshot's files, from the data directory.
-func (k Kept) Names() (state, previous string) { return k.name, k.name + previousSuffix }
+func (k Kept) Names() (state, previous string) { return k.name, k.name + PreviousSuffix }
 
 // Snapshot reads the state, but never while it is being written. It waits for
 // a run that has the state no longer than patience.
@@ -58,7 +58,7 @@ func (k Kept) Snapshot(ctx context.Context, patience time.Duration) (Snapshot, e
 	if s.State, err = readIfThere(k.Path()); err != nil {
 		return Snapshot{}, err
 	}
-	if s.Previous, err = readIfThere(k.Path() + previousSuffix); err != nil {
+	if s.Previous, err = readIfThere(k.Path() + PreviousSuffix); err != nil {
 		return Snapshot{}, err
 	}
 	_, err = Parse(s.State)

@@ -31,7 +31,7 @@ func TestASnapshotIsNeverHalfWritten(t *testing.T) {
 				}
 			}
 			dataDir := t.TempDir()
-			kept := For(dataDir, "forge.test/acme/infra", stack.Definition{Dir: "a/b", Workspace: "default"})
+			kept := For(Place{Dir: dataDir}, "forge.test/acme/infra", stack.Definition{Dir: "a/b", Workspace: "default"})
 			held, err := kept.Hold(t.Context())
 			must(err)
 			defer held.Release()
@@ -40,7 +40,7 @@ func TestASnapshotIsNeverHalfWritten(t *testing.T) {
 			}
 			must(os.WriteFile(kept.Path(), c.state, 0o600))
 			if c.previous != nil {
-				must(os.WriteFile(kept.Path()+previousSuffix, c.previous, 0o600))
+				must(os.WriteFile(kept.Path()+PreviousSuffix, c.previous, 0o600))
 			}
 			all, err := All(dataDir)
 			if err != nil || len(all) != 1 {

@@ -1,10 +1,14 @@
 package rundir
 
 import (
+	"errors"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/sluice/sluice/executor/internal/disk"
+	"github.com/sluice/sluice/internal/wipe"
 )
 
 // Named gives a directory whose paths are names in a depot.
@@ -36,5 +40,29 @@ func (d Dir) Tenant() string { return d.file("tenant.json") }
 // Stopped is left by a leased run's supervisor that was stopped from outside, and leaves no result.
 func (d Dir) Stopped() string { return d.file("stopped") }
 
-// Claimed reports whether Claim was ever called.
-func (d Dir) Claimed() bool { return disk.Exists(d.life()) }
+// Used reports whether a run has been prepared in the directory, or has ended there.
+func (d Dir) Used() bool { return disk.Exists(d.Request()) || disk.Exists(d.Result()) }
+
+// Beside gives the directory of another run, whose ID is known to be valid.
+func (d Dir) Beside(id string) Dir { return Dir{filepath.Join(filepath.Dir(d.path), id)} }
+
+// Vacate removes the directory. Tenant goes last, so that what a crash leaves is still known to be a leftover.
+func (d Dir) Vacate() error {
+	entries, err := os.ReadDir(d.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for _, entry := range entries {
+		switch path := d.file(entry.Name()); {
+		case path == d.Tenant():
+		case entry.IsDir():
+			err = errors.Join(err, wipe.Dir(path))
+		default:
+			err = errors.Join(err, os.RemoveAll(path))
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return wipe.Dir(d.path)
+}

@@ -1,0 +1,184 @@
+package executor
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sluice/sluice/executor/internal/disk"
+	"github.com/sluice/sluice/executor/internal/localstate"
+	"github.com/sluice/sluice/executor/internal/rundir"
+	"github.com/sluice/sluice/executor/internal/tether"
+)
+
+const (
+	backupsDir = "backups"
+	// placeMark stands in the depot for the directory of a workspace that has no state yet.
+	placeMark = "workspace"
+)
+
+// cargo moves one run's files between its directories and the depot. It is safe for concurrent use.
+type cargo struct {
+	depot Depot
+	spec  Spec
+	dir   rundir.Dir
+
+	log, progress, journal tail
+
+	mu sync.Mutex
+	// shipped is what the depot has, by name.
+	shipped map[string]revision
+	// states are the kept states that were fetched, and places the workspaces that the depot has.
+	states []string
+	places map[string]bool
+}
+
+// revision tells one content of a file from another: cheaply, or for certain.
+type revision struct {
+	size     int64
+	modified time.Time
+	sum      [sha256.Size]byte
+}
+
+// parcel is a file that the depot lacks.
+type parcel struct {
+	name     string
+	content  []byte
+	revision revision
+}
+
+func (c *cargo) keptPath(name string) string { return filepath.Join(c.dir.Kept(), name) }
+
+func (c *cargo) answer(ctx context.Context, request tether.Request) error {
+	switch request.Kind {
+	case tether.StoreJournal:
+		return c.shipJournal(ctx)
+	case tether.StoreAll:
+		return c.ship(ctx, true)
+	case tether.FetchState:
+		return c.fetchState(ctx, request.Name)
+	}
+	return fmt.Errorf("the worker does not know the request %q", request.Kind)
+}
+
+func (c *cargo) shipJournal(ctx context.Context) error {
+	return c.journal.ship(ctx, c.depot, c.dir, rundir.Dir.Journal, wholeLines)
+}
+
+func (c *cargo) shipViews(ctx context.Context) error {
+	return errors.Join(c.log.ship(ctx, c.depot, c.dir, rundir.Dir.Log, nil), c.progress.ship(ctx, c.depot, c.dir, rundir.Dir.Progress, nil))
+}
+
+// shipChanged goes by the files' times, and so may miss a change until the next.
+func (c *cargo) shipChanged(ctx context.Context) error { return c.ship(ctx, false) }
+
+// ship stores all that must outlive the machine. Files are read in the opposite order
+// to that in which they are stored, so that the depot never has one without those that
+// were written before it, such as a state without the journal that explains it.
+func (c *cargo) ship(ctx context.Context, thorough bool) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	parcels, err := c.gather(thorough)
+	if err := cmp.Or(err, c.shipJournal(ctx)); err != nil {
+		return err
+	}
+	for _, p := range slices.Backward(parcels) {
+		if before, known := c.shipped[p.name]; !known || before.sum != p.revision.sum {
+			// A failure may have stored it all the same.
+			delete(c.shipped, p.name)
+			if err := c.depot.Put(ctx, p.name, bytes.NewReader(p.content)); err != nil {
+				return fmt.Errorf("storing %s in the database: %w", p.name, err)
+			}
+		}
+		c.shipped[p.name] = p.revision
+	}
+	for _, state := range c.states {
+		if place := path.Dir(state); !c.places[place] && disk.Exists(c.keptPath(place)) {
+			if err := c.depot.Put(ctx, path.Join(place, placeMark), bytes.NewReader(nil)); err != nil {
+				return err
+			}
+			c.places[place] = true
+		}
+	}
+	return nil
+}
+
+// gather reads the files that may have changed, the last to be written first.
+func (c *cargo) gather(thorough bool) (parcels []parcel, err error) {
+	if !c.spec.Op.changesState() || c.spec.validate() != nil {
+		return nil, nil
+	}
+	add := func(name, path string, fit func(*parcel) bool) {
+		p, readErr := c.read(name, path, thorough)
+		if err = cmp.Or(err, readErr); p != nil && (fit == nil || fit(p)) {
+			parcels = append(parcels, *p)
+		}
+	}
+	if c.spec.Op == Recover {
+		apply := c.dir.Beside(c.spec.ApplyID)
+		add(apply.Named().Recovery(), apply.Recovery(), nil)
+	}
+	for _, state := range c.states {
+		add(state, c.keptPath(state), wholeState)
+		add(state+localstate.PreviousSuffix, c.keptPath(state+localstate.PreviousSuffix), wholeState)
+	}
+	backups, listErr := filesUnder(c.dir.Kept(), backupsDir)
+	for _, name := range backups {
+		// Each is renamed into place from a hidden file.
+		if !strings.HasPrefix(path.Base(name), ".") || strings.HasSuffix(name, ".tfstate") {
+			add(name, c.keptPath(name), nil)
+		}
+	}
+	if plan := c.dir.Beside(c.spec.PlanID); c.spec.Op == Apply {
+		named := plan.Named()
+		add(named.SavedErroredState(), plan.ErroredState(), func(p *parcel) bool {
+			_, replaces := c.shipped[p.name]
+			return !replaces || wholeState(p)
+		})
+		add(named.ScriptedApply(), plan.ScriptedApply(), nil)
+		add(named.SpentMark(), plan.SpentMark(), func(p *parcel) bool {
+			p.content = []byte(c.spec.ID)
+			return true
+		})
+	}
+	return parcels, cmp.Or(err, listErr)
+}
+
+// changesState is true of the operations that may hold the only copy of a state.
+func (op Op) changesState() bool { return op.writesState() || op.editsState() }
+
+// wholeState refuses a state that an engine is rewriting in place, or was when it was killed.
+func wholeState(p *parcel) bool {
+	_, err := localstate.Parse(p.content)
+	return err == nil && len(bytes.TrimSpace(p.content)) > 0
+}
+
+// read gives nil for a file that is missing or, unless thorough, seems not to have changed.
+func (c *cargo) read(name, path string, thorough bool) (*parcel, error) {
+	info, err := os.Stat(path)
+	var content []byte
+	if err == nil {
+		if before := c.shipped[name]; !thorough && before.size == info.Size() && before.modified.Equal(info.ModTime()) {
+			return nil, nil
+		}
+		content, err = os.ReadFile(path)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &parcel{name, content, revision{info.Size(), info.ModTime(), sha256.Sum256(content)}}, nil
+}

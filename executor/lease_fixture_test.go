@@ -1,0 +1,191 @@
+package executor_test
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/testtools"
+)
+
+// testDepot is a depot in memory.
+type testDepot struct {
+	mu    sync.Mutex
+	files map[string][]byte
+	// unreadable is part of the names that cannot be opened, if any.
+	unreadable string
+}
+
+func newTestDepot(*testing.T) *testDepot { return &testDepot{files: map[string][]byte{}} }
+
+func (d *testDepot) Put(ctx context.Context, name string, content io.ReadSeeker) error {
+	data, err := io.ReadAll(content)
+	if err != nil {
+		return err
+	}
+	return d.Append(ctx, name, 0, data)
+}
+
+func (d *testDepot) Append(_ context.Context, name string, offset int64, data []byte) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if size := int64(len(d.files[name])); offset != 0 && offset != size {
+		return fmt.Errorf("%s has %d bytes, not %d", name, size, offset)
+	}
+	d.files[name] = slices.Concat(d.files[name][:offset], data)
+	return nil
+}
+
+func (d *testDepot) Open(_ context.Context, name string) (*io.SectionReader, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	data, found := d.files[name]
+	switch {
+	case d.unreadable != "" && strings.Contains(name, d.unreadable):
+		return nil, fmt.Errorf("%s cannot be decrypted", name)
+	case !found:
+		return nil, fs.ErrNotExist
+	}
+	return io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), nil
+}
+
+func (d *testDepot) List(_ context.Context, dir string) ([]string, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(d.files)), func(name string) bool { return !strings.HasPrefix(name, dir+"/") }), nil
+}
+
+func (d *testDepot) Remove(_ context.Context, name string) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	maps.DeleteFunc(d.files, func(other string, _ []byte) bool { return other == name || strings.HasPrefix(other, name+"/") })
+	return nil
+}
+
+func (d *testDepot) text(name string) string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return string(d.files[name])
+}
+
+// names gives those under dir, on one line.
+func (d *testDepot) names(t *testing.T, dir string) string {
+	names, err := d.List(t.Context(), dir)
+	must(t, err)
+	return strings.Join(names, " ")
+}
+
+// testLease is renewed until it is cut off. From then on writes wait for its end, and fail.
+type testLease struct {
+	*testDepot
+	length time.Duration
+	end    atomic.Pointer[time.Time]
+}
+
+func newTestLease(_ *testing.T, depot *testDepot) *testLease {
+	return &testLease{testDepot: depot, length: time.Hour}
+}
+
+func (l *testLease) cutOff() { l.end.Store(new(time.Now().Add(l.length))) }
+
+func (l *testLease) Until() time.Time {
+	now := time.Now()
+	if end := l.end.Load(); end != nil {
+		return *end
+	}
+	return now.Add(l.length)
+}
+
+func (l *testLease) Begin(ctx context.Context) error {
+	end := l.end.Load()
+	if end == nil {
+		return ctx.Err()
+	}
+	select {
+	case <-time.After(time.Until(*end)):
+		return executor.ErrLeaseLost
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (l *testLease) Put(ctx context.Context, name string, content io.ReadSeeker) error {
+	if err := l.Begin(ctx); err != nil {
+		return err
+	}
+	return l.testDepot.Put(ctx, name, content)
+}
+
+func (l *testLease) Append(ctx context.Context, name string, offset int64, data []byte) error {
+	if err := l.Begin(ctx); err != nil {
+		return err
+	}
+	return l.testDepot.Append(ctx, name, offset, data)
+}
+
+// worker is an executor with a data directory of its own, for a fixture's repository.
+type worker struct {
+	*executor.Executor
+	t       *testing.T
+	depot   *testDepot
+	dataDir string
+}
+
+func (f *fixture) newWorker(depot *testDepot) *worker {
+	config := f.config
+	config.DataDir = testtools.DataDir(f.t)
+	e, err := executor.New(config)
+	must(f.t, err)
+	return &worker{Executor: e, t: f.t, depot: depot, dataDir: config.DataDir}
+}
+
+// leasedRun is a run in the background. err is set once result has been sent.
+type leasedRun struct {
+	result chan executor.Result
+	err    error
+	stop   func()
+}
+
+func (w *worker) start(spec executor.Spec, lease executor.Lease) *leasedRun {
+	w.t.Helper()
+	slot, err := w.Admit(w.t.Context(), spec)
+	must(w.t, err)
+	ctx, stop := context.WithCancel(w.t.Context())
+	run := &leasedRun{result: make(chan executor.Result, 1), stop: stop}
+	var running sync.WaitGroup
+	running.Go(func() {
+		var result executor.Result
+		result, run.err = slot.RunLeased(ctx, lease)
+		run.result <- result
+	})
+	w.t.Cleanup(running.Wait)
+	return run
+}
+
+// expect runs a spec, and checks its outcome and its error.
+func (w *worker) expect(spec executor.Spec, outcome executor.Outcome, parts ...string) executor.Result {
+	w.t.Helper()
+	run := w.start(spec, newTestLease(w.t, w.depot))
+	result := <-run.result
+	must(w.t, run.err)
+	if result.Outcome != outcome {
+		w.t.Fatalf("%s %s, want %s: %.2000s\nlog:\n%.4000s", spec.Op, result.Outcome, outcome, result.Error, w.depot.text("runs/"+spec.ID+"/log"))
+	}
+	contains(w.t, result.Error, parts...)
+	return result
+}
+
+func (w *worker) succeed(spec executor.Spec) executor.Result {
+	w.t.Helper()
+	return w.expect(spec, executor.Succeeded)
+}

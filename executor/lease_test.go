@@ -1,0 +1,185 @@
+package executor_test
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/secret"
+	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/internal/testtools"
+)
+
+// shortLease leaves a busy machine more than six seconds for each renewal.
+const shortLease = 10 * time.Second
+
+func (w *worker) checkKeepsNothing() {
+	w.t.Helper()
+	for _, dir := range []string{"runs", "states", "backups", "stranded"} {
+		if left, _ := os.ReadDir(filepath.Join(w.dataDir, dir)); len(left) > 0 {
+			w.t.Errorf("the worker still has %s/%s", dir, left[0].Name())
+		}
+	}
+}
+
+// awaitLog returns once the archive shows text in a run's log.
+func awaitLog(t *testing.T, archive *executor.Archive, id, text string) string {
+	for ; ; time.Sleep(50 * time.Millisecond) {
+		if chunk, _ := archive.LogFrom(t.Context(), id, 0, false); strings.Contains(chunk.Text, text) {
+			return chunk.Text
+		}
+	}
+}
+
+func TestAPlanIsAppliedOnceOnAnotherWorker(t *testing.T) {
+	t.Parallel()
+	ctx, g, depot := t.Context(), newGate(t), newTestDepot(t)
+	f := newFixture(t, files{"app/main.tf": provisioned("echo replicas-token; echo halfway$?; " + g.script())})
+	a, b, archive := f.newWorker(depot), f.newWorker(depot), executor.NewArchive(depot, []secret.Value{"replicas-token"})
+	plan := f.spec()
+	a.succeed(plan)
+
+	apply := f.applyOf(plan)
+	run := b.start(apply, newTestLease(t, depot))
+	g.await(run.result)
+	lacks(t, awaitLog(t, archive, apply.ID, "halfway0"), "replicas-token")
+	a.expect(f.applyOf(plan), executor.Failed, "already used this plan")
+	must(t, b.Salvage(ctx, depot))
+	must(t, archive.Discard(ctx, plan.ID))
+	contains(t, depot.names(t, "runs/"+plan.ID), "bundle")
+	g.open()
+	equal(t, "the apply's outcome", (<-run.result).Outcome, executor.Succeeded)
+	lacks(t, depot.names(t, "runs"), "bundle", "journal")
+	stored, err := archive.Lost(ctx, apply)
+	must(t, err)
+	equal(t, "the stored outcome", stored.Outcome, executor.Succeeded)
+	a.expect(f.applyOf(plan), executor.Failed, "already used this plan")
+	equal(t, "the next plan has changes", a.succeed(f.spec()).Plan.Changes, false)
+
+	removal := f.spec(func(s *executor.Spec) {
+		s.Op, s.State, s.Edit.Addresses = executor.StateRm, stored.State, []string{"terraform_data.second"}
+	})
+	contains(t, depot.text(a.succeed(removal).Backup), `"second"`)
+	contains(t, depot.text(keptState("default")), `"first"`)
+	lacks(t, depot.text(keptState("default")), `"second"`)
+
+	depot.unreadable = "terraform.tfstate"
+	b.expect(f.spec(), executor.Failed, "cannot get the kept local state", "cannot be decrypted")
+	a.checkKeepsNothing()
+	b.checkKeepsNothing()
+}
+
+func TestARunEndsBeforeItsLease(t *testing.T) {
+	t.Parallel()
+	// A frozen supervisor cannot end it, and then its worker does.
+	for _, frozen := range []bool{false, true} {
+		t.Run(fmt.Sprint("frozen=", frozen), func(t *testing.T) {
+			t.Parallel()
+			ctx, g, server, depot := t.Context(), newGate(t), newLockingServer(t), newTestDepot(t)
+			// This engine cannot be interrupted.
+			deaf := withWrapper(t, fmt.Sprintf(`case "$1" in apply) trap '' INT; '%s' "$@"; exit;; esac`, testtools.Program(t, "terraform")))
+			f := newFixture(t, files{"app/main.tf": server.httpBackend() + twoPets(g.script())}, withSupervisorPID, deaf)
+			a, b, archive := f.newWorker(depot), f.newWorker(depot), executor.NewArchive(depot, nil)
+			plan := f.spec()
+			a.succeed(plan)
+
+			apply, lease := f.applyOf(plan), newTestLease(t, depot)
+			lease.length = shortLease
+			run := a.start(apply, lease)
+			g.await(run.result)
+			lease.cutOff()
+			if frozen {
+				must(t, syscall.Kill(g.supervisor, syscall.SIGSTOP))
+			}
+			g.awaitGone()
+			if late := time.Since(lease.Until()); late > 0 && !frozen {
+				t.Errorf("the apply outlived its lease by %s", late)
+			}
+			if <-run.result; !errors.Is(run.err, executor.ErrLeaseLost) {
+				t.Fatalf("the run ended with %v", run.err)
+			}
+
+			lost, err := archive.Lost(ctx, apply)
+			must(t, err)
+			equal(t, "the outcome", lost.Outcome, executor.Interrupted)
+			contains(t, fmt.Sprint(lost.Interruption.Finished), "random_pet.first")
+			must(t, archive.Discard(ctx, plan.ID))
+			for _, id := range []string{apply.ID, plan.ID} {
+				if archive.Forget(ctx, id) == nil {
+					t.Fatalf("%s was forgotten before its recovery", id)
+				}
+			}
+			must(t, a.Salvage(ctx, depot))
+			contains(t, depot.text("backups/"+apply.ID+"/stranded/journal"), "random_pet")
+			a.checkKeepsNothing()
+			if frozen {
+				return
+			}
+
+			report := fmt.Sprintf("%+v", *b.succeed(f.recoveryOf(apply)).Recovery)
+			contains(t, report, "Unlocked:true", "{Action:create Address:random_pet.first", "Tainted:[random_pet.second]")
+			contains(t, server.state("/app"), `"first"`, `"second"`)
+			equal(t, "the lock", server.lock(), "")
+			lacks(t, depot.names(t, "runs"), "bundle", "journal")
+			must(t, errors.Join(archive.Forget(ctx, apply.ID), archive.Forget(ctx, plan.ID)))
+			b.checkKeepsNothing()
+		})
+	}
+}
+
+func TestRecoveryOfAKeptStateOnAnotherWorker(t *testing.T) {
+	t.Parallel()
+	g, depot := newGate(t), newTestDepot(t)
+	f := newFixture(t, files{"app/main.tf": twoPets(g.script())}, withSupervisorPID)
+	a, b := f.newWorker(depot), f.newWorker(depot)
+	plan := f.spec()
+	a.succeed(plan)
+	apply := f.applyOf(plan)
+	run := a.start(apply, newTestLease(t, depot))
+	g.await(run.result)
+	must(t, syscall.Kill(g.supervisor, syscall.SIGKILL))
+	equal(t, "the outcome", (<-run.result).Outcome, executor.Interrupted)
+	b.expect(apply, executor.Interrupted, "supervisor died")
+
+	must(t, depot.Remove(t.Context(), "states"))
+	b.succeed(f.recoveryOf(apply))
+	equal(t, "the next plan", a.succeed(f.spec()).Plan.Counts, stack.Counts{Add: 1, Destroy: 1})
+}
+
+func TestAnErroredStateReachesAnotherWorker(t *testing.T) {
+	t.Parallel()
+	server, depot := newLockingServer(t), newTestDepot(t)
+	f := newFixture(t, files{"app/main.tf": server.httpBackend() + oneResource})
+	a, b := f.newWorker(depot), f.newWorker(depot)
+	plan := f.spec()
+	a.succeed(plan)
+	apply := f.applyOf(plan)
+	server.with(func() { server.refuseWrites = true })
+	a.expect(apply, executor.Interrupted, "kept as runs/"+plan.ID+"/errored.tfstate in the database")
+	server.with(func() { server.refuseWrites = false })
+	equal(t, "PushedErrored", b.succeed(f.recoveryOf(apply)).Recovery.PushedErrored, true)
+	contains(t, server.state("/app"), "terraform_data")
+	lacks(t, depot.names(t, "runs"), "errored")
+}
+
+func TestAPlanThatItsWorkerLeavesIsMadeAgain(t *testing.T) {
+	t.Parallel()
+	g, depot, once := newGate(t), newTestDepot(t), filepath.Join(t.TempDir(), "once")
+	f := newFixture(t, files{"app/main.tf": oneResource}, withWrapper(t, fmt.Sprintf(`[ "$1" = plan ] && mkdir '%s' 2>/dev/null && { %s; exit 1; }`, once, g.script())))
+	a, plan := f.newWorker(depot), f.spec()
+	run := a.start(plan, newTestLease(t, depot))
+	g.await(run.result)
+	run.stop()
+	if result := <-run.result; run.err == nil {
+		t.Fatalf("the plan was concluded: %+v", result)
+	}
+	g.awaitGone()
+	a.checkKeepsNothing()
+	a.succeed(plan)
+}
