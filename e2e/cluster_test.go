@@ -154,10 +154,10 @@ func TestTwoReplicasAndThreeWorkersOutliveKillsAndARestartOfTheDatabase(tt *test
 		replica.deliver(command, http.StatusAccepted, "")
 	}
 
-	paused.awaitReply(applied)
+	paused.awaitReply("**Applied** `paused`")
 	retried.awaitReply(applied)
 	must(t.T, os.WriteFile(killedGate.path+".passed", nil, 0o600))
-	killed.say(author, "apply", applied)
+	killed.say(author, "apply", "**Applied** `killed`")
 	for p, replies := range map[*pull]int{paused: 3, retried: 1, killed: 4} {
 		if s := p.awaitStatuses(vcs.Success, vcs.Success); len(s.replies) != replies {
 			t.Errorf("want %d replies; the page has %s", replies, s)

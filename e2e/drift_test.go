@@ -65,7 +65,7 @@ func (t *team) awaitOnlyIssue(open bool) vcs.Issue {
 }
 
 func TestDriftIsFoundAndClearedAndReceiversAreTold(t *testing.T) {
-	onOneForge(t, func(t *team) {
+	onBothStores(t, func(t *team) {
 		chat, pager := t.newInbox(), t.newInbox()
 		pager.down.Store(true)
 		receivers := fmt.Sprintf("notify: [{url: %q, format: json}, {url: %q}]\n", pager.url, chat.url)

@@ -61,7 +61,7 @@ output "value" { value = var.colour }
 }
 
 func TestLocalStateAndWorkspaces(t *testing.T) {
-	onOneForge(t, func(t *team) {
+	onBothStores(t, func(t *team) {
 		code := func(value string) string { return resource(value + "-${terraform.workspace}") }
 		t.begin(files{
 			"app/main.tf": code("one"), "laptop/main.tf": resource("one"),

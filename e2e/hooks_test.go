@@ -56,7 +56,7 @@ func (t trace) await(line string) {
 }
 
 func TestAHookGeneratesTheConfig(t *testing.T) {
-	onOneForge(t, func(t *team) {
+	onBothStores(t, func(t *team) {
 		trace := t.withHooks(`
       before: ['echo "before $COMMAND_NAME $HEAD_BRANCH_NAME" >> "$TRACE"']
       after: [{on: [apply], run: 'echo "after $COMMAND_HAS_ERRORS $HEAD_BRANCH_NAME" >> "$TRACE"'}]

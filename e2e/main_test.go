@@ -136,14 +136,10 @@ func on(t *testing.T, scenario func(*team), kinds ...string) {
 	for _, kind := range kinds {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
-			if kind != shared {
-				scenario(newTeam(t, forge(t, kind)))
-				return
+			team := newTeam(t, forge(t, kind))
+			if kind == shared {
+				team.sluice.withWorker()
 			}
-			team := newTeam(t, forge(t, "github"))
-			team.sluice.program = plainBinary
-			team.sluice.share(newDatabase(t))
-			team.sluice.companion = team.sluice.newWorker()
 			scenario(team)
 		})
 	}

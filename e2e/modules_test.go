@@ -15,11 +15,18 @@ import (
 
 func TestAPrivateModuleNeedsTheToken(t *testing.T) {
 	t.Parallel()
-	world, err := forgetest.NewGitHubApp(t.TempDir())
-	must(t, err)
-	t.Cleanup(func() { must(t, world.Close()) })
-	account := world.Account()
-	privateModuleStory(newTeam(t, appWorld{world}), account)
+	for _, kind := range []string{"github", shared} {
+		t.Run(kind, func(t *testing.T) {
+			world, err := forgetest.NewGitHubApp(t.TempDir())
+			must(t, err)
+			t.Cleanup(func() { must(t, world.Close()) })
+			team := newTeam(t, appWorld{world})
+			if kind == shared {
+				team.sluice.withWorker()
+			}
+			privateModuleStory(team, world.Account())
+		})
+	}
 }
 
 // appWorld has a token that is not empty, since the server's log is searched for it.

@@ -151,7 +151,7 @@ func TestADiamondCreatedInOnePull(t *testing.T) {
 }
 
 func TestATerragruntPair(t *testing.T) {
-	onOneForge(t, func(t *team) {
+	onBothStores(t, func(t *team) {
 		t.sluice.environ = append(t.sluice.environ, testtools.Environ(t.T, "terraform", "terragrunt")...)
 		t.begin(files{
 			"live/root.hcl": fmt.Sprintf(`

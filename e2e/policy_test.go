@@ -62,7 +62,7 @@ func TestPolicyFailsIsWaivedAndFailsAgain(t *testing.T) {
 var backupPath = regexp.MustCompile("`(backups/[^`]+)`")
 
 func TestImportAndStateRm(t *testing.T) {
-	onOneForge(t, func(t *team) {
+	onBothStores(t, func(t *team) {
 		t.begin(files{"app/main.tf": t.backend.block("app")})
 		p := t.open(files{"app/id.tf": "resource \"random_id\" \"a\" {\n  for_each    = toset([\"k\"])\n  byte_length = 3\n}\n"})
 		p.awaitPlan("1 to add")
@@ -77,9 +77,7 @@ func TestImportAndStateRm(t *testing.T) {
 		p.awaitStatuses(vcs.Success, vcs.Success)
 
 		p.say(author, "atlantis state rm -p app random_id.a", "**Removed** `random_id.a`", "A copy of the state")
-		backup, err := os.ReadFile(filepath.Join(t.sluice.dataDir, backupPath.FindStringSubmatch(p.see().replies[p.read-1])[1]))
-		must(t.T, err)
-		wantText(t.T, string(backup), `"AAAA"`)
+		wantText(t.T, t.sluice.kept(backupPath.FindStringSubmatch(p.see().replies[p.read-1])[1]), `"AAAA"`)
 		p.awaitComment("1 to add")
 	})
 }

@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -40,7 +42,7 @@ func (s *sluice) newWorker(args ...string) *sluice {
 // workerEnviron has none of the forge's secrets.
 func (s *sluice) workerEnviron() []string {
 	environ := slices.DeleteFunc(slices.Clone(s.environ), func(entry string) bool {
-		return strings.Contains(entry, s.account.Token) || strings.Contains(entry, s.account.WebhookSecret) || strings.Contains(entry, apiToken)
+		return strings.HasPrefix(entry, "SLUICE_GITHUB_") || strings.Contains(entry, s.account.Token) || strings.Contains(entry, apiToken)
 	})
 	for i, arg := range s.args {
 		if arg == "--config" || arg == "--conftest" {
@@ -57,4 +59,22 @@ func (s *sluice) follow(server *sluice) {
 		s.environ = environ
 		s.start()
 	}
+}
+
+// withWorker makes the server a replica that has one worker.
+func (s *sluice) withWorker() {
+	s.program = plainBinary
+	s.share(newDatabase(s.t))
+	s.companion = s.newWorker()
+}
+
+// kept gives a file that a message names, as an operator would get it.
+func (s *sluice) kept(name string) string {
+	s.t.Helper()
+	if s.companion != nil {
+		return s.operate(0, "files", "get", name)
+	}
+	text, err := os.ReadFile(filepath.Join(s.dataDir, name))
+	must(s.t, err)
+	return string(text)
 }

@@ -166,7 +166,7 @@ func New(config Config) (*Server, error) {
 }
 
 func (c Config) style(pullSign string) decide.Style {
-	return decide.Style{PullSign: pullSign, StatusPrefix: cmp.Or(c.StatusName, "sluice") + "/", PublicURL: c.PublicURL}
+	return decide.Style{PullSign: pullSign, StatusPrefix: cmp.Or(c.StatusName, "sluice") + "/", PublicURL: c.PublicURL, Shared: c.Cluster != nil}
 }
 
 func (c Config) check() error {

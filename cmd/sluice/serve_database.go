@@ -102,7 +102,7 @@ func turnAway(listener net.Listener) (stop func(), err error) {
 
 // unlessStopped keeps a stop during the wait for the database from counting as a failure.
 func unlessStopped(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
+	if errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx)) {
 		return nil
 	}
 	return err

@@ -104,7 +104,7 @@ func (d *decision) editEnded(s *store.Stack, run store.Run) {
 	}
 	said = comment.Format("%s (%s). A new plan follows.", said, comment.Link("log", d.runURL(run.Spec.ID)))
 	if run.Result.Backup != "" {
-		said = comment.Format("%s\n\n%s", said, backupHint(run.Result.Backup))
+		said = comment.Format("%s\n\n%s", said, d.Style.backupHint(run.Result.Backup))
 	}
 	for _, warning := range run.Result.Warnings {
 		said = comment.Format("%s\n\n%s", said, comment.Text(warning))
@@ -112,6 +112,9 @@ func (d *decision) editEnded(s *store.Stack, run store.Run) {
 	d.reply(said)
 }
 
-func backupHint(path string) comment.Markdown {
+func (s Style) backupHint(path string) comment.Markdown {
+	if s.Shared {
+		return comment.Format("A copy of the state as it was found is at %s in the database; `sluice files get` prints it.", comment.Code(path))
+	}
 	return comment.Format("A copy of the state as it was found is at %s in the data directory.", comment.Code(path))
 }

@@ -39,7 +39,7 @@ func (w words) barriers(s *store.Stack) []comment.Markdown {
 }
 
 const keptStateRemedy comment.Markdown = "Sluice keeps that state by directory and workspace. Undo the move, " +
-	"destroy the old stack, or have the operator move its file under `states` in the data directory and comment `plan`"
+	"destroy the old stack, or have the operator move its file under `states` and comment `plan`"
 
 func strandsKeptState(s *store.Stack) bool {
 	return s.Removed && s.LocalState && s.Rules.LocalState && s.Resources > 0 && !settled(s)

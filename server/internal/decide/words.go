@@ -18,6 +18,8 @@ type Style struct {
 	StatusPrefix string
 	// PublicURL is the server's address, with no trailing slash.
 	PublicURL string
+	// Shared is set where kept states and their copies are in a database.
+	Shared bool
 }
 
 // words phrases things about one pull request.
