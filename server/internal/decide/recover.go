@@ -92,7 +92,7 @@ func (w words) recoveryReport(s *store.Stack, run store.Run) comment.Markdown {
 	parts := []comment.Markdown{comment.Format("**Recovered** %s: %s (%s). %s",
 		comment.Code(s.Name), comment.Join(did, ", "), comment.Link("log", w.runURL(run.Spec.ID)), next)}
 	if done.Backup != "" {
-		parts = append(parts, w.backupHint(done.Backup))
+		parts = append(parts, w.style.backupHint(done.Backup))
 	}
 	for _, warning := range run.Result.Warnings {
 		parts = append(parts, comment.Text(warning))
