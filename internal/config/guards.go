@@ -29,6 +29,7 @@ type GuardKeys struct {
 	LocalState    *bool          `yaml:"local_state"`
 	StateCommands *bool          `yaml:"state_commands"`
 	Protect       []string       `yaml:"protect"`
+	Pool          string         `yaml:"pool"`
 	// Workflow is "" for the built-in steps.
 	Workflow *string `yaml:"workflow"`
 }
@@ -84,6 +85,12 @@ func (k GuardKeys) Override(guards stack.Guards) stack.Guards {
 	if k.Protect != nil {
 		guards.Protect = slices.Compact(slices.Sorted(slices.Values(k.Protect)))
 	}
+	if k.Pool == stack.DefaultPool {
+		// To spell out the default is no change of pool.
+		guards.Pool = ""
+	} else if k.Pool != "" {
+		guards.Pool = k.Pool
+	}
 	return guards
 }
 
@@ -135,6 +142,11 @@ func (k GuardKeys) check() *badValue {
 		}
 		if reason := whyNoAddress(pattern, "protected"); reason != "" {
 			return &badValue{"protect", pattern, reason}
+		}
+	}
+	if k.Pool != "" {
+		if err := stack.CheckPool(k.Pool); err != nil {
+			return &badValue{key: "pool", reason: err.Error()}
 		}
 	}
 	if k.MaxPlanAge != nil && *k.MaxPlanAge < 0 {

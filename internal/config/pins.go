@@ -48,6 +48,12 @@ func (ps Pins) Hooks(c *Config) stack.Hooks {
 	return stack.Hooks(hooks)
 }
 
+// HookPool gives the pool for hooks, which belong to no stack: that of the defaults of c.
+func (ps Pins) HookPool(c *Config) string {
+	guards, _ := ps.guards([]layer{{stackKeys: c.file.Defaults}})
+	return guards.Pool
+}
+
 // Refusal is an *Error if c defines steps that only the server may.
 func (ps Pins) Refusal(c *Config) error {
 	if ps.StepsFrom() != FromServer {

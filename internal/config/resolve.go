@@ -131,14 +131,21 @@ func (r *Resolution) ChoiceOf(def stack.Definition) (choice Choice) {
 }
 
 // GuardsOf gives the strictest guards that the config sets for a stack's
-// directory and its tenant or workspace, whether or not they exist.
+// directory and its tenant or workspace, whether or not they exist. Where the
+// directory's entries differ in their pools, it gets none of theirs, but the pool
+// and the guards that the directory would have without them.
 func (r *Resolution) GuardsOf(def stack.Definition) stack.Guards {
 	name := cmp.Or(def.Tenant, def.Workspace)
 	variants := r.layersOf(def.Dir)
 	guards, _ := r.pins.guards(withOverrides(variants[0], name))
+	onePool := true
 	for _, layers := range variants[1:] {
 		other, _ := r.pins.guards(withOverrides(layers, name))
-		guards = guards.And(other)
+		guards, onePool = guards.And(other), onePool && other.Pool == guards.Pool
+	}
+	if !onePool {
+		shared, _ := r.pins.guards(withOverrides(r.sharedLayersOf(def.Dir), name))
+		return shared.And(guards)
 	}
 	return guards
 }
@@ -148,15 +155,21 @@ func matchesDir(glob, dir string) bool {
 	return (dir != "." || glob == "**") && doublestar.MatchUnvalidated(glob, dir)
 }
 
-// layersOf gives the keys that hold for dir, weakest first: once for each entry
-// that names it, or just once if there is none.
-func (r *Resolution) layersOf(dir string) [][]layer {
+// sharedLayersOf gives the defaults, and the entries whose globs match dir.
+func (r *Resolution) sharedLayersOf(dir string) []layer {
 	shared := []layer{r.defaults}
 	for _, l := range r.globs {
 		if matchesDir(l.scope, dir) {
 			shared = append(shared, l)
 		}
 	}
+	return shared
+}
+
+// layersOf gives the keys that hold for dir, weakest first: once for each entry
+// that names it, or just once if there is none.
+func (r *Resolution) layersOf(dir string) [][]layer {
+	shared := r.sharedLayersOf(dir)
 	if len(r.literals[dir]) == 0 {
 		return [][]layer{shared}
 	}

@@ -48,10 +48,11 @@ func (c *comparison) report(trusted *authority) *Report {
 			OwnChanges:  hashes.ownChanges(s),
 			Declared:    s.State,
 			Backend:     s.Backend,
-			Guards:      trusted.guards(s, inherited),
+			Guards:      inPoolOf(c.home(trusted, s), trusted.guards(s, inherited)),
 			TrustedName: trusted.trustedName(s.Stack),
 		}
 		entry.Workflow, entry.UnknownWorkflow = s.steps.workflow, s.Error == "" && s.steps.unheardOf
+		entry.Warnings = append(entry.Warnings, trusted.poolWarnings(s, entry.Guards.Pool)...)
 		// A unit's workflow runs Terragrunt itself.
 		entry.Terragrunt = s.Terragrunt && entry.Workflow == nil
 		report.Policy.Checked = report.Policy.Checked || isChecked(entry.Guards)

@@ -47,6 +47,7 @@ func (a *authority) policy() stack.Policy {
 		Branches: []string{globSyntax.ReplaceAllString(a.change.DefaultBranch, `\$0`)},
 		Summary:  a.change.Public,
 	})
+	policy.Pool = a.pins.HookPool(a.trusted.config)
 	// What the config wanted redacted is not known.
 	policy.Summary = policy.Summary || a.trusted.mistake != nil
 	return policy

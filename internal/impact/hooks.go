@@ -31,3 +31,18 @@ func (a *Analyzer) PrepareHooks(ctx context.Context, repo *git.Repo, name string
 	}
 	return r.covering.Hooks(rev.config).Prepare, nil
 }
+
+// HookPool gives the pool in which the PrepareHooks of the repository name run,
+// or "" for the default one. Wherever the hooks are read from, only the pins and
+// trusted, the full id of the default branch's tip, have a say in it.
+func (a *Analyzer) HookPool(ctx context.Context, repo *git.Repo, name, trusted string) (string, error) {
+	if !objectID.MatchString(trusted) {
+		return "", fmt.Errorf("%q is not a full commit id", trusted)
+	}
+	r := a.reader(repo, name)
+	rev, err := r.revision(ctx, trusted)
+	if err != nil {
+		return "", fmt.Errorf("reading the pool of %s: %w", name, err)
+	}
+	return r.covering.HookPool(rev.config), nil
+}

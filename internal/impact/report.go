@@ -77,6 +77,7 @@ type Stack struct {
 	Backend stack.StateID `json:"backend"`
 	// Guards are the trusted commit's: those of every stack there with this
 	// address, name or state, and for a new address those of its directory too.
+	// Their Pool goes by the address alone.
 	Guards stack.Guards `json:"guards"`
 	// TrustedName is the name that the trusted commit gives this address, if any.
 	TrustedName string `json:"trusted_name,omitempty"`

@@ -41,6 +41,8 @@ type Guards struct {
 	// Protect are patterns for MatchesAddress. To destroy or replace a match takes a waiver.
 	Protect  []string    `json:"protect,omitempty"`
 	Policies []PolicySet `json:"policies,omitempty"`
+	// Pool names the workers that may run the stack, and is empty for DefaultPool.
+	Pool string `json:"pool,omitempty"`
 }
 
 // DefaultGuards hold where nothing is configured.
@@ -54,7 +56,8 @@ func DefaultGuards() Guards {
 	}
 }
 
-// And gives guards that are at least as strict as both g and other.
+// And gives guards that are at least as strict as both g and other. The pool
+// stays g's: it grants rights, so it is never taken on from another stack.
 func (g Guards) And(other Guards) Guards {
 	byStrictness := []Trigger{OnApproval, OnComment, OnMerge}
 	if slices.Index(byStrictness, other.ApplyOn) > slices.Index(byStrictness, g.ApplyOn) {
@@ -96,6 +99,8 @@ type Policy struct {
 	// Redact are regular expressions that are masked in comments and logs.
 	Redact []string `json:"redact,omitempty"`
 	Hooks  Hooks    `json:"hooks,omitzero"`
+	// Pool is where hooks run: that of the config's defaults, and empty for DefaultPool.
+	Pool string `json:"pool,omitempty"`
 	// Checked is set if any stack has Policies or Protect, so that every pull request gets that status.
 	Checked bool `json:"checked,omitempty"`
 }

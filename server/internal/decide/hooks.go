@@ -67,7 +67,7 @@ func (d *decision) hooksLet(command executor.Op, by string) bool {
 func (d *decision) runHooks(when string, command executor.Op, hooks []stack.Hook, round store.Round, more ...stack.Setting) string {
 	return d.addRun(executor.Spec{
 		Op: executor.RunHooks, Source: executor.Source{Repo: d.Pull.Repo.String(), Commit: round.Commit},
-		Stack: stack.Definition{Name: when + " " + string(command)}, Hooks: hooks, HookPhase: command,
+		Stack: stack.Definition{Name: when + " " + string(command)}, Hooks: hooks, HookPhase: command, Pool: d.pull.Policy.Pool,
 		StepVars: append(d.stepVars(command, round.By), more...),
 	}, round.By)
 }

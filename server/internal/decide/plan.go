@@ -67,6 +67,7 @@ func (d *decision) planSpec(s *store.Stack) executor.Spec {
 		Source:      executor.Source{Repo: d.Pull.Repo.String(), Commit: d.sourceOf(s)},
 		Stack:       s.Definition,
 		TrustedName: s.TrustedName,
+		Pool:        s.Guards.Pool,
 		State:       s.State,
 		Flags:       s.Flags,
 		Protect:     s.Rules.Protect,

@@ -110,6 +110,8 @@ func (d *decision) suspend(s *store.Stack) {
 // basis names all that a plan depends on besides the state.
 func (d *decision) basis(s *store.Stack) string {
 	basis := s.Inputs + " " + d.pull.BaseBranch + " " + strconv.FormatBool(s.Removed) + " " + strconv.FormatBool(moved(d.pull, s)) + " " + s.Error + checks(s.Rules)
+	// Another pool has other credentials, and only the pool that made a plan may apply it.
+	basis += " " + strconv.Quote(s.Guards.Pool)
 	if d.pull.Fork && d.pull.State == vcs.Open {
 		// Each head of a fork needs a writer's own plan command.
 		basis += " " + d.pull.Head
