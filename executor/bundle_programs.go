@@ -58,8 +58,8 @@ func (r *run) reinstallProviders(ctx context.Context, cli *engine.CLI) error {
 	for _, p := range r.carried.Packages {
 		err := providers.Shared(r.cache()).Reinstall(ctx, p, dir, func() error {
 			bare, err := cli.In(dir)
-			// Those arguments are for the stack's directory.
-			if err := errors.Join(err, os.Unsetenv("TF_CLI_ARGS_init")); err != nil {
+			// These can name the stack's files and variables.
+			if err := errors.Join(err, os.Unsetenv("TF_CLI_ARGS_init"), os.Unsetenv("TF_ENCRYPTION")); err != nil {
 				return err
 			}
 			return bare.InstallProviders(ctx)

@@ -53,7 +53,9 @@ func (r *run) unpackPlan(ctx context.Context) error {
 	if disk.Exists(mark) {
 		return nil
 	}
-	r.clock.enter("unpack")
+	if r.Spec.Op == Apply {
+		r.clock.enter("unpack")
+	}
 	if err := r.rebuildWork(ctx, archive); err != nil {
 		return unpackFailure(err)
 	}

@@ -33,9 +33,9 @@ func FindDownload(root, workDir string) *Download {
 		return nil
 	}
 	found := &Download{Unit: relative, Name: names[1]}
-	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error { // What cannot be read is no source.
+	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, _ error) error { // What cannot be read is no source.
 		switch {
-		case err != nil, entry.Type().IsRegular():
+		case entry == nil, entry.Type().IsRegular():
 		case hashOf("file://"+path) == names[1]:
 			found.Source, _ = filepath.Rel(root, path)
 			found.Name = ""
