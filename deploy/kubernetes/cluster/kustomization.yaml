@@ -1,0 +1,5 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+# A directory for each pool of workers.
+resources: [../base, server.yaml, default, production]
+components: [../pod]
