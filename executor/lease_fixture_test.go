@@ -90,6 +90,8 @@ type testLease struct {
 	*testDepot
 	length time.Duration
 	end    atomic.Pointer[time.Time]
+	// frozen, while it is locked, stops the worker's watch on the lease.
+	frozen sync.Mutex
 }
 
 func newTestLease(_ *testing.T, depot *testDepot) *testLease {
@@ -99,6 +101,8 @@ func newTestLease(_ *testing.T, depot *testDepot) *testLease {
 func (l *testLease) cutOff() { l.end.Store(new(time.Now().Add(l.length))) }
 
 func (l *testLease) Until() time.Time {
+	l.frozen.Lock()
+	defer l.frozen.Unlock()
 	now := time.Now()
 	if end := l.end.Load(); end != nil {
 		return *end

@@ -24,11 +24,14 @@ func (r *run) holdLease() (err error) {
 
 // endWithLease leaves nothing of the run alive, not even its supervisor.
 func (r *run) endWithLease() {
-	process.KillAll()
+	kill := func() {
+		process.EndStrays(r.dir.Mark(), process.Identity{})
+		process.KillAll()
+	}
+	kill()
 	// From here on, nothing can be started.
 	syscall.ForkLock.Lock()
-	process.KillAll()
-	process.EndStrays(r.dir.Mark(), process.Identity{})
+	kill()
 	r.noteStopped()
 	os.Exit(1)
 }

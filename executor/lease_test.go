@@ -31,8 +31,11 @@ func (w *worker) checkKeepsNothing() {
 // awaitLog returns once the archive shows text in a run's log.
 func awaitLog(t *testing.T, archive *executor.Archive, id, text string) string {
 	for ; ; time.Sleep(50 * time.Millisecond) {
-		if chunk, _ := archive.LogFrom(t.Context(), id, 0, false); strings.Contains(chunk.Text, text) {
+		switch chunk, err := archive.LogFrom(t.Context(), id, 0, false); {
+		case strings.Contains(chunk.Text, text):
 			return chunk.Text
+		case !errors.Is(err, os.ErrNotExist):
+			must(t, err)
 		}
 	}
 }
@@ -77,9 +80,9 @@ func TestAPlanIsAppliedOnceOnAnotherWorker(t *testing.T) {
 
 func TestARunEndsBeforeItsLease(t *testing.T) {
 	t.Parallel()
-	// A frozen supervisor cannot end it, and then its worker does.
-	for _, frozen := range []bool{false, true} {
-		t.Run(fmt.Sprint("frozen=", frozen), func(t *testing.T) {
+	// Either of the two ends it alone.
+	for _, frozen := range []string{"worker", "supervisor"} {
+		t.Run("frozen "+frozen, func(t *testing.T) {
 			t.Parallel()
 			ctx, g, server, depot := t.Context(), newGate(t), newLockingServer(t), newTestDepot(t)
 			// This engine cannot be interrupted.
@@ -94,12 +97,16 @@ func TestARunEndsBeforeItsLease(t *testing.T) {
 			run := a.start(apply, lease)
 			g.await(run.result)
 			lease.cutOff()
-			if frozen {
+			if frozen == "supervisor" {
 				must(t, syscall.Kill(g.supervisor, syscall.SIGSTOP))
-			}
-			g.awaitGone()
-			if late := time.Since(lease.Until()); late > 0 && !frozen {
-				t.Errorf("the apply outlived its lease by %s", late)
+				g.awaitGone()
+			} else {
+				lease.frozen.Lock()
+				g.awaitGone()
+				lease.frozen.Unlock()
+				if late := time.Since(lease.Until()); late > 0 {
+					t.Errorf("the apply outlived its lease by %s", late)
+				}
 			}
 			if <-run.result; !errors.Is(run.err, executor.ErrLeaseLost) {
 				t.Fatalf("the run ended with %v", run.err)
@@ -118,7 +125,7 @@ func TestARunEndsBeforeItsLease(t *testing.T) {
 			must(t, a.Salvage(ctx, depot))
 			contains(t, depot.text("backups/"+apply.ID+"/stranded/journal"), "random_pet")
 			a.checkKeepsNothing()
-			if frozen {
+			if frozen == "supervisor" {
 				return
 			}
 

@@ -114,10 +114,10 @@ func (r *eventReader) readMessage(line string) {
 	case Drift:
 		r.tell(m.Change.event(Drift))
 	case ApplyStart, ApplyComplete, ApplyErrored, ProvisionStart, ProvisionComplete, ProvisionErrored:
-		r.stdout.Add(m.Text)
+		r.stdout.AddNow(m.Text)
 		r.tell(m.Hook.event(m.Type))
 	case ProvisionProgress:
-		r.stdout.Add(m.Hook.Resource.Address + " (" + m.Hook.Provisioner + "): " + m.Hook.Output)
+		r.stdout.AddNow(m.Hook.Resource.Address + " (" + m.Hook.Provisioner + "): " + m.Hook.Output)
 		r.tell(m.Hook.event(m.Type))
 	case Diagnostic:
 		if m.Diagnostic.Severity == tfjson.DiagnosticSeverityWarning {

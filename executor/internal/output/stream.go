@@ -51,6 +51,14 @@ func (s *Stream) Write(chunk []byte) (int, error) {
 // Add takes whole lines, as if the command had printed them.
 func (s *Stream) Add(text string) { _, _ = s.Write([]byte(text + "\n")) }
 
+// AddNow is Add for text that is no diagnostic's prose, and so need not wait for a paragraph's end.
+func (s *Stream) AddNow(text string) {
+	s.Add(text)
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	s.endParagraph()
+}
+
 // Close passes on a last line that has no end.
 func (s *Stream) Close() {
 	if len(s.partial) > 0 {
