@@ -40,7 +40,7 @@ func (l *leasedRun) fetch(ctx context.Context, j *job) error {
 
 	archive, note, err := bundle.Open[bundleNote](plan.Bundle())
 	if err != nil {
-		return nil //nolint:nilerr // The supervisor says so, if it needs the bundle.
+		return nil // The supervisor says so, if it needs the bundle.
 	}
 	defer archive.Close()
 	j.GitDir, err = l.executor.config.GitDir(ctx, Source{Repo: l.spec.Source.Repo, Commit: note.Commit})
