@@ -37,7 +37,8 @@ func (b *backoff) due() bool { return !time.Now().Before(b.next) }
 // unavailable reports whether a failure may pass by itself.
 func unavailable(err error) bool {
 	_, down := errors.AsType[*vcs.UnavailableError](err)
-	return down || errors.Is(err, context.Canceled)
+	_, unstored := errors.AsType[storeError](err)
+	return down || unstored || errors.Is(err, context.Canceled)
 }
 
 // pause waits until a time, a kick, or the end of ctx.

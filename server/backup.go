@@ -34,7 +34,7 @@ var editCutOffByBackup = executor.Result{
 // sendBackup copies the database before the states, so that no state is older
 // than what the database says of it.
 func (s *Server) sendBackup(c echo.Context) error {
-	copier, ok := s.store.(store.Copier)
+	copier, ok := s.config.Store.(store.Copier)
 	local, isAlone := s.host.(*alone)
 	if !ok || !isAlone {
 		return echo.NewHTTPError(http.StatusNotImplemented, "With PostgreSQL, back up with pg_dump; see docs/scaling.md")

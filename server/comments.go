@@ -16,6 +16,9 @@ import (
 	"github.com/sluice/sluice/vcs"
 )
 
+// postGrace is less than a third of the shortest lease.
+const postGrace = 3 * time.Second
+
 func hiddenMarker(name string) string { return "<!-- sluice " + name + " -->" }
 
 // createOnce posts a comment that ends in marker. A call that failed may have
@@ -40,7 +43,11 @@ func (d *delivery) createOnce(ctx context.Context, tried *bool, marker, body str
 	if err := d.save(ctx); err != nil {
 		return vcs.Comment{}, err
 	}
-	return d.forge.CreateComment(ctx, d.id, body)
+	// Cut off, it might take effect only after the next server has searched.
+	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(postGrace, cancel) })()
+	return d.forge.CreateComment(lasting, d.id, body)
 }
 
 // showLiveComment makes the live comment show view, and records since when.

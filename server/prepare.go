@@ -194,9 +194,12 @@ func (s *Server) derive(ctx context.Context, p preparation, key string, run stor
 	if err == nil {
 		err = s.writeNote(ctx, key, note)
 	}
-	if err != nil {
+	if err != nil && !unavailable(err) {
 		// Not wrapped: a missing file here is no reason to run the hooks again.
 		return note, errors.New("committing the generated files: " + err.Error())
+	}
+	if err != nil {
+		return note, err
 	}
 	return note, s.host.DropGenerated(ctx, note.Run)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/cluster"
+	"github.com/sluice/sluice/internal/database"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/vcs"
 )
@@ -29,7 +30,7 @@ func newReplica(s *Server) (*replica, error) {
 		return nil, err
 	}
 	r := &replica{Archive: executor.NewArchive(node.Vault(), s.config.Secrets), server: s, node: node, sources: newSources(node, s.mirrors)}
-	s.store = r.sources
+	s.store = markingStore{r.sources}
 	return r, nil
 }
 
@@ -119,6 +120,14 @@ func (r *replica) Discard(ctx context.Context, id string) error {
 		return err
 	}
 	return r.node.ForgetLease(ctx, id)
+}
+
+func (r *replica) Generated(ctx context.Context, id string) ([]executor.GeneratedFile, error) {
+	files, err := r.Archive.Generated(ctx, id)
+	if database.Transient(err) {
+		err = ofStore(err)
+	}
+	return files, err
 }
 
 func (r *replica) watchRun(id string) (<-chan struct{}, func()) {

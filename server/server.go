@@ -123,7 +123,7 @@ func New(config Config) (*Server, error) {
 	config.Logger = slog.New(namingHandler{config.Logger.Handler(), names})
 	s := &Server{
 		runNames: names,
-		config:   config, log: config.Logger, store: config.Store, forges: map[string]*forge{},
+		config:   config, log: config.Logger, store: markingStore{config.Store}, forges: map[string]*forge{},
 		mirrors:  &mirrors{dir: filepath.Join(config.DataDir, "mirrors")},
 		analyzer: impact.NewAnalyzer(config.Pins, config.Workflows...), readers: semaphore.NewWeighted(maxReaders),
 		unverified: rate.NewLimiter(rate.Every(10*time.Second), 20), underway: newUnderway(),

@@ -68,7 +68,7 @@ func NewWorker(config WorkerConfig) (*Worker, error) {
 	}
 	w.metrics = metrics.New(nil, e.Memory)
 	w.runner = &runner{
-		store: w.node.Store(), executor: e, underway: newUnderway(), log: w.log, admitted: w.metrics.Admitted,
+		store: patientStore{w.node.Store()}, executor: e, underway: newUnderway(), log: w.log, admitted: w.metrics.Admitted,
 		// The transaction has queued a job.
 		wake: func(vcs.PullID) {},
 	}
@@ -95,10 +95,8 @@ func (w *Worker) Serve(stop context.Context, listener net.Listener) error {
 
 	group.Go(func() error {
 		// What an earlier process left must not be taken for a run's own files.
-		for retry := new(backoff); !w.salvage(ctx); pause(ctx, retry.next, nil) {
-			if retry.fail(nil); ctx.Err() != nil {
-				return nil
-			}
+		for !w.salvage(ctx) && ctx.Err() == nil {
+			pause(ctx, time.Now().Add(storePatience), nil)
 		}
 		group.Go(func() error {
 			w.keepUpUntilDone(ctx)

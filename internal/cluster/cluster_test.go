@@ -33,6 +33,7 @@ func TestCluster(t *testing.T) {
 		"a turn that is lost is fenced": aLostTurnIsFenced,
 		"a state has one writer":        aStateHasOneWriter,
 		"only a plan is made again":     onlyAPlanIsMadeAgain,
+		"hooks pass waiting applies":    hooksPassWaitingApplies,
 		"a plan has three attempts":     aPlanHasThreeAttempts,
 		"a stopped run needs no worker": aStoppedRunNeedsNoWorker,
 	} {
@@ -227,5 +228,27 @@ func aStoppedRunNeedsNoWorker(t *testing.T, config Config) {
 	wantRefusal(t, w, run, ErrSpent)
 	if unserved, err = r.Unserved(t.Context()); err != nil || len(unserved) > 0 {
 		t.Errorf("its job is left: %v %v", unserved, err)
+	}
+}
+
+func hooksPassWaitingApplies(t *testing.T, config Config) {
+	r, w := pair(t, config)
+	taken := make(chan string)
+	var running sync.WaitGroup
+	t.Cleanup(running.Wait)
+	running.Go(func() {
+		err := w.Run(t.Context(), t.Context(), 1, func(ctx context.Context, run string) bool {
+			taken <- run
+			<-ctx.Done()
+			return true
+		})
+		if err != nil {
+			t.Error(err)
+		}
+	})
+	for _, op := range []executor.Op{executor.Apply, executor.RunHooks} {
+		if queue(t, r, string(op), op, ""); <-taken != string(op) {
+			t.Errorf("the worker did not get the %s", op)
+		}
 	}
 }

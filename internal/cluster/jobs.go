@@ -22,7 +22,10 @@ const (
 	fetchPoll     = 200 * time.Millisecond
 
 	replicaQueue = "replicas"
-	poolPrefix   = "pool-"
+	// Each pool has two queues. An apply that waits for a decision keeps its job,
+	// and that decision may need a run of hooks, which must not wait behind it.
+	readPrefix  = "read-"
+	writePrefix = "write-"
 	// planAttempts is how many workers a plan may take down with it.
 	planAttempts = 3
 	// firstFew runs of each decision go before the rest of a large one.
@@ -48,8 +51,7 @@ func (runJob) Kind() string { return "run" }
 
 // River takes the lowest first.
 const (
-	priorityWrite = iota + 1
-	priorityFirst
+	priorityFirst = iota + 1
 	priorityRest
 	priorityBackground
 )
@@ -60,13 +62,14 @@ var unfinished = []rivertype.JobState{
 
 // jobFor takes the run's place among those that one transaction has made.
 func jobFor(spec executor.Spec, place int) river.InsertManyParams {
+	pool := cmp.Or(spec.Pool, stack.DefaultPool)
 	opts := &river.InsertOpts{
-		Queue: poolPrefix + cmp.Or(spec.Pool, stack.DefaultPool), MaxAttempts: planAttempts, Priority: priorityRest,
+		Queue: readPrefix + pool, MaxAttempts: planAttempts, Priority: priorityRest,
 		UniqueOpts: river.UniqueOpts{ByArgs: true, ByState: unfinished},
 	}
 	switch {
 	case writes(spec.Op):
-		opts.Priority = priorityWrite
+		opts.Queue = writePrefix + pool
 	case spec.Background:
 		opts.Priority = priorityBackground
 	case place < firstFew:

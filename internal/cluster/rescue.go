@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -52,12 +51,12 @@ func (r *Replica) rescue(ctx context.Context) error {
 // Unserved gives the pool of each queued run whose pool has no living worker.
 func (r *Replica) Unserved(ctx context.Context) (map[string]string, error) {
 	rows, _ := r.DB.Query(ctx, `
-		SELECT args->>'run', queue FROM river_job WHERE state = 'available' AND kind = 'run'
-		AND queue NOT IN (SELECT $1 || unnest(pools) FROM members WHERE until >= now())`, poolPrefix) // The rows have the error.
+		SELECT args->>'run', pool FROM river_job, substr(queue, strpos(queue, '-') + 1) pool
+		WHERE state = 'available' AND kind = 'run' AND pool NOT IN (SELECT unnest(pools) FROM members WHERE until >= now())`) // The rows have the error.
 	pools := map[string]string{}
-	var run, queue string
-	_, err := pgx.ForEachRow(rows, []any{&run, &queue}, func() error {
-		pools[run] = strings.TrimPrefix(queue, poolPrefix)
+	var run, pool string
+	_, err := pgx.ForEachRow(rows, []any{&run, &pool}, func() error {
+		pools[run] = pool
 		return nil
 	})
 	return pools, err

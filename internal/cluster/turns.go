@@ -91,7 +91,9 @@ func (t *turn) use(ctx context.Context, asked time.Time, work Work, kicks <-chan
 				return err
 			})
 		}
-		if err != nil {
+		if errors.Is(err, errTurnLost) {
+			return err
+		} else if err != nil {
 			brief, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 			_, _ = t.DB.Exec(brief, `DELETE FROM turns WHERE holder = $1`, t.holder) // Otherwise the row runs out.
 			cancel()

@@ -31,7 +31,7 @@ func NewWorker(config Config, pools []string) (*Worker, error) {
 	return &Worker{n}, err
 }
 
-// Run hands carryOut at most capacity runs of each pool at a time, until quiet
+// Run hands carryOut at most capacity runs of each queue at a time, until quiet
 // ends, and returns when ctx ends. A run for which carryOut reports false goes
 // back to the queue, and has not used up an attempt.
 func (w *Worker) Run(ctx, quiet context.Context, capacity int, carryOut func(ctx context.Context, run string) bool) error {
@@ -45,7 +45,9 @@ func (w *Worker) Run(ctx, quiet context.Context, capacity int, carryOut func(ctx
 	}))
 	queues := map[string]river.QueueConfig{}
 	for _, pool := range w.pools {
-		queues[poolPrefix+pool] = river.QueueConfig{MaxWorkers: min(capacity, river.QueueNumWorkersMax)}
+		for _, prefix := range []string{readPrefix, writePrefix} {
+			queues[prefix+pool] = river.QueueConfig{MaxWorkers: min(capacity, river.QueueNumWorkersMax)}
+		}
 	}
 	return w.run(ctx, quiet, &river.Config{Workers: workers, Queues: queues, LeaderElectionDisabled: true})
 }
