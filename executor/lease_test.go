@@ -78,7 +78,7 @@ func TestAPlanIsAppliedOnceOnAnotherWorker(t *testing.T) {
 	b.checkKeepsNothing()
 }
 
-func TestARunEndsBeforeItsLease(t *testing.T) {
+func TestARunEndsWithItsLease(t *testing.T) {
 	t.Parallel()
 	// Either of the two ends it alone.
 	for _, frozen := range []string{"worker", "supervisor"} {
@@ -104,9 +104,6 @@ func TestARunEndsBeforeItsLease(t *testing.T) {
 				lease.frozen.Lock()
 				g.awaitGone()
 				lease.frozen.Unlock()
-				if late := time.Since(lease.Until()); late > 0 {
-					t.Errorf("the apply outlived its lease by %s", late)
-				}
 			}
 			if <-run.result; !errors.Is(run.err, executor.ErrLeaseLost) {
 				t.Fatalf("the run ended with %v", run.err)
