@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"net"
 	"path/filepath"
@@ -94,14 +95,16 @@ func (w *Worker) Serve(stop context.Context, listener net.Listener) error {
 	serveHTTP(ctx, group, newHTTPServer(e, w.log), listener)
 
 	group.Go(func() error {
-		// What an earlier process left must not be taken for a run's own files.
-		for !w.salvage(ctx) && ctx.Err() == nil {
-			pause(ctx, time.Now().Add(storePatience), nil)
-		}
-		group.Go(func() error {
-			w.keepUpUntilDone(ctx)
-			return nil
-		})
+		w.keepUpUntilDone(ctx)
+		return nil
+	})
+	group.Go(func() error {
+		defer func() {
+			// An apply that outlasted the drain has left its last word on a disk that may go with this process.
+			last, cancel := context.WithTimeout(context.WithoutCancel(ctx), storePatience)
+			defer cancel()
+			w.salvage(last)
+		}()
 		capacity := cmp.Or(w.config.Executor.Parallel, runsPerCore*runtime.NumCPU())
 		return w.node.Run(ctx, w.runner.underway.closed, capacity, w.carryOut)
 	})
@@ -122,22 +125,22 @@ func (w *Worker) Serve(stop context.Context, listener net.Listener) error {
 
 func (w *Worker) salvage(ctx context.Context) bool {
 	err := w.runner.executor.Salvage(ctx, w.node.Vault())
-	if err != nil && ctx.Err() == nil {
+	if err != nil && !errors.Is(err, context.Canceled) {
 		w.log.Warn("what earlier runs have left is not in the database yet", "error", err)
 	}
 	return err == nil
 }
 
 func (w *Worker) keepUpUntilDone(ctx context.Context) {
-	for wait := upkeepInterval; ; {
-		if pause(ctx, time.Now().Add(wait), w.untidy); ctx.Err() != nil {
-			return
-		}
-		if wait = upkeepInterval; !w.salvage(ctx) {
-			wait = storePatience
+	for retry := new(backoff); ctx.Err() == nil; {
+		if w.salvage(ctx) {
+			*retry = backoff{next: time.Now().Add(upkeepInterval)}
+		} else {
+			retry.fail(nil)
 		}
 		if err := w.checkouts.Evict(upkeepInterval); err != nil {
 			w.log.Warn("cannot remove unused commits", "error", err)
 		}
+		pause(ctx, retry.next, w.untidy)
 	}
 }
