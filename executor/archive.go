@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path"
 	"slices"
 
 	"github.com/sluice/sluice/executor/internal/journal"
@@ -123,12 +124,17 @@ func diedLeased(ctx context.Context, depot Depot, spec Spec) (Result, error) {
 		return Result{}, err
 	}
 	errored, erroredErr := inDepot(ctx, depot, plan.SavedErroredState())
-	text, _, err := readDepot(ctx, depot, apply.Journal())
-	if err := errors.Join(err, erroredErr); err != nil {
+	stored, _, storedErr := readDepot(ctx, depot, apply.Journal())
+	stranded, _, strandedErr := readDepot(ctx, depot, path.Join(strandedBackups(spec.ID), strandedJournal))
+	if err := errors.Join(storedErr, strandedErr, erroredErr); err != nil {
 		return Result{}, err
 	}
-	account, err := journal.Parse(text)
-	return endedWith(Interrupted, errWorkerLost).withAccount(account, err, errored), nil
+	account, _, err := lostAccount(stored, stranded)
+	result := endedWith(Interrupted, errWorkerLost).withAccount(account, err, errored)
+	if slices.ContainsFunc(account.Steps, func(s journal.Step) bool { return s.Presumed }) {
+		result.Warnings = append(result.Warnings, presumedSteps)
+	}
+	return result, nil
 }
 
 // retire lifts the guard on an apply's files once its result, or its recovery's, is in the depot.

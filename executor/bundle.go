@@ -36,6 +36,14 @@ var localToMachine = []string{
 	unpackedMark, reinstallDir, rewrittenDir,
 }
 
+// keepPristine takes the commit's files, with which a bundle is compared, while GitDir is sure to be there.
+func (r *run) keepPristine(ctx context.Context) (err error) {
+	if r.Leased && !r.Spec.ReadOnly {
+		_, r.pristine, err = r.sharedTree(ctx)
+	}
+	return err
+}
+
 // packPlan writes the bundle of a plan that is on record, if that may be applied.
 func (r *run) packPlan(ctx context.Context) error {
 	if !r.Leased || r.Spec.ReadOnly || r.result.Plan == nil || !r.result.Plan.Changes {
@@ -58,10 +66,6 @@ func (r *run) writeBundle(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	_, pristine, err := r.sharedTree(ctx)
-	if err != nil {
-		return err
-	}
 	p := &packing{run: r, record: record, note: bundleNote{
 		Platform: providers.Platform, DataDir: r.DataDir, Commit: r.Spec.Source.Commit, Packages: record.Relay.Packages,
 	}}
@@ -72,7 +76,7 @@ func (r *run) writeBundle(ctx context.Context) error {
 		}
 	}
 	entries, err := bundle.Survey{
-		Work: r.dir.Work(), Checkout: filepath.Base(r.dir.Checkout()), Pristine: string(pristine), Omit: p.omits, Relink: p.relinkProvider,
+		Work: r.dir.Work(), Checkout: filepath.Base(r.dir.Checkout()), Pristine: string(r.pristine), Omit: p.omits, Relink: p.relinkProvider,
 	}.Changes(ctx)
 	if err == nil {
 		err = bundle.CheckSize(entries)

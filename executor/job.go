@@ -29,6 +29,8 @@ type job struct {
 	Leased bool `json:"leased,omitempty"`
 	// Term is the lease's end, until the worker tells of a later one.
 	Term tether.Term `json:"term,omitzero"`
+	// WorkerLost tells a recovery that the apply's worker has stored no result.
+	WorkerLost bool `json:"worker_lost,omitempty"`
 	// NoSource is why a recovery, which may not need one, has no GitDir.
 	NoSource string `json:"no_source,omitempty"`
 }

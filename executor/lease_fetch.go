@@ -7,7 +7,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/sluice/sluice/executor/internal/bundle"
 	"github.com/sluice/sluice/executor/internal/disk"
@@ -26,7 +25,7 @@ func (l *leasedRun) fetch(ctx context.Context, j *job) error {
 	if l.spec.Op == Apply {
 		err = l.cargo.takePlan(ctx, plan)
 	} else {
-		err = l.cargo.fetchApply(ctx, plan, l.dir.Beside(l.spec.ApplyID))
+		j.WorkerLost, err = l.cargo.fetchApply(ctx, plan, l.dir.Beside(l.spec.ApplyID))
 	}
 	if err == nil {
 		err = download(ctx, l.lease, plan.Named().Bundle(), plan.Bundle())
@@ -74,14 +73,14 @@ func (c *cargo) takePlan(ctx context.Context, plan rundir.Dir) error {
 var errNoTrace = errors.New("the database has no trace of the apply; " + byHand)
 
 // fetchApply brings all that an interrupted apply and its earlier recoveries have left.
-func (c *cargo) fetchApply(ctx context.Context, plan, apply rundir.Dir) error {
+func (c *cargo) fetchApply(ctx context.Context, plan, apply rundir.Dir) (workerLost bool, err error) {
 	names, listErr := c.depot.List(ctx, apply.Named().Path())
 	guarded, err := inDepot(ctx, c.depot, plan.Named().Guard(apply.ID()))
 	switch err = errors.Join(listErr, err); {
 	case err != nil:
-		return err
+		return false, err
 	case len(names) == 0 && !guarded && !c.spec.AsIs:
-		return errNoTrace
+		return false, errNoTrace
 	}
 	for dir, files := range map[rundir.Dir][]func(rundir.Dir) string{
 		apply: {rundir.Dir.Journal, rundir.Dir.Recovery},
@@ -89,17 +88,17 @@ func (c *cargo) fetchApply(ctx context.Context, plan, apply rundir.Dir) error {
 	} {
 		for _, file := range files {
 			if err := c.fetchFile(ctx, file(dir.Named()), file(dir)); err != nil {
-				return err
+				return false, err
 			}
 		}
 	}
 	backups, err := c.depot.List(ctx, path.Join(backupsDir, apply.ID()))
 	for _, name := range backups {
-		if err == nil && filepath.IsLocal(name) && !strings.HasPrefix(name, strandedBackups(apply.ID())+"/") {
+		if err == nil && filepath.IsLocal(name) {
 			err = c.fetchFile(ctx, name, c.keptPath(name))
 		}
 	}
-	return err
+	return len(names) > 0 && !slices.Contains(names, apply.Named().Result()), err
 }
 
 // fetchState gives the run its own copy of a kept state, once, and the places of that stack's workspaces.

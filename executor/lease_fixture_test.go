@@ -78,6 +78,12 @@ func (d *testDepot) text(name string) string {
 	return string(d.files[name])
 }
 
+func (d *testDepot) clone() *testDepot {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return &testDepot{files: maps.Clone(d.files)}
+}
+
 // names gives those under dir, on one line.
 func (d *testDepot) names(t *testing.T, dir string) string {
 	names, err := d.List(t.Context(), dir)

@@ -1,8 +1,10 @@
 package executor_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -156,6 +158,61 @@ func TestRecoveryOfAKeptStateOnAnotherWorker(t *testing.T) {
 	equal(t, "the next plan", a.succeed(f.spec()).Plan.Counts, stack.Counts{Add: 1, Destroy: 1})
 }
 
+// withEvictedGitDir has a commit's repository vanish while the engine plans.
+func withEvictedGitDir(t *testing.T) func(*executor.Config) {
+	link := filepath.Join(t.TempDir(), "commit.git")
+	evict := withWrapper(t, fmt.Sprintf(`[ "$1" = plan ] && rm '%s'`, link))
+	return func(c *executor.Config) {
+		evict(c)
+		lasting := c.GitDir
+		c.GitDir = func(ctx context.Context, source executor.Source) (string, error) {
+			dir, err := lasting(ctx, source)
+			return link, errors.Join(err, os.RemoveAll(link), os.Symlink(dir, link))
+		}
+	}
+}
+
+func TestRecoveryOfAnApplyThatWentOnWithoutTheDatabase(t *testing.T) {
+	t.Parallel()
+	ctx, g, depot := t.Context(), newGate(t), newTestDepot(t)
+	third := `resource "terraform_data" "third" { depends_on = [terraform_data.second] }`
+	f := newFixture(t, files{"main.tf": provisioned(g.script()) + third}, withEvictedGitDir(t))
+	atRoot := func(s *executor.Spec) { s.Stack.Dir = "." }
+	a, plan := f.newWorker(depot), f.spec(atRoot)
+	a.succeed(plan)
+	apply, lease := f.applyOf(plan), newTestLease(t, depot)
+	run := a.start(apply, lease)
+	g.await(run.result)
+	lease.cutOff()
+	g.open()
+	for ; len(run.result) == 0; time.Sleep(50 * time.Millisecond) {
+		if text, _ := os.ReadFile(filepath.Join(a.dataDir, "runs", apply.ID, "journal")); strings.Contains(string(text), `"exited":true`) {
+			break
+		}
+	}
+	run.stop()
+	<-run.result
+
+	lost, err := executor.NewArchive(depot, nil).Lost(ctx, apply)
+	must(t, err)
+	contains(t, fmt.Sprint(lost.Interruption.Orphans), "terraform_data.third")
+	equal(t, "the steps that never started", len(lost.Interruption.NotStarted), 0)
+	early := f.newWorker(depot.clone()).succeed(f.recoveryOf(apply))
+	contains(t, fmt.Sprint(early.Recovery.Orphans), "terraform_data.third")
+	contains(t, fmt.Sprint(early.Warnings), "after its last word", "backups/"+apply.ID+"/stranded")
+
+	must(t, a.Salvage(ctx, depot))
+	const state, foreign = "/%2E/default/terraform.tfstate", `{"version":4,"terraform_version":"1.0.0","serial":99,"lineage":"other"}`
+	name, changed := "states/"+url.PathEscape(repo)+state, depot.clone()
+	must(t, changed.Put(ctx, name, strings.NewReader(foreign)))
+	f.newWorker(changed).expect(f.recoveryOf(apply), executor.Failed, "has moved on")
+	equal(t, "a kept state that has changed", changed.text(name), foreign)
+
+	late := a.succeed(f.recoveryOf(apply))
+	equal(t, "the doubts", len(late.Recovery.Orphans)+len(late.Recovery.Tainted)+len(late.Warnings), 0)
+	contains(t, depot.text(name), `"first"`, `"second"`, `"third"`)
+}
+
 func TestAnErroredStateReachesAnotherWorker(t *testing.T) {
 	t.Parallel()
 	server, depot := newLockingServer(t), newTestDepot(t)
@@ -167,6 +224,15 @@ func TestAnErroredStateReachesAnotherWorker(t *testing.T) {
 	server.with(func() { server.refuseWrites = true })
 	a.expect(apply, executor.Interrupted, "kept as runs/"+plan.ID+"/errored.tfstate in the database")
 	server.with(func() { server.refuseWrites = false })
+
+	// The same, had the worker got its files to the database only after its lease.
+	late, errored := depot.clone(), "runs/"+plan.ID+"/errored.tfstate"
+	must(t, late.Put(t.Context(), "backups/"+apply.ID+"/stranded/errored.tfstate", strings.NewReader(late.text(errored))))
+	must(t, errors.Join(late.Remove(t.Context(), errored), late.Remove(t.Context(), "runs/"+apply.ID+"/result.json")))
+	equal(t, "PushedErrored, from stranded", f.newWorker(late).succeed(f.recoveryOf(apply)).Recovery.PushedErrored, true)
+	contains(t, server.state("/app"), "terraform_data")
+	server.with(func() { delete(server.states, "/app") })
+
 	equal(t, "PushedErrored", b.succeed(f.recoveryOf(apply)).Recovery.PushedErrored, true)
 	contains(t, server.state("/app"), "terraform_data")
 	lacks(t, depot.names(t, "runs"), "errored")
@@ -186,4 +252,16 @@ func TestAPlanThatItsWorkerLeavesIsMadeAgain(t *testing.T) {
 	g.awaitGone()
 	a.checkKeepsNothing()
 	a.succeed(plan)
+}
+
+func TestRunStepsOfALostWorkerAreNotCalledDead(t *testing.T) {
+	t.Parallel()
+	f, depot := newFixture(t, files{"app/main.tf": oneResource}), newTestDepot(t)
+	apply, w := f.applyOf(f.spec()), f.newWorker(depot)
+	for _, mark := range []string{apply.ID + "/started", apply.PlanID + "/scripted-apply"} {
+		must(t, depot.Put(t.Context(), "runs/"+mark, strings.NewReader("")))
+	}
+	const doubt = "cannot tell whether they still run"
+	w.expect(f.recoveryOf(apply), executor.Failed, doubt)
+	contains(t, fmt.Sprint(w.succeed(f.recoveryOf(apply, asIs)).Warnings), doubt)
 }

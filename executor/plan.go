@@ -57,6 +57,9 @@ func (r *run) planStack(ctx context.Context) error {
 	}
 	r.clock.enter("checkout")
 	source, err := r.checkOut(ctx)
+	if err == nil {
+		err = r.keepPristine(ctx)
+	}
 	if err != nil {
 		return err
 	}

@@ -109,7 +109,7 @@ func (c *recovery) carryOut(ctx context.Context) error {
 		return err
 	}
 
-	account, err := journal.Read(c.applyDir.Journal())
+	account, err := c.readJournal()
 	switch {
 	case err == nil:
 		c.account = &account
@@ -154,6 +154,9 @@ func (c *recovery) acceptAsIs(ctx context.Context) error {
 	if err != nil {
 		c.log.Printf("%s", failure.Text(err))
 		c.warn("The state could not be read, so it may already have objects that are listed here; see the log.")
+	}
+	if disk.Exists(c.stranded("")) {
+		c.warn("No state was taken from the files of the apply's worker, which are kept in %s in the database.", strandedBackups(c.Spec.ApplyID))
 	}
 	c.progress.Report, c.progress.AsIs = Recovery{Backup: c.progress.Report.Backup}, true
 	if c.account == nil {

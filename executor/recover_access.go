@@ -24,6 +24,8 @@ type stateAccess struct {
 	// held is nil for a remote backend.
 	held     *localstate.Held
 	copyPath string
+	// keptName is the held state's place, from the data directory.
+	keptName string
 }
 
 // withState calls use in the apply's directory and environment.
@@ -111,6 +113,7 @@ func (c *recovery) withStateIn(ctx context.Context, cli *engine.CLI, dir checkou
 			return dataDirFailure(err)
 		}
 		defer s.held.Release()
+		s.keptName, _ = kept.Names()
 		if err := s.stage(s.held.Found); err != nil {
 			return err
 		}

@@ -3,7 +3,6 @@ package executor
 import (
 	"errors"
 	"io/fs"
-	"os"
 	"path/filepath"
 
 	"github.com/sluice/sluice/executor/internal/disk"
@@ -17,6 +16,8 @@ type recoveryProgress struct {
 	Runs []string `json:"runs"`
 	// Errored is set if the apply left an errored.tfstate, of which the backups have a copy.
 	Errored bool `json:"errored,omitempty"`
+	// TookStranded is set once the kept state has all of the one that the apply's worker could not store.
+	TookStranded bool `json:"took_stranded,omitempty"`
 	// BackedUp is set once the state has been copied, or found not to exist.
 	BackedUp bool `json:"backed_up,omitempty"`
 	// Locks are those that they may have taken.
@@ -30,15 +31,16 @@ type recoveryProgress struct {
 
 func (c *recovery) loadProgress() (err error) {
 	c.progress, err = disk.ReadJSON[recoveryProgress](c.applyDir.Recovery())
-	if err == nil {
-		return nil
+	if err != nil {
+		if !errors.Is(err, fs.ErrNotExist) {
+			c.log.Printf("starting anew, since the record of an earlier recovery cannot be read: %v", err)
+		}
+		c.progress = recoveryProgress{}
+	} else if !c.WorkerLost || c.progress.Errored || c.progress.Done != nil {
+		return nil // Only a lost worker's file can arrive after the first recovery.
 	}
-	if !errors.Is(err, fs.ErrNotExist) {
-		c.log.Printf("starting anew, since the record of an earlier recovery cannot be read: %v", err)
-	}
-	c.progress = recoveryProgress{}
 	// This comes first, since Terragrunt may copy a committed file of that name over it.
-	errored, err := os.ReadFile(c.erroredState())
+	errored, err := c.readErrored()
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}

@@ -25,6 +25,10 @@ func (c *recovery) restore(ctx context.Context, s *stateAccess) error {
 			found, err = s.pull(ctx)
 		}
 	}
+	// An errored.tfstate is later than any kept state of the same apply.
+	if err == nil && s.held != nil && !c.progress.TookStranded && !c.progress.Errored {
+		found, err = c.takeStranded(ctx, s, found)
+	}
 	if err == nil && c.progress.Errored && !c.progress.Report.PushedErrored {
 		found, err = c.pushErrored(ctx, s, found)
 	}
@@ -116,39 +120,58 @@ func (c *recovery) pushErrored(ctx context.Context, s *stateAccess, found []byte
 	if err != nil {
 		return nil, dataDirFailure(err)
 	}
-	errored, err := parseSnapshot(text)
-	if err != nil && c.account != nil {
+	if _, err := parseSnapshot(text); err != nil && c.account != nil {
 		c.warn("The apply's errored.tfstate was cut short, so the state is repaired from the journal.")
 		return found, nil
 	}
-	if errored.Encrypted != "" {
-		if text, err = s.cli.Decrypt(ctx, text, filepath.Join(c.planDir.Work(), "decrypt")); err == nil {
-			errored, err = parseSnapshot(text)
-		}
-	}
-	if err != nil {
-		return nil, failure.Wrap(err, "cannot read %s in %s; %s", name, c.keptIn(), byHand)
-	}
-
-	if !errored.sameAs(found) {
-		// The apply has released its lock, and a serial alone does not show who has written since.
-		if c.account != nil {
-			if _, err := c.repair(found); err != nil {
-				return nil, err
-			}
-		}
-		if text, err = errored.succeeding(found, text, c.account != nil); err != nil {
-			return nil, failure.Wrap(err, "the state has moved on since the apply left %s in %s; %s", name, c.keptIn(), byHand)
-		}
-		if found, err = c.push(ctx, s, found, text); err != nil {
-			return nil, err
-		}
-		if !errored.sameAs(found) {
-			return nil, notSaved(nil)
-		}
+	if found, err = c.pushLeft(ctx, s, found, leftState{name: name, text: text, uncounted: c.account != nil}); err != nil {
+		return nil, err
 	}
 	c.progress.Report.PushedErrored = true
 	return found, c.saveProgress()
+}
+
+// leftState is a state that the apply's engine wrote, and that never got to its place.
+type leftState struct {
+	// name is its place among the backups.
+	name string
+	text []byte
+	// uncounted allows it the serial of the state that it follows.
+	uncounted bool
+}
+
+// pushLeft replaces found, unless that has moved on since the apply, and gives the state as it is then.
+func (c *recovery) pushLeft(ctx context.Context, s *stateAccess, found []byte, left leftState) ([]byte, error) {
+	text := left.text
+	state, err := parseSnapshot(text)
+	if state.Encrypted != "" {
+		if text, err = s.cli.Decrypt(ctx, text, filepath.Join(c.planDir.Work(), "decrypt")); err == nil {
+			state, err = parseSnapshot(text)
+		}
+	}
+	if err != nil {
+		return nil, failure.Wrap(err, "cannot read %s in %s; %s", left.name, c.keptIn(), byHand)
+	}
+	if state.sameAs(found) {
+		return found, nil
+	}
+
+	// The apply has released its lock, and a serial alone does not show who has written since.
+	if c.account != nil {
+		if _, err := c.repair(found); err != nil {
+			return nil, err
+		}
+	}
+	if text, err = state.succeeding(found, text, left.uncounted); err != nil {
+		return nil, failure.Wrap(err, "the state has moved on since the apply left %s in %s; %s", left.name, c.keptIn(), byHand)
+	}
+	if found, err = c.push(ctx, s, found, text); err != nil {
+		return nil, err
+	}
+	if !state.sameAs(found) {
+		return nil, notSaved(nil)
+	}
+	return found, nil
 }
 
 // push replaces found, and gives the state as it is read back. The new state

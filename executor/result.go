@@ -29,7 +29,8 @@ func writeResult(dir rundir.Dir, result Result) error {
 // retireJournal must follow the result's write. An apply without a result is
 // Interrupted, and without a journal it would seem to have changed nothing.
 func retireJournal(dir rundir.Dir, result Result) error {
-	if result.Outcome == Interrupted || !disk.Exists(dir.Journal()) {
+	// A leased run's result counts only once it is in the depot, and until then its journal may be needed.
+	if result.Outcome == Interrupted || !disk.Exists(dir.Journal()) || disk.Exists(dir.Tenant()) {
 		return nil
 	}
 	return errors.Join(os.RemoveAll(dir.Journal()), disk.Sync(dir.Path()))

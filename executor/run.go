@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/sluice/sluice/executor/internal/checkout"
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/environment"
 	"github.com/sluice/sluice/executor/internal/failure"
@@ -35,6 +36,8 @@ type run struct {
 	relayed relayRecord
 	// ownProviders and pathInPlan are what a plan's bundle must know of its making.
 	ownProviders, pathInPlan bool
+	// pristine is the commit's shared tree, for a plan that may be packed.
+	pristine checkout.Tree
 	// carried is nil unless the working directory was rebuilt from a bundle.
 	carried *bundleNote
 	stage   stage

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/executor/internal/disk"
@@ -15,7 +16,8 @@ import (
 )
 
 const (
-	strandedDir = "stranded"
+	strandedDir     = "stranded"
+	strandedJournal = "journal"
 	// cancelLife is how long a Cancel that came before its run is kept for it.
 	cancelLife = 24 * time.Hour
 )
@@ -26,7 +28,7 @@ func strandedBackups(id string) string { return path.Join(backupsDir, id, strand
 func (e *Executor) strand(t tenant) error {
 	own, aside := e.dirOf(t.ID), filepath.Join(e.config.DataDir, strandedDir, t.ID)
 	moves := map[string]string{
-		"journal": own.Journal(), "states": filepath.Join(own.Kept(), "states"), backupsDir: filepath.Join(own.Kept(), backupsDir),
+		strandedJournal: own.Journal(), "states": filepath.Join(own.Kept(), "states"), backupsDir: filepath.Join(own.Kept(), backupsDir),
 	}
 	if t.Op == Apply {
 		plan := e.dirOf(t.Dirs[0])
@@ -95,6 +97,10 @@ func (e *Executor) storeStranded(ctx context.Context, depot Depot, id string) er
 	defer e.turningOut.Unlock()
 	aside := filepath.Join(e.config.DataDir, strandedDir, id)
 	names, err := filesUnder(aside, ".")
+	// The journal goes last, since a recovery takes it as the sign that all has arrived.
+	if i := slices.Index(names, strandedJournal); i >= 0 {
+		names = append(slices.Delete(names, i, i+1), strandedJournal)
+	}
 	for _, name := range names {
 		if err == nil && path.Ext(name) != ".lock" {
 			err = upload(ctx, depot, path.Join(strandedBackups(id), name), filepath.Join(aside, name))

@@ -90,7 +90,7 @@ func keepStateFiles(plan rundir.Dir, keptDir, applyID string, before map[string]
 	return kept, nil
 }
 
-// recoverScripted follows the proof that an apply by run steps is dead, which is all that Sluice can do for it.
+// recoverScripted says whether an apply by run steps is known to be dead, which is all that Sluice can do for it.
 func (c *recovery) recoverScripted() error {
 	kept, err := keepStateFiles(c.planDir, c.keptDir(), c.Spec.ApplyID, nil)
 	if err != nil {
@@ -101,7 +101,16 @@ func (c *recovery) recoverScripted() error {
 	if len(kept) > 0 || c.Leased && disk.Exists(filepath.Join(c.keptDir(), c.backup(""))) {
 		where = " (the state files in its directory are kept in " + c.backup("") + " in " + c.keptIn() + ")"
 	}
-	if !c.Spec.AsIs {
+	// Run steps outlive a worker and a supervisor that are both killed, and no other machine can see them.
+	const unproven = "cannot tell whether they still run on that worker's machine"
+	switch {
+	case c.WorkerLost && !c.Spec.AsIs:
+		return failure.New("the apply was made by run steps and its worker was lost, so Sluice %s, and can neither repair the state nor release its lock%s; see to all three by hand, then use `recover --as-is`", unproven, where)
+	case c.WorkerLost:
+		c.progress.AsIs = true
+		c.warn("The apply was made by run steps, and its worker was lost. Sluice %s, and has repaired nothing and released no lock%s.", unproven, where)
+		return nil
+	case !c.Spec.AsIs:
 		return failure.New("the apply is dead, but it was made by run steps, so Sluice can neither repair its state nor release its lock%s; see to both by hand, then use `recover --as-is`", where)
 	}
 	c.progress.AsIs = true

@@ -67,6 +67,8 @@ type Step struct {
 	// Replaces is set for both halves of a replacement, and CreateFirst if the create goes first.
 	Replaces, CreateFirst bool
 	Status                Status
+	// Presumed is set for a step that is InFlight only because the journal may lack its start.
+	Presumed bool
 	// Failed is set if the provider or the engine reported an error.
 	Failed bool
 	// Provisioned is false for a create whose provisioners are not known to have finished well.

@@ -44,6 +44,8 @@ type step struct {
 	// These are what the events say. heard is set once the engine is past the provider's answer.
 	started, heard, completed, errored, provisionerFailed bool
 	made                                                  description
+	// presumed is set if its start may be among records that are missing.
+	presumed bool
 	// causes are the loose calls of which one was heard.
 	causes []*call
 	// end is the entry in which it was heard.

@@ -21,7 +21,13 @@ func Read(path string) (Account, error) {
 }
 
 // Parse is Read for a journal's text.
-func Parse(text []byte) (Account, error) {
+func Parse(text []byte) (Account, error) { return parse(text, false) }
+
+// ParseCutOff is Parse for a copy that may lack any number of its last records. Only
+// the relay waits for that copy, so any step that does not pass it may have begun.
+func ParseCutOff(text []byte) (Account, error) { return parse(text, true) }
+
+func parse(text []byte, cutOff bool) (Account, error) {
 	if !bytes.Contains(text, []byte("\n")) {
 		return Account{}, fmt.Errorf("the journal was never begun: %w", fs.ErrNotExist)
 	}
@@ -41,6 +47,9 @@ func Parse(text []byte) (Account, error) {
 			return Account{}, fmt.Errorf("the journal is damaged in line %d", i+1)
 		}
 		l.enter(r)
+	}
+	for _, s := range l.steps {
+		s.presumed = cutOff && !l.exited && !s.Relayed && !s.started && !s.heard
 	}
 	return l.account(), nil
 }

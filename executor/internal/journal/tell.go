@@ -60,7 +60,7 @@ func (s *step) status(suspected bool) Status {
 	switch {
 	case s.call != nil && s.call.answer != nil:
 		return Finished
-	case s.call != nil, suspected:
+	case s.call != nil, suspected, s.presumed:
 		return InFlight
 	case s.heard:
 		return Finished
@@ -74,7 +74,7 @@ func (s *step) status(suspected bool) Status {
 func (s *step) told(status Status) Step {
 	told := Step{
 		Resource: s.Resource, Shown: s.Shown, Action: s.Action, Deposed: s.Deposed, Replaces: s.Replaces, CreateFirst: s.CreateFirst,
-		Status: status, Failed: s.errored, ProvisionerFailed: s.provisionerFailed,
+		Status: status, Presumed: s.presumed, Failed: s.errored, ProvisionerFailed: s.provisionerFailed,
 		Provisioned: s.Action != tfjson.ActionCreate || s.completed || !s.Provisions,
 	}
 	known, doubt := s.Planned, stack.InFlight

@@ -123,6 +123,6 @@ func (h *history) missing(held holding) (lost []object) {
 // untainted while its provisioners run, and any other step's end can save that.
 // Only the start of the replaced object's delete proves that they ended well.
 func (h *history) mustTaint() bool {
-	proven := h.createsFirst() && began(h.changes[""])
+	proven := h.createsFirst() && began(h.changes[""]) && !h.changes[""].Presumed
 	return h.create.Failed || !h.create.Provisioned && !proven
 }
