@@ -27,6 +27,7 @@ type Postgres struct {
 	// user is nil unless the tests run as root, which PostgreSQL refuses to be.
 	user      *syscall.Credential
 	databases atomic.Int64
+	settings  []string
 
 	// lifeline is nil while the server is stopped.
 	lifeline io.Closer
@@ -64,13 +65,13 @@ func StartPostgres(t testing.TB) *Postgres {
 
 // NewPostgres starts a server for tests to share, with its files under dir if
 // its user can get there. It runs until Close, or the end of this process.
-// The error is an *exec.Error if PostgreSQL is not installed.
-func NewPostgres(ctx context.Context, dir string) (*Postgres, error) {
+// Settings like "fsync=on" win over those that make tests fast. The error is an *exec.Error if PostgreSQL is not installed.
+func NewPostgres(ctx context.Context, dir string, settings ...string) (*Postgres, error) {
 	bin, err := postgresBin()
 	if err != nil {
 		return nil, err
 	}
-	p := &Postgres{bin: bin, password: rand.Text()}
+	p := &Postgres{bin: bin, password: rand.Text(), settings: settings}
 	if err = p.settle(ctx, dir); err == nil {
 		err = p.create(ctx)
 	}
@@ -115,9 +116,9 @@ const untilInputEnds = `exec 3<&0; (read _ <&3; kill -QUIT $$) >/dev/null 2>&1 &
 
 func (p *Postgres) start(ctx context.Context) error {
 	args := []string{"-c", untilInputEnds, "sh", filepath.Join(p.bin, "postgres"), "-D", "data", "-h", "127.0.0.1", "-p", p.port}
-	for _, setting := range []string{
+	for _, setting := range append([]string{
 		"unix_socket_directories=", "fsync=off", "full_page_writes=off", "max_connections=400", "shared_buffers=32MB", "jit=off",
-	} {
+	}, p.settings...) {
 		args = append(args, "-c", setting)
 	}
 	log, err := os.Create(filepath.Join(p.dir, "log"))
@@ -183,9 +184,15 @@ func (p *Postgres) exec(ctx context.Context, sql string) error {
 // NewDatabase gives the URL of an empty database. It has a query, so more can follow an "&".
 func (p *Postgres) NewDatabase(t testing.TB) string {
 	t.Helper()
+	url, err := p.CreateDatabase(t.Context())
+	must(t, err)
+	return url
+}
+
+// CreateDatabase is NewDatabase outside a test.
+func (p *Postgres) CreateDatabase(ctx context.Context) (string, error) {
 	name := fmt.Sprintf("test%d", p.databases.Add(1))
-	must(t, p.exec(t.Context(), "CREATE DATABASE "+name))
-	return p.url(name)
+	return p.url(name), p.exec(ctx, "CREATE DATABASE "+name)
 }
 
 // Stop ends the server at once, as a crash would.
