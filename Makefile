@@ -5,7 +5,7 @@ SEQUENTIAL := /server/internal/decide$$|/internal/comment$$
 KILLS ?= 200
 SEED ?= $(shell date +%s)
 
-.PHONY: bench bench-workers build chaos test lint tools
+.PHONY: bench bench-workers bench-workers build chaos test lint tools
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o sluice ./cmd/sluice
@@ -34,6 +34,9 @@ lint: tools
 bench: tools build
 	@scripts/install-tools bench
 	go run ./bench -atlantis "$(ATLANTIS)" $(BENCHFLAGS)
+
+bench-workers: tools build
+	go run ./bench -workers -stacks 200 $(BENCHFLAGS)
 
 bench-workers: tools build
 	go run ./bench/workers $(BENCHFLAGS)

@@ -1,6 +1,7 @@
 // Command bench runs the fleet workload for Sluice, for a plain loop and, given
 // its binary, for Atlantis, and prints the ratios. It needs Linux. "make bench"
-// installs what it runs; docs/performance.md has the method.
+// installs what it runs. With -workers it measures a cluster instead.
+// docs/performance.md has the method.
 package main
 
 import (
@@ -45,12 +46,20 @@ func main() {
 	flag.StringVar(&b.atlantis, "atlantis", "", "an Atlantis `binary` to compare with")
 	flag.StringVar(&b.tools, "tools", ".tools/env/bin", "the `directory` with terraform and gitea")
 	flag.StringVar(&b.mirror, "mirror", ".tools/bench/plugins", "the filesystem `mirror` with the aws provider")
+	workers := flag.Bool("workers", false, "measure a replica and workers on PostgreSQL")
 	stacks := flag.Int("stacks", 44, "the size of the fleet")
+	parallel := flag.Int("parallel", 5, "with -workers, the runs at once on each worker")
+	wait := flag.Duration("wait", 10*time.Second, "with -workers, how long each plan waits on the API")
 	only := flag.String("only", "", "run only the cases that match this `pattern`")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := b.run(ctx, *stacks, *only)
+	err := b.run(ctx, *only, func(wanted *regexp.Regexp) error {
+		if *workers {
+			return b.compareClusters(ctx, clusterCases(*stacks, *parallel, *wait), wanted)
+		}
+		return b.compareServers(ctx, *stacks, wanted)
+	})
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -77,7 +86,7 @@ func (b *bench) cases(stacks int) []benchCase {
 	}...)
 }
 
-func (b *bench) run(ctx context.Context, stacks int, only string) error {
+func (b *bench) run(ctx context.Context, only string, compare func(wanted *regexp.Regexp) error) error {
 	wanted, err := regexp.Compile(only)
 	if err != nil {
 		return err
@@ -97,11 +106,17 @@ func (b *bench) run(ctx context.Context, stacks int, only string) error {
 		return err
 	}
 	defer b.forge.Close()
-	if b.api, err = newAPI(ctx, b); err != nil {
+	if b.api, err = newAPI(b); err != nil {
 		return err
 	}
 	defer b.api.Close()
+	return compare(wanted)
+}
 
+func (b *bench) compareServers(ctx context.Context, stacks int, wanted *regexp.Regexp) error {
+	if err := b.api.lockProvider(ctx, b); err != nil {
+		return err
+	}
 	fmt.Printf("%d stacks on %d cores\n\n%-16s %12s %12s %12s\n", stacks, runtime.NumCPU(), "case", "first plans", "second push", "peak memory")
 	results := map[string]figures{}
 	var failures []error

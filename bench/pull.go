@@ -33,6 +33,8 @@ type server struct {
 	status     string
 	check      func(forgetest.Page) error
 	secondPush bool
+	// opening, if set, is called with the server's process just before the clock starts.
+	opening func(pid int) error
 }
 
 // runServer starts a server on an empty data directory, and opens a pull request that edits the module.
@@ -62,9 +64,14 @@ func (b *bench) runServer(ctx context.Context, w workload, s server) (measured f
 	if err != nil {
 		return measured, err
 	}
-	head, err := repo.Push(ctx, "change", forgetest.Files{modulePath: fmt.Sprintf(moduleCode, "two")})
+	head, err := repo.Push(ctx, "change", forgetest.Files{modulePath: w.module("two")})
 	if err != nil {
 		return measured, err
+	}
+	if s.opening != nil {
+		if err := s.opening(running.Process.Pid); err != nil {
+			return measured, err
+		}
 	}
 	peak := watchMemory(func(p process) bool { return p.pid == running.Process.Pid })
 	defer func() { measured.peak = peak() }()

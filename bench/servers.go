@@ -9,8 +9,12 @@ import (
 )
 
 func (b *bench) runSluice(ctx context.Context, w workload, flags ...string) (figures, error) {
+	return b.runServer(ctx, w, b.sluiceServer(w, flags...))
+}
+
+func (b *bench) sluiceServer(w workload, flags ...string) server {
 	account := b.forge.Account()
-	return b.runServer(ctx, w, server{
+	return server{
 		status: "sluice/plan", secondPush: true,
 		command: func(port int, dataDir string) []string {
 			return append([]string{
@@ -24,7 +28,7 @@ func (b *bench) runSluice(ctx context.Context, w workload, flags ...string) (fig
 			}
 			return nil
 		},
-	})
+	}
 }
 
 func (b *bench) runAtlantis(ctx context.Context, w workload, flags ...string) (figures, error) {

@@ -21,6 +21,9 @@ type workload struct {
 	stacks int
 	// slow adds a data source whose API takes slowCall to answer.
 	slow bool
+	// light stacks need no provider, and read a remote state that takes wait to come.
+	light bool
+	wait  time.Duration
 }
 
 const (
@@ -75,7 +78,17 @@ module "service" {
 
 func stackDir(n int) string { return fmt.Sprintf("stacks/s%03d", n) }
 
+func (w workload) module(value string) string {
+	if w.light {
+		return fmt.Sprintf(lightModuleCode, value)
+	}
+	return fmt.Sprintf(moduleCode, value)
+}
+
 func (w workload) stack(a *api, n int, name string) string {
+	if w.light {
+		return fmt.Sprintf(lightStackCode, a.URL, stackDir(n), name, w.wait)
+	}
 	code := fmt.Sprintf(stackCode, a.URL, stackDir(n), name)
 	if w.slow {
 		code += "\ndata \"aws_caller_identity\" \"slow\" {}\n"
@@ -84,10 +97,12 @@ func (w workload) stack(a *api, n int, name string) string {
 }
 
 func (w workload) files(a *api) forgetest.Files {
-	files := forgetest.Files{modulePath: fmt.Sprintf(moduleCode, "one")}
+	files := forgetest.Files{modulePath: w.module("one")}
 	for n := range w.stacks {
 		files[stackDir(n)+"/main.tf"] = w.stack(a, n, filepath.Base(stackDir(n)))
-		files[stackDir(n)+"/.terraform.lock.hcl"] = a.lockFile
+		if !w.light {
+			files[stackDir(n)+"/.terraform.lock.hcl"] = a.lockFile
+		}
 	}
 	return files
 }
@@ -99,10 +114,15 @@ type api struct {
 	lockFile string
 }
 
-func newAPI(ctx context.Context, b *bench) (*api, error) {
+func newAPI(b *bench) (*api, error) {
 	a := &api{Server: httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasPrefix(r.URL.Path, "/state/") {
 			http.NotFound(w, r)
+			return
+		}
+		if wait, err := time.ParseDuration(strings.TrimPrefix(r.URL.Path, "/after/")); err == nil {
+			time.Sleep(wait)
+			_, _ = fmt.Fprint(w, remoteState)
 			return
 		}
 		time.Sleep(slowCall)
@@ -118,16 +138,18 @@ func newAPI(ctx context.Context, b *bench) (*api, error) {
 		"terraformrc":  fmt.Sprintf("provider_installation {\n  filesystem_mirror {\n    path = %q\n  }\n}\n", b.mirror),
 		"lock/main.tf": requirements,
 	})
-	// This also brings the provider into the page cache, for every case alike.
-	if err == nil {
-		_, err = a.terraform(ctx, b, filepath.Join(home, "lock"), "init")
-	}
-	if err != nil {
-		return a, err
-	}
-	lock, err := os.ReadFile(filepath.Join(home, "lock", ".terraform.lock.hcl"))
-	a.lockFile = string(lock)
 	return a, err
+}
+
+// lockProvider also brings the provider into the page cache, for every case alike.
+func (a *api) lockProvider(ctx context.Context, b *bench) error {
+	dir := filepath.Join(b.scratch, "home", "lock")
+	if _, err := a.terraform(ctx, b, dir, "init"); err != nil {
+		return err
+	}
+	lock, err := os.ReadFile(filepath.Join(dir, ".terraform.lock.hcl"))
+	a.lockFile = string(lock)
+	return err
 }
 
 func (a *api) terraform(ctx context.Context, b *bench, dir, verb string) (string, error) {
