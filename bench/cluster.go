@@ -75,6 +75,7 @@ func (b *bench) runCluster(ctx context.Context, c clusterCase) (time.Duration, e
 		return []string{"--database-url", url + "&application_name=" + name, "--encryption-key", encryptionKey}
 	}
 
+	b.api.asked.Clear()
 	m := &meter{conn: conn}
 	for n := range c.workers {
 		name := fmt.Sprint("worker", n+1)

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/sluice/sluice/internal/forgetest"
@@ -112,16 +113,21 @@ type api struct {
 	*httptest.Server
 	environ  []string
 	lockFile string
+	// asked has the stacks that have waited for the remote state, which a plan reads more than once.
+	asked *sync.Map
 }
 
 func newAPI(b *bench) (*api, error) {
-	a := &api{Server: httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	asked := new(sync.Map)
+	a := &api{asked: asked, Server: httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasPrefix(r.URL.Path, "/state/") {
 			http.NotFound(w, r)
 			return
 		}
 		if wait, err := time.ParseDuration(strings.TrimPrefix(r.URL.Path, "/after/")); err == nil {
-			time.Sleep(wait)
+			if _, again := asked.LoadOrStore(r.URL.RawQuery, true); !again {
+				time.Sleep(wait)
+			}
 			_, _ = fmt.Fprint(w, remoteState)
 			return
 		}

@@ -19,7 +19,7 @@ resource "terraform_data" "item" {
 
 data "terraform_remote_state" "slow" {
   backend = "http"
-  config  = { address = "%[1]s/after/%[4]s" }
+  config  = { address = "%[1]s/after/%[4]s?%[3]s" }
 }
 
 module "service" {
