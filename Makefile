@@ -37,6 +37,3 @@ bench: tools build
 
 bench-workers: tools build
 	go run ./bench -workers -stacks 200 $(BENCHFLAGS)
-
-bench-workers: tools build
-	go run ./bench/workers $(BENCHFLAGS)
