@@ -5,7 +5,7 @@ SEQUENTIAL := /server/internal/decide$$|/internal/comment$$
 KILLS ?= 200
 SEED ?= $(shell date +%s)
 
-.PHONY: bench bench-workers bench-workers build chaos test lint tools
+.PHONY: bench bench-workers build chaos test lint tools
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o sluice ./cmd/sluice
