@@ -8,6 +8,7 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
+    - depguard
     - errorlint
     - exhaustive
     - gocritic
@@ -20,6 +21,96 @@ linters:
     - unparam
     - usestdlibvars
   settings:
+    # Which package may import which. docs/architecture.md has the flow that this keeps.
+    depguard:
+      rules:
+        deciding:
+          list-mode: lax
+          files: ["${base-path}/server/internal/decide/*.go", "${base-path}/locks/*.go", "!$test"]
+          allow:
+            - github.com/sluice/sluice/executor$
+            - github.com/sluice/sluice/internal/comment$
+            - github.com/sluice/sluice/internal/impact$
+            - github.com/sluice/sluice/internal/secret$
+            - github.com/sluice/sluice/internal/stack$
+            - github.com/sluice/sluice/internal/store$
+            - github.com/sluice/sluice/internal/suggest$
+            - github.com/sluice/sluice/locks$
+            - github.com/sluice/sluice/server/internal/command$
+            - github.com/sluice/sluice/vcs$
+          deny:
+            - {pkg: github.com/sluice/sluice, desc: "it sees only records, facts and values"}
+            - {pkg: os, desc: "deciding is free of I/O"}
+            - {pkg: io, desc: "deciding is free of I/O"}
+            - {pkg: net/http, desc: "deciding is free of I/O"}
+            - {pkg: context, desc: "deciding is free of I/O"}
+            - {pkg: log, desc: "deciding is free of I/O"}
+        executor:
+          list-mode: lax
+          files: ["${base-path}/executor/**", "!$test"]
+          allow:
+            - github.com/sluice/sluice/executor
+            - github.com/sluice/sluice/internal/plandiff$
+            - github.com/sluice/sluice/internal/secret$
+            - github.com/sluice/sluice/internal/stack$
+            - github.com/sluice/sluice/internal/textfile$
+            - github.com/sluice/sluice/internal/suggest$
+            - github.com/sluice/sluice/internal/wipe$
+          deny:
+            - {pkg: github.com/sluice/sluice, desc: "the executor knows no forge, no pull request and no store"}
+        forges:
+          list-mode: lax
+          files: ["${base-path}/vcs/**", "!${base-path}/vcs/internal/contract/*.go", "!$test"]
+          allow:
+            - github.com/sluice/sluice/vcs
+            - github.com/sluice/sluice/internal/secret$
+          deny:
+            - {pkg: github.com/sluice/sluice, desc: "an adapter knows only its forge"}
+        pages:
+          list-mode: lax
+          files: ["${base-path}/web/**", "${base-path}/server/internal/rest/*.go", "!$test"]
+          allow:
+            - github.com/sluice/sluice/web
+            - github.com/sluice/sluice/internal/api$
+            - github.com/sluice/sluice/internal/auth$
+            - github.com/sluice/sluice/internal/plandiff$
+            - github.com/sluice/sluice/vcs$
+          deny:
+            - {pkg: github.com/sluice/sluice, desc: "pages and the API see the server through internal/api"}
+        shared:
+          list-mode: lax
+          files: ["${base-path}/internal/**", "!$test"]
+          deny:
+            - {pkg: github.com/sluice/sluice/server, desc: "what is shared knows nothing of the server"}
+            - {pkg: github.com/sluice/sluice/web, desc: "what is shared knows nothing of the pages"}
+        wiring:
+          list-mode: lax
+          files: ["$all", "!${base-path}/cmd/**", "!${base-path}/internal/cluster/*.go", "!${base-path}/internal/store/**", "!$test"]
+          deny:
+            - {pkg: github.com/sluice/sluice/vcs/github, desc: "only the wiring picks an implementation"}
+            - {pkg: github.com/sluice/sluice/vcs/gitlab, desc: "only the wiring picks an implementation"}
+            - {pkg: github.com/sluice/sluice/vcs/gitea, desc: "only the wiring picks an implementation"}
+            - {pkg: github.com/sluice/sluice/internal/store/bolt, desc: "only the wiring picks an implementation"}
+            - {pkg: github.com/sluice/sluice/internal/store/postgres, desc: "only the wiring picks an implementation"}
+        forge-libraries:
+          list-mode: lax
+          files: ["$all", "!${base-path}/vcs/**", "!${base-path}/internal/forgetest/**", "!$test"]
+          deny:
+            - {pkg: github.com/google/go-github, desc: "a forge's types stay in its adapter"}
+            - {pkg: gitlab.com/gitlab-org, desc: "a forge's types stay in its adapter"}
+            - {pkg: code.gitea.io, desc: "a forge's types stay in its adapter"}
+        database-libraries:
+          list-mode: lax
+          files: ["$all", "!${base-path}/cmd/**", "!${base-path}/bench/**", "!${base-path}/internal/store/**", "!${base-path}/internal/database/**", "!${base-path}/internal/vault/**", "!${base-path}/internal/cluster/**", "!${base-path}/internal/testtools/**", "!$test"]
+          deny:
+            - {pkg: go.etcd.io/bbolt, desc: "the rest does not know which store it has"}
+            - {pkg: github.com/jackc, desc: "the rest does not know which store it has"}
+            - {pkg: github.com/riverqueue, desc: "the rest does not know which store it has"}
+        test-aids:
+          list-mode: lax
+          files: ["$all", "!${base-path}/bench/**", "!$test"]
+          deny:
+            - {pkg: github.com/sluice/sluice/internal/testtools, desc: "it is for tests and benchmarks"}
     exhaustive:
       default-signifies-exhaustive: true
     nolintlint:
