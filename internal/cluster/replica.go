@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/riverqueue/river"
 )
@@ -19,9 +18,6 @@ type Work func(ctx context.Context, key string, kicks <-chan struct{})
 
 // Schedule says when a chore is next due.
 type Schedule = river.PeriodicSchedule
-
-// Interval is a Schedule of equal steps.
-func Interval(length time.Duration) Schedule { return river.PeriodicInterval(length) }
 
 // Replica is a server's part in the cluster.
 type Replica struct {
@@ -44,7 +40,7 @@ func NewReplica(config Config) (*Replica, error) {
 			do(ctx)
 		}
 	})
-	r.Every("rescue", Interval(rescueInterval), func(ctx context.Context) {
+	r.Every("rescue", river.PeriodicInterval(rescueInterval), func(ctx context.Context) {
 		if err := r.rescue(ctx); err != nil && ctx.Err() == nil {
 			r.Logger.Warn("cannot look for lost replicas and workers", "error", err)
 		}

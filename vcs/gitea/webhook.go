@@ -2,8 +2,6 @@ package gitea
 
 import (
 	"net/http"
-	"slices"
-	"time"
 
 	"github.com/sluice/sluice/vcs"
 	"github.com/sluice/sluice/vcs/internal/webhook"
@@ -18,32 +16,6 @@ var usedActions = map[string][]string{
 	"issue_comment":         {"created"},
 }
 
-type payload struct {
-	Action     string `json:"action"`
-	IsPull     bool   `json:"is_pull"`
-	Repository struct {
-		FullName string `json:"full_name"`
-	} `json:"repository"`
-	PullRequest struct {
-		Number int `json:"number"`
-		Head   struct {
-			SHA string `json:"sha"`
-		} `json:"head"`
-	} `json:"pull_request"`
-	Issue struct {
-		Number int `json:"number"`
-	} `json:"issue"`
-	Comment struct {
-		ID   int64  `json:"id"`
-		Body string `json:"body"`
-		User struct {
-			Login string `json:"login"`
-		} `json:"user"`
-		CreatedAt time.Time `json:"created_at"`
-		UpdatedAt time.Time `json:"updated_at"`
-	} `json:"comment"`
-}
-
 // Sent implements vcs.Forge.
 func (*Forge) Sent(header http.Header) bool { return header.Get("X-Gitea-Event") != "" }
 
@@ -54,30 +26,7 @@ func (f *Forge) ParseWebhook(header http.Header, body []byte) (vcs.Event, error)
 	if err := webhook.VerifyHex(f.webhookSecret, signed, header.Get("X-Gitea-Signature")); err != nil {
 		return vcs.Event{}, err
 	}
-	kind := header.Get("X-Gitea-Event")
-	actions, used := usedActions[kind]
-	if !used {
-		return webhook.Ignore("event " + kind)
-	}
-	p, err := webhook.Decode[payload](signed)
-	if err != nil {
-		return vcs.Event{}, err
-	}
-	if !slices.Contains(actions, p.Action) {
-		return webhook.Ignore("event " + kind + " with action " + p.Action)
-	}
-	event := vcs.Event{
-		Delivery: header.Get("X-Gitea-Delivery"),
-		Pull:     vcs.PullID{Repo: vcs.Repo{Host: f.site.Host, Path: p.Repository.FullName}, Number: p.PullRequest.Number},
-		Head:     p.PullRequest.Head.SHA,
-	}
-	if kind == "issue_comment" {
-		if !p.IsPull {
-			return webhook.Ignore("a comment on an issue")
-		}
-		c := p.Comment
-		event.Pull.Number = p.Issue.Number
-		event.Comment = &vcs.Comment{ID: c.ID, Author: c.User.Login, Body: c.Body, CreatedAt: c.CreatedAt, UpdatedAt: c.UpdatedAt}
-	}
-	return webhook.Checked(event, false)
+	return webhook.Hub{
+		Host: f.site.Host, Kind: header.Get("X-Gitea-Event"), Delivery: header.Get("X-Gitea-Delivery"), Payload: signed,
+	}.Event(usedActions)
 }
