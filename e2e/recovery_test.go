@@ -1,13 +1,20 @@
 package e2e
 
 import (
+	"errors"
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
+
+	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/internal/store/bolt"
 
 	"github.com/sluice/sluice/vcs"
 )
@@ -125,4 +132,23 @@ func parentOf(t *testing.T, pid string) string {
 	parent := field("ppid", pid)
 	wantText(t, field("args", parent), binary+" supervise")
 	return parent
+}
+
+// The crash tests meet this moment only by chance.
+func TestAnApplyThatWasRecordedAndNeverBeganIsNotStartedLater(t *testing.T) {
+	onOneForge(t, func(t *team) {
+		t.sluice.start()
+		t.sluice.stop(syscall.SIGKILL)
+		db, err := bolt.Open(filepath.Join(t.sluice.dataDir, "sluice.db"))
+		must(t.T, err)
+		recorded := store.Run{Spec: executor.Spec{ID: "recorded", Op: executor.Apply}, Started: time.Now()}
+		must(t.T, errors.Join(db.Update(t.Context(), func(tx store.Tx) { tx.PutRun(recorded) }), db.Close()))
+		t.sluice.start()
+		until(t.T, func() string {
+			if run := t.sluice.page("/api/v1/runs/recorded"); !strings.Contains(run, neverBegan) {
+				return "the apply to be given up: " + run
+			}
+			return ""
+		})
+	})
 }
