@@ -38,7 +38,6 @@ const (
 
 // The reasons to wait.
 const (
-	Admitted         = schedule.Admitted
 	WaitForApply     = schedule.ForApply
 	WaitForFirstPlan = schedule.ForFirstPlan
 	WaitForRetry     = schedule.ForRetry

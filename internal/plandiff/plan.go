@@ -53,8 +53,8 @@ func Write(to io.Writer, plan *tfjson.Plan, o Options) error {
 		return cmp.Compare(strings.ReplaceAll(a.Module, ".", "\x00"), strings.ReplaceAll(b.Module, ".", "\x00"))
 	})
 	for _, name := range slices.Sorted(maps.Keys(plan.OutputChanges)) {
-		if output := plan.OutputChanges[name]; o.Changes && output != nil && ActionOf(output.Actions) != "" {
-			change := Change{Address: o.Mask("output." + name), Output: true, Action: ActionOf(output.Actions)}
+		if output := plan.OutputChanges[name]; o.Changes && output != nil && actionOf(output.Actions) != "" {
+			change := Change{Address: o.Mask("output." + name), Output: true, Action: actionOf(output.Actions)}
 			marked := *output
 			if unmarked {
 				marked.AfterSensitive = true
@@ -68,7 +68,7 @@ func Write(to io.Writer, plan *tfjson.Plan, o Options) error {
 
 func describe(resource *tfjson.ResourceChange, mask func(string) string) Change {
 	change := Change{
-		Address: mask(resource.Address), Module: mask(resource.ModuleAddress), Action: ActionOf(resource.Change.Actions),
+		Address: mask(resource.Address), Module: mask(resource.ModuleAddress), Action: actionOf(resource.Change.Actions),
 		Reason: string(resource.ActionReason), Imported: resource.Change.Importing != nil, Deposed: resource.DeposedKey,
 	}
 	if resource.PreviousAddress != resource.Address {
@@ -84,8 +84,8 @@ func describe(resource *tfjson.ResourceChange, mask func(string) string) Change 
 	return change
 }
 
-// ActionOf names the engine's actions, and is empty for none.
-func ActionOf(actions tfjson.Actions) string {
+// actionOf names the engine's actions, and is empty for none.
+func actionOf(actions tfjson.Actions) string {
 	switch {
 	case len(actions) > 1:
 		return "replace"

@@ -17,8 +17,8 @@ const (
 	cachedBlocks = 4
 )
 
-// ErrReplaced means that a file was replaced or removed after it was opened.
-var ErrReplaced = errors.New("it was replaced or removed while it was read; try again")
+// errReplaced means that a file was replaced or removed after it was opened.
+var errReplaced = errors.New("it was replaced or removed while it was read; try again")
 
 // querier is a pool or a transaction.
 type querier interface {
@@ -78,7 +78,7 @@ func (f file) read(ctx context.Context, db querier, from, to int64) ([]byte, err
 		plain, err := f.key.openChunk(start, sealed)
 		next, end := from+int64(len(content)), start+int64(len(plain))
 		if err != nil || start > next || end <= next {
-			return ErrDamaged
+			return errDamaged
 		}
 		content = append(content, plain[next-start:min(end, to)-start]...)
 		return nil
@@ -99,9 +99,9 @@ func (f file) explainMissing(ctx context.Context, db querier) error {
 	case err != nil && !errors.Is(err, pgx.ErrNoRows):
 		return err
 	case bytes.Equal(generation, f.generation):
-		return ErrDamaged
+		return errDamaged
 	}
-	return ErrReplaced
+	return errReplaced
 }
 
 // blockReader fetches aligned blocks, so that small reads in either direction cost few queries.

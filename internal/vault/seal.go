@@ -13,8 +13,8 @@ import (
 
 const saltSize = 32
 
-// ErrDamaged means that what is stored is not what was written with this key.
-var ErrDamaged = errors.New("it is damaged, or was written with another --encryption-key; check the key, or restore the database from a backup")
+// errDamaged means that what is stored is not what was written with this key.
+var errDamaged = errors.New("it is damaged, or was written with another --encryption-key; check the key, or restore the database from a backup")
 
 // Seal encrypts a small value that is kept outside the vault. Only the same purpose unseals it.
 func (v *Vault) Seal(purpose string, plain []byte) []byte {
@@ -22,14 +22,14 @@ func (v *Vault) Seal(purpose string, plain []byte) []byte {
 	return v.derive(salt, "value "+purpose).Seal(salt, nil, plain, nil)
 }
 
-// Unseal undoes Seal, or gives ErrDamaged.
+// Unseal undoes Seal, or gives errDamaged.
 func (v *Vault) Unseal(purpose string, sealed []byte) ([]byte, error) {
 	if len(sealed) >= saltSize {
 		if plain, err := v.derive(sealed[:saltSize], "value "+purpose).Open(nil, nil, sealed[saltSize:], nil); err == nil {
 			return plain, nil
 		}
 	}
-	return nil, fmt.Errorf("decrypting %s: %w", purpose, ErrDamaged)
+	return nil, fmt.Errorf("decrypting %s: %w", purpose, errDamaged)
 }
 
 func newSalt() []byte {
@@ -67,7 +67,7 @@ func (k fileKey) sealChunk(start int64, plain []byte) []byte {
 func (k fileKey) openChunk(start int64, sealed []byte) ([]byte, error) {
 	plain, err := k.aead.Open(nil, nil, sealed, label("chunk", start))
 	if err != nil {
-		return nil, ErrDamaged
+		return nil, errDamaged
 	}
 	return plain, nil
 }
@@ -76,7 +76,7 @@ func (k fileKey) sizeTag(size int64) []byte { return k.aead.Seal(nil, nil, nil, 
 
 func (k fileKey) checkSize(size int64, tag []byte) error {
 	if _, err := k.aead.Open(nil, nil, tag, label("size", size)); err != nil {
-		return ErrDamaged
+		return errDamaged
 	}
 	return nil
 }

@@ -109,7 +109,7 @@ func TestACommitIsDownloadedOnceAndWhole(t *testing.T) {
 
 	_, err = v.db.Exec(ctx, `DELETE FROM file_chunks`)
 	check(t, err)
-	if _, err := c.GitDir(ctx, source); !errors.Is(err, ErrDamaged) {
+	if _, err := c.GitDir(ctx, source); !errors.Is(err, errDamaged) {
 		t.Errorf("a damaged pack gave %v", err)
 	}
 	expectLeft(0)

@@ -42,7 +42,7 @@ func (v *Vault) setAside(ctx context.Context, tx pgx.Tx, name, backup string) (F
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return Absent, nil
-	case errors.Is(err, ErrDamaged):
+	case errors.Is(err, errDamaged):
 		_, err = tx.Exec(ctx, `UPDATE files SET name = $2 WHERE id = $1`, f.id, backup)
 		return Unreadable, err
 	case err != nil:

@@ -57,7 +57,7 @@ func TestPutReplacesAFileWholeOrNotAtAll(t *testing.T) {
 		t.Errorf("a read across a border gave %x, %v", across, err)
 	}
 	check(t, v.Put(ctx, "a/file", strings.NewReader(noise(len(content)))))
-	if _, err := io.ReadAll(file); !errors.Is(err, ErrReplaced) {
+	if _, err := io.ReadAll(file); !errors.Is(err, errReplaced) {
 		t.Errorf("reading a replaced file gave %v", err)
 	}
 	if _, err := v.Open(ctx, "a"); !errors.Is(err, fs.ErrNotExist) {
@@ -67,7 +67,7 @@ func TestPutReplacesAFileWholeOrNotAtAll(t *testing.T) {
 
 func TestAppendCanBeRepeated(t *testing.T) {
 	v, ctx, long := newVault(t), t.Context(), noise(chunkSize+9)
-	if err := v.Append(ctx, "log", 3, []byte("x")); !errors.Is(err, ErrNoFit) {
+	if err := v.Append(ctx, "log", 3, []byte("x")); !errors.Is(err, errNoFit) {
 		t.Errorf("a missing file gave %v", err)
 	}
 	for _, step := range []struct {
@@ -82,8 +82,8 @@ func TestAppendCanBeRepeated(t *testing.T) {
 		{3, " two three", "one two three", nil},
 		{3, " t", "one two three", nil},
 		{13, "", "one two three", nil},
-		{14, "gap", "one two three", ErrNoFit},
-		{3, " TWO three four", "one two three", ErrNoFit},
+		{14, "gap", "one two three", errNoFit},
+		{3, " TWO three four", "one two three", errNoFit},
 		{13, long, "one two three" + long, nil},
 		{13, long + "!", "one two three" + long + "!", nil},
 	} {
@@ -167,7 +167,7 @@ func TestTamperingGivesAnError(t *testing.T) {
 		write()
 		_, err = v.db.Exec(ctx, sql)
 		check(t, err)
-		if got, err := readAll(ctx, v, "state"); !errors.Is(err, ErrDamaged) {
+		if got, err := readAll(ctx, v, "state"); !errors.Is(err, errDamaged) {
 			t.Errorf("%s: read %q, %v", name, got, err)
 		}
 	}
@@ -183,7 +183,7 @@ func TestTamperingGivesAnError(t *testing.T) {
 		t.Errorf("%d of %d chunks hold plain text", plain, chunks)
 	}
 	stranger := New(&database.DB{Pool: v.db.Pool, Key: database.Key{2}})
-	if _, err := readAll(ctx, stranger, "state"); !errors.Is(err, ErrDamaged) {
+	if _, err := readAll(ctx, stranger, "state"); !errors.Is(err, errDamaged) {
 		t.Errorf("another key gave %v", err)
 	}
 }
@@ -202,7 +202,7 @@ func TestSealedValuesNeedTheirKeyAndPurpose(t *testing.T) {
 		errs = append(errs, err)
 	}
 	for i, err := range errs {
-		if !errors.Is(err, ErrDamaged) {
+		if !errors.Is(err, errDamaged) {
 			t.Errorf("case %d gave %v", i, err)
 		}
 	}

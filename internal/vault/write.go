@@ -12,8 +12,8 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// ErrNoFit means that an Append would leave a gap, or contradicts what the file holds.
-var ErrNoFit = errors.New("the data does not continue the file")
+// errNoFit means that an Append would leave a gap, or contradicts what the file holds.
+var errNoFit = errors.New("the data does not continue the file")
 
 const insertChunk = `INSERT INTO file_chunks (file, start, sealed) VALUES ($1, $2, $3)`
 
@@ -64,7 +64,7 @@ func (v *Vault) Append(ctx context.Context, name string, offset int64, data []by
 	return v.change(ctx, "appending to", name, func(tx pgx.Tx) error {
 		f, err := v.scanFile(name, tx.QueryRow(ctx, selectFile+` FOR NO KEY UPDATE`, name))
 		if errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("%w: %w", ErrNoFit, err)
+			return fmt.Errorf("%w: %w", errNoFit, err)
 		} else if err != nil {
 			return err
 		}
@@ -85,7 +85,7 @@ func (v *Vault) Append(ctx context.Context, name string, offset int64, data []by
 // unwritten gives the part of the data that lies beyond the file's end.
 func (f file) unwritten(ctx context.Context, tx pgx.Tx, offset int64, data []byte) ([]byte, error) {
 	if offset < 0 || offset > f.size {
-		return nil, fmt.Errorf("%w: it is for offset %d, and the file has %d bytes", ErrNoFit, offset, f.size)
+		return nil, fmt.Errorf("%w: it is for offset %d, and the file has %d bytes", errNoFit, offset, f.size)
 	}
 	overlap := min(f.size-offset, int64(len(data)))
 	if overlap == 0 {
@@ -93,7 +93,7 @@ func (f file) unwritten(ctx context.Context, tx pgx.Tx, offset int64, data []byt
 	}
 	written, err := f.read(ctx, tx, offset, offset+overlap)
 	if err == nil && !bytes.HasPrefix(data, written) {
-		err = fmt.Errorf("%w: other data is at offset %d", ErrNoFit, offset)
+		err = fmt.Errorf("%w: other data is at offset %d", errNoFit, offset)
 	}
 	return data[overlap:], err
 }

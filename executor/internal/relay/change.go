@@ -69,8 +69,8 @@ func observeChange(ctx context.Context, x exchange) (frame, error) {
 
 func mourn(observers []Observer, change *Change) {
 	for _, observer := range observers {
-		if mourner, ok := observer.(Mourner); ok {
-			mourner.Unanswered(change)
+		if told, ok := observer.(mourner); ok {
+			told.Unanswered(change)
 		}
 	}
 }

@@ -21,8 +21,8 @@ type Observer interface {
 	After(ctx context.Context, change *Change, reply Reply) error
 }
 
-// Mourner is an Observer that is told of each change for which it gets no After.
-type Mourner interface {
+// mourner is an Observer that is told of each change for which it gets no After.
+type mourner interface {
 	// Unanswered precedes the engine's error. The change may have been made.
 	Unanswered(change *Change)
 }

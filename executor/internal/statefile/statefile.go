@@ -9,8 +9,8 @@ import (
 	"maps"
 )
 
-// ErrFormat is for an encrypted, very old or broken state. It hides the decoder's error, which can quote a value.
-var ErrFormat = errors.New("the state is in a format that Sluice does not read")
+// errFormat is for an encrypted, very old or broken state. It hides the decoder's error, which can quote a value.
+var errFormat = errors.New("the state is in a format that Sluice does not read")
 
 // State has its objects in one list. The zero value stands for no state at all.
 type State struct {
@@ -31,7 +31,7 @@ func Parse(text []byte) (State, error) {
 		return state, nil
 	}
 	if err := state.read(text); err != nil || state.Version != 4 {
-		return State{}, ErrFormat
+		return State{}, errFormat
 	}
 	return state, nil
 }

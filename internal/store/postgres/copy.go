@@ -14,8 +14,8 @@ import (
 	"github.com/sluice/sluice/internal/store/bolt"
 )
 
-// ErrNotEmpty is how CopyFrom refuses a database that is in use, or was copied to before.
-var ErrNotEmpty = errors.New("the database already has Sluice's records; copy to an empty one")
+// errNotEmpty is how CopyFrom refuses a database that is in use, or was copied to before.
+var errNotEmpty = errors.New("the database already has Sluice's records; copy to an empty one")
 
 // No other writer gets past the gate, and a large source may be slow to read.
 const beginCopy = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '10min'; LOCK TABLE write_gate IN EXCLUSIVE MODE"
@@ -68,7 +68,7 @@ func CopyFrom(ctx context.Context, db *database.DB, source *bolt.Store, follow F
 	return counts, nil
 }
 
-// CheckEmpty gives ErrNotEmpty if the database has any record.
+// CheckEmpty gives errNotEmpty if the database has any record.
 func CheckEmpty(ctx context.Context, raw pgx.Tx) error {
 	tables := []string{
 		"pulls", "outboxes", "events", "runs", "locks", "ledger", "owners", "known_stacks",
@@ -77,7 +77,7 @@ func CheckEmpty(ctx context.Context, raw pgx.Tx) error {
 	var used bool
 	err := raw.QueryRow(ctx, "SELECT EXISTS (SELECT FROM "+strings.Join(tables, ") OR EXISTS (SELECT FROM ")+")").Scan(&used)
 	if used {
-		return ErrNotEmpty
+		return errNotEmpty
 	}
 	return err
 }

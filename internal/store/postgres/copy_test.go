@@ -73,7 +73,7 @@ func TestCopy(t *testing.T) {
 		same(t, []uint64{3, 2, many + 1, many + 1}, newest)
 	}))
 
-	if _, err := CopyFrom(t.Context(), db, source, nil); !errors.Is(err, ErrNotEmpty) {
+	if _, err := CopyFrom(t.Context(), db, source, nil); !errors.Is(err, errNotEmpty) {
 		t.Errorf("a second copy gave %v", err)
 	}
 }

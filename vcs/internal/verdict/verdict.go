@@ -11,9 +11,9 @@ import (
 
 // Reasons that block a merge.
 const (
-	AlreadyMerged    = "it is already merged"
-	Closed           = "it is closed"
-	Draft            = "it is a draft"
+	alreadyMerged    = "it is already merged"
+	closed           = "it is closed"
+	draft            = "it is a draft"
 	Conflict         = "it conflicts with the base branch"
 	Behind           = "its branch must be brought up to date with the base branch"
 	NeedsApproval    = "it lacks a required approval"
@@ -36,11 +36,11 @@ func Mergeability(reason string) vcs.Mergeability {
 func StateReason(pull vcs.Pull) string {
 	switch {
 	case pull.State == vcs.Merged:
-		return AlreadyMerged
+		return alreadyMerged
 	case pull.State == vcs.Closed:
-		return Closed
+		return closed
 	case pull.Draft:
-		return Draft
+		return draft
 	}
 	return ""
 }
