@@ -22,6 +22,8 @@ const (
 	storePatience = 8 * time.Second
 )
 
+var errWebhookTooLarge = fmt.Errorf("the webhook is larger than %d MiB", maxWebhookBytes>>20)
+
 // receiveWebhook stores an event and does no other work before it answers. The
 // answer's text is for whoever reads the forge's list of deliveries.
 func (s *Server) receiveWebhook(c echo.Context) error {
@@ -53,9 +55,12 @@ func (s *Server) receiveWebhook(c echo.Context) error {
 	sender := s.config.Forges[at]
 	delivery.Forge = sender.Traits().Name
 
+	if request.ContentLength > maxWebhookBytes {
+		return refuse(http.StatusRequestEntityTooLarge, errWebhookTooLarge)
+	}
 	body, err := io.ReadAll(http.MaxBytesReader(c.Response().Writer, request.Body, maxWebhookBytes))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return refuse(http.StatusRequestEntityTooLarge, fmt.Errorf("the webhook is larger than %d MiB", maxWebhookBytes>>20))
+		return refuse(http.StatusRequestEntityTooLarge, errWebhookTooLarge)
 	} else if err != nil {
 		return refuse(http.StatusBadRequest, fmt.Errorf("reading the webhook: %w", err))
 	}
