@@ -93,6 +93,7 @@ func newSluice(t *testing.T, account forgetest.Account) *sluice {
 	s.args = []string{
 		"serve", "--listen", "127.0.0.1:0", "--data-dir", s.dataDir, "--public-url", s.url, "--parallel", "4",
 		"--repo-allowlist", forgeURL.Host + "/acme/*,!*/forbidden-*", "--" + account.Kind + "-url", account.URL,
+		"--command-rate", "0", // Scenarios comment faster than people do.
 	}
 	prefix := "SLUICE_" + strings.ToUpper(account.Kind)
 	s.environ = append(testtools.Environ(t, "terraform", "tofu"),

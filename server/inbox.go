@@ -28,17 +28,21 @@ const (
 func (w *pullWorker) handleEvents(ctx context.Context) (bool, error) {
 	var events []store.Event
 	var stored *store.Pull
+	var tally store.Tally
 	err := w.store.View(ctx, func(tx store.Tx) {
-		if events = batch(tx.Inbox(w.id, maxBatch)); len(events) > 0 {
-			stored = tx.Pull(w.id)
+		if events = batch(tx.Inbox(w.id, maxBatch)); len(events) == 0 {
+			return
+		}
+		if stored = tx.Pull(w.id); events[0].Kind == store.Commented {
+			tally = tx.Tally(w.id.Repo.Host, events[0].Comment.Author)
 		}
 	})
 	if err != nil || len(events) == 0 {
 		return false, err
 	}
-	in := decide.Input{Pull: w.id, Style: w.forge.style, Events: events}
+	in := decide.Input{Pull: w.id, Style: w.forge.style, Limits: w.config.limits(), Events: events}
 	if events[0].Kind == store.Commented {
-		in.Order, err = w.readOrder(ctx, stored, events[0])
+		in.Order, err = w.readOrder(ctx, stored, tally, events[0])
 		if ignored, ok := errors.AsType[*vcs.IgnoredError](err); ok {
 			return true, w.store.Update(ctx, func(tx store.Tx) {
 				tx.Consume(w.id, events[0])
@@ -48,7 +52,7 @@ func (w *pullWorker) handleEvents(ctx context.Context) (bool, error) {
 			return true, err
 		}
 	}
-	talk := in.Order != nil && (in.Order.Hint != "" || in.Order.Command.Verb == command.Help)
+	talk := in.Order != nil && (in.Order.Hint != "" || in.Order.Command.Verb == command.Help || !in.Order.BarredUntil.IsZero())
 	if decide.NeedsFacts(events[0]) && !talk {
 		if in.Facts, err = w.gather(ctx, stored, events, in.Order); err != nil {
 			if w.worthRetrying(err) {
@@ -89,7 +93,7 @@ func batch(events []store.Event) []store.Event {
 }
 
 // readOrder gives a *vcs.IgnoredError for a comment that asks nothing new of Sluice.
-func (w *pullWorker) readOrder(ctx context.Context, stored *store.Pull, event store.Event) (*decide.Order, error) {
+func (w *pullWorker) readOrder(ctx context.Context, stored *store.Pull, tally store.Tally, event store.Event) (*decide.Order, error) {
 	said := event.Comment
 	self, err := w.forge.Self(ctx)
 	if err != nil {
@@ -107,6 +111,7 @@ func (w *pullWorker) readOrder(ctx context.Context, stored *store.Pull, event st
 		By:        store.Person{User: said.Author},
 	}
 	order.Command, err = command.Parse(said.Body, self)
+	order.BarredUntil = w.config.limits().BarredUntil(*order, stored, tally)
 	if hint, ok := errors.AsType[*command.HintError](err); ok {
 		order.Hint = hint.Hint
 		return order, nil
@@ -115,7 +120,7 @@ func (w *pullWorker) readOrder(ctx context.Context, stored *store.Pull, event st
 	} else if err != nil {
 		return nil, err
 	}
-	if w.reacted != said.ID {
+	if w.reacted != said.ID && order.BarredUntil.IsZero() {
 		// A reaction is worth something only at once, so it skips the outbox.
 		w.reacted = said.ID
 		w.log.Info("command", "verb", order.Command.Verb, "user", said.Author)

@@ -51,6 +51,8 @@ type Config struct {
 	// Allowlist holds globs on "host/owner/name"; one that starts with "!" excludes.
 	Allowlist  []string
 	AllowForks bool
+	// MaxStacks is for one pull request, and CommandRate for one user in a minute. Zero lifts either.
+	MaxStacks, CommandRate int
 	// StatusName stands before the slash in the names of commit statuses; empty means "sluice".
 	StatusName string
 	// Pins override the guards that repositories set.
@@ -167,6 +169,10 @@ func New(config Config) (*Server, error) {
 
 func (c Config) style(pullSign string) decide.Style {
 	return decide.Style{PullSign: pullSign, StatusPrefix: cmp.Or(c.StatusName, "sluice") + "/", PublicURL: c.PublicURL, Shared: c.Cluster != nil}
+}
+
+func (c Config) limits() decide.Limits {
+	return decide.Limits{Stacks: c.MaxStacks, CommandsPerMinute: c.CommandRate}
 }
 
 func (c Config) check() error {

@@ -28,6 +28,8 @@ type serveOptions struct {
 	CacheLimit    size          `yaml:"cache-limit"`
 	ProviderRelay bool          `yaml:"provider-relay"`
 	RunTimeout    time.Duration `yaml:"run-timeout"`
+	MaxStacks     int           `yaml:"max-stacks"`
+	CommandRate   int           `yaml:"command-rate"`
 	OnStop        string        `yaml:"on-stop"`
 	DrainTimeout  time.Duration `yaml:"drain-timeout"`
 	SweepInterval time.Duration `yaml:"sweep-interval"`
@@ -122,6 +124,8 @@ func (o *serveOptions) bind(flags *pflag.FlagSet) {
 	flags.StringVar(&o.Conftest, "conftest", "", "`PATH` of the program that checks policies; by default conftest from the PATH")
 	flags.StringVar(&o.EngineKeyFile, "engine-key-file", "", "`file` of OpenPGP public keys to trust for engines, beside the built-in ones")
 	flags.DurationVar(&o.RunTimeout, "run-timeout", 3*time.Hour, "stop a run that takes longer")
+	flags.IntVar(&o.MaxStacks, "max-stacks", 10_000, "refuse a pull request that affects more stacks; 0 for no limit")
+	flags.IntVar(&o.CommandRate, "command-rate", 30, "commands that one user may give in a minute; 0 for no limit")
 	flags.StringVar(&o.OnStop, "on-stop", drain, "on SIGTERM: drain, to let running applies finish, or detach, to leave them running")
 	flags.DurationVar(&o.DrainTimeout, "drain-timeout", 25*time.Second, "how long a drain may take; keep it below the time after which the container is killed")
 	flags.DurationVar(&o.LeaseTimeout, "lease-timeout", time.Minute, "with --database-url, how long the others wait for a process that has fallen silent")
@@ -185,6 +189,9 @@ func (o *serveOptions) load(flags *pflag.FlagSet, getenv func(string) string) er
 	}
 	if o.Parallel < 0 || o.RunTimeout <= 0 || o.DrainTimeout <= 0 || o.CacheLimit == 0 {
 		return errors.New("--parallel, --run-timeout, --drain-timeout and --cache-limit must be more than zero")
+	}
+	if o.MaxStacks < 0 || o.CommandRate < 0 {
+		return errors.New("--max-stacks and --command-rate must be more than zero, or 0 for no limit")
 	}
 	if o.OnStop != drain && o.OnStop != detach {
 		return fmt.Errorf("--on-stop is %q, and must be %s or %s", o.OnStop, drain, detach)

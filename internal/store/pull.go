@@ -28,6 +28,8 @@ type Pull struct {
 	GuardsError string       `json:"guards_error,omitempty"`
 	Warnings    []string     `json:"warnings,omitempty"`
 	Unclaimed   []string     `json:"unclaimed,omitempty"`
+	// Oversized is set while the Problem is that too many stacks are affected.
+	Oversized bool `json:"oversized,omitempty"`
 	// Stacks are the affected ones, by name.
 	Stacks []*Stack `json:"stacks,omitempty"`
 
@@ -40,6 +42,8 @@ type Pull struct {
 
 	// Handled are the ids of the comments that have been acted on.
 	Handled []int64 `json:"handled,omitempty"`
+	// Bars hold the last refusal that each user got here for too many commands.
+	Bars []Bar `json:"bars,omitempty"`
 	// LastStop is the newest cancel or unlock comment; it beats an older apply
 	// that is delivered after it.
 	LastStop int64 `json:"last_stop,omitempty"`

@@ -33,6 +33,7 @@ type Tx interface {
 	DriftLog
 	NoticeQueue
 	PreparedNotes
+	Tallies
 
 	// HeldLocks are those that have a holder.
 	HeldLocks() []locks.Lock

@@ -100,6 +100,11 @@ CREATE TABLE prepared (
 );
 CREATE INDEX prepared_used ON prepared (used);
 
+CREATE TABLE tallies (
+    key       bytea PRIMARY KEY,
+    record    bytea NOT NULL
+);
+
 -- What there is only one of, such as the freeze.
 CREATE TABLE singletons (
     key       bytea PRIMARY KEY,

@@ -5,16 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"go.etcd.io/bbolt"
-	bberrors "go.etcd.io/bbolt/errors"
 
 	"github.com/sluice/sluice/internal/store"
 )
-
-// format is the layout of the buckets and of the JSON in them.
-const format = "1"
 
 // A bucket's name. Keys of several parts end each part but the last with a NUL.
 type bucket string
@@ -45,6 +40,7 @@ const (
 	driftWatches bucket = "drift-watches" // repository → DriftWatch
 	notices      bucket = "notices"       // sequence number → Notice
 	prepared     bucket = "prepared"      // key → Prepared
+	tallies      bucket = "tallies"       // host, user → Tally
 )
 
 // Store implements store.Store.
@@ -54,12 +50,9 @@ type Store struct {
 
 // Open opens the file, or creates it. It refuses a file of another format untouched.
 func Open(path string) (*Store, error) {
-	db, err := bbolt.Open(path, 0o600, &bbolt.Options{Timeout: 2 * time.Second})
-	if errors.Is(err, bberrors.ErrTimeout) {
-		return nil, fmt.Errorf("%s is in use by another Sluice; give each server its own data directory", path)
-	}
+	db, err := openChecked(path)
 	if err != nil {
-		return nil, fmt.Errorf("opening %s: %w", path, err)
+		return nil, err
 	}
 	if err := db.Update(prepare); err != nil {
 		return nil, errors.Join(fmt.Errorf("opening %s: %w", path, err), db.Close())
@@ -68,20 +61,19 @@ func Open(path string) (*Store, error) {
 }
 
 func prepare(tx *bbolt.Tx) error {
-	if b := tx.Bucket([]byte(meta)); b != nil {
-		if found := string(b.Get([]byte("format"))); found != format {
-			return fmt.Errorf("it has format %q and this Sluice reads format %q; upgrade Sluice", found, format)
-		}
+	// Another Sluice may have had the file since openChecked looked.
+	if err := checkFormat(tx); err != nil {
+		return err
 	}
 	for _, name := range []bucket{
 		meta, inbox, pulls, openHeads, heads, outboxes, activePulls, runs, activeRuns, lockTable, lockClaims, ledger, owners, stateGuards,
-		runEntries, runIndex, audit, auditIndex, deliveries, catalog, repos, driftWatches, notices, prepared,
+		runEntries, runIndex, audit, auditIndex, deliveries, catalog, repos, driftWatches, notices, prepared, tallies,
 	} {
 		if _, err := tx.CreateBucketIfNotExists([]byte(name)); err != nil {
 			return err
 		}
 	}
-	return tx.Bucket([]byte(meta)).Put([]byte("format"), []byte(format))
+	return putFormat(tx)
 }
 
 // View implements store.Store.

@@ -26,6 +26,7 @@ var (
 	knownStacks  = keyed("known_stacks", "repo")
 	driftWatches = keyed("drift_watches")
 	prepared     = keyed("prepared", "used")
+	tallies      = keyed("tallies")
 	singletons   = keyed("singletons")
 
 	ledger      = byState("ledger")

@@ -49,6 +49,7 @@ func Run(t *testing.T, empty func(*testing.T) Opener) {
 		"deliveries":            deliveryLog,
 		"drift and notices":     driftAndNotices,
 		"prepared":              preparedNotes,
+		"tallies":               tallies,
 		"catalog":               catalog,
 		"no lost update":        noLostUpdate,
 		"no write skew":         noWriteSkew,

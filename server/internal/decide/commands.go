@@ -10,14 +10,17 @@ import (
 	"github.com/sluice/sluice/vcs"
 )
 
-// obey acts on a comment once. Every path through it ends in a reply, now or
-// through a Request.
+// obey acts on a comment once. Every path through it ends in a reply: now,
+// through a Request, or for too many commands in one that stands for them all.
 func (d *decision) obey(order Order) {
 	p := d.pull
 	if slices.Contains(p.Handled, order.CommentID) {
 		return
 	}
 	p.Handled = append(p.Handled, order.CommentID)
+	if !d.admit(order) {
+		return
+	}
 	var begun []string
 	defer func(replies int) { d.auditOrder(order, begun, d.outbox.Replies[replies:]) }(len(d.outbox.Replies))
 	d.review()

@@ -22,9 +22,10 @@ import (
 
 // Input is what one decision is made on.
 type Input struct {
-	Pull  vcs.PullID
-	Now   time.Time
-	Style Style
+	Pull   vcs.PullID
+	Now    time.Time
+	Style  Style
+	Limits Limits
 	// Events are consumed. At most one is a comment, which Order then explains.
 	Events []store.Event
 	Order  *Order
@@ -74,6 +75,7 @@ func Decide(tx store.Tx, in Input) Effects {
 		d.note(event)
 	}
 	if in.Facts != nil {
+		d.refuseOversized()
 		d.observe()
 	}
 	if in.Unreadable != "" && d.pull.State == "" && d.pull.Refused.IsZero() {

@@ -3,6 +3,7 @@ package decide
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/sluice/sluice/internal/comment"
 	"github.com/sluice/sluice/internal/impact"
@@ -37,6 +38,8 @@ type Order struct {
 	// Command is set unless there is a Hint.
 	Command command.Command
 	Hint    comment.Markdown
+	// BarredUntil is set for a command that is known to be above its user's rate. It needs no facts.
+	BarredUntil time.Time
 }
 
 // NeedsFacts reports whether an event can only be decided with fresh facts.

@@ -58,7 +58,7 @@ func (d *decision) finishWithoutSource() {
 	if !givenUp && !previews && !through || slices.ContainsFunc(p.Stacks, inApply) {
 		return
 	}
-	p.Source.Merged, p.Problem = true, ""
+	p.Source.Merged, p.Problem, p.Oversized = true, "", false
 	for _, s := range p.Stacks {
 		if !settled(s) && !s.Done && s.Phase != store.GivenUp {
 			d.abandon(s)

@@ -50,6 +50,9 @@ func (d *decision) selectStacks(cmd command.Command) ([]*store.Stack, comment.Ma
 			added = append(added, update(nil, found, false))
 		}
 	}
+	if refusal := d.refuseAdding(added); refusal != "" {
+		return nil, refusal
+	}
 	for _, s := range added {
 		if p.Stack(s.Name) == nil {
 			s.Added = true

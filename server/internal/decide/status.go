@@ -62,10 +62,14 @@ func inPhase(phases ...store.Phase) func(*store.Stack) bool {
 
 func stacks(n int) string { return string(comment.Count(n, "stack")) }
 
+const tooManyStacks = "Too many stacks; the comment says what to do"
+
 func planStatus(p *store.Pull) (vcs.StatusState, string) {
 	failed := count(p, func(s *store.Stack) bool { return s.Phase == store.PlanFailed && len(s.WaitsFor) == 0 })
 	idle := count(p, func(s *store.Stack) bool { return s.Phase == store.Idle && !s.Done && !s.Dormant })
 	switch {
+	case p.Oversized:
+		return vcs.Failure, tooManyStacks
 	case p.Problem != "":
 		return vcs.Failure, "Cannot plan; the comment says why"
 	case len(p.Stacks) == 0:
@@ -90,6 +94,8 @@ func applyStatus(p *store.Pull) (vcs.StatusState, string) {
 		return len(s.WaitsFor) > 0 && !appliesOnMerge(p, s) && (s.Dormant || s.Phase == store.NoChanges && !s.PlanDue)
 	})
 	switch {
+	case p.Oversized:
+		return vcs.Failure, tooManyStacks
 	case p.Problem != "":
 		return vcs.Pending, "Not applied yet"
 	case len(p.Stacks) == 0:

@@ -37,6 +37,7 @@ type world struct {
 	tx  store.Tx
 	now time.Time
 
+	limits Limits
 	guards stack.Guards
 	policy stack.Policy
 	// states maps a stack to its state; two may share one.
@@ -259,7 +260,7 @@ func (w *world) decide(p *forgePull) bool {
 	if len(events) == 0 {
 		return false
 	}
-	in := Input{Pull: p.id, Now: w.tick(), Style: testStyle, Events: events}
+	in := Input{Pull: p.id, Now: w.tick(), Style: testStyle, Limits: w.limits, Events: events}
 	if said := events[0].Comment; said != nil {
 		in.Order = &Order{
 			CommentID: said.ID, Made: store.Moment{Forge: said.CreatedAt, Local: events[0].At},
