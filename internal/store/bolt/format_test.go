@@ -1,0 +1,58 @@
+package bolt
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"go.etcd.io/bbolt"
+)
+
+func TestAnotherFormatIsRefusedUntouched(t *testing.T) {
+	for want, written := range map[string]struct{ bucket, format string }{
+		"format 99, which is newer": {string(meta), "99"},
+		"names no format":           {string(meta), "one"},
+		"it is not Sluice's":        {"runLocks", "1"},
+	} {
+		path := filepath.Join(t.TempDir(), "sluice.db")
+		// bbolt adds a free list to such a file as soon as it is opened for writing.
+		db, err := bbolt.Open(path, 0o600, &bbolt.Options{NoFreelistSync: true})
+		if err != nil {
+			t.Fatal(err)
+		}
+		err = db.Update(func(tx *bbolt.Tx) error {
+			b, err := tx.CreateBucket([]byte(written.bucket))
+			if err != nil {
+				return err
+			}
+			return b.Put([]byte(formatKey), []byte(written.format))
+		})
+		if err := errors.Join(err, db.Close()); err != nil {
+			t.Fatal(err)
+		}
+		before, _ := os.ReadFile(path)
+		if _, err := Open(path); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("want %q, got %v", want, err)
+		}
+		if after, _ := os.ReadFile(path); !bytes.Equal(before, after) {
+			t.Errorf("%s: the file was changed", want)
+		}
+	}
+}
+
+func TestAFileThatACrashLeftEmptyIsNew(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "sluice.db")
+	if err := os.WriteFile(path, nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	s, err := Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := s.Close(); err != nil {
+		t.Error(err)
+	}
+}
