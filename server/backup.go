@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -16,9 +15,6 @@ import (
 	"github.com/sluice/sluice/internal/backup"
 	"github.com/sluice/sluice/internal/store"
 )
-
-// maxStall is how long a client may take nothing, while its copy takes up disk.
-const maxStall = 2 * time.Minute
 
 // Without its directory, an apply on record would pass for one that never began.
 var cutOffByBackup = executor.Result{
@@ -55,14 +51,13 @@ func (s *Server) sendBackup(c echo.Context) error {
 	header := c.Response().Header()
 	header.Set(echo.HeaderContentType, "application/gzip")
 	header.Set(echo.HeaderContentDisposition, `attachment; filename="sluice-`+taken.Format("20060102-150405")+`.tar.gz"`)
-	client := impatientWriter{c.Response(), http.NewResponseController(c.Response())}
-	if err := local.writeBackup(ctx, backup.NewWriter(client, taken), database, notes); err != nil {
+	if err := local.writeBackup(ctx, backup.NewWriter(c.Response(), taken), database, notes); err != nil {
 		s.log.Error("a backup failed", "error", s.describe(err))
 		// Only a broken connection tells every client that the rest is missing.
 		panic(http.ErrAbortHandler)
 	}
 	s.log.Info("backup sent", "user", user)
-	return client.control.SetWriteDeadline(time.Time{})
+	return nil
 }
 
 // copyDatabase gives a file that has no name, so that no transaction waits for the client.
@@ -121,16 +116,4 @@ func (a *alone) writeBackup(ctx context.Context, archive *backup.Writer, databas
 		return err
 	}
 	return archive.Finish(append(notes, more...))
-}
-
-type impatientWriter struct {
-	out     io.Writer
-	control *http.ResponseController
-}
-
-func (w impatientWriter) Write(p []byte) (int, error) {
-	if err := w.control.SetWriteDeadline(time.Now().Add(maxStall)); err != nil {
-		return 0, err
-	}
-	return w.out.Write(p)
 }

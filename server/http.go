@@ -6,25 +6,43 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 )
 
-func newHTTPServer(handler http.Handler, log *slog.Logger) *http.Server {
-	return &http.Server{
+const maxHeaderBytes = 64 << 10
+
+// clientTimeouts say how long a client may take over each part of an exchange.
+type clientTimeouts struct {
+	header, request, idle time.Duration
+	// stall is for taking any of an answer. The whole has no limit, as a live log lasts for hours.
+	stall time.Duration
+}
+
+var defaultTimeouts = clientTimeouts{header: 10 * time.Second, request: time.Minute, idle: 2 * time.Minute, stall: time.Minute}
+
+type httpServer struct {
+	*http.Server
+	stall time.Duration
+}
+
+func newHTTPServer(handler http.Handler, timeouts clientTimeouts, log *slog.Logger) httpServer {
+	return httpServer{stall: timeouts.stall, Server: &http.Server{
 		Handler:           handler,
-		ReadHeaderTimeout: 10 * time.Second,
-		ReadTimeout:       time.Minute,
-		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    maxHeaderBytes,
+		ReadHeaderTimeout: timeouts.header,
+		ReadTimeout:       timeouts.request,
+		IdleTimeout:       timeouts.idle,
 		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-	}
+	}}
 }
 
 // serveHTTP answers until ctx ends, and then finishes the requests that it has.
-func serveHTTP(ctx context.Context, group *errgroup.Group, web *http.Server, listener net.Listener) {
+func serveHTTP(ctx context.Context, group *errgroup.Group, web httpServer, listener net.Listener) {
 	group.Go(func() error {
-		if err := web.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		if err := web.Serve(impatientListener{listener, web.stall}); !errors.Is(err, http.ErrServerClosed) {
 			return err
 		}
 		return nil
@@ -38,4 +56,43 @@ func serveHTTP(ctx context.Context, group *errgroup.Group, web *http.Server, lis
 		}
 		return nil
 	})
+}
+
+type impatientListener struct {
+	net.Listener
+	stall time.Duration
+}
+
+func (l impatientListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return impatientConn{conn, l.stall}, nil
+}
+
+// impatientConn fails a write of which the client takes nothing for a while.
+type impatientConn struct {
+	net.Conn
+	stall time.Duration
+}
+
+func (c impatientConn) Write(data []byte) (written int, _ error) {
+	for {
+		if err := c.SetWriteDeadline(time.Now().Add(c.stall)); err != nil {
+			return written, err
+		}
+		n, err := c.Conn.Write(data[written:])
+		if written += n; n == 0 || !errors.Is(err, os.ErrDeadlineExceeded) {
+			return written, err
+		}
+	}
+}
+
+// CloseWrite lets net/http get a refusal across to a client that is still sending.
+func (c impatientConn) CloseWrite() error {
+	if tcp, ok := c.Conn.(*net.TCPConn); ok {
+		return tcp.CloseWrite()
+	}
+	return nil
 }

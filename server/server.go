@@ -208,8 +208,8 @@ func (s *Server) Serve(stop context.Context, listener net.Listener) error {
 		return errors.Join(err, wait())
 	}
 	group.Go(wait)
-	web := newHTTPServer(s.routes(), s.log)
-	api.EndStreamsAtShutdown(web)
+	web := newHTTPServer(s.routes(), defaultTimeouts, s.log)
+	api.EndStreamsAtShutdown(web.Server)
 	serveHTTP(ctx, group, web, listener)
 	group.Go(func() error {
 		defer end()

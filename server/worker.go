@@ -92,7 +92,7 @@ func (w *Worker) Serve(stop context.Context, listener net.Listener) error {
 	e := echo.New()
 	mountProbes(e, w.node.Store(), w.runner.underway)
 	e.GET("/metrics", echo.WrapHandler(w.metrics.Handler))
-	serveHTTP(ctx, group, newHTTPServer(e, w.log), listener)
+	serveHTTP(ctx, group, newHTTPServer(e, defaultTimeouts, w.log), listener)
 
 	group.Go(func() error {
 		w.keepUpUntilDone(ctx)

@@ -91,7 +91,7 @@ func turnAway(listener net.Listener) (stop func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	web := &http.Server{ReadTimeout: 10 * time.Second, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	web := &http.Server{ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != "/healthz" {
 			http.Error(w, "the database cannot be reached, so nothing was stored; try again", http.StatusServiceUnavailable)
 		}

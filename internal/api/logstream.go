@@ -13,12 +13,8 @@ import (
 	"time"
 )
 
-const (
-	// Proxies drop a connection that is quiet for a minute.
-	heartbeat = 15 * time.Second
-	// stallLimit is how long a client may leave one write untaken.
-	stallLimit = 30 * time.Second
-)
+// Proxies drop a connection that is quiet for a minute.
+const heartbeat = 15 * time.Second
 
 type shutdownKey struct{}
 
@@ -45,7 +41,6 @@ func StreamLog(w http.ResponseWriter, r *http.Request, s Service, id string, off
 	}
 	var beating sync.WaitGroup
 	out := newPatientWriter(w)
-	defer out.end()
 	defer beating.Wait()
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
@@ -90,16 +85,14 @@ func DownloadLog(w http.ResponseWriter, r *http.Request, s Service, id string) e
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	w.Header().Set("Content-Disposition", fmt.Sprintf("attachment; filename=%q", id+".log"))
 	w.Header().Set("Cache-Control", "no-store")
-	out := newPatientWriter(w)
-	defer out.end()
-	if _, err := io.Copy(out, log); err != nil {
+	if _, err := io.Copy(newPatientWriter(w), log); err != nil {
 		// A part must not pass for the whole.
 		panic(http.ErrAbortHandler)
 	}
 	return nil
 }
 
-// patientWriter lets a response take any time, for as long as its client keeps reading.
+// patientWriter lets a response take any time, and sends each write at once.
 type patientWriter struct {
 	mu      sync.Mutex
 	w       http.ResponseWriter
@@ -115,10 +108,6 @@ func newPatientWriter(w http.ResponseWriter) *patientWriter {
 func (p *patientWriter) Write(data []byte) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	_ = p.control.SetWriteDeadline(time.Now().Add(stallLimit))
 	n, err := p.w.Write(data)
 	return n, errors.Join(err, p.control.Flush())
 }
-
-// end gives the response's last bytes their time. The server lifts the deadline after them.
-func (p *patientWriter) end() { _ = p.control.SetWriteDeadline(time.Now().Add(stallLimit)) }
