@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -64,7 +63,7 @@ func (s *secretFlag) read() (secret.Value, error) {
 		}
 		value = string(raw)
 	}
-	if value = strings.TrimSpace(value); value == "" {
+	if value = trimSaved(value); value == "" {
 		return "", fmt.Errorf("--%s, or its file, is empty", s.name)
 	}
 	return secret.Value(value), nil

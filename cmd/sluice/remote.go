@@ -50,7 +50,7 @@ func (r *remote) client() (api.Client, error) {
 		}
 		token = string(text)
 	}
-	client.Token = secret.Value(strings.TrimSpace(token))
+	client.Token = secret.Value(trimSaved(token))
 	return client, nil
 }
 

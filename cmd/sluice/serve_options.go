@@ -149,16 +149,19 @@ func variableFor(flag string) string {
 	return "SLUICE_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
 }
 
+// trimSaved drops what a value keeps of the file that it came from, as by $(cat FILE) or a Kubernetes secret.
+func trimSaved(value string) string { return strings.TrimSpace(strings.TrimPrefix(value, "\ufeff")) }
+
 // load fills in what the command line left open: from SLUICE_* variables, then
 // from the config file.
 func (o *serveOptions) load(flags *pflag.FlagSet, getenv func(string) string) error {
 	type setting struct{ flag, source, value string }
 	var fromEnv, fromLine []setting
-	path := getenv(variableFor("config"))
+	path := trimSaved(getenv(variableFor("config")))
 	flags.VisitAll(func(flag *pflag.Flag) {
 		if variable := variableFor(flag.Name); flag.Changed {
 			fromLine = append(fromLine, setting{flag.Name, "--" + flag.Name, flag.Value.String()})
-		} else if value := getenv(variable); value != "" {
+		} else if value := trimSaved(getenv(variable)); value != "" {
 			fromEnv = append(fromEnv, setting{flag.Name, variable, value})
 		}
 		if flag.Name == "config" && flag.Changed {

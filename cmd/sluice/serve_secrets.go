@@ -62,7 +62,7 @@ func (o *serveOptions) readSecrets(flags *pflag.FlagSet) error {
 				return fmt.Errorf("--%s-file: %s is empty", option.flag, *option.file)
 			}
 		}
-		*option.value = secret.Value(strings.TrimSpace(text))
+		*option.value = secret.Value(trimSaved(text))
 	}
 	return nil
 }
