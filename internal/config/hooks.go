@@ -17,12 +17,15 @@ const defaultHookTimeout = 10 * time.Minute
 // Hooks are the value of a hooks key.
 type Hooks stack.Hooks
 
+// hookLists are Hooks as they are written.
+type hookLists struct {
+	Prepare []hook `yaml:"prepare"`
+	Before  []hook `yaml:"before"`
+	After   []hook `yaml:"after"`
+}
+
 func (h *Hooks) decodeNode(n *node, key string) *Error {
-	var written struct {
-		Prepare []hook `yaml:"prepare"`
-		Before  []hook `yaml:"before"`
-		After   []hook `yaml:"after"`
-	}
+	var written hookLists
 	if err := decode(n, key, reflect.ValueOf(&written).Elem()); err != nil {
 		return err
 	}
