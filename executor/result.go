@@ -47,7 +47,7 @@ func readResult(dir rundir.Dir) (Result, error) {
 func parseResult(text []byte) (Result, error) {
 	var stored storedResult
 	err := json.Unmarshal(text, &stored)
-	if err == nil && stored.Version > SpecVersion {
+	if stored.Version > SpecVersion {
 		err = fmt.Errorf("it has format %d, from a newer Sluice", stored.Version)
 	}
 	return stored.Result, err

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/internal/backup"
+	"github.com/sluice/sluice/internal/datadir"
 )
 
 func newBackupCommand() *cobra.Command {
@@ -33,7 +34,7 @@ func newBackupCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			lines := append([]string{fmt.Sprintf("Wrote %s, with the database and %d files of states.", args[0], manifest.Files-1)}, manifest.Notes...)
+			lines := append([]string{fmt.Sprintf("Wrote %s, with the database and %d files of states.", args[0], manifest.States())}, manifest.Notes...)
 			_, err = fmt.Fprintln(command.OutOrStdout(), strings.Join(lines, "\nNote: "))
 			return err
 		},
@@ -60,6 +61,9 @@ func saveBackup(path string, fetch func() (io.ReadCloser, error)) (backup.Manife
 	}
 	defer body.Close()
 	manifest, err := backup.Check(io.TeeReader(body, aside))
+	if errors.Is(err, datadir.ErrNewer) {
+		return none, fmt.Errorf("the server's backup cannot be checked, so %s was not written: %w", path, err)
+	}
 	if err != nil {
 		return none, fmt.Errorf("the backup is not whole, so %s was not written; see the server's log and try again: %w", path, err)
 	}

@@ -1,12 +1,16 @@
 package main
 
 import (
+	"archive/tar"
 	"bytes"
+	"compress/gzip"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/sluice/sluice/internal/backup"
@@ -43,6 +47,21 @@ func TestOnlyAWholeBackupReplacesTheFile(t *testing.T) {
 	}
 	if kept, err := save(whole); err != nil || kept != string(whole) {
 		t.Errorf("a whole backup gave %v", err)
+	}
+}
+
+func TestANewerBackupIsNotTakenForWhole(t *testing.T) {
+	const manifest = `{"format": 2, "files": "of another form"}`
+	var later bytes.Buffer
+	zip := gzip.NewWriter(&later)
+	archive := tar.NewWriter(zip)
+	if err := errors.Join(archive.AddFS(fstest.MapFS{"backup.json": {Data: []byte(manifest)}}), archive.Close(), zip.Close()); err != nil {
+		t.Fatal(err)
+	}
+	path := fileWith(t, "yesterday's")
+	_, err := saveBackup(path, func() (io.ReadCloser, error) { return io.NopCloser(&later), nil })
+	if kept, _ := os.ReadFile(path); string(kept) != "yesterday's" || err == nil || !strings.Contains(err.Error(), "format 2, which is newer") {
+		t.Errorf("got %v, and the file holds %q", err, kept)
 	}
 }
 

@@ -13,9 +13,9 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/backup"
 	"github.com/sluice/sluice/internal/cluster"
 	"github.com/sluice/sluice/internal/database"
+	"github.com/sluice/sluice/internal/datadir"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/internal/store/bolt"
 	"github.com/sluice/sluice/internal/store/postgres"
@@ -57,9 +57,12 @@ func openStopped(dataDir string) (*bolt.Store, error) {
 	if dataDir == "" {
 		return nil, errors.New("give --data-dir, the directory of the server that is to move")
 	}
-	path := filepath.Join(dataDir, backup.Database)
+	if err := datadir.Check(dataDir); err != nil {
+		return nil, err
+	}
+	path := filepath.Join(dataDir, datadir.Database)
 	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0 {
-		return nil, fmt.Errorf("%s has no %s; give the --data-dir that the server ran with", dataDir, backup.Database)
+		return nil, fmt.Errorf("%s has no %s; give the --data-dir that the server ran with", dataDir, datadir.Database)
 	} else if err != nil {
 		return nil, err
 	}

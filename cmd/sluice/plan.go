@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sluice/sluice/internal/datadir"
 	"github.com/sluice/sluice/internal/localplan"
 )
 
@@ -92,11 +93,17 @@ func (o planOptions) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
+	cacheDir := filepath.Join(caches, "sluice")
+	if err := datadir.Prepare(cacheDir); errors.Is(err, datadir.ErrNewer) {
+		return fmt.Errorf("%w, or delete that directory, which is only a cache", err)
+	} else if err != nil {
+		return err
+	}
 
 	progress := startProgress(stderr, len(selected))
 	report, err := localplan.Run(ctx, localplan.Request{
 		Repo: workTreeName, Root: tree.root, Files: tree.files, Stacks: selected, Others: others, Redact: tree.report.Policy.Redact,
-		DataDir: filepath.Join(caches, "sluice"), Parallel: o.parallel, Supervisor: []string{self, "supervise"}, Environ: os.Environ(), Progress: progress,
+		DataDir: cacheDir, Parallel: o.parallel, Supervisor: []string{self, "supervise"}, Environ: os.Environ(), Progress: progress,
 		Downloads: downloads,
 	})
 	progress.close()

@@ -12,24 +12,32 @@ import (
 	"io"
 	"path"
 	"time"
+
+	"github.com/sluice/sluice/internal/datadir"
 )
 
 // Database is the store's file in the data directory.
-const Database = "sluice.db"
+const Database = datadir.Database
 
 const (
+	// format is that of the archive and its manifest. What it holds has formats of its own.
+	format       = 1
 	manifestName = "backup.json"
 	maxManifest  = 16 << 20
 )
 
 // Manifest tells of a backup.
 type Manifest struct {
-	Taken time.Time `json:"taken"`
+	Format int       `json:"format"`
+	Taken  time.Time `json:"taken"`
 	// Files counts all but the manifest.
 	Files int `json:"files"`
 	// Notes are what whoever restores it must know.
 	Notes []string `json:"notes,omitempty"`
 }
+
+// States counts the files that are neither the database nor the data directory's format.
+func (m Manifest) States() int { return m.Files - 2 }
 
 // Writer writes a backup, in which all is private to its owner.
 type Writer struct {
@@ -42,7 +50,7 @@ type Writer struct {
 // NewWriter begins a backup.
 func NewWriter(out io.Writer, taken time.Time) *Writer {
 	zip, _ := gzip.NewWriterLevel(out, gzip.BestSpeed) // The level is valid.
-	return &Writer{zip: zip, tar: tar.NewWriter(zip), dirs: map[string]bool{".": true}, manifest: Manifest{Taken: taken}}
+	return &Writer{zip: zip, tar: tar.NewWriter(zip), dirs: map[string]bool{".": true}, manifest: Manifest{Format: format, Taken: taken}}
 }
 
 // Add adds a file, named from the data directory.
@@ -76,6 +84,9 @@ func (w *Writer) addDir(dir string) error {
 
 // Finish makes the backup whole. Without it, Check refuses what was written.
 func (w *Writer) Finish(notes []string) error {
+	if err := w.Add(datadir.FormatFile, datadir.Stamp()); err != nil {
+		return err
+	}
 	w.manifest.Notes = notes
 	text, err := json.MarshalIndent(w.manifest, "", "  ")
 	if err == nil {
@@ -87,7 +98,7 @@ func (w *Writer) Finish(notes []string) error {
 	return errors.Join(w.tar.Close(), w.zip.Close())
 }
 
-// Check reads a backup to its end, and fails unless it is whole.
+// Check reads a backup to its end, and fails unless it is whole. One that it cannot judge is a datadir.ErrNewer.
 func Check(in io.Reader) (Manifest, error) {
 	var manifest Manifest
 	zip, err := gzip.NewReader(in)
@@ -108,7 +119,11 @@ func Check(in io.Reader) (Manifest, error) {
 		case err != nil:
 			return manifest, err
 		case header.Name == manifestName:
-			if err := json.NewDecoder(io.LimitReader(archive, maxManifest)).Decode(&manifest); err != nil {
+			err := json.NewDecoder(io.LimitReader(archive, maxManifest)).Decode(&manifest)
+			if manifest.Format > format {
+				return manifest, fmt.Errorf("it has format %d, which is newer than the %d that this Sluice knows; %w", manifest.Format, format, datadir.ErrNewer)
+			}
+			if err != nil {
 				return manifest, fmt.Errorf("%s: %w", manifestName, err)
 			}
 		case header.Typeflag == tar.TypeReg:

@@ -9,7 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"golang.org/x/sys/unix"
 
-	"github.com/sluice/sluice/internal/backup"
+	"github.com/sluice/sluice/internal/datadir"
 )
 
 const (
@@ -32,10 +32,18 @@ func (e exam) checkDataDir() {
 		e.fail("choose another --data-dir", "%s is not a directory", e.DataDir)
 		return
 	}
+	switch err := datadir.Check(e.DataDir); {
+	case errors.Is(err, fs.ErrPermission):
+		e.fail(ownIt, "%v", err)
+		return
+	case err != nil:
+		e.fail("run the release that last served from it, or choose another --data-dir", "%v", err)
+		return
+	}
 	if mode := info.Mode().Perm(); mode&0o077 != 0 {
 		e.warn("chmod 700 "+e.DataDir, "it is open to other users (mode %o), and holds states and plans with their secrets", mode)
 	}
-	database := filepath.Join(e.DataDir, backup.Database)
+	database := filepath.Join(e.DataDir, datadir.Database)
 	if err := unix.Access(database, unix.R_OK|unix.W_OK); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		e.fail(ownIt, "%s cannot be read and written: %v", database, err)
 	}

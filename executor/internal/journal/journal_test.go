@@ -244,10 +244,12 @@ func TestEveryTruncationReadsAsItsWholeLines(t *testing.T) {
 		t.Errorf("the whole journal has %d answers", most)
 	}
 
+	const later = `{"version":2,"steps":"of another form"}`
 	for want, spoilt := range map[string][]byte{
+		"is damaged":          bytes.Replace(text, []byte(`"version":1`), []byte(`"version":2`), 1),
 		"damaged in line 1":   bytes.Replace(text, []byte(`"steps"`), []byte(`"stops"`), 1),
 		"damaged in line":     bytes.Replace(text, []byte(`"call"`), []byte(`"cell"`), 1),
-		"from a newer Sluice": bytes.Replace(text, []byte(`"version":1`), []byte(`"version":2`), 1),
+		"from a newer Sluice": []byte(checksum([]byte(later)) + " " + later + "\n"),
 	} {
 		if _, err := Parse(spoilt); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

@@ -10,6 +10,9 @@ import (
 	"slices"
 )
 
+// ErrNewer marks a journal that only a later release can read.
+var ErrNewer = errors.New("upgrade Sluice")
+
 // Read gives the account of a journal, of which the last record may be cut
 // short. The error is fs.ErrNotExist if the apply never got as far as its engine.
 func Read(path string) (Account, error) {
@@ -60,8 +63,8 @@ func parseOpening(line []byte) (opening, error) {
 	// A field that has changed its form does not keep the version from being read.
 	err := json.Unmarshal(text, &first)
 	switch {
-	case first.Version > version:
-		return first, fmt.Errorf("the journal has format %d, from a newer Sluice", first.Version)
+	case whole && first.Version > version:
+		return first, fmt.Errorf("the journal has format %d, from a newer Sluice; %w", first.Version, ErrNewer)
 	case !whole || err != nil || first.Version < 1:
 		return first, errors.New("the journal is damaged in line 1")
 	}

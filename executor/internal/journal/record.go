@@ -12,7 +12,8 @@ import (
 	"github.com/sluice/sluice/executor/internal/engine"
 )
 
-// version is the format of the records. A newer one is refused.
+// version is the format of the records. A newer one is refused. In every format the first
+// line is framed alike and has the version, so that damage does not pass for a later release.
 const version = 1
 
 // opening is the first record.
