@@ -24,8 +24,15 @@ type Config struct {
 
 // Parse reads sluice.yaml. The error is an *Error.
 func Parse(raw []byte) (*Config, error) {
+	if len(raw) > MaxFileSize {
+		return nil, TooLarge(Filename)
+	}
+	return parse(raw)
+}
+
+func parse(raw []byte) (*Config, error) {
 	c := &Config{}
-	if err := DecodeStrict(Filename, raw, &c.file); err != nil {
+	if err := decodeFile(Filename, raw, &c.file); err != nil {
 		return nil, err
 	}
 	for i, glob := range c.file.Ignore {
@@ -146,7 +153,7 @@ func (stackKeys) homeOf(key string) string {
 }
 
 var (
-	exactVersion = regexp.MustCompile(`^v?\d+\.\d+(\.\d+)?(-[0-9A-Za-z.]+)?$`)
+	exactVersion = regexp.MustCompile(`^v?\d{1,9}(\.\d{1,9}){1,2}(-[0-9A-Za-z]+(\.[0-9A-Za-z]+)*)?$`)
 	settingName  = regexp.MustCompile(`^[\pL_][\pL\pN_.-]*$`)
 
 	placeholderNames = []string{"dir", "name", "tenant", "workspace"}

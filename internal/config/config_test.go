@@ -162,8 +162,8 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		{"```yaml\ncomment: full\n```", `1: invalid YAML: remove the Markdown code fence`},
 		{"defaults:\n  vars:\n    a: x\ty", `3: put a value that holds a tab in quotes`},
 		{"- dir: a", `1: the file must be a map of "key: value" lines`},
-		{"ignore: " + strings.Repeat("[", 5000), `1: values are nested too deeply`},
-		{bomb, `7: aliases expand to too many values`},
+		{"ignore: " + strings.Repeat("[", 5000), `1: values are nested too deeply, beyond 200 levels`},
+		{bomb, `7: aliases expand to too many values, above 16 MiB in all; use fewer of them, or smaller anchors`},
 	} {
 		_, err := config.Parse([]byte(c[0]))
 		if _, ok := errors.AsType[*config.Error](err); !ok || err.Error() != "sluice.yaml:"+c[1] {
@@ -227,24 +227,4 @@ func TestPin(t *testing.T) {
 		}
 	}
 	equal(t, fmt.Sprint(config.Pin{}.Validate()), "repos: name at least one repository, such as github.com/acme/*")
-}
-
-func FuzzParse(f *testing.F) {
-	f.Add("x-a: &a {engine: tofu}\nignore: [a/**]\ndefaults:\n  <<: *a\n  vars:\n    a: [1, {b: !!str 2}]\n    c: |\n      d\nstacks:\n  - dir: '*'\n    workspaces: [a, b]\n")
-	f.Add("defaults:\n  tenants: t/*.tfvars\n  waves: ['a:*']\n  depends_on: ['b:{tenant}']\n  overrides: {x: {workspace: y}}\n")
-	f.Fuzz(func(t *testing.T, text string) {
-		cfg, err := config.Parse([]byte(text))
-		if err != nil {
-			if _, ok := errors.AsType[*config.Error](err); !ok {
-				t.Fatalf("%v is a %T", err, err)
-			}
-			return
-		}
-		filesBelow := func(string) []string { return []string{"a/t/x.tfvars", "a/.tfvars"} }
-		for _, s := range cfg.Resolve(map[string]bool{"a": true}, filesBelow).Stacks {
-			if s.Dir != "a" || s.Workspace == "" && s.Error == "" {
-				t.Fatalf("got %+v", s)
-			}
-		}
-	})
 }

@@ -13,6 +13,14 @@ import (
 	"github.com/sluice/sluice/internal/textfile"
 )
 
+// MaxFileSize bounds any config file, since the parser needs many times as much memory.
+const MaxFileSize = 1 << 20
+
+// TooLarge is the error for a file above MaxFileSize.
+func TooLarge(filename string) *Error {
+	return &Error{File: filename, Message: fmt.Sprintf("the file is larger than %d MiB", MaxFileSize>>20)}
+}
+
 // DecodeStrict reads YAML into a value made of yaml-tagged structs, maps with
 // text keys, slices, pointers, scalars, durations and TextUnmarshalers. A field
 // tagged ",inline" is a struct whose keys stand beside its parent's, or a map
@@ -20,6 +28,13 @@ import (
 // is. Top-level keys that start with "x-" are skipped, to give anchors a home.
 // The error is an *Error.
 func DecodeStrict[T any](filename string, raw []byte, into *T) error {
+	if len(raw) > MaxFileSize {
+		return TooLarge(filename)
+	}
+	return decodeFile(filename, raw, into)
+}
+
+func decodeFile[T any](filename string, raw []byte, into *T) error {
 	text, err := textfile.Decode(raw)
 	if err != nil {
 		return &Error{File: filename, Message: err.Error()}

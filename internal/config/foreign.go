@@ -16,8 +16,9 @@ type Origin struct {
 }
 
 // ParseTranslated is Parse for a translation, whose messages point into its origin.
+// It may be above MaxFileSize, as it spells out its origin's aliases.
 func ParseTranslated(raw []byte, origin Origin) (*Config, error) {
-	c, err := Parse(raw)
+	c, err := parse(raw)
 	if mistake, ok := errors.AsType[*Error](err); ok {
 		return nil, origin.errorAt(mistake.Line, mistake.Message)
 	} else if err != nil {

@@ -17,8 +17,14 @@ import (
 // Limits that keep a small file from taking all of the server's memory.
 const (
 	maxNesting = 200
-	maxNodes   = 1 << 20
+	// maxExpanded is in bytes, of which each value takes valueSize besides its text.
+	maxExpanded = 16 << 20
+	valueSize   = 16
 )
+
+func expandsTooFar(line int) *Error {
+	return errorAt(line, "aliases expand to too many values, above %d MiB in all; use fewer of them, or smaller anchors", maxExpanded>>20)
+}
 
 type nodeKind int
 
@@ -39,7 +45,7 @@ type node struct {
 	text  string
 	items []*node
 	pairs []pair
-	// size counts the nodes that this one expands to.
+	// size counts the bytes that this one expands to.
 	size int
 }
 
@@ -105,7 +111,7 @@ func checkNesting(tokens token.Tokens) *Error {
 		default:
 		}
 		if brackets+dashes > maxNesting {
-			return errorAt(t.Position.Line, "values are nested too deeply")
+			return errorAt(t.Position.Line, "values are nested too deeply, beyond %d levels", maxNesting)
 		}
 	}
 	return nil
@@ -172,9 +178,9 @@ type anchors map[string]*node
 
 func (a anchors) resolve(source ast.Node) (*node, *Error) {
 	if source == nil {
-		return &node{size: 1}, nil
+		return &node{size: valueSize}, nil
 	}
-	n := &node{line: source.GetToken().Position.Line, size: 1}
+	n := &node{line: source.GetToken().Position.Line, size: valueSize}
 	switch source := source.(type) {
 	case *ast.NullNode, *ast.CommentGroupNode:
 	case *ast.StringNode:
@@ -217,8 +223,8 @@ func (a anchors) resolve(source ast.Node) (*node, *Error) {
 	default:
 		return nil, errorAt(n.line, "this kind of YAML value is not supported")
 	}
-	if n.size > maxNodes {
-		return nil, errorAt(n.line, "aliases expand to too many values")
+	if n.size += len(n.text); n.size > maxExpanded {
+		return nil, expandsTooFar(n.line)
 	}
 	return n, nil
 }
@@ -229,7 +235,7 @@ func (a anchors) resolveTag(source *ast.TagNode) (*node, *Error) {
 	}
 	value, err := a.resolve(source.Value)
 	if err == nil && source.Start.Value == "!!str" && value.isScalar() {
-		return &node{kind: textNode, line: value.line, text: value.text, size: 1}, nil
+		return &node{kind: textNode, line: value.line, text: value.text, size: value.size}, nil
 	}
 	return value, err
 }
@@ -243,8 +249,8 @@ func (a anchors) resolveMap(n *node, entries []*ast.MappingValueNode) *Error {
 		if err != nil {
 			return err
 		}
-		if n.size += value.size; n.size > maxNodes {
-			return errorAt(value.line, "aliases expand to too many values")
+		if n.size += value.size; n.size > maxExpanded {
+			return expandsTooFar(value.line)
 		}
 		if entry.Key.IsMergeKey() {
 			if value.kind == listNode {
@@ -264,6 +270,7 @@ func (a anchors) resolveMap(n *node, entries []*ast.MappingValueNode) *Error {
 			return errorAt(key.line, "the key %q appears twice", key.text)
 		}
 		present[key.text] = true
+		n.size += len(key.text)
 		n.pairs = append(n.pairs, pair{key: key.text, line: key.line, value: value})
 	}
 	// A map's own keys win over merged ones, wherever the "<<" stands.

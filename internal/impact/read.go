@@ -10,8 +10,6 @@ import (
 	"github.com/sluice/sluice/internal/git"
 )
 
-const maxConfigSize = 1 << 20
-
 // revision is a commit's files and its config.
 type revision struct {
 	commit string
@@ -185,8 +183,8 @@ func checkReadable(tree *discover.Tree, name string) error {
 	switch file, _ := tree.File(name); {
 	case file.Mode == git.Symlink || file.Mode == git.Submodule:
 		return &config.Error{File: name, Message: "it must be a regular file, not a link"}
-	case file.Size > maxConfigSize:
-		return &config.Error{File: name, Message: "the file is larger than 1 MiB"}
+	case file.Size > config.MaxFileSize:
+		return config.TooLarge(name)
 	}
 	return nil
 }
