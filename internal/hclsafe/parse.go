@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -56,10 +57,27 @@ func Parse(source []byte, isJSON bool) (hcl.Body, *Fault) {
 	if len(source) > MaxFileSize {
 		return &hclsyntax.Body{}, TooLarge()
 	}
+	body, fault := parse(source, isJSON)
+	// The engines refuse these too, so decoding them would only put the error off.
+	switch {
+	case fault == nil:
+	case bytes.IndexByte(source, 0) >= 0:
+		fault = &Fault{Reason: "the file looks like UTF-16; save it as UTF-8"}
+	case isJSON && bytes.HasPrefix(source, []byte("\ufeff")):
+		fault = &Fault{Reason: "JSON cannot start with a byte order mark; save the file as UTF-8 without one"}
+	}
+	return body, fault
+}
+
+func parse(source []byte, isJSON bool) (hcl.Body, *Fault) {
 	if isJSON {
 		// encoding/json limits nesting, and HCL's own parser does not.
 		if err, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(source, new(json.RawMessage))); ok {
-			return &hclsyntax.Body{}, &Fault{Line: 1 + bytes.Count(source[:max(err.Offset-1, 0)], []byte("\n")), Reason: "Invalid JSON"}
+			fault := &Fault{Line: 1 + bytes.Count(source[:max(err.Offset-1, 0)], []byte("\n")), Reason: "Invalid JSON"}
+			if strings.HasSuffix(err.Error(), "exceeded max depth") {
+				fault.Reason = "values are nested too deeply"
+			}
+			return &hclsyntax.Body{}, fault
 		}
 		file, diagnostics := hcljson.Parse(source, "")
 		return file.Body, FaultOf(diagnostics)
@@ -163,8 +181,11 @@ func checkNesting(source []byte, lex func([]byte, string, hcl.Pos) (hclsyntax.To
 			}
 		default:
 		}
-		if len(awaited) > maxDepth || operators > maxOperators {
+		if len(awaited) > maxDepth {
 			return &Fault{Line: token.Range.Start.Line, Reason: "expressions are nested too deeply"}
+		}
+		if operators > maxOperators {
+			return &Fault{Line: token.Range.Start.Line, Reason: fmt.Sprintf("the file has more than %d operators and indexes; split it", maxOperators)}
 		}
 	}
 	return nil

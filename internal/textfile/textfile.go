@@ -16,6 +16,10 @@ import (
 func Decode(raw []byte) ([]byte, error) {
 	text := raw
 	if bytes.HasPrefix(raw, []byte{0xff, 0xfe}) || bytes.HasPrefix(raw, []byte{0xfe, 0xff}) {
+		if len(raw)%2 != 0 {
+			// The decoder would make a letter of the odd byte, as of a line end that a shell has added.
+			return nil, errors.New("the file starts as UTF-16 but does not end so; save it as UTF-8")
+		}
 		var err error
 		text, err = unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Bytes(raw)
 		if err != nil {

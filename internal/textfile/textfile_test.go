@@ -15,7 +15,9 @@ func TestDecode(t *testing.T) {
 			t.Errorf("%s: got %q, %v", name, got, err)
 		}
 	}
-	for name, raw := range map[string]string{"Latin-1": "\xe9: 1", "UTF-16 with no mark": "a\x00:\x00"} {
+	for name, raw := range map[string]string{
+		"Latin-1": "\xe9: 1", "UTF-16 with no mark": "a\x00:\x00", "UTF-16 and a one-byte line end": "\xff\xfea\x00\n", "UTF-32": "\xff\xfe\x00\x00a\x00\x00\x00",
+	} {
 		if got, err := Decode([]byte(raw)); err == nil {
 			t.Errorf("%s: read as %q", name, got)
 		}
