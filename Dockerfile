@@ -3,7 +3,9 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-RUN CGO_ENABLED=0 go build -trimpath -o /sluice ./cmd/sluice
+# The context has no .git, from which Go would take a version.
+ARG VERSION=
+RUN CGO_ENABLED=0 go build -trimpath -ldflags "-X main.stampedVersion=$VERSION" -o /sluice ./cmd/sluice
 
 FROM hashicorp/terraform:1.15.5 AS terraform
 FROM ghcr.io/opentofu/opentofu:1.11.5-minimal AS tofu
