@@ -92,7 +92,7 @@ func readThePlan(t *team, b *browser, plan string) {
 
 	for address, want := range map[string]int{
 		plan + "?action=explode": http.StatusBadRequest, plan + "?offset=-1": http.StatusBadRequest, plan + "?tab=log&from=x": http.StatusBadRequest,
-		plan + "x": http.StatusNotFound, plan + "x/log": http.StatusNotFound, plan + "x/log/events": http.StatusNotFound,
+		plan + "x": http.StatusNotFound, plan + "x/log": http.StatusNotFound, plan + "x/log/stream": http.StatusNotFound,
 	} {
 		if got, _ := t.sluice.call(http.MethodGet, address, http.Header{"Authorization": {"Bearer " + apiToken}}, nil); got != want {
 			t.Errorf("%s gave %d, want %d", address, got, want)
@@ -105,7 +105,7 @@ func watchTheApply(t *team, b *browser, gate *gate, apply string) {
 		_, err := gate.pipe.WriteString(text + "\n")
 		must(t.T, err)
 	}
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, apply+"/log/events", nil)
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, apply+"/log/stream", nil)
 	must(t.T, err)
 	request.Header.Set("Authorization", "Bearer "+apiToken)
 	unread, err := http.DefaultClient.Do(request)

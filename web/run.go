@@ -47,7 +47,7 @@ func (s *site) runRoutes(e *echo.Echo) {
 	e.GET("/runs/:id", s.showRun, viewer)
 	e.GET("/runs/:id/status", s.showRunStatus, viewer)
 	e.GET("/runs/:id/log", s.downloadLog, viewer)
-	e.GET("/runs/:id/log/events", s.streamLog, viewer)
+	e.GET("/runs/:id/log/stream", s.streamLog, viewer)
 	e.GET("/runs/:id/cancel", s.confirmCancel, admin)
 	e.POST("/runs/:id/cancel", s.cancelRun, admin)
 }
