@@ -48,7 +48,7 @@ fails if a restriction cannot be carried over.`,
 		},
 	}
 	cmd.Flags().StringVar(&install.ReposYAML, "repos-yaml", "", "Atlantis's server-side repository config, a `FILE` of YAML or JSON")
-	cmd.Flags().StringVar(&install.FlagFile, "config", "", "the YAML `FILE` with Atlantis's flags")
+	cmd.Flags().StringVar(&install.FlagFile, "atlantis-config", "", "the YAML `FILE` with Atlantis's flags")
 	cmd.Flags().BoolVar(&write, "write", false, "write the files into DIR, instead of printing them")
 	return cmd
 }

@@ -36,7 +36,7 @@ func TestMigrateWritesWhatLoads(t *testing.T) {
 	t.Setenv("ATLANTIS_PORT", "8080")
 	t.Setenv("ATLANTIS_DISABLE_APPLY_ALL", "true")
 	args := []string{dir, "--write",
-		"--config", fileWith(t, "port: 1\nrepo-allowlist: github.com/acme/*\ngh-webhook-secret: the-webhook-secret\n"),
+		"--atlantis-config", fileWith(t, "port: 1\nrepo-allowlist: github.com/acme/*\ngh-webhook-secret: the-webhook-secret\n"),
 		"--repos-yaml", fileWith(t, `{"repos": [{"id": "/.*/", "workflow": "w"}], "workflows": {"w": {"apply": {"steps": [{"run": "make"}]}}}}`)}
 
 	out := runMigrate(t, args...)
