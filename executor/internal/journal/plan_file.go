@@ -10,6 +10,8 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/sluice/sluice/executor/internal/wire"
 )
 
 // Field numbers in a plan file's "tfplan". Older engines give an address in parts.
@@ -57,33 +59,15 @@ func Refreshed(file string) json.RawMessage {
 // a provider into a module, and it never has that of a resource without code.
 func (p planFile) providers() map[string]string {
 	providers := map[string]string{}
-	for _, change := range fieldsOf(p.read("tfplan"))[resourceChangesField] {
-		fields := fieldsOf([]byte(change))
-		text := func(number protowire.Number) string { return strings.Join(fields[number], "") }
+	for _, change := range wire.Repeated(p.read("tfplan"), resourceChangesField) {
+		text := func(number protowire.Number) string { return wire.Text(change, number) }
 		if address := text(addressField); address != "" {
 			providers[address] = text(providerField)
-		} else if managed := fields[modeField] == nil; managed {
+		} else if managed := wire.Enum(change, modeField) == 0; managed {
 			providers[inModule(text(moduleField), text(typeField)+"."+text(nameField))] = text(providerField)
 		}
 	}
 	return providers
-}
-
-// fieldsOf gives a message's strings and messages. Other fields are there, but empty.
-func fieldsOf(message []byte) map[protowire.Number][]string {
-	fields := map[protowire.Number][]string{}
-	for len(message) > 0 {
-		number, kind, length := protowire.ConsumeField(message)
-		if length < 0 {
-			return nil
-		}
-		var content string
-		if kind == protowire.BytesType {
-			content, _ = protowire.ConsumeString(message[protowire.SizeTag(number):])
-		}
-		fields[number], message = append(fields[number], content), message[length:]
-	}
-	return fields
 }
 
 // destroyProvisioners counts, for each resource of a module, those with

@@ -11,23 +11,23 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/sluice/sluice/executor/internal/wire"
 )
 
 const applyCall = "ApplyResourceChange"
 
-// Field numbers of that call, and of the read that can follow it. Protocols 5 and 6 share them.
+// Field numbers of that call, which protocols 5 and 6 share.
 const (
 	changeType, changePrior, changePlanned, changePrivate, changeMeta, changeIdentity = 1, 2, 3, 5, 6, 7
 	changedState, changedPrivate, changedDiagnostics, changedIdentity                 = 1, 2, 3, 5
-	rereadType, rereadState, rereadPrivate, rereadMeta, rereadIdentity                = 1, 2, 3, 4, 6
-	rereadNewState, rereadDiagnostics                                                 = 1, 2
 	complaintSummary, complaintDetail                                                 = 2, 3
 	identitySchemas, identityAttributes, identityData                                 = 1, 2, 1
 )
 
 // observeChange passes an ApplyResourceChange on, and shows it to those who watch its type.
 func observeChange(ctx context.Context, x exchange) (frame, error) {
-	name := string(fieldIn(x.request, changeType).content)
+	name := wire.Text(x.request, changeType)
 	observers := slices.DeleteFunc(slices.Clone(x.provider.relay.observing()), func(o Observer) bool { return !o.Watches(x.provider.address, name) })
 	if len(observers) == 0 {
 		return x.ask(ctx, applyCall, x.request)
@@ -82,20 +82,20 @@ type changeCall struct {
 }
 
 func (c changeCall) decodeRequest() (*Change, error) {
-	prior, priorErr := c.resource.decode(fieldIn(c.request, changePrior).content)
-	planned, plannedErr := c.resource.decode(fieldIn(c.request, changePlanned).content)
-	identity, identityErr := c.decodeIdentity(fieldIn(c.request, changeIdentity).content)
+	prior, priorErr := c.resource.decode(wire.Message(c.request, changePrior))
+	planned, plannedErr := c.resource.decode(wire.Message(c.request, changePlanned))
+	identity, identityErr := c.decodeIdentity(wire.Message(c.request, changeIdentity))
 	return &Change{
 		Provider: c.provider.address, Type: c.name, SchemaVersion: c.resource.version, Schema: c.resource.object,
-		Prior: prior, Planned: planned, Private: fieldIn(c.request, changePrivate).content, Identity: identity,
+		Prior: prior, Planned: planned, Private: wire.Bytes(c.request, changePrivate), Identity: identity,
 	}, errors.Join(priorErr, plannedErr, identityErr)
 }
 
 func (c changeCall) decodeReply(answer frame) (Reply, error) {
-	state, stateErr := c.resource.decode(fieldIn(answer, changedState).content)
-	identity, identityErr := c.decodeIdentity(fieldIn(answer, changedIdentity).content)
+	state, stateErr := c.resource.decode(wire.Message(answer, changedState))
+	identity, identityErr := c.decodeIdentity(wire.Message(answer, changedIdentity))
 	return Reply{
-		New: state, Private: fieldIn(answer, changedPrivate).content, Identity: identity,
+		New: state, Private: wire.Bytes(answer, changedPrivate), Identity: identity,
 		Failed: complaintIn(answer, changedDiagnostics) != nil,
 		Exists: func(ctx context.Context) (bool, error) { return c.exists(ctx, answer) },
 	}, errors.Join(stateErr, identityErr)
@@ -103,7 +103,7 @@ func (c changeCall) decodeReply(answer frame) (Reply, error) {
 
 func (c changeCall) decodeIdentity(message []byte) (Identity, error) {
 	none := Identity{Value: cty.NullVal(cty.DynamicPseudoType)}
-	data := fieldIn(message, identityData).content
+	data := wire.Message(message, identityData)
 	if len(data) == 0 {
 		return none, nil
 	}
@@ -120,30 +120,29 @@ func (c changeCall) decodeIdentity(message []byte) (Identity, error) {
 		return none, err
 	}
 	value, err := resourceType{object: object}.decode(data)
-	return Identity{Value: value, SchemaVersion: int64(fieldIn(schema, schemaVersionField).value)}, err
+	return Identity{Value: value, SchemaVersion: wire.Int(schema, schemaVersionField)}, err
 }
 
 func (c changeCall) exists(ctx context.Context, answer frame) (bool, error) {
 	found, err := c.ask(ctx, "ReadResource", slices.Concat(
-		bytesField(rereadType, []byte(c.name)),
-		bytesField(rereadState, fieldIn(answer, changedState).content),
-		bytesField(rereadPrivate, fieldIn(answer, changedPrivate).content),
-		bytesField(rereadMeta, fieldIn(c.request, changeMeta).content),
-		bytesField(rereadIdentity, fieldIn(answer, changedIdentity).content),
+		wire.BytesField(readTypeField, []byte(c.name)),
+		wire.BytesField(readStateField, wire.Message(answer, changedState)),
+		wire.BytesField(readPrivateField, wire.Bytes(answer, changedPrivate)),
+		wire.BytesField(readMetaField, wire.Message(c.request, changeMeta)),
+		wire.BytesField(readIdentityField, wire.Message(answer, changedIdentity)),
 	))
-	if err := errors.Join(err, complaintIn(found, rereadDiagnostics)); err != nil {
+	if err := errors.Join(err, complaintIn(found, refreshedDiagnosticsField)); err != nil {
 		return false, err
 	}
-	state, err := c.resource.decode(fieldIn(found, rereadNewState).content)
+	state, err := c.resource.decode(wire.Message(found, refreshedStateField))
 	return err == nil && !state.IsNull(), err
 }
 
 // complaintIn gives the first error among a reply's diagnostics.
 func complaintIn(reply []byte, diagnostics protowire.Number) error {
-	fields, _ := fieldsOf(reply) // The engine refuses a broken reply.
-	for _, f := range fields {
-		if f.number == diagnostics && fieldIn(f.content, severityField).value == severityError {
-			return errors.New(string(fieldIn(f.content, complaintSummary).content))
+	for _, diagnostic := range wire.Repeated(reply, diagnostics) {
+		if wire.Enum(diagnostic, severityField) == severityError {
+			return errors.New(wire.Text(diagnostic, complaintSummary))
 		}
 	}
 	return nil
@@ -152,17 +151,9 @@ func complaintIn(reply []byte, diagnostics protowire.Number) error {
 func withComplaint(answer frame, err error) frame {
 	// Text that is not UTF-8 would make the engine refuse the whole reply.
 	summary, detail, _ := strings.Cut(strings.ToValidUTF8(err.Error(), "?"), "\n")
-	return slices.Concat(answer, bytesField(changedDiagnostics, slices.Concat(
-		protowire.AppendVarint(protowire.AppendTag(nil, severityField, protowire.VarintType), severityError),
-		bytesField(complaintSummary, []byte(summary)),
-		bytesField(complaintDetail, []byte(detail)),
+	return slices.Concat(answer, wire.BytesField(changedDiagnostics, slices.Concat(
+		wire.IntField(severityField, severityError),
+		wire.BytesField(complaintSummary, []byte(summary)),
+		wire.BytesField(complaintDetail, []byte(detail)),
 	)))
-}
-
-// bytesField encodes a string or a message, or nothing for an empty one.
-func bytesField(number protowire.Number, content []byte) []byte {
-	if len(content) == 0 {
-		return nil
-	}
-	return protowire.AppendBytes(protowire.AppendTag(nil, number, protowire.BytesType), content)
 }

@@ -7,7 +7,8 @@ import (
 	"sync"
 
 	"github.com/zclconf/go-cty/cty"
-	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/sluice/sluice/executor/internal/wire"
 )
 
 // Field numbers of ReadResource and UpgradeResourceState, which protocols 5 and 6 share.
@@ -15,6 +16,7 @@ const (
 	readTypeField     = 1
 	readStateField    = 2
 	readPrivateField  = 3
+	readMetaField     = 4
 	readIdentityField = 6
 
 	refreshedStateField       = 1
@@ -74,7 +76,7 @@ func (h *Holds) inForce() bool {
 // read passes a refresh on, and answers for a vanished instance that is to be held.
 func (h *Holds) read(ctx context.Context, x exchange) (frame, error) {
 	reply, err := x.ask(ctx, "ReadResource", x.request)
-	name := string(fieldIn(x.request, readTypeField).content)
+	name := wire.Text(x.request, readTypeField)
 	if err != nil || !slices.ContainsFunc(h.stored, func(s Stored) bool { return s.Hold && s.Type == name }) {
 		return reply, err
 	}
@@ -85,7 +87,7 @@ func (h *Holds) read(ctx context.Context, x exchange) (frame, error) {
 	if !saysGone(t, reply) {
 		return reply, nil
 	}
-	state := fieldIn(x.request, readStateField).content
+	state := wire.Message(x.request, readStateField)
 	current, err := t.decode(state)
 	if err != nil {
 		return nil, err
@@ -93,17 +95,19 @@ func (h *Holds) read(ctx context.Context, x exchange) (frame, error) {
 	if held, err := h.claim(ctx, x, name, t, current); !held {
 		return reply, err
 	}
-	reply = withField(nil, refreshedStateField, state)
-	reply = withField(reply, refreshedPrivateField, fieldIn(x.request, readPrivateField).content)
-	return withField(reply, refreshedIdentityField, fieldIn(x.request, readIdentityField).content), nil
+	return slices.Concat(
+		wire.BytesField(refreshedStateField, state),
+		wire.BytesField(refreshedPrivateField, wire.Bytes(x.request, readPrivateField)),
+		wire.BytesField(refreshedIdentityField, wire.Message(x.request, readIdentityField)),
+	), nil
 }
 
 // saysGone is false for a failure, whose state is null too.
 func saysGone(t resourceType, reply frame) bool {
-	if (layout{diagnostics: refreshedDiagnosticsField}).check(reply) != nil || fieldIn(reply, refreshedDeferredField).whole != nil {
+	if (layout{diagnostics: refreshedDiagnosticsField}).check(reply) != nil || wire.Repeated(reply, refreshedDeferredField) != nil {
 		return false
 	}
-	state, err := t.decode(fieldIn(reply, refreshedStateField).content)
+	state, err := t.decode(wire.Message(reply, refreshedStateField))
 	return err == nil && state.IsNull()
 }
 
@@ -150,20 +154,13 @@ func (h *Holds) claim(ctx context.Context, x exchange, name string, t resourceTy
 // upgraded has the provider read the stored values, as the engine does before a
 // refresh. They come out null where it cannot.
 func (s Stored) upgraded(ctx context.Context, x exchange, t resourceType) (cty.Value, error) {
-	request := withField(nil, upgradingTypeField, []byte(s.Type))
-	request = protowire.AppendVarint(protowire.AppendTag(request, upgradingVersionField, protowire.VarintType), s.SchemaVersion)
-	request = withField(request, upgradingStateField, withField(nil, rawStateJSONField, s.Attributes))
-	reply, err := x.ask(ctx, "UpgradeResourceState", request)
+	reply, err := x.ask(ctx, "UpgradeResourceState", slices.Concat(
+		wire.BytesField(upgradingTypeField, []byte(s.Type)),
+		wire.IntField(upgradingVersionField, s.SchemaVersion),
+		wire.BytesField(upgradingStateField, wire.BytesField(rawStateJSONField, s.Attributes)),
+	))
 	if err != nil {
 		return cty.NilVal, err
 	}
-	return t.decode(fieldIn(reply, upgradedValueField).content)
-}
-
-// withField adds a string or a message, unless it is empty.
-func withField(message []byte, number protowire.Number, content []byte) []byte {
-	if len(content) == 0 {
-		return message
-	}
-	return protowire.AppendBytes(protowire.AppendTag(message, number, protowire.BytesType), content)
+	return t.decode(wire.Message(reply, upgradedValueField))
 }

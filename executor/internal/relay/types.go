@@ -1,13 +1,18 @@
 package relay
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 
+	packing "github.com/vmihailenco/msgpack/v5"
 	"github.com/zclconf/go-cty/cty"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 	"github.com/zclconf/go-cty/cty/msgpack"
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/sluice/sluice/executor/internal/wire"
 )
 
 // Field numbers of the messages in a schema reply.
@@ -53,21 +58,20 @@ func (s *schemas) resourceType(name string) (resourceType, error) {
 	if !found {
 		return resourceType{}, fmt.Errorf("the provider has no schema for %s", name)
 	}
-	object, err := blockType(fieldIn(schema, schemaBlockField).content)
+	object, err := blockType(wire.Message(schema, schemaBlockField))
 	if err != nil {
 		return resourceType{}, fmt.Errorf("the schema of %s: %w", name, err)
 	}
-	t := resourceType{object: object, version: int64(fieldIn(schema, schemaVersionField).value)}
+	t := resourceType{object: object, version: wire.Int(schema, schemaVersionField)}
 	s.types.Store(name, t)
 	return t, nil
 }
 
-// entryIn gives the message that a map field holds for a key.
+// entryIn gives the message that a map field holds for a key. Of several, the last counts.
 func entryIn(message []byte, number protowire.Number, key string) ([]byte, bool) {
-	fields, _ := fieldsOf(message) // A broken message has no such entry.
-	for _, f := range fields {
-		if f.number == number && string(fieldIn(f.content, mapKeyField).content) == key {
-			return fieldIn(f.content, mapValueField).content, true
+	for _, entry := range slices.Backward(wire.Repeated(message, number)) {
+		if wire.Text(entry, mapKeyField) == key {
+			return wire.Message(entry, mapValueField), true
 		}
 	}
 	return nil, false
@@ -78,45 +82,41 @@ func blockType(block []byte) (cty.Type, error) {
 }
 
 func objectType(message []byte, attributes, blocks protowire.Number) (cty.Type, error) {
-	fields, err := fieldsOf(message)
+	_, err := wire.Fields(message)
 	members := map[string]cty.Type{}
-	for _, f := range fields {
-		var member cty.Type
-		var memberErr error
-		switch f.number {
-		case attributes:
-			member, memberErr = attributeType(f.content)
-		case blocks:
-			member, memberErr = nestedBlockType(f.content)
-		default:
-			continue
+	add := func(number protowire.Number, typeOf func([]byte) (cty.Type, error)) {
+		for _, member := range wire.Repeated(message, number) {
+			if err == nil {
+				members[wire.Text(member, nameField)], err = typeOf(member)
+			}
 		}
-		if memberErr != nil {
-			return cty.NilType, memberErr
-		}
-		members[string(fieldIn(f.content, nameField).content)] = member
 	}
-	return cty.Object(members), err
+	add(attributes, attributeType)
+	add(blocks, nestedBlockType)
+	if err != nil {
+		return cty.NilType, err
+	}
+	return cty.Object(members), nil
 }
 
 func attributeType(attribute []byte) (cty.Type, error) {
-	if spelled := fieldIn(attribute, attributeTypeField).content; len(spelled) > 0 {
-		return ctyjson.UnmarshalType(spelled)
+	if spelled := wire.Bytes(attribute, attributeTypeField); len(spelled) > 0 {
+		return unpanicked(func() (cty.Type, error) { return ctyjson.UnmarshalType(spelled) })
 	}
-	object := fieldIn(attribute, attributeObjectField).content
+	object := wire.Message(attribute, attributeObjectField)
 	element, err := objectType(object, objectAttributesField, 0)
 	if err != nil {
 		return cty.NilType, err
 	}
-	return nested(element, fieldIn(object, nestingField).value), nil
+	return nested(element, wire.Enum(object, nestingField)), nil
 }
 
 func nestedBlockType(block []byte) (cty.Type, error) {
-	element, err := blockType(fieldIn(block, nestedBlockField).content)
+	element, err := blockType(wire.Message(block, nestedBlockField))
 	if err != nil {
 		return cty.NilType, err
 	}
-	nesting := fieldIn(block, nestingField).value
+	nesting := wire.Enum(block, nestingField)
 	if element.HasDynamicTypes() && (nesting == nestingList || nesting == nestingMap) {
 		// Such blocks can differ in type, so the engine sends a tuple or an object.
 		return cty.DynamicPseudoType, nil
@@ -124,7 +124,7 @@ func nestedBlockType(block []byte) (cty.Type, error) {
 	return nested(element, nesting), nil
 }
 
-func nested(element cty.Type, nesting uint64) cty.Type {
+func nested(element cty.Type, nesting int32) cty.Type {
 	switch nesting {
 	case nestingList:
 		return cty.List(element)
@@ -138,14 +138,28 @@ func nested(element cty.Type, nesting uint64) cty.Type {
 
 // decode reads a DynamicValue message. One that is absent is null.
 func (t resourceType) decode(message []byte) (cty.Value, error) {
-	if packed := fieldIn(message, valueMsgpackField).content; len(packed) > 0 {
-		return msgpack.Unmarshal(packed, t.object)
+	if packed := wire.Bytes(message, valueMsgpackField); len(packed) > 0 {
+		// cty allocates as many items as a collection claims to have, so they must be there.
+		if err := packing.NewDecoder(bytes.NewReader(packed)).Skip(); err != nil {
+			return cty.NilVal, fmt.Errorf("the value is broken MessagePack: %w", err)
+		}
+		return unpanicked(func() (cty.Value, error) { return msgpack.Unmarshal(packed, t.object) })
 	}
-	if text := fieldIn(message, valueJSONField).content; len(text) > 0 {
-		return ctyjson.Unmarshal(text, t.object)
+	if text := wire.Bytes(message, valueJSONField); len(text) > 0 {
+		return unpanicked(func() (cty.Value, error) { return ctyjson.Unmarshal(text, t.object) })
 	}
 	if len(message) > 0 {
 		return cty.NilVal, errors.New("the value is neither MessagePack nor JSON")
 	}
 	return cty.NullVal(t.object), nil
+}
+
+// unpanicked is for cty's decoders, which panic on NaN, on a list of several types and the like.
+func unpanicked[T cty.Type | cty.Value](decode func() (T, error)) (decoded T, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("malformed: %v", cause)
+		}
+	}()
+	return decode()
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/sluice/sluice/executor/internal/wire"
 )
 
 // layout holds field numbers of a schema reply, which protocols 5 and 6 share.
@@ -30,54 +32,14 @@ const (
 	schemaOptionalField = 2
 )
 
-// field is one field of a message.
-type field struct {
-	number protowire.Number
-	// whole has the tag too. content is set for a string or a message, and value for a number.
-	whole, content []byte
-	value          uint64
-}
-
-func fieldsOf(message []byte) ([]field, error) {
-	var fields []field
-	for len(message) > 0 {
-		number, kind, size := protowire.ConsumeField(message)
-		if size < 0 {
-			return nil, protowire.ParseError(size)
-		}
-		f := field{number: number, whole: message[:size]}
-		_, _, tagSize := protowire.ConsumeTag(message)
-		switch kind {
-		case protowire.BytesType:
-			f.content, _ = protowire.ConsumeBytes(f.whole[tagSize:])
-		case protowire.VarintType:
-			f.value, _ = protowire.ConsumeVarint(f.whole[tagSize:])
-		default:
-		}
-		fields, message = append(fields, f), message[size:]
-	}
-	return fields, nil
-}
-
-// fieldIn gives a message's last field of a number, which is the one that counts.
-func fieldIn(message []byte, number protowire.Number) (found field) {
-	fields, _ := fieldsOf(message) // A broken message has no such field.
-	for _, f := range fields {
-		if f.number == number {
-			found = f
-		}
-	}
-	return found
-}
-
 // trim copies a reply without the types that keep refuses. Fields that it does
 // not know stay, so a newer protocol loses nothing.
 func (l layout) trim(reply []byte, keep func(name string) bool) ([]byte, error) {
-	fields, err := fieldsOf(reply)
+	fields, err := wire.Fields(reply)
 	trimmed := []byte{}
 	for _, f := range fields {
-		if !slices.Contains(l.byType, f.number) || keep(string(fieldIn(f.content, mapKeyField).content)) {
-			trimmed = append(trimmed, f.whole...)
+		if !slices.Contains(l.byType, f.Number) || f.Content == nil || keep(wire.Text(f.Content, mapKeyField)) {
+			trimmed = append(trimmed, f.Whole...)
 		}
 	}
 	return trimmed, err
@@ -85,15 +47,13 @@ func (l layout) trim(reply []byte, keep func(name string) bool) ([]byte, error) 
 
 // check keeps a failure out of the cache.
 func (l layout) check(reply []byte) error {
-	fields, err := fieldsOf(reply)
-	for _, f := range fields {
-		if f.number == l.diagnostics && fieldIn(f.content, severityField).value == severityError {
-			return errors.New("the provider answered with an error")
-		}
+	if complaintIn(reply, l.diagnostics) != nil {
+		return errors.New("the provider answered with an error")
 	}
+	_, err := wire.Fields(reply)
 	return err
 }
 
 func schemaIsOptional(reply []byte) bool {
-	return fieldIn(fieldIn(reply, capabilitiesField).content, schemaOptionalField).value != 0
+	return wire.Int(wire.Message(reply, capabilitiesField), schemaOptionalField) != 0
 }
