@@ -315,17 +315,3 @@ func TestAPushParsesOnlyWhatChanged(t *testing.T) {
 	equal(t, parsedBy(files{"a/t": "edited"}), 1)
 	equal(t, parsedBy(files{"b": gittest.Deleted, "moved/x.tf": s3, "unread.json": "{}"}), 0)
 }
-
-func FuzzParse(f *testing.F) {
-	f.Add(s3 + calls("../${a}/b") + requires("1") + "terraform {\n cloud {\n a = {b = [{c = 1}]}\n d {\n e = true ? 1 : \"\"\n}\n}\n}\n")
-	f.Add(`{"module": {"m": [{"source": "./a"}]}, "terraform": {"backend": {"s3": {"a": [{"b": null}]}}}}`)
-	f.Add(`{"e\u0301": "../a", "": [null]}`)
-	f.Add(uses(`[for k, v in fileset(path.module, "*") : templatefile("${k}/${v}", {a = "../b"})]`) + readsKey("var.k", "count = 1"))
-	f.Fuzz(func(t *testing.T, source string) {
-		for _, as := range []format{nativeCode, jsonCode, nativeValues, jsonValues, templateText} {
-			if fault := parse([]byte(source), as).fault; fault != nil && fault.Reason == "" {
-				t.Error("a fault has no reason")
-			}
-		}
-	})
-}

@@ -102,7 +102,11 @@ func (t *tracer) versionIn(name string, of versioned) (string, error) {
 	if content.fault != nil {
 		return "", errors.New(content.fault.Reason)
 	}
-	text, err := textfile.Decode([]byte(content.text))
+	return of.read(path.Base(name), []byte(content.text))
+}
+
+func (of versioned) read(filename string, raw []byte) (string, error) {
+	text, err := textfile.Decode(raw)
 	if err != nil {
 		return "", err
 	}
@@ -110,7 +114,7 @@ func (t *tracer) versionIn(name string, of versioned) (string, error) {
 		line, _, _ = strings.Cut(line, "#")
 		switch words := strings.Fields(line); {
 		case len(words) == 0:
-		case path.Base(name) != toolVersionsFile:
+		case filename != toolVersionsFile:
 			return checkVersion(strings.Join(words, " "))
 		case slices.Contains(of.plugins, words[0]):
 			return pluginVersion(words[1:])

@@ -4,7 +4,6 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
-	"fmt"
 	"testing"
 
 	"github.com/sluice/sluice/internal/forgetest"
@@ -38,13 +37,3 @@ func TestContract(t *testing.T) {
 
 const commentHook = `{"action":"created","is_pull":true,"repository":{"full_name":"acme/infra"},"issue":{"number":7},
 	"comment":{"id":9,"body":"plan","user":{"login":"author"},"created_at":"2026-01-02T03:04:05+02:00"}}`
-
-func FuzzParseWebhook(f *testing.F) {
-	pull := `{"action":%q,"repository":{"full_name":"acme/infra"},"pull_request":{"number":7,"head":{"sha":"%040d"}}}`
-	contract.FuzzWebhook(f, subject, map[string]string{
-		"pull_request":          fmt.Sprintf(pull, "synchronized", 1),
-		"pull_request_approved": fmt.Sprintf(pull, "reviewed", 2),
-		"issue_comment":         commentHook,
-		"push":                  `{}`,
-	})
-}

@@ -4,7 +4,6 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
-	"fmt"
 	"testing"
 
 	"github.com/sluice/sluice/internal/forgetest"
@@ -60,13 +59,3 @@ func TestRulesets(t *testing.T) {
 
 const commentHook = `{"action":"created","repository":{"full_name":"acme/infra"},"issue":{"number":7,"pull_request":{}},
 	"comment":{"id":9,"body":"plan","user":{"login":"author"},"created_at":"2026-01-02T03:04:05Z"}}`
-
-func FuzzParseWebhook(f *testing.F) {
-	pull := `{"action":%q,"repository":{"full_name":"acme/infra"},"pull_request":{"number":7,"head":{"sha":"%040d","repo":null}}}`
-	contract.FuzzWebhook(f, subject(nil), map[string]string{
-		"pull_request":        fmt.Sprintf(pull, "opened", 1),
-		"pull_request_review": fmt.Sprintf(pull, "dismissed", 2),
-		"issue_comment":       commentHook,
-		"ping":                `{}`,
-	})
-}

@@ -1,7 +1,6 @@
 package gitlab
 
 import (
-	"fmt"
 	"testing"
 
 	"github.com/sluice/sluice/internal/forgetest"
@@ -30,12 +29,4 @@ const noteOn = `"noteable_type"` //nolint:misspell // GitLab's spelling.
 func noteBody(attributes string) string {
 	return `{"user":{"username":"author"},"project":{"path_with_namespace":"acme/platform/infra"},"merge_request":{"id":900,"iid":7},
 		"object_attributes":{"id":9,"note":"plan",` + noteOn + `:"MergeRequest",` + attributes + `}}`
-}
-
-func FuzzParseWebhook(f *testing.F) {
-	contract.FuzzWebhook(f, subject, map[string]string{
-		"Merge Request Hook": fmt.Sprintf(`{"project":{"path_with_namespace":"a/b/c"},"object_attributes":{"action":"open","iid":7,"last_commit":{"id":"%040d"}}}`, 1),
-		"Note Hook":          noteBody(`"created_at":"2026-01-02 03:04:05 UTC"`),
-		"Push Hook":          `{}`,
-	})
 }

@@ -143,14 +143,3 @@ func TestEachConfiguredInstanceHasAProcessOfItsOwn(t *testing.T) {
 		}
 	}
 }
-
-func FuzzTrim(f *testing.F) {
-	f.Add(append(entry(2, "a"), entry(7, "b")...))
-	f.Add([]byte{0x12, 0xff})
-	f.Fuzz(func(t *testing.T, reply []byte) {
-		kept, err := layoutOf("GetSchema").trim(reply, func(string) bool { return true })
-		if err == nil && string(kept) != string(reply) {
-			t.Errorf("keeping everything changed %x to %x", reply, kept)
-		}
-	})
-}

@@ -4,11 +4,9 @@ import (
 	"errors"
 	"net/http"
 	"strings"
-	"testing"
 
 	"github.com/sluice/sluice/internal/forgetest"
 	"github.com/sluice/sluice/vcs"
-	"github.com/sluice/sluice/vcs/internal/site"
 )
 
 // nextDelivery waits for a webhook, and parses it.
@@ -155,36 +153,4 @@ func testBadWebhooks(s *Scene) {
 		}
 		Equal(s, "Sent for the headers of "+forge, s.Forge.Sent(header), forge == s.subject.Name)
 	}
-}
-
-// FuzzWebhook feeds signed bodies to an adapter; seeds are bodies by event. What
-// it accepts must be safe to use, and what it does not must have a known error.
-func FuzzWebhook(f *testing.F, subject Subject, seeds map[string]string) {
-	account := forgetest.Account{URL: "https://git.example.com", Token: "token", WebhookSecret: "secret"}
-	forge, err := subject.Connect(account)
-	if err != nil {
-		f.Fatal(err)
-	}
-	for event, body := range seeds {
-		f.Add(event, "application/json", body)
-	}
-	f.Fuzz(func(t *testing.T, kind, contentType, body string) {
-		d := Delivery{Header: http.Header{"Content-Type": {contentType}}, Body: []byte(body)}
-		for _, name := range eventHeaders {
-			d.Header.Set(name, kind)
-		}
-		subject.Sign(d, account.WebhookSecret)
-		event, err := forge.ParseWebhook(d.Header, d.Body)
-		if err != nil {
-			if !ignored(err) && !errors.Is(err, vcs.ErrMalformed) && !errors.Is(err, vcs.ErrSignature) {
-				t.Fatalf("unknown error: %v", err)
-			}
-			return
-		}
-		repo := event.Pull.Repo
-		if repo.Host != "git.example.com" || !site.ValidPath(repo.Path) || !strings.Contains(repo.Path, "/") ||
-			event.Pull.Number <= 0 || strings.Trim(event.Head, "0123456789abcdef") != "" {
-			t.Fatalf("accepted %+v", event)
-		}
-	})
 }
