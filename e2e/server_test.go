@@ -33,6 +33,9 @@ type sluice struct {
 	// args and environ can be added to before start.
 	args, environ []string
 
+	// launch starts the process.
+	launch func(*exec.Cmd) error
+
 	process *exec.Cmd
 	log     logBuffer
 	target  atomic.Pointer[url.URL]
@@ -128,7 +131,10 @@ func (s *sluice) start() {
 	earlier := len(s.log.String())
 	s.process = exec.Command(s.program, s.args...) //nolint:noctx // stop ends it, after the test's context has ended
 	s.process.Env, s.process.Stderr = s.environ, &s.log
-	must(s.t, s.process.Start())
+	if s.launch == nil {
+		s.launch = (*exec.Cmd).Start
+	}
+	must(s.t, s.launch(s.process))
 	until(s.t, func() string {
 		log := s.log.String()[earlier:]
 		if strings.HasPrefix(log, "sluice: ") {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/executor/internal/checkout"
+	"github.com/sluice/sluice/executor/internal/contain"
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/failure"
@@ -128,6 +129,7 @@ func (r *run) applyIn(ctx context.Context, cli *engine.CLI, source checkout.Stac
 		return err
 	}
 	options.StateFile = kept.Path()
+	contain.Lend(filepath.Dir(kept.Path()))
 	err = r.applyWithJobs(ctx, cli, source, record, options)
 	if keepErr := end(); keepErr != nil {
 		if unsaved, ok := errors.AsType[*unsavedError](err); ok {

@@ -32,7 +32,7 @@ type bundleNote struct {
 
 // localToMachine are the names in a working directory that each run makes for itself.
 var localToMachine = []string{
-	"uses", "tree", "engine", "bin", "steps-bin", "other-plugins", "reserve", "stack", "scratch.json", "repo/.git",
+	"uses", "engine", "bin", "steps-bin", "other-plugins", "reserve", "stack", "scratch.json", "repo/.git",
 	unpackedMark, reinstallDir, rewrittenDir,
 }
 

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/sluice/sluice/executor/internal/install"
@@ -45,6 +47,7 @@ type Config struct {
 	GitDir func(context.Context, Source) (string, error)
 	// GitCredential, if set, gives what a run's git gets for private modules.
 	GitCredential func(context.Context, Source) (GitCredential, error)
+	Containment   Containment
 	// NoRelay has engines start their providers themselves.
 	NoRelay bool
 	// Conftest is the program that checks policies; empty means the one on the PATH of Environ.
@@ -109,4 +112,13 @@ func (c Config) secrets() []string {
 		values = append(values, value.Reveal())
 	}
 	return values
+}
+
+func (c Config) getenv(name string) string {
+	for _, entry := range slices.Backward(c.Environ) {
+		if value, found := strings.CutPrefix(entry, name+"="); found {
+			return value
+		}
+	}
+	return ""
 }

@@ -25,8 +25,10 @@ var errCancelled = errors.New("the run was cancelled")
 // Executor admits runs and starts their supervisors. It is safe for concurrent use.
 type Executor struct {
 	viewer
-	config    Config
-	environ   []string
+	config  Config
+	environ []string
+	// bounds is nil if runs are not contained.
+	bounds    *bounds
 	scheduler *schedule.Scheduler
 	history   *schedule.History
 
@@ -67,6 +69,9 @@ func New(config Config) (*Executor, error) {
 		viewer:    viewer{masker: new(secret.Masker).With(config.secrets()...), open: openUnder(config.DataDir)},
 		unstarted: map[string]context.CancelCauseFunc{},
 		occupied:  map[string]chan struct{}{},
+	}
+	if e.bounds, err = config.bounds(); err != nil {
+		return nil, err
 	}
 	e.scheduler, e.history = newScheduler(config)
 	if err := errors.Join(e.adoptSupervisors(), e.clearUpAfterDead()); err != nil {

@@ -377,3 +377,8 @@ func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return err == nil
 }
+
+func anyAt(pattern string) bool {
+	found, _ := filepath.Glob(pattern) // The patterns are well formed.
+	return len(found) > 0
+}

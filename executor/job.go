@@ -21,6 +21,8 @@ type job struct {
 	RunTimeout  time.Duration     `json:"run_timeout"`
 	StopGrace   time.Duration     `json:"stop_grace"`
 	LockTimeout time.Duration     `json:"lock_timeout"`
+	// Bounds is nil for a run that is not contained.
+	Bounds *bounds `json:"bounds,omitempty"`
 	// GitAccess is for private modules.
 	GitAccess environment.GitAccess `json:"git_access,omitzero"`
 	// Retry marks the attempt that follows a kill.

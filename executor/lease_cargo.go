@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -14,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/sluice/sluice/executor/internal/disk"
@@ -166,19 +168,43 @@ func wholeState(p *parcel) bool {
 
 // read gives nil for a file that is missing or, unless thorough, seems not to have changed.
 func (c *cargo) read(name, path string, thorough bool) (*parcel, error) {
-	info, err := os.Stat(path)
-	var content []byte
-	if err == nil {
-		if before := c.shipped[name]; !thorough && before.size == info.Size() && before.modified.Equal(info.ModTime()) {
-			return nil, nil
-		}
-		content, err = os.ReadFile(path)
-	}
+	file, err := c.open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
 	if err != nil {
 		return nil, err
 	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		return nil, err
+	}
+	if before := c.shipped[name]; !thorough && before.size == info.Size() && before.modified.Equal(info.ModTime()) {
+		return nil, nil
+	}
+	content, err := io.ReadAll(file)
+	if err != nil {
+		return nil, err
+	}
 	return &parcel{name, content, revision{info.Size(), info.ModTime(), sha256.Sum256(content)}}, nil
+}
+
+// open follows no link out of a working directory, since the worker is not contained.
+func (c *cargo) open(path string) (*os.File, error) {
+	work := c.dir.Beside(c.spec.PlanID).Work()
+	name, inWork := strings.CutPrefix(path, work+"/")
+	if !inWork {
+		return os.Open(path)
+	}
+	root, err := os.OpenRoot(work)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if _, bySystem := errors.AsType[syscall.Errno](err); err != nil && !bySystem {
+		return nil, fs.ErrNotExist
+	}
+	return file, err
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -23,17 +22,10 @@ func (c Config) findConftest() string {
 	if c.Conftest != "" {
 		name = c.Conftest
 	}
-	for _, entry := range slices.Backward(c.Environ) {
-		dirs, isPath := strings.CutPrefix(entry, "PATH=")
-		if !isPath {
-			continue
+	for _, dir := range filepath.SplitList(c.getenv("PATH")) {
+		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil && filepath.IsAbs(dir) {
+			return path
 		}
-		for _, dir := range filepath.SplitList(dirs) {
-			if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil && filepath.IsAbs(dir) {
-				return path
-			}
-		}
-		break
 	}
 	return ""
 }

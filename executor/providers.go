@@ -38,8 +38,13 @@ func (r *run) supplyProviders(ctx context.Context, cli *engine.CLI, dir string) 
 		return s, nil
 	}
 	s.store = store
+	if def := r.Spec.Stack; def.Terragrunt || def.Workflow != nil {
+		store.Expose()
+	}
 
 	selected, err := r.selectProviders(ctx, cli, s)
+	// A provider is code that the repository has chosen.
+	store.Expose()
 	if err != nil || s.store == nil {
 		return s, err
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/sluice/sluice/executor/internal/contain"
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/journal"
@@ -33,6 +34,10 @@ func (r *run) recover(ctx context.Context) error {
 	}
 	if !disk.Exists(applyDir.Path()) && !r.Spec.AsIs {
 		return failure.New("the data directory has no trace of the apply; %s", byHand)
+	}
+	// Not even --as-is, which would retire a record that a later release can still use.
+	if _, err := journal.Read(applyDir.Journal()); errors.Is(err, journal.ErrNewer) {
+		return failure.New("%v, and recover again", err)
 	}
 	if err := r.proveDead(ctx, r.Spec.ApplyID); err != nil {
 		return err
@@ -71,6 +76,10 @@ func (r *run) proveDead(ctx context.Context, id string) error {
 	if r.Leased {
 		return nil // Its lease has ended, or this run would have none.
 	}
+	return contain.Outside(func() error { return r.endRemains(ctx, id) })
+}
+
+func (r *run) endRemains(ctx context.Context, id string) error {
 	dir, err := rundir.Of(r.DataDir, id)
 	if err != nil {
 		return err

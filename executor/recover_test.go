@@ -116,7 +116,7 @@ func TestRecoveryOfAKeptStateAfterADeathUnseen(t *testing.T) {
 	g.await(nil)
 	must(t, server.Process.Kill())
 	_ = server.Wait() // It was killed.
-	sockets, err := os.Readlink(f.data("runs", apply.ID, "sockets"))
+	sockets, err := os.Readlink(f.data("runs", apply.ID, "temp"))
 	must(t, err)
 	var supervisor struct{ PID int }
 	must(t, json.Unmarshal([]byte(read(t, f.data("runs", apply.ID, "supervisor.json"))), &supervisor))

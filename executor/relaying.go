@@ -67,11 +67,10 @@ func (r *run) relayProviders(ctx context.Context, store *providers.Store, dir st
 	if r.relay == nil {
 		// An engine that a provider starts would write through the links in that cache.
 		environ := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, providers.CacheVariable+"=") })
-		host := relay.Host{Dir: dir, Environ: environ, Report: func(text string) { r.log.Printf("%s", text) }}
+		host := relay.Host{Dir: dir, Temp: r.temp, Environ: environ, Report: func(text string) { r.log.Printf("%s", text) }}
 		if r.relay, err = relay.New(host); err != nil {
 			return err
 		}
-		r.dir.NoteSockets(r.relay.Dir())
 	}
 	programs, schemas := make([]string, len(packages)), make([]string, len(packages))
 	for i, p := range packages {

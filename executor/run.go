@@ -7,7 +7,9 @@ import (
 	"os"
 	"strings"
 
+	"github.com/sluice/sluice/executor/internal/cache"
 	"github.com/sluice/sluice/executor/internal/checkout"
+	"github.com/sluice/sluice/executor/internal/contain"
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/environment"
 	"github.com/sluice/sluice/executor/internal/failure"
@@ -27,6 +29,9 @@ type run struct {
 	planDir   rundir.Dir
 	leaveWork func() error
 	log       *output.Log
+	// temp is the TMPDIR of the run alone.
+	temp      string
+	contained bool
 	// line is nil unless the run is leased.
 	line *tether.Line
 	// secretVars are the secret TF_VAR_* values, which a saved plan carries to its apply.
@@ -86,7 +91,16 @@ func (op Op) command() Op {
 }
 
 func (r *run) execute(ctx context.Context) error {
+	if err := r.makeTemp(ctx); err != nil {
+		return failure.Wrap(cache.Explain(err), "cannot make a temporary directory")
+	}
 	defer r.closeRelay()
+	// These go on in a directory where the plan's code has run.
+	if r.Spec.Op.writesState() {
+		if err := r.contain(); err != nil {
+			return err
+		}
+	}
 	if r.Spec.Op == Recover {
 		r.clock.enter("recover")
 		return r.recover(ctx)
@@ -115,12 +129,20 @@ func (r *run) useWork(ctx context.Context) error {
 	return err
 }
 
-// exportEnvironment gives this process the run's environment.
+// exportEnvironment contains the run, and gives this process its environment.
 func (r *run) exportEnvironment(ctx context.Context) error {
+	if err := r.contain(); err != nil {
+		return err
+	}
 	for _, set := range r.EnvSets {
 		// Held back until it is known what to mask in it.
 		var complaints strings.Builder
-		printed, err := set.Export(ctx, &complaints)
+		var printed []stack.Setting
+		// The command is the operator's, and may read what is hidden from the run.
+		err := contain.Outside(func() (err error) {
+			printed, err = set.Export(ctx, &complaints)
+			return err
+		})
 		for _, variable := range printed {
 			if environment.Maskable(variable.Value) {
 				r.conceal(variable.Name, variable.Value)

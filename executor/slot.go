@@ -198,7 +198,7 @@ func (e *Executor) prepare(ctx context.Context, dir rundir.Dir, spec Spec) (job,
 	c := e.config
 	j := job{
 		Spec: spec, DataDir: c.DataDir, Downloads: c.Downloads, NoRelay: c.NoRelay, Conftest: c.findConftest(),
-		RunTimeout: c.RunTimeout, StopGrace: c.StopGrace, LockTimeout: c.LockTimeout,
+		RunTimeout: c.RunTimeout, StopGrace: c.StopGrace, LockTimeout: c.LockTimeout, Bounds: e.bounds,
 	}
 	err := spec.validate()
 	if err != nil {

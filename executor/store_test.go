@@ -135,7 +135,7 @@ func TestABrokenDownloadOrADamagedPackageHealsByItself(t *testing.T) {
 	must(t, os.WriteFile(archive, []byte(whole[:len(whole)/2]), 0o600))
 	f := newFixture(t, files{"app/main.tf": nullResource}, withMirror(t, mirror))
 	contains(t, f.expect(f.spec(), executor.Failed, "init failed").Error, "hashicorp/null")
-	equal(t, "a store after a failed download", exists(f.data("providers")), false)
+	equal(t, "a store after a failed download", anyAt(f.data("providers", "*")), false)
 
 	must(t, os.WriteFile(archive, []byte(whole), 0o600))
 	apply := f.planned()
@@ -156,7 +156,7 @@ func TestAStacksOwnProvidersStayOutOfTheStore(t *testing.T) {
 		plan := f.spec()
 		f.succeed(plan)
 		contains(t, f.log(plan), "not using the provider relay: "+reason)
-		equal(t, "a store", exists(f.data("providers")), false)
+		equal(t, "a store", anyAt(f.data("providers", "*")), false)
 	}
 }
 

@@ -33,7 +33,7 @@ func endStrays(dir rundir.Dir) (left []int, err error) {
 	if left = process.EndStrays(dir.Mark(), notedSupervisor(dir)); len(left) > 0 {
 		return left, nil
 	}
-	return nil, errors.Join(dir.RemoveSockets(), os.RemoveAll(dir.SupervisorID()))
+	return nil, errors.Join(dir.RemoveTemp(), os.RemoveAll(dir.SupervisorID()))
 }
 
 func (e *Executor) clearUpAfter(dir rundir.Dir) {

@@ -49,6 +49,8 @@ func Supervise(ctx context.Context, runDir string) error {
 	defer stop()
 	err = r.execute(running)
 	process.KillAll()
+	r.removeTemp()
+	r.explainDenial(err)
 
 	cause := context.Cause(running)
 	if cause == nil && ctx.Err() != nil {

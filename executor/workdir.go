@@ -26,7 +26,7 @@ var refusedWrite = regexp.MustCompile(`(?i)permission\s+denied|not\s+permitted|E
 
 func (r *run) checkOut(ctx context.Context) (checkout.Stack, error) {
 	def := r.Spec.Stack
-	if err := disk.MakeDir(r.dir.Work()); err != nil {
+	if err := errors.Join(disk.MakeDir(r.dir.Work()), r.dir.NoteHistory(r.GitDir)); err != nil {
 		return checkout.Stack{}, failure.Wrap(err, "cannot make a working directory")
 	}
 	linked, err := r.linkCheckout(ctx)
@@ -63,9 +63,6 @@ func removeEngineFiles(dir checkout.Stack) error {
 	return nil
 }
 
-// treeNote names the shared tree's entry, for as long as the checkout links to it.
-func (r *run) treeNote() string { return filepath.Join(r.planDir.Work(), "tree") }
-
 func treeIn(entry string) checkout.Tree { return checkout.Tree(filepath.Join(entry, "repo")) }
 
 // sharedTree gives the commit's read-only checkout, and its entry's name.
@@ -90,7 +87,7 @@ func (r *run) linkCheckout(ctx context.Context) (linked bool, err error) {
 		return false, nil
 	}
 	_, bootErr := checkout.BootID()
-	if reason := errors.Join(bootErr, r.checkSettings(), checkModesEnforceable()); reason != nil {
+	if reason := errors.Join(bootErr, r.checkSettings(), r.checkModesEnforceable()); reason != nil {
 		r.logFullCopy(reason)
 		return false, nil
 	}
@@ -106,7 +103,7 @@ func (r *run) linkCheckout(ctx context.Context) (linked bool, err error) {
 		r.logFullCopy(reason)
 		return false, nil
 	}
-	if err := errors.Join(os.Symlink(name, r.treeNote()), tree.Link(r.dir.Checkout(), reach)); err != nil {
+	if err := errors.Join(os.Symlink(name, r.planDir.TreeNote()), tree.Link(r.dir.Checkout(), reach)); err != nil {
 		return false, failure.Wrap(cache.Explain(err), "cannot make a working directory")
 	}
 	return true, nil
@@ -116,7 +113,10 @@ func (r *run) logFullCopy(reason error) {
 	r.log.Printf("using a full copy of the repository: %v", reason)
 }
 
-func checkModesEnforceable() error {
+func (r *run) checkModesEnforceable() error {
+	if r.Bounds != nil {
+		return nil // Landlock stops root too.
+	}
 	undo, err := checkout.EnforceModes()
 	if err != nil {
 		return err
@@ -141,7 +141,7 @@ func (r *run) checkSettings() error {
 
 // fillCheckout turns a linked checkout into a full copy, and keeps what was written in it.
 func (r *run) fillCheckout(ctx context.Context) error {
-	name, err := os.Readlink(r.treeNote())
+	name, err := os.Readlink(r.planDir.TreeNote())
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -151,12 +151,12 @@ func (r *run) fillCheckout(ctx context.Context) error {
 	if err := treeIn(r.cache().Path(name)).Fill(ctx, r.planDir.Checkout()); err != nil {
 		return failure.Wrap(cache.Explain(err), "cannot copy the repository")
 	}
-	return os.Remove(r.treeNote())
+	return os.Remove(r.planDir.TreeNote())
 }
 
 // planInCheckout lets the stack's code run beside links only while it cannot write through them.
 func (r *run) planInCheckout(ctx context.Context, cli *engine.CLI, dir checkout.Stack, state initialized, options engine.PlanOptions) (engine.Planned, error) {
-	if !disk.Exists(r.treeNote()) {
+	if !disk.Exists(r.planDir.TreeNote()) {
 		return r.planTrimmed(ctx, cli, state, options)
 	}
 	// Modules have been fetched, and environment sets exported, since the survey.
@@ -176,6 +176,9 @@ func (r *run) planInCheckout(ctx context.Context, cli *engine.CLI, dir checkout.
 }
 
 func (r *run) planReadOnly(ctx context.Context, cli *engine.CLI, state initialized, options engine.PlanOptions) (engine.Planned, error) {
+	if r.contained {
+		return r.planTrimmed(ctx, cli, state, options)
+	}
 	// A provider that is running already would keep its rights.
 	r.endProviders()
 	undo, err := checkout.EnforceModes()

@@ -85,7 +85,7 @@ func (o serveOptions) doctorSetup() (setup doctor.Setup, err error) {
 	config.PublicURL, config.APIToken = cmp.Or(config.PublicURL, localURL), cmp.Or(config.APIToken, secret.Value(rand.Text()))
 	return doctor.Setup{
 		Faults: append(faults, causesOf(config.Check())...), DataDir: o.DataDir, PublicURL: o.PublicURL,
-		Forges: config.Forges, Allowlist: config.Allowlist, Allows: config.Allows,
+		Forges: config.Forges, Allowlist: config.Allowlist, Allows: config.Allows, Containment: config.Executor.Containment.Check,
 	}, nil
 }
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/backup"
+	"github.com/sluice/sluice/internal/datadir"
 	"github.com/sluice/sluice/internal/store/bolt"
 	"github.com/sluice/sluice/server"
 )
@@ -51,14 +51,15 @@ func serve(ctx context.Context, o serveOptions, listener net.Listener, environ [
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(o.DataDir, 0o700); err != nil {
-		return fmt.Errorf("the data directory: %w", err)
+	if err := datadir.Prepare(o.DataDir); err != nil {
+		return err
 	}
 	config.Logger = log
 	if o.DatabaseURL != "" {
 		return serveAsReplica(ctx, o, config, listener)
 	}
-	db, err := bolt.Open(filepath.Join(o.DataDir, backup.Database))
+	o.warnOfArguments(log)
+	db, err := bolt.Open(filepath.Join(o.DataDir, datadir.Database))
 	if err != nil {
 		return err
 	}

@@ -21,6 +21,9 @@ func (o *serveOptions) executorConfig(environ []string) (executor.Config, error)
 	if err == nil {
 		config.Downloads, err = o.downloads()
 	}
+	if err == nil {
+		config.Containment, err = o.containment()
+	}
 	return config, err
 }
 

@@ -45,6 +45,10 @@ type serveOptions struct {
 	// Only a worker has this.
 	Pools string `yaml:"pools"`
 
+	Contain       string `yaml:"contain"`
+	HiddenPaths   string `yaml:"hidden-paths"`
+	WritablePaths string `yaml:"writable-paths"`
+
 	LogFormat        logFormat    `yaml:"log-format"`
 	Retention        period       `yaml:"retention"`
 	MetricsToken     secret.Value `yaml:"metrics-token"`
@@ -97,6 +101,10 @@ type serveOptions struct {
 	Env       []envSet          `yaml:"env"`
 	Drift     server.Drift      `yaml:"drift"`
 	Notify    []server.Receiver `yaml:"notify"`
+
+	configFile string
+	// secretArguments are the flags that put a secret on the command line.
+	secretArguments []string
 }
 
 // The values of --on-stop.
@@ -137,6 +145,7 @@ func (o *serveOptions) bind(flags *pflag.FlagSet) {
 	flags.Int64Var(&o.GitHubAppID, "github-app-id", 0, "GitHub App's id, in place of a token")
 	flags.StringVar(&o.GitLabURL, "gitlab-url", "", "`URL` of a self-managed GitLab (default https://gitlab.com)")
 	flags.StringVar(&o.GiteaURL, "gitea-url", "", "`URL` of Gitea")
+	o.bindContainment(flags)
 	o.bindOIDC(flags)
 	o.bindModules(flags)
 	for _, option := range o.secrets() {
@@ -168,6 +177,7 @@ func (o *serveOptions) load(flags *pflag.FlagSet, getenv func(string) string) er
 			path = flag.Value.String()
 		}
 	})
+	o.configFile = path
 	if path != "" {
 		raw, err := os.ReadFile(path)
 		if err != nil {

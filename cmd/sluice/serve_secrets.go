@@ -49,6 +49,9 @@ func (o *serveOptions) readSecrets(flags *pflag.FlagSet) error {
 		if flags.Lookup(option.flag) == nil {
 			continue
 		}
+		if flags.Changed(option.flag) {
+			o.secretArguments = append(o.secretArguments, "--"+option.flag)
+		}
 		text := option.value.Reveal()
 		if *option.file != "" {
 			if text != "" {

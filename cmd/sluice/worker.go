@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/sluice/sluice/internal/backup"
+	"github.com/sluice/sluice/internal/datadir"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/server"
 )
@@ -23,6 +23,7 @@ var workerFlags = []string{
 	"config", "database-url", "database-url-file", "encryption-key", "encryption-key-file", "data-dir",
 	"parallel", "memory-limit", "cache-limit", "provider-relay", "terraform-mirror", "tofu-mirror", "terragrunt-mirror",
 	"conftest", "engine-key-file", "run-timeout", "drain-timeout", "lease-timeout", "log-level", "log-format",
+	"contain", "hidden-paths", "writable-paths",
 }
 
 func newWorkerCommand() *cobra.Command {
@@ -63,8 +64,8 @@ func work(ctx context.Context, o serveOptions, logTo io.Writer) (err error) {
 		return err
 	}
 	runs.Secrets = o.secretValues()
-	if err := os.MkdirAll(runs.DataDir, 0o700); err != nil {
-		return fmt.Errorf("the data directory: %w", err)
+	if err := datadir.Prepare(runs.DataDir); err != nil {
+		return err
 	}
 	release, err := claimForWorker(runs.DataDir)
 	if err != nil {
@@ -76,7 +77,9 @@ func work(ctx context.Context, o serveOptions, logTo io.Writer) (err error) {
 		return fmt.Errorf("%w; give each worker on a machine its own --listen", err)
 	}
 	defer listener.Close()
-	shared, err := o.joinCluster(ctx, listener, o.logger(logTo))
+	log := o.logger(logTo)
+	o.warnOfArguments(log)
+	shared, err := o.joinCluster(ctx, listener, log)
 	if err != nil {
 		return unlessStopped(ctx, err)
 	}
@@ -90,7 +93,7 @@ func work(ctx context.Context, o serveOptions, logTo io.Writer) (err error) {
 
 // claimForWorker keeps a worker, which clears away the runs that it finds, out of another's directory.
 func claimForWorker(dataDir string) (release func(), err error) {
-	if _, err := os.Stat(filepath.Join(dataDir, backup.Database)); err == nil {
+	if _, err := os.Stat(filepath.Join(dataDir, datadir.Database)); err == nil {
 		return nil, fmt.Errorf("%s is a server's data directory; give the worker one of its own with --data-dir", dataDir)
 	}
 	dir, err := os.Open(dataDir)

@@ -38,7 +38,9 @@ type Setup struct {
 	PublicURL string
 	// Environ is what engines are run with.
 	Environ []string
-	Forges  []vcs.Forge
+	// Containment gives what a contained run can still do, or why runs are not contained.
+	Containment func() (gaps []string, err error)
+	Forges      []vcs.Forge
 	// Allowlist holds the globs that Allows goes by.
 	Allowlist []string
 	Allows    func(vcs.Repo) error
@@ -59,6 +61,7 @@ func Examine(ctx context.Context, setup Setup, report func(Finding)) {
 	e.about("git").checkGit(ctx)
 	e.about("engine").checkEngines(ctx)
 	e.about("data directory").checkDataDir()
+	e.about("containment").checkContainment()
 	e.about("public URL").checkPublicURL(ctx)
 	e.checkForges(ctx)
 }

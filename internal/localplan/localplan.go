@@ -88,6 +88,8 @@ func Run(ctx context.Context, request Request) (report Report, err error) {
 		DataDir: request.DataDir, Parallel: request.Parallel, Supervisor: request.Supervisor, Environ: request.Environ,
 		GitDir:    func(context.Context, executor.Source) (string, error) { return gitDir, nil },
 		Downloads: request.Downloads, StopGrace: stopGrace, Logger: slog.New(slog.DiscardHandler),
+		// The code is the user's own, and their tools write to their home.
+		Containment: executor.Containment{Off: true},
 	})
 	if err != nil {
 		return Report{}, err

@@ -6,7 +6,7 @@ spec:
     spec:
       # The links of a Service named sluice are SLUICE_* variables, which Sluice reads as flags.
       enableServiceLinks: false
-      # A pull request's code can read what is mounted.
+      # A pull request's code can read what is mounted, but for the server's own secret files.
       automountServiceAccountToken: false
       securityContext:
         runAsNonRoot: true

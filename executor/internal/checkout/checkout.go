@@ -8,8 +8,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"time"
 
+	"github.com/sluice/sluice/executor/internal/contain"
 	"github.com/sluice/sluice/executor/internal/failure"
 )
 
@@ -39,8 +41,11 @@ func git(ctx context.Context, args ...string) error {
 		"GIT_TERMINAL_PROMPT=0",
 	}
 	cmd.WaitDelay = time.Second
-	if text, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("git: %w\n%s", err, text)
+	var text strings.Builder
+	cmd.Stdout, cmd.Stderr = &text, &text
+	// A plan may have given the checkout's git commands to run.
+	if err := contain.Child(cmd.Run); err != nil {
+		return fmt.Errorf("git: %w\n%s", err, &text)
 	}
 	return nil
 }

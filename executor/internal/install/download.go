@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-version"
+
+	"github.com/sluice/sluice/executor/internal/contain"
 )
 
 // download fills dir with a verified program that has been seen to run.
@@ -59,7 +61,7 @@ func (i Installer) download(ctx context.Context, tool Tool, v *version.Version, 
 	if err := unpack(artifact, program); err != nil {
 		return err
 	}
-	have, err := VersionOf(ctx, tool, program, dir)
+	have, err := askVersion(ctx, tool, program, dir, (*exec.Cmd).Output)
 	if err == nil && !have.Equal(v) {
 		return fmt.Errorf("%s holds version %s", r.artifact, have)
 	}
@@ -132,8 +134,12 @@ func writeProgram(path string, content io.Reader) error {
 
 var printedVersion = regexp.MustCompile(`(?m)^(?:Terraform|OpenTofu|terragrunt version) v?(\d\S*)`)
 
-// VersionOf asks a program, in dir, for its version.
+// VersionOf asks a program for its version, in a directory of the checkout.
 func VersionOf(ctx context.Context, tool Tool, program, dir string) (*version.Version, error) {
+	return askVersion(ctx, tool, program, dir, contain.Output)
+}
+
+func askVersion(ctx context.Context, tool Tool, program, dir string, output func(*exec.Cmd) ([]byte, error)) (*version.Version, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	argument := "version"
@@ -144,7 +150,7 @@ func VersionOf(ctx context.Context, tool Tool, program, dir string) (*version.Ve
 	// The run's own settings, such as TF_CLI_ARGS, must not fail an install that others wait for.
 	cmd.Env = []string{"CHECKPOINT_DISABLE=1", "PATH=" + os.Getenv("PATH"), "HOME=" + os.Getenv("HOME")}
 	cmd.Dir, cmd.WaitDelay = dir, time.Second
-	printed, err := cmd.Output()
+	printed, err := output(cmd)
 	if err != nil {
 		return nil, fmt.Errorf("the program does not run: %w", err)
 	}

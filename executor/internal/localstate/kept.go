@@ -40,8 +40,11 @@ type Kept struct {
 
 // For gives the place for a stack of repo.
 func For(in Place, repo string, def stack.Definition) Kept {
-	return Kept{in: in, name: filepath.Join("states", segment(repo), segment(def.Home()), segment(def.Workspace), "terraform.tfstate")}
+	return Kept{in: in, name: filepath.Join(DirOf(repo), segment(def.Home()), segment(def.Workspace), "terraform.tfstate")}
 }
+
+// DirOf gives the directory of a repository's states, from a Place's.
+func DirOf(repo string) string { return filepath.Join("states", segment(repo)) }
 
 // Workspaces lists the workspaces that have a place for the stack's directory.
 func (k Kept) Workspaces() []string {

@@ -4,6 +4,8 @@ import (
 	"os/exec"
 	"sync"
 	"syscall"
+
+	"github.com/sluice/sluice/executor/internal/contain"
 )
 
 // companions are the children that serve a Guard's child, and are not it.
@@ -13,12 +15,32 @@ var companions struct {
 }
 
 // StartCompanion starts a child that a Guard neither interrupts nor waits for.
-// KillAll ends it like any other.
-func StartCompanion(cmd *exec.Cmd) error {
-	companions.Lock()
-	defer companions.Unlock()
+// KillAll ends it like any other. exit gets the result of waiting for it.
+func StartCompanion(cmd *exec.Cmd) (exit <-chan error, err error) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	dieWithParent(cmd.SysProcAttr)
+	started, ended := make(chan struct{}), make(chan error, 1)
+	go func() {
+		ended <- contain.Child(func() error {
+			if err := startCompanion(cmd); err != nil {
+				return err
+			}
+			started <- struct{}{}
+			defer forgetCompanion(cmd.Process.Pid)
+			return cmd.Wait()
+		})
+	}()
+	select {
+	case <-started:
+		return ended, nil
+	case err := <-ended:
+		return nil, err
+	}
+}
+
+func startCompanion(cmd *exec.Cmd) error {
+	companions.Lock()
+	defer companions.Unlock()
 	if err := cmd.Start(); err != nil {
 		return err
 	}
@@ -29,11 +51,8 @@ func StartCompanion(cmd *exec.Cmd) error {
 	return nil
 }
 
-// WaitCompanion waits for what StartCompanion started.
-func WaitCompanion(cmd *exec.Cmd) error {
-	err := cmd.Wait()
+func forgetCompanion(pid int) {
 	companions.Lock()
 	defer companions.Unlock()
-	delete(companions.pids, cmd.Process.Pid)
-	return err
+	delete(companions.pids, pid)
 }

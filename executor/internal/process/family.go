@@ -8,6 +8,8 @@ import (
 	"slices"
 	"syscall"
 	"time"
+
+	"github.com/sluice/sluice/executor/internal/contain"
 )
 
 // FamilyVariable marks all that one script has started.
@@ -31,7 +33,7 @@ func StartFamily(cmd *exec.Cmd) (*Family, error) {
 	mark := FamilyVariable + "=" + rand.Text()
 	cmd.Env = append(cmd.Env, mark)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if err := cmd.Start(); err != nil {
+	if err := contain.Child(cmd.Start); err != nil {
 		return nil, err
 	}
 	return &Family{leader: cmd.Process.Pid, mark: []byte(mark), known: map[int]uint64{}, spared: map[int]bool{}}, nil

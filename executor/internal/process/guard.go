@@ -8,6 +8,8 @@ import (
 	"os/signal"
 	"syscall"
 	"time"
+
+	"github.com/sluice/sluice/executor/internal/contain"
 )
 
 const (
@@ -51,7 +53,7 @@ func (g Guard) Run(ctx context.Context, call func(context.Context) error) error 
 	pipes, closePipes := context.WithCancel(context.WithoutCancel(ctx))
 	defer closePipes()
 	done := make(chan error, 1)
-	go func() { done <- call(pipes) }()
+	go func() { done <- contain.Child(func() error { return call(pipes) }) }()
 
 	stop := ctx.Done()
 	var interrupt, kill, sweep, abandon <-chan time.Time

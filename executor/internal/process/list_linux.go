@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+
+	"github.com/sluice/sluice/executor/internal/contain"
 )
 
 func list() []entry {
@@ -44,8 +46,11 @@ func startOf(pid int) uint64 {
 }
 
 // environOf gives the environment that a process started with, if it may be read.
-func environOf(pid int) []byte {
-	environ, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
+func environOf(pid int) (environ []byte) {
+	_ = contain.Outside(func() (err error) {
+		environ, err = os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
+		return err
+	})
 	return environ
 }
 

@@ -64,6 +64,8 @@ func (s *Store) Reinstall(ctx context.Context, p Package, dir string, install fu
 	if err != nil {
 		return err
 	}
+	// The plan's code has run in the directory above.
+	fresh.Expose()
 	code := fmt.Sprintf("terraform {\n  required_providers {\n    wanted = { source = %q, version = %q }\n  }\n}\n", p.Address, p.Version)
 	if err := errors.Join(os.WriteFile(filepath.Join(dir, "main.tf"), []byte(code), 0o600), ReadLock(dir).add([]Package{p})); err != nil {
 		return err

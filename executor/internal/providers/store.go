@@ -12,15 +12,12 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
-
-	"golang.org/x/mod/sumdb/dirhash"
 
 	"github.com/sluice/sluice/executor/internal/cache"
 	"github.com/sluice/sluice/executor/internal/disk"
@@ -60,7 +57,13 @@ func packageAt(address, version, entry string) Package {
 type Store struct {
 	cache *cache.Cache
 	own   string
+	// exposed is set once anything but init can have written the plugin cache or the lock file.
+	exposed bool
 }
+
+// Expose is called before the repository's code runs. From then on the store takes
+// only copies that it has hashed itself, so no run can pass its files off as a provider's.
+func (s *Store) Expose() { s.exposed = true }
 
 // CacheVariable names the plugin cache, and wins over any configuration file.
 const CacheVariable = "TF_PLUGIN_CACHE_DIR"
@@ -155,79 +158,4 @@ func (s *Store) vouchedFor(ctx context.Context, locked lockedProvider) (Package,
 		}
 	}
 	return Package{}, false, nil
-}
-
-// Adopt moves what the init in dir has installed to the store. before is the
-// lock file as it was committed.
-func (s *Store) Adopt(ctx context.Context, dir string, before Lock) error {
-	slots, err := fs.Glob(os.DirFS(s.own), "*/*/*/*/"+Platform)
-	if err != nil {
-		return err
-	}
-	// Terraform 0.13 installs elsewhere, and ignores the lock file.
-	var after Lock
-	if disk.Exists(installDirs(dir)[0]) {
-		after = ReadLock(dir)
-	}
-	for _, slot := range slots {
-		p := Package{Address: path.Dir(path.Dir(slot)), Version: path.Base(path.Dir(slot))}
-		actual, err := filepath.EvalSymlinks(s.slot(p))
-		if err != nil {
-			return err
-		}
-		if strings.HasPrefix(actual, s.cache.Path("providers")+string(filepath.Separator)) {
-			continue
-		}
-		if p.Hash, err = hashOf(actual, after.hashesOf(p)); err != nil {
-			return err
-		}
-		var archives []string
-		if !slices.Contains(before.hashesOf(p), p.Hash) {
-			// The engine has checked the archive against these, or got them signed.
-			archives = slices.DeleteFunc(slices.Clone(after.hashesOf(p)), func(hash string) bool { return !strings.HasPrefix(hash, "zh:") })
-		}
-		if _, err := s.cache.Get(ctx, p.Entry(), func(entry string) error { return fill(entry, actual, actual == s.slot(p), archives) }); err != nil {
-			return err
-		}
-		if err := s.link(p); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// hashOf need not read a package whose lock entry has just one hash of files:
-// init has added the package's own to it, or found that there.
-func hashOf(dir string, locked []string) (string, error) {
-	ofFiles := slices.DeleteFunc(slices.Clone(locked), func(hash string) bool { return !strings.HasPrefix(hash, "h1:") })
-	if len(ofFiles) == 1 && !strings.Contains(installSettings(), "-lockfile") {
-		return ofFiles[0], nil
-	}
-	return dirhash.HashDir(dir, "", dirhash.Hash1)
-}
-
-// fill takes the run's own files, and shares those of an unpacked mirror where
-// the file system allows it.
-func fill(entry, from string, ours bool, archives []string) error {
-	err := filepath.WalkDir(from, func(source string, file fs.DirEntry, err error) error {
-		target := filepath.Join(entry, packageDir, strings.TrimPrefix(source, from))
-		if err != nil || file.IsDir() {
-			return errors.Join(err, os.Mkdir(target, 0o700))
-		}
-		if source, err = filepath.EvalSymlinks(source); err != nil {
-			return err
-		}
-		info, err := os.Stat(source)
-		if err != nil {
-			return err
-		}
-		if os.Link(source, target) != nil {
-			return disk.CopyFile(source, target, info.Mode().Perm()&^0o222)
-		}
-		if !ours {
-			return nil
-		}
-		return os.Chmod(target, info.Mode().Perm()&^0o222)
-	})
-	return errors.Join(err, disk.WriteJSON(filepath.Join(entry, archivesFile), archives))
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"os/exec"
 	"slices"
@@ -20,6 +21,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
+	"github.com/sluice/sluice/executor/internal/contain"
 	supervised "github.com/sluice/sluice/executor/internal/process"
 )
 
@@ -56,10 +58,12 @@ func (r *Relay) start(name, binary string, prime bool, tuning ...string) *proces
 	printed := &crashLog{}
 	p.cmd.Stderr, p.cmd.WaitDelay = printed, time.Second
 
+	var exit <-chan error
 	stdout, writer, err := os.Pipe()
 	if err == nil {
 		p.cmd.Stdout = writer
-		err = errors.Join(supervised.StartCompanion(p.cmd), writer.Close())
+		exit, err = supervised.StartCompanion(p.cmd)
+		err = errors.Join(err, writer.Close())
 	}
 	if err != nil {
 		p.err = errors.Join(fmt.Errorf("starting %s: %w", name, err), stdout.Close())
@@ -69,7 +73,7 @@ func (r *Relay) start(name, binary string, prime bool, tuning ...string) *proces
 	}
 	go func() {
 		defer close(p.exited)
-		if err := supervised.WaitCompanion(p.cmd); !p.ending.Load() {
+		if err := <-exit; !p.ending.Load() {
 			r.host.Report(strings.TrimSpace(fmt.Sprintf("the provider %s crashed (%v)\n%s", name, err, printed)))
 		}
 	}()
@@ -111,6 +115,14 @@ func (p *process) connect(stdout *os.File, prime bool) error {
 	}
 	p.protocol, _ = strconv.Atoi(fields[1])
 	p.conn, err = grpc.NewClient("unix://"+fields[3],
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (conn net.Conn, err error) {
+			// The provider names the socket, so it must be one that the provider may reach.
+			err = contain.Child(func() (err error) {
+				conn, err = new(net.Dialer).DialContext(ctx, "unix", fields[3])
+				return err
+			})
+			return conn, err
+		}),
 		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(), grpc.WithIdleTimeout(0),
 		grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window),
 		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(rawCodec{}), grpc.MaxCallRecvMsgSize(maxMessage), grpc.MaxCallSendMsgSize(maxMessage)))

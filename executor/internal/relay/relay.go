@@ -18,14 +18,17 @@ import (
 	"google.golang.org/grpc"
 )
 
-// A socket's path has at most 104 bytes on macOS, and a provider adds its own name.
-const maxSocketDir = 70
+// MaxTempDir is the longest Host.Temp. A socket's path has at most 104 bytes on macOS,
+// and the relay and a provider each add a name.
+const MaxTempDir = 68
 
 // Host is how providers are started.
 type Host struct {
 	// Dir and Environ are the engine's own.
 	Dir     string
 	Environ []string
+	// Temp is where the sockets go.
+	Temp string
 	// Report takes what a provider that crashed had printed.
 	Report func(text string)
 }
@@ -45,16 +48,9 @@ type Relay struct {
 
 // New gives a relay with no providers. It must be closed.
 func New(host Host) (*Relay, error) {
-	parent := os.TempDir()
-	if len(parent) > maxSocketDir-len("/sluice-4294967295") {
-		parent = "/tmp"
-	}
-	dir, err := os.MkdirTemp(parent, "sluice-")
+	dir, err := os.MkdirTemp(host.Temp, "relay-")
 	return &Relay{host: host, dir: dir}, err
 }
-
-// Dir holds the sockets, and goes with Close.
-func (r *Relay) Dir() string { return r.dir }
 
 // Add serves the provider with this source address, which is the program at
 // binary, and whose schemas FetchSchemas has put in schemaDir.

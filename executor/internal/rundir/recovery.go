@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/executor/internal/disk"
+	"github.com/sluice/sluice/internal/wipe"
 )
 
 const journalLinkPrefix = "journal-of-"
@@ -55,20 +56,20 @@ func (d Dir) AwaitsRecovery() bool {
 	})
 }
 
-// NoteSockets tells RemoveSockets of a temporary directory.
-func (d Dir) NoteSockets(path string) {
-	// At worst a crash leaves a few empty files behind.
-	_ = os.Remove(d.file("sockets"))
-	_ = os.Symlink(path, d.file("sockets"))
+// NoteTemp tells RemoveTemp of the run's temporary directory.
+func (d Dir) NoteTemp(path string) {
+	// At worst it is left behind.
+	_ = os.Remove(d.file("temp"))
+	_ = os.Symlink(path, d.file("temp"))
 }
 
-// RemoveSockets removes the directory that a dead supervisor had noted.
-func (d Dir) RemoveSockets() error {
-	path, _ := os.Readlink(d.file("sockets")) // Not every run has one.
+// RemoveTemp removes the directory that a supervisor has noted.
+func (d Dir) RemoveTemp() error {
+	path, _ := os.Readlink(d.file("temp")) // Not every run has one.
 	if path == "" {
 		return nil
 	}
-	return errors.Join(os.RemoveAll(path), os.Remove(d.file("sockets")))
+	return errors.Join(wipe.Dir(path), os.Remove(d.file("temp")))
 }
 
 // Ended reports whether the run's lock is free at this moment.

@@ -13,7 +13,6 @@ import (
 	"syscall"
 
 	"github.com/sluice/sluice/executor/internal/disk"
-	"github.com/sluice/sluice/internal/wipe"
 )
 
 // inheritedLock is the descriptor of the first of exec.Cmd's ExtraFiles.
@@ -140,7 +139,7 @@ func (d Dir) AwaitEnd(ctx context.Context) error {
 
 // Reset removes what an attempt that died left behind.
 func (d Dir) Reset() error {
-	return errors.Join(wipe.Dir(d.Work()), os.RemoveAll(d.Log()), os.RemoveAll(d.DiscardMark()))
+	return errors.Join(d.removeWork(), os.RemoveAll(d.Log()), os.RemoveAll(d.DiscardMark()))
 }
 
 // StartedMark exists after MarkStarted.

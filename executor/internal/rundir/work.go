@@ -54,6 +54,26 @@ func (d Dir) StateCopies() string { return filepath.Join(d.Work(), "state") }
 // Reserve holds disk space for the end of an apply.
 func (d Dir) Reserve() string { return filepath.Join(d.Work(), "reserve") }
 
+// TreeNote links to the name of the shared tree's entry, for as long as the checkout links to that
+// tree. It decides what a later run may read, as HistoryNote does, so both are out of Work.
+func (d Dir) TreeNote() string { return d.file("tree") }
+
+// HistoryNote links to the git directory from which the checkout borrows its history.
+func (d Dir) HistoryNote() string { return d.file("history") }
+
+// NoteHistory makes HistoryNote.
+func (d Dir) NoteHistory(gitDir string) error {
+	target, err := filepath.Abs(gitDir)
+	if err != nil {
+		return err
+	}
+	return os.Symlink(target, d.HistoryNote())
+}
+
+func (d Dir) removeWork() error {
+	return errors.Join(wipe.Dir(d.Work()), os.RemoveAll(d.TreeNote()), os.RemoveAll(d.HistoryNote()))
+}
+
 func (d Dir) workLock() string  { return d.file("work.lock") }
 func (d Dir) stackLink() string { return filepath.Join(d.Work(), "stack") }
 
@@ -120,5 +140,5 @@ func (d Dir) Discard() error {
 	if err := errors.Join(os.RemoveAll(d.PlanRecord()), os.RemoveAll(d.PlanFile())); err != nil {
 		return err
 	}
-	return wipe.Dir(d.Work())
+	return d.removeWork()
 }

@@ -13,6 +13,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/sluice/sluice/executor/internal/contain"
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/install"
 )
@@ -40,7 +41,7 @@ func Find(ctx context.Context, installer install.Installer, wanted, dir string) 
 	}
 	cmd := exec.CommandContext(ctx, path, "--help")
 	cmd.Dir, cmd.Env, cmd.WaitDelay = dir, withoutSettings(os.Environ()), strayPatience
-	help, err := cmd.Output()
+	help, err := contain.Output(cmd)
 	if err != nil {
 		return Program{}, failure.Wrap(err, "terragrunt does not run")
 	}

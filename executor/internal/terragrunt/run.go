@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluice/sluice/executor/internal/contain"
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/output"
 	"github.com/sluice/sluice/executor/internal/process"
@@ -55,7 +56,7 @@ func (p Program) Run(ctx context.Context, setup Setup, args ...string) error {
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = said, said, strayPatience
 	setup.Log.Printf("terragrunt %s", args[0])
 	if err = errors.Join(selfErr, os.Symlink(self, standIn)); err == nil {
-		err = cmd.Start()
+		err = contain.Child(cmd.Start)
 	}
 	if err != nil {
 		return failure.Wrap(err, "cannot start terragrunt")

@@ -1,0 +1,94 @@
+package executor
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/executor/internal/contain"
+)
+
+// Containment says how runs are kept from the server's files. The zero value contains
+// them where the kernel can, and logs a warning where it cannot.
+type Containment struct {
+	// Off leaves runs all that the server's user has. Required makes New fail rather than warn.
+	Off, Required bool
+	// Hidden are absolute paths that no run may open, besides the data directory.
+	Hidden []string
+	// Writable are absolute paths that all runs may write, besides the temporary directories.
+	Writable []string
+}
+
+// Check gives what a contained run can still do on this kernel, or why no run is contained.
+func (c Containment) Check() (gaps []string, err error) {
+	if c.Off {
+		return nil, errors.New("it is turned off")
+	}
+	return contain.Check()
+}
+
+// bounds are the rules that hold for every run.
+type bounds struct {
+	Hidden  []string `json:"hidden"`
+	Guarded []string `json:"guarded"`
+	Read    []string `json:"read"`
+	Write   []string `json:"write"`
+}
+
+// bounds gives nil if runs are not contained, and says so.
+func (c Config) bounds() (*bounds, error) {
+	switch gaps, err := c.Containment.Check(); {
+	case err != nil && c.Containment.Required:
+		return nil, fmt.Errorf("runs must be contained, and cannot be: %w", err)
+	case err != nil:
+		c.Logger.Warn("runs are not contained, so a pull request's code can read the server's secrets and its data directory", "reason", err)
+		return nil, nil
+	case len(gaps) > 0:
+		c.Logger.Warn("runs are contained, but this kernel leaves gaps", "they_can", strings.Join(gaps, "; "))
+	}
+	writable := contain.Resolve(c.Containment.Writable...)
+	for _, path := range writable {
+		// Sluice keeps nothing under a name with a dot, and a home there has its settings.
+		if within(c.DataDir, path) && !strings.HasPrefix(path, c.DataDir+"/.") {
+			return nil, fmt.Errorf("%s is in the data directory, so runs cannot be allowed to write it", path)
+		}
+	}
+	self, err := os.Executable()
+	b := &bounds{
+		Hidden: append([]string{c.DataDir}, c.Containment.Hidden...),
+		// Terragrunt's engine is a link to this program.
+		Read:  append(c.homeInDataDir(), contain.Resolve(self)...),
+		Write: append(contain.Resolve("/tmp", "/var/tmp", "/dev/shm", c.getenv("TMPDIR")), writable...),
+	}
+	// What the server or another run will execute, or take its settings from, may be under /tmp too.
+	b.Guarded = append(filepath.SplitList(c.getenv("PATH")), self, c.findConftest(), c.getenv("HOME"), c.getenv("TF_CLI_CONFIG_FILE"))
+	for _, set := range c.EnvSets {
+		b.Guarded = append(b.Guarded, set.Command[:min(1, len(set.Command))]...)
+	}
+	b.Guarded = slices.DeleteFunc(contain.Resolve(b.Guarded...), func(path string) bool { return slices.Contains(writable, path) })
+	return b, err
+}
+
+// homeInDataDir gives a service's own settings and credentials, where its home is the data directory or in it.
+func (c Config) homeInDataDir() []string {
+	home, _ := filepath.EvalSymlinks(c.getenv("HOME")) // A home that does not exist holds nothing.
+	if !within(c.DataDir, home) {
+		return nil
+	}
+	if home != c.DataDir {
+		return []string{home}
+	}
+	var dotted []string
+	entries, _ := os.ReadDir(home) // The executor has just written there.
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), ".") {
+			dotted = append(dotted, filepath.Join(home, entry.Name()))
+		}
+	}
+	return dotted
+}
+
+func within(dir, path string) bool { return strings.HasPrefix(path+"/", dir+"/") }
