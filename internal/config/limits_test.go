@@ -28,3 +28,23 @@ func TestSizeCountsBeforeAndAfterAliases(t *testing.T) {
 		t.Errorf("a translation that outgrows its origin: %v", err)
 	}
 }
+
+func TestKeysAreCountedForEachMap(t *testing.T) {
+	lines := func(format string, count int) string {
+		var text strings.Builder
+		for i := range count {
+			fmt.Fprintf(&text, format, i)
+		}
+		return "x-a:\n" + text.String()
+	}
+	for text, want := range map[string]string{
+		lines(" k%d:\n  a: 1\n", 10_001):                            "sluice.yaml:20002: a map has more than 10000 keys",
+		lines("- a: %d\n  b: 1\n", 5001):                            "<nil>",
+		lines(" k%d:\n  a: 1\n  b: 1\n  c: 1\n  d: 1\n", 2501):      "<nil>",
+		"x-a:\n [\n" + strings.Repeat("  {a: 1},\n", 10_001) + " ]": "<nil>",
+	} {
+		if _, err := config.Parse([]byte(text)); fmt.Sprint(err) != want {
+			t.Errorf("%.30q: got %v, want %s", text, err, want)
+		}
+	}
+}
