@@ -45,7 +45,8 @@ const (
 
 // Store implements store.Store.
 type Store struct {
-	db *bbolt.DB
+	db      *bbolt.DB
+	writers committer
 }
 
 // Open opens the file, or creates it. It refuses a file of another format untouched.
@@ -57,7 +58,7 @@ func Open(path string) (*Store, error) {
 	if err := db.Update(prepare); err != nil {
 		return nil, errors.Join(fmt.Errorf("opening %s: %w", path, err), db.Close())
 	}
-	return &Store{db: db}, nil
+	return &Store{db: db, writers: committer{db: db}}, nil
 }
 
 func prepare(tx *bbolt.Tx) error {
@@ -83,7 +84,7 @@ func (s *Store) View(ctx context.Context, read func(store.Tx)) error {
 
 // Update implements store.Store.
 func (s *Store) Update(ctx context.Context, write func(store.Tx)) error {
-	return s.db.Update(run(ctx, write))
+	return s.writers.update(ctx, run(ctx, write))
 }
 
 // Close releases the file.
