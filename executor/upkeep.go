@@ -1,6 +1,10 @@
 package executor
 
 import (
+	"context"
+	"time"
+
+	"github.com/sluice/sluice/executor/internal/cache"
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/rundir"
 	"github.com/sluice/sluice/executor/internal/schedule"
@@ -15,6 +19,15 @@ func (e *Executor) Memory() (Memory, bool) { return e.scheduler.Memory() }
 
 // SyncForgotten keeps a power cut from bringing back what Forget has removed.
 func (e *Executor) SyncForgotten() error { return disk.Sync(rundir.Root(e.config.DataDir)) }
+
+// TreeLife is how long a commit's shared files outlast their last use.
+const TreeLife = cache.TreeLife
+
+// ExpireTrees removes the shared files of the commits that no plan holds, and no run has asked for since a time.
+func (e *Executor) ExpireTrees(ctx context.Context, before time.Time) error {
+	_, err := cache.ExpireTrees(ctx, e.config.DataDir, rundir.WorkDirs, before)
+	return err
+}
 
 // Check gives the error for which New would refuse the config. It touches no file.
 func (c Config) Check() error {

@@ -53,7 +53,9 @@ func (a *alone) start(ctx context.Context) (func() error, error) {
 	if err := errors.Join(s.resumeNotices(ctx), a.resumeRuns(ctx), s.forgetUnwatched(ctx)); err != nil {
 		return wait, err
 	}
-	for _, chore := range s.chores() {
+	treeLife := s.upkeepEvery(executor.TreeLife)
+	expireTrees := func(ctx context.Context) error { return a.ExpireTrees(ctx, time.Now().Add(-treeLife)) }
+	for _, chore := range append(s.chores(), chore{"removal of unused source trees", every(treeLife), expireTrees}) {
 		clocks.Go(func() {
 			for ctx.Err() == nil {
 				s.do(ctx, chore)

@@ -20,9 +20,9 @@ func every(interval time.Duration) func(time.Time) time.Time {
 }
 
 func (s *Server) chores() []chore {
-	chores := []chore{{"sweep", every(s.config.SweepInterval), s.sweep}}
+	chores := []chore{{"sweep", every(s.config.SweepInterval), s.sweep}, {"packing of mirrors", every(s.upkeepEvery(packInterval)), s.packMirrors}}
 	if s.config.Retention > 0 {
-		chores = append(chores, chore{"pruning", every(pruneInterval), func(ctx context.Context) error {
+		chores = append(chores, chore{"pruning", every(s.upkeepEvery(pruneInterval)), func(ctx context.Context) error {
 			return s.prune(ctx, time.Now().Add(-s.config.Retention))
 		}})
 	}

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/server/internal/decide"
+	"github.com/sluice/sluice/vcs"
 )
 
 const (
@@ -14,9 +16,21 @@ const (
 	pruneBatch = 100
 )
 
-// prune removes the runs that ended, and the deliveries that came, before a time.
+// upkeepEvery shortens the time between rounds of upkeep, where the retention is shorter still.
+func (s *Server) upkeepEvery(usual time.Duration) time.Duration {
+	if s.config.Retention == 0 {
+		return usual
+	}
+	return min(usual, max(s.config.Retention, time.Second))
+}
+
+// prune removes the runs and pull requests that ended, and the deliveries that came, before a time.
 func (s *Server) prune(ctx context.Context, before time.Time) error {
 	runs, err := s.pruneRuns(ctx, before)
+	if err != nil {
+		return err
+	}
+	pulls, err := s.prunePulls(ctx, before)
 	inBatches := func(prune func(store.Tx, time.Time, int) int) (total int) {
 		for removed := pruneBatch; err == nil && removed == pruneBatch; total += removed {
 			err = s.store.Update(ctx, func(tx store.Tx) { removed = prune(tx, before, pruneBatch) })
@@ -25,8 +39,8 @@ func (s *Server) prune(ctx context.Context, before time.Time) error {
 	}
 	deliveries := inBatches(store.Tx.PruneDeliveries)
 	inBatches(store.Tx.PrunePrepared)
-	if err == nil && runs+deliveries > 0 {
-		s.log.Info("pruned", "runs", runs, "deliveries", deliveries)
+	if err == nil && runs+pulls+deliveries > 0 {
+		s.log.Info("pruned", "runs", runs, "pulls", pulls, "deliveries", deliveries)
 	}
 	return err
 }
@@ -92,3 +106,38 @@ func referredTo(tx store.Tx, run store.Run) bool {
 		return s.Run == id || s.FailedApply == id || s.Recovery == id || s.Plan != nil && s.Plan.Run == id
 	})
 }
+
+func (s *Server) prunePulls(ctx context.Context, before time.Time) (pruned int, err error) {
+	among := func(tx store.Tx, ids []vcs.PullID) []vcs.PullID {
+		return slices.DeleteFunc(slices.Clone(ids), func(id vcs.PullID) bool { return !forgettable(tx, tx.Pull(id), before) })
+	}
+	for after := (vcs.PullID{}); ; {
+		var finished, old, removed []vcs.PullID
+		err := s.store.View(ctx, func(tx store.Tx) {
+			finished = tx.FinishedPulls(after, pruneBatch)
+			old = among(tx, finished)
+		})
+		if err == nil && len(old) > 0 {
+			err = s.store.Update(ctx, func(tx store.Tx) {
+				removed = among(tx, old)
+				for _, id := range removed {
+					tx.DeletePull(id)
+				}
+			})
+		}
+		if err != nil || len(finished) == 0 {
+			return pruned, err
+		}
+		pruned, after = pruned+len(removed), finished[len(finished)-1]
+	}
+}
+
+func forgettable(tx store.Tx, pull *store.Pull, before time.Time) bool {
+	return pull.Finished && pull.FinishedAt.Before(before) && !appliedUnmerged(pull) &&
+		// Without its record, a late webhook must not make it pass for a new merge.
+		!decide.NeedsSource(&store.Pull{}, pull.Pull, time.Now()) &&
+		len(tx.Inbox(pull.ID, 1)) == 0 && tx.Outbox(pull.ID).Empty() && len(tx.LocksOf(pull.ID)) == 0
+}
+
+// appliedUnmerged reports whether a reopening may have to destroy what only this pull request ever applied.
+func appliedUnmerged(pull *store.Pull) bool { return !pull.Source.Merged && pull.AppliedHead != "" }

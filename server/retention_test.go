@@ -91,3 +91,46 @@ func TestPruningKeepsWhatIsStillNeeded(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestOnlyPullRequestsThatNothingNeedsAreForgettable(t *testing.T) {
+	db, err := bolt.Open(filepath.Join(t.TempDir(), "sluice.db"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer db.Close()
+	now := time.Now()
+	old := now.Add(-48 * time.Hour)
+	merged := func(at time.Time) func(store.Tx, *store.Pull) {
+		return func(_ store.Tx, p *store.Pull) {
+			p.State, p.MergedAt, p.Source.Merged, p.AppliedHead = vcs.Merged, at, true, "abc"
+		}
+	}
+	for number, c := range []struct {
+		name   string
+		change func(store.Tx, *store.Pull)
+		want   bool
+	}{
+		{"closed", func(store.Tx, *store.Pull) {}, true},
+		{"merged long ago", merged(old), true},
+		{"merged today", merged(now.Add(-2 * time.Hour)), false},
+		{"merged at an unknown time", merged(time.Time{}), false},
+		{"reopened", func(_ store.Tx, p *store.Pull) { p.Finished = false }, false},
+		{"finished lately", func(_ store.Tx, p *store.Pull) { p.FinishedAt = now }, false},
+		{"closed after an apply", func(_ store.Tx, p *store.Pull) { p.AppliedHead = "abc" }, false},
+		{"with an event", func(tx store.Tx, p *store.Pull) { tx.Enqueue(p.ID, store.Event{}) }, false},
+		{"with a reply", func(tx store.Tx, p *store.Pull) { tx.PutOutbox(p.ID, store.Outbox{Replies: []store.Reply{{}}}) }, false},
+		{"with a lock", func(tx store.Tx, p *store.Pull) {
+			tx.PutLock(locks.Lock{State: "app", Claims: []locks.Claim{{Pull: p.ID}}})
+		}, false},
+	} {
+		pull := &store.Pull{ID: vcs.PullID{Number: number + 1}, Pull: vcs.Pull{State: vcs.Closed}, Finished: true, FinishedAt: old}
+		var got bool
+		err := db.Update(t.Context(), func(tx store.Tx) {
+			c.change(tx, pull)
+			got = forgettable(tx, pull, now.Add(-time.Hour))
+		})
+		if err != nil || got != c.want {
+			t.Errorf("%s: got %t, %v", c.name, got, err)
+		}
+	}
+}

@@ -8,7 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
+	"regexp"
 	"syscall"
 	"time"
 )
@@ -29,8 +29,13 @@ func OpenMirror(ctx context.Context, dir string) (*Repo, error) {
 		dir:    dir,
 		mirror: true,
 		env:    []string{"GIT_DIR=" + dir},
-		// Housekeeping must end before the write lock is released.
-		settings:   []string{"gc.autoDetach=false", "maintenance.autoDetach=false", "core.fsync=objects,reference"},
+		settings: []string{
+			// Housekeeping must end before the write lock is released.
+			"gc.autoDetach=false", "maintenance.autoDetach=false",
+			// Left loose, enough unreachable objects would set off a gc at every fetch.
+			"gc.cruftPacks=true",
+			"core.fsync=objects,reference",
+		},
 		stallLimit: time.Minute,
 	}, nil
 }
@@ -80,18 +85,26 @@ func (r *Repo) Keep(ctx context.Context, owner, commit string) error {
 
 // Forget drops what Keep did for owner, if anything.
 func (r *Repo) Forget(ctx context.Context, owner string) error {
-	return r.writeRefs(ctx, func(lock *os.File) error {
-		deletions, err := r.text(ctx, "for-each-ref", "--format=delete %(refname)", keptRefs(owner))
-		if err != nil || deletions == "" {
-			return err
-		}
-		_, err = r.run(ctx, invocation{args: []string{"update-ref", "--stdin"}, stdin: deletions + "\n", lock: lock})
-		return err
-	})
+	return r.writeRefs(ctx, func(lock *os.File) error { return r.forget(ctx, owner, lock) })
 }
 
+func (r *Repo) forget(ctx context.Context, owner string, lock *os.File) error {
+	deletions, err := r.text(ctx, "for-each-ref", "--format=delete %(refname)", keptRefs(owner))
+	if err != nil || deletions == "" {
+		return err
+	}
+	if _, err := r.run(ctx, invocation{args: []string{"update-ref", "--stdin"}, stdin: deletions + "\n", lock: lock}); err != nil {
+		return err
+	}
+	// git may leave the empty directory, and every later write would walk through it.
+	_ = os.Remove(filepath.Join(r.dir, keptRefs(owner)))
+	return nil
+}
+
+const keptPrefix = "refs/sluice/kept/owner-"
+
 func keptRefs(owner string) string {
-	return "refs/sluice/kept/owner-" + hex.EncodeToString([]byte(owner)) + "/"
+	return keptPrefix + hex.EncodeToString([]byte(owner)) + "/"
 }
 
 // writeRefs runs write as the mirror's only writer.
@@ -107,10 +120,14 @@ func (r *Repo) writeRefs(ctx context.Context, write func(lock *os.File) error) e
 	if err := acquire(ctx, lock); err != nil {
 		return fmt.Errorf("waiting to write to the mirror: %w", err)
 	}
-	if err := r.removeStaleLocks(); err != nil {
-		return fmt.Errorf("removing stale lock files: %w", err)
+	if err := r.removeLeftovers(); err != nil {
+		return fmt.Errorf("removing what an earlier git has left: %w", err)
 	}
-	return write(lock)
+	if err = write(lock); err != nil {
+		// Half a pack may be what fills the disk. The next writer reports a failure.
+		_ = r.removeLeftovers()
+	}
+	return err
 }
 
 // acquire polls, because a blocking flock cannot be cancelled.
@@ -128,19 +145,21 @@ func acquire(ctx context.Context, lock *os.File) error {
 	}
 }
 
-// removeStaleLocks needs the write lock. Every git that writes refs holds it,
-// so a lock file that is there now was left by one that was killed.
-func (r *Repo) removeStaleLocks() error {
+// removeLeftovers needs the write lock. Every git that writes refs or packs holds
+// it, so a lock file or a draft that is there now was left by one that has failed.
+func (r *Repo) removeLeftovers() error {
 	objects := filepath.Join(r.dir, "objects")
 	return filepath.WalkDir(r.dir, func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
 			return err
-		case entry.IsDir() && filepath.Dir(path) == objects && entry.Name() != "info":
+		case entry.IsDir() && filepath.Dir(path) == objects && entry.Name() != "info" && entry.Name() != "pack":
 			return fs.SkipDir
-		case !entry.IsDir() && (strings.HasSuffix(path, ".lock") || entry.Name() == "packed-refs.new"):
+		case !entry.IsDir() && leftover.MatchString(entry.Name()):
 			return os.Remove(path)
 		}
 		return nil
 	})
 }
+
+var leftover = regexp.MustCompile(`\.(lock|keep)$|^packed-refs\.new$|^tmp_|^\.tmp-`)

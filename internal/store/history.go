@@ -18,6 +18,11 @@ type History interface {
 	RunsBefore(created time.Time, after string, limit int) []string
 	DeleteRun(id string)
 
+	// FinishedPulls gives some that are Finished, in a fixed order, from those after one on. The zero ID comes first.
+	FinishedPulls(after vcs.PullID, limit int) []vcs.PullID
+	// DeletePull removes the record of one that is Finished, and its outbox, which must be Empty.
+	DeletePull(id vcs.PullID)
+
 	// AddAudit ignores the entry's Seq.
 	AddAudit(entry AuditEntry)
 	Audit(filter AuditFilter) []AuditEntry

@@ -56,7 +56,8 @@ type Pull struct {
 	// Serial makes the IDs of runs and replies unique.
 	Serial uint64 `json:"serial,omitempty"`
 	// Finished means closed or merged, with nothing left to do.
-	Finished bool `json:"finished,omitempty"`
+	Finished   bool      `json:"finished,omitempty"`
+	FinishedAt time.Time `json:"finished_at,omitzero"`
 }
 
 // Stack finds an affected stack by name, or gives nil.

@@ -13,18 +13,36 @@ import (
 	"github.com/sluice/sluice/internal/wipe"
 )
 
+// TreeLife is how long a source tree outlasts its last use. Few commits are planned twice.
+const TreeLife = time.Hour
+
 type datedRecord struct {
 	record
 	used time.Time
 }
 
+func (r datedRecord) treeUnusedSince(since time.Time) bool {
+	return filepath.Dir(r.Name) == "trees" && r.used.Before(since)
+}
+
 // Evict removes entries, the longest unused first, until the rest fit the limit
 // or all are in use. workDirs is a glob that matches every working directory.
-// It also clears away what killed processes left half-made.
+// It also clears away old source trees, and what killed processes left half-made.
 func Evict(ctx context.Context, dataDir, workDirs string, limit int64) (evicted []string, err error) {
+	old := time.Now().Add(-TreeLife)
+	return remove(ctx, dataDir, workDirs, func(r datedRecord, total int64) bool { return total > limit || r.treeUnusedSince(old) })
+}
+
+// ExpireTrees is Evict for only the source trees that were last used before a time.
+func ExpireTrees(ctx context.Context, dataDir, workDirs string, before time.Time) (evicted []string, err error) {
+	return remove(ctx, dataDir, workDirs, func(r datedRecord, _ int64) bool { return r.treeUnusedSince(before) })
+}
+
+// remove asks about each entry that is not in use, with the size of all that are left.
+func remove(ctx context.Context, dataDir, workDirs string, unwanted func(r datedRecord, total int64) bool) (evicted []string, err error) {
 	defer func() { err = errors.Join(err, clearStaging(dataDir)) }()
 	records, total, err := readRecords(dataDir)
-	if err != nil || total <= limit {
+	if err != nil || !slices.ContainsFunc(records, func(r datedRecord) bool { return unwanted(r, total) }) {
 		return nil, err
 	}
 	lock, err := lockBooks(ctx, dataDir, "eviction")
@@ -41,7 +59,7 @@ func Evict(ctx context.Context, dataDir, workDirs string, limit int64) (evicted 
 		inUse[filepath.Base(mark)] = true
 	}
 	for _, r := range records {
-		if total <= limit || inUse[idOf(r.Name)] {
+		if inUse[idOf(r.Name)] || !unwanted(r, total) {
 			continue
 		}
 		if err := setAside(dataDir, r.Name); err != nil {
@@ -80,6 +98,9 @@ func setAside(dataDir, name string) error {
 	if err := os.Rename(filepath.Join(dataDir, name), aside); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
+	if lock, err := disk.TryLock(books(dataDir, "locks", idOf(name))); err == nil {
+		lock.Remove()
+	}
 	return os.Remove(books(dataDir, "records", idOf(name)))
 }
 
@@ -90,7 +111,7 @@ func clearStaging(dataDir string) error {
 		path := books(dataDir, "locks", entry.Name())
 		if lock, err := disk.TryLock(path); err == nil {
 			errs = append(errs, wipe.Dir(books(dataDir, "staging", entry.Name())))
-			lock.Release()
+			lock.Remove()
 		}
 	}
 	return errors.Join(errs...)

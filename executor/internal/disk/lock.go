@@ -20,6 +20,23 @@ type Lock struct{ file *os.File }
 
 // TryLock takes the lock at path, creating the file, or fails with ErrLocked.
 func TryLock(path string) (*Lock, error) {
+	for {
+		lock, err := lockFile(path)
+		if err != nil || !lock.removed() {
+			return lock, err
+		}
+		lock.Release()
+	}
+}
+
+// removed reports whether the last holder called Remove after this one had opened the file.
+func (l *Lock) removed() bool {
+	held, err := l.file.Stat()
+	named, nameErr := os.Stat(l.file.Name())
+	return errors.Is(nameErr, os.ErrNotExist) || err == nil && nameErr == nil && !os.SameFile(held, named)
+}
+
+func lockFile(path string) (*Lock, error) {
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
@@ -57,4 +74,10 @@ func (l *Lock) Release() {
 	// Closing alone leaves it held by any child that is between fork and exec.
 	_ = syscall.Flock(int(l.file.Fd()), syscall.LOCK_UN)
 	_ = l.file.Close()
+}
+
+// Remove is Release that leaves no file behind. It must not be repeated.
+func (l *Lock) Remove() {
+	_ = os.Remove(l.file.Name()) // An empty file does no harm.
+	l.Release()
 }

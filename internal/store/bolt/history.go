@@ -58,6 +58,29 @@ func (t *tx) DeleteRun(id string) {
 	}
 }
 
+func (t *tx) FinishedPulls(after vcs.PullID, limit int) []vcs.PullID {
+	var from string
+	if after != (vcs.PullID{}) {
+		from = key(after.String(), "")
+	}
+	var ids []vcs.PullID
+	cursor := t.raw.Bucket([]byte(pulls)).Cursor()
+	for id, _ := cursor.Seek([]byte(from)); id != nil && len(ids) < limit; id, _ = cursor.Next() {
+		var pull struct {
+			ID vcs.PullID `json:"id"`
+		}
+		if t.raw.Bucket([]byte(activePulls)).Get([]byte(key(string(id), string(pulls)))) == nil && get(t, pulls, string(id), &pull) {
+			ids = append(ids, pull.ID)
+		}
+	}
+	return ids
+}
+
+func (t *tx) DeletePull(id vcs.PullID) {
+	t.remove(pulls, id.String())
+	t.remove(outboxes, id.String())
+}
+
 func auditTerms(repo, user string) []term { return []term{{"repo", repo}, {"user", user}} }
 
 func (t *tx) AddAudit(entry store.AuditEntry) {

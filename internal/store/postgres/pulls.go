@@ -49,6 +49,19 @@ func (t *tx) PullsAt(repo vcs.Repo, head string) []vcs.PullID {
 	return list[vcs.PullID](t, "SELECT id FROM pulls WHERE open_at = $1 ORDER BY key", key(repo.String(), head))
 }
 
+func (t *tx) FinishedPulls(after vcs.PullID, limit int) []vcs.PullID {
+	from := []byte{}
+	if after != (vcs.PullID{}) {
+		from = key(after.String())
+	}
+	return list[vcs.PullID](t, "SELECT id FROM pulls WHERE NOT active AND key > $1 ORDER BY key LIMIT $2", from, limit)
+}
+
+func (t *tx) DeletePull(id vcs.PullID) {
+	t.remove(pulls, key(id.String()))
+	t.remove(outboxes, key(id.String()))
+}
+
 func (t *tx) Outbox(pull vcs.PullID) store.Outbox {
 	outbox, _ := get[store.Outbox](t, outboxes, key(pull.String()))
 	return outbox

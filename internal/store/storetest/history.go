@@ -115,3 +115,22 @@ func heldAndFrozen(s *subject) {
 	expect(s, []locks.Lock{held}, store.Tx.HeldLocks)
 	expect(s, freeze, store.Tx.Freeze)
 }
+
+func finishedPulls(s *subject) {
+	open, two := vcs.PullID{Repo: repo, Number: 11}, vcs.PullID{Repo: repo, Number: 2}
+	finished := func(after vcs.PullID, limit int) func(store.Tx) []vcs.PullID {
+		return func(tx store.Tx) []vcs.PullID { return tx.FinishedPulls(after, limit) }
+	}
+	s.write(func(tx store.Tx) {
+		for _, id := range []vcs.PullID{one, open, twelve, two} {
+			tx.PutPull(&store.Pull{ID: id, Finished: id != open})
+			tx.PutOutbox(id, store.Outbox{Live: store.LiveComment{ID: 7}})
+		}
+	})
+	expect(s, []vcs.PullID{one, twelve}, finished(vcs.PullID{}, 2))
+	expect(s, []vcs.PullID{twelve, two}, finished(one, 9))
+	s.write(func(tx store.Tx) { tx.DeletePull(one) })
+	expect(s, []vcs.PullID{twelve, two}, finished(vcs.PullID{}, 9))
+	expect(s, &store.Pull{ID: one}, func(tx store.Tx) *store.Pull { return tx.Pull(one) })
+	expect(s, []int64{0, 7}, func(tx store.Tx) []int64 { return []int64{tx.Outbox(one).Live.ID, tx.Outbox(twelve).Live.ID} })
+}

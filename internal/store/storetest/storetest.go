@@ -45,6 +45,7 @@ func Run(t *testing.T, empty func(*testing.T) Opener) {
 		"owners":                owners,
 		"ledger":                ledger,
 		"run history":           runHistory,
+		"finished pulls":        finishedPulls,
 		"audit":                 auditTrail,
 		"deliveries":            deliveryLog,
 		"drift and notices":     driftAndNotices,

@@ -143,7 +143,9 @@ func (d *decision) end() Effects {
 	}
 	finished := d.finished()
 	d.effects.Finished = finished && !d.pull.Finished
-	d.pull.Finished = finished
+	if d.pull.Finished = finished; d.effects.Finished {
+		d.pull.FinishedAt = d.Now
+	}
 	d.tx.PutPull(d.pull)
 	d.tx.PutOutbox(d.Pull, d.outbox)
 	return d.effects
