@@ -6,7 +6,6 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/sluice/sluice/internal/git"
@@ -26,6 +25,9 @@ const (
 
 // handleEvents decides on the oldest events, and reports whether there were any.
 func (w *pullWorker) handleEvents(ctx context.Context) (bool, error) {
+	if err := w.dismissChatter(ctx); err != nil {
+		return false, err
+	}
 	var events []store.Event
 	var stored *store.Pull
 	var tally store.Tally
@@ -99,8 +101,8 @@ func (w *pullWorker) readOrder(ctx context.Context, stored *store.Pull, tally st
 	if err != nil {
 		return nil, err
 	}
-	if strings.EqualFold(said.Author, self) {
-		return nil, &vcs.IgnoredError{Reason: "the comment is Sluice's own"}
+	if err := asChatter(said, self); err != nil {
+		return nil, err
 	}
 	if slices.Contains(stored.Handled, said.ID) {
 		return nil, &vcs.IgnoredError{Reason: "this comment has been acted on"}
@@ -115,8 +117,6 @@ func (w *pullWorker) readOrder(ctx context.Context, stored *store.Pull, tally st
 	if hint, ok := errors.AsType[*command.HintError](err); ok {
 		order.Hint = hint.Hint
 		return order, nil
-	} else if errors.Is(err, command.ErrNotCommand) {
-		return nil, &vcs.IgnoredError{Reason: "the comment is not a command"}
 	} else if err != nil {
 		return nil, err
 	}
@@ -152,7 +152,7 @@ func (w *pullWorker) forgetCommits(ctx context.Context) {
 	if err != nil || pull.Source.Commit == "" {
 		return
 	}
-	if !pull.Source.Merged && pull.AppliedHead != "" {
+	if appliedUnmerged(pull) {
 		err = w.host.finished(ctx, w.id, appliedCommits(pull))
 	} else {
 		var mirror *git.Repo
