@@ -22,13 +22,17 @@ func (s *sluice) deliver(event string, wantCode int, want string) {
 
 func (s *sluice) deliverSigned(secret, event string, wantCode int, want string) {
 	s.t.Helper()
+	if code, text := s.postSigned(secret, event); code != wantCode || !strings.Contains(text, want) {
+		s.t.Errorf("got %d %q, want %d %q", code, text, wantCode, want)
+	}
+}
+
+func (s *sluice) postSigned(secret, event string) (int, string) {
+	s.t.Helper()
 	mac := hmac.New(sha256.New, []byte(secret))
 	mac.Write([]byte(event))
-	code, text := s.call(http.MethodPost, "/events", http.Header{
+	return s.call(http.MethodPost, "/events", http.Header{
 		"Content-Type": {"application/json"}, "X-Github-Event": {"issue_comment"}, "X-Github-Delivery": {"1"},
 		"X-Hub-Signature-256": {"sha256=" + hex.EncodeToString(mac.Sum(nil))},
 	}, strings.NewReader(event))
-	if code != wantCode || !strings.Contains(text, want) {
-		s.t.Errorf("got %d %q, want %d %q", code, text, wantCode, want)
-	}
 }

@@ -20,6 +20,7 @@ type storedResult struct {
 }
 
 func writeResult(dir rundir.Dir, result Result) error {
+	dir.FreeRoom()
 	if err := disk.WriteJSON(dir.Result(), storedResult{Version: SpecVersion, Result: result}); err != nil {
 		return err
 	}

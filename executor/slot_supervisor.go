@@ -24,6 +24,10 @@ func (s *Slot) runSupervisor(ctx context.Context, dir rundir.Dir, j job, life *d
 	if err != nil {
 		return err
 	}
+	defer dir.FreeRoom()
+	if err := dir.HoldRoom(); err != nil {
+		return err
+	}
 	// A pipe would break when the server exits.
 	stderr, err := os.OpenFile(dir.SupervisorOutput(), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
@@ -51,7 +55,8 @@ func (s *Slot) runSupervisor(ctx context.Context, dir rundir.Dir, j job, life *d
 	if err := cmd.Wait(); err != nil {
 		process.KillOrphans(cmd.Process.Pid)
 		e.clearUpAfter(dir)
-		return err
+		// On a full disk it could not write down why.
+		return disk.Blame(err, dir.Path())
 	}
 	return errors.New("it was told to stop")
 }

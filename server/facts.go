@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"time"
 
@@ -65,6 +66,10 @@ func (w *pullWorker) readChange(ctx context.Context, o occasion) error {
 	}
 	if ctx.Err() != nil || !authorsProblem(err) && w.worthRetrying(err) {
 		return err
+	}
+	if !authorsProblem(err) {
+		// git does not always say why it could not write.
+		err = errors.Join(checkRoom(w.config.DataDir), err)
 	}
 	facts.Problem = w.describe(err)
 	if facts.Problem != stored.Problem {

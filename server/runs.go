@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 
+	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/store"
 )
 
@@ -10,8 +11,9 @@ import (
 func (s *Server) tendRun(ctx context.Context, id string, kicks <-chan struct{}) {
 	defer s.runNames.forget(id)
 	var retry backoff
+	var unsaved executor.Result
 	for {
-		done, err := s.advanceRun(ctx, id, kicks)
+		done, err := s.advanceRun(ctx, id, &unsaved, kicks)
 		if done && err == nil || ctx.Err() != nil {
 			return
 		}
@@ -23,19 +25,24 @@ func (s *Server) tendRun(ctx context.Context, id string, kicks <-chan struct{}) 
 	}
 }
 
-func (s *Server) advanceRun(ctx context.Context, id string, kicks <-chan struct{}) (done bool, err error) {
+// advanceRun keeps a result in unsaved for the next try. A full disk takes it in
+// neither place, and asking again would start an apply on an outdated decision.
+func (s *Server) advanceRun(ctx context.Context, id string, unsaved *executor.Result, kicks <-chan struct{}) (done bool, err error) {
 	run, err := readRun(ctx, s.store, id)
 	if err != nil || run.Spec.ID == "" { // It may have been pruned since the kick.
 		return true, err
 	}
 	s.runNames.learn(run)
 	switch {
+	case run.Result == nil && unsaved.Outcome != "":
+		return false, s.endRun(ctx, id, *unsaved)
 	case run.Result == nil:
 		result, ended, err := s.host.outcome(ctx, run, kicks)
 		if err != nil || !ended {
 			return true, err
 		}
 		s.log.Info("run ended", "run", id, "op", run.Spec.Op, "outcome", result.Outcome)
+		*unsaved = result
 		return false, s.endRun(ctx, id, result)
 	case run.Dropped && !run.Cleaned:
 		if err := s.host.Discard(ctx, id); err != nil {

@@ -90,7 +90,7 @@ func (w *Worker) Serve(stop context.Context, listener net.Listener) error {
 	defer end()
 	group, ctx := errgroup.WithContext(ctx)
 	e := echo.New()
-	mountProbes(e, w.node.Store(), w.runner.underway)
+	mountProbes(e, w.node.Store(), w.runner.underway, w.config.Executor.DataDir)
 	e.GET("/metrics", echo.WrapHandler(w.metrics.Handler))
 	serveHTTP(ctx, group, newHTTPServer(e, defaultTimeouts, w.log), listener)
 

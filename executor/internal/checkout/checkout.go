@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/executor/internal/contain"
+	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/failure"
 )
 
@@ -26,7 +27,7 @@ func Create(ctx context.Context, gitDir, commit, root string) error {
 		err = git(ctx, "-C", root, "checkout", "--quiet", "--detach", commit+"^{commit}", "--")
 	}
 	if err != nil {
-		return failure.Wrap(err, "cannot check out commit %.12s", commit)
+		return failure.Wrap(disk.Blame(err, filepath.Dir(root)), "cannot check out commit %.12s", commit)
 	}
 	return nil
 }

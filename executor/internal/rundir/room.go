@@ -1,14 +1,13 @@
 package rundir
 
 import (
-	"errors"
 	"os"
 
 	"github.com/sluice/sluice/executor/internal/disk"
 )
 
-// resultRoom holds any failure's result, and ampleRoom a plan's too.
-const resultRoom, ampleRoom = 64 << 10, 1 << 20
+// resultRoom holds the result of any failure.
+const resultRoom = 64 << 10
 
 func (d Dir) room() string { return d.file("result.room") }
 
@@ -17,8 +16,3 @@ func (d Dir) HoldRoom() error { return disk.Reserve(d.room(), resultRoom) }
 
 // FreeRoom gives that space back. It can be repeated.
 func (d Dir) FreeRoom() { _ = os.Remove(d.room()) }
-
-// CheckRoom gives an error if the disk is too full for a large result.
-func (d Dir) CheckRoom() error {
-	return errors.Join(disk.Reserve(d.room(), ampleRoom), os.RemoveAll(d.room()))
-}

@@ -1,0 +1,64 @@
+package server
+
+import (
+	"context"
+	"log/slog"
+	"path/filepath"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/internal/store/bolt"
+	"github.com/sluice/sluice/server/internal/metrics"
+	"github.com/sluice/sluice/vcs"
+)
+
+// brieflyFull has no room for the first write.
+type brieflyFull struct {
+	store.Store
+	freed bool
+}
+
+func (s *brieflyFull) Update(ctx context.Context, write func(store.Tx)) error {
+	if !s.freed {
+		s.freed = true
+		return syscall.ENOSPC
+	}
+	return s.Store.Update(ctx, write)
+}
+
+// forgetfulHost could not write its result down, so asking again runs the apply again.
+type forgetfulHost struct {
+	host
+	outcomes []executor.Outcome
+}
+
+func (h *forgetfulHost) outcome(context.Context, store.Run, <-chan struct{}) (result executor.Result, _ bool, _ error) {
+	result.Outcome, h.outcomes = h.outcomes[0], h.outcomes[1:]
+	return result, true, nil
+}
+
+func TestAnApplyWhoseFailureFoundNoRoomIsNotStartedAgain(t *testing.T) {
+	db, err := bolt.Open(filepath.Join(t.TempDir(), "sluice.db"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer db.Close()
+	apply := store.Run{Spec: executor.Spec{ID: "apply", Op: executor.Apply}, Pull: vcs.PullID{Number: 1}, Started: time.Now()}
+	if err := db.Update(t.Context(), func(tx store.Tx) { tx.PutRun(apply) }); err != nil {
+		t.Fatal(err)
+	}
+	s := &Server{
+		store: &brieflyFull{Store: db}, host: &forgetfulHost{outcomes: []executor.Outcome{executor.Failed, executor.Succeeded}},
+		log: slog.New(slog.DiscardHandler), runNames: new(runNames), metrics: metrics.New(nil, nil), pulls: func(vcs.PullID) {},
+	}
+	if s.masker, err = s.maskerFor(nil); err != nil {
+		t.Fatal(err)
+	}
+	s.tendRun(t.Context(), "apply", nil)
+	if run, err := readRun(t.Context(), db, "apply"); err != nil || run.Result == nil || run.Result.Outcome != executor.Failed {
+		t.Errorf("the result is %+v, %v", run.Result, err)
+	}
+}
