@@ -176,8 +176,8 @@ func FuzzValue(f *testing.F) {
 	}
 	fuzztest.Run(f, []string{
 		string(packed), string(unknown), string(text),
-		// Not a number, a list of two types, and a list that claims four billion items.
-		"\x84\xa1n\xcb\x7f\xf8\x00\x00\x00\x00\x00\x01", `{"l":[{"type":"bool","value":true},{"type":"number","value":1}]}`, "\x84\xa1s\xdd\xff\xff\xff\xff",
+		// No attributes, not a number, a list of two types, and a set that claims four billion items.
+		"\x80", "\x84\xa1n\xcb\x7f\xf8\x00\x00\x00\x00\x00\x01", `{"l":[{"type":"bool","value":true},{"type":"number","value":1}]}`, "\x84\xa1s\xdd\xff\xff\xff\xff",
 	}, func(t *testing.T, input string) {
 		for _, encoded := range [][]byte{message(valueMsgpackField, []byte(input)), message(valueJSONField, []byte(input))} {
 			if value, err := resource.decode(encoded); err == nil && value.Type().TestConformance(resource.object) != nil {

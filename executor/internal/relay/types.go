@@ -138,6 +138,15 @@ func nested(element cty.Type, nesting int32) cty.Type {
 
 // decode reads a DynamicValue message. One that is absent is null.
 func (t resourceType) decode(message []byte) (cty.Value, error) {
+	value, err := t.unmarshal(message)
+	// cty takes an empty map for any object, whose attributes an observer would then ask for.
+	if err == nil && value.Type().TestConformance(t.object) != nil {
+		return cty.NilVal, errors.New("the value does not fit its schema")
+	}
+	return value, err
+}
+
+func (t resourceType) unmarshal(message []byte) (cty.Value, error) {
 	if packed := wire.Bytes(message, valueMsgpackField); len(packed) > 0 {
 		// cty allocates as many items as a collection claims to have, so they must be there.
 		if err := packing.NewDecoder(bytes.NewReader(packed)).Skip(); err != nil {
