@@ -38,7 +38,7 @@ func newScheduler(c Config) (*schedule.Scheduler, *schedule.History) {
 
 func requestOf(spec Spec) schedule.Request {
 	return schedule.Request{
-		ID: spec.ID, Group: spec.Group, State: spec.State, Apply: spec.Op.writesState() || spec.Op.editsState(),
+		ID: spec.ID, Group: spec.Group, State: spec.State, Apply: spec.Op.ChangesState(),
 		Repo: spec.Source.Repo, Stack: spec.Stack.Address(), Background: spec.Background,
 	}
 }

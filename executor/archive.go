@@ -110,7 +110,7 @@ func storedIn(ctx context.Context, depot Depot, spec Spec) (result Result, found
 
 // diedLeased is settled for a run of which only the depot knows.
 func diedLeased(ctx context.Context, depot Depot, spec Spec) (Result, error) {
-	if spec.Op.editsState() {
+	if spec.Op.EditsState() {
 		result := endedWith(Failed, errEditDied)
 		copied, err := inDepot(ctx, depot, editBackup(spec))
 		if copied {

@@ -42,7 +42,7 @@ func (r *run) contain() error {
 	if !r.Leased {
 		lasting = append(lasting, r.inDataDir(localstate.DirOf(r.Spec.Source.Repo))...)
 	}
-	if !r.Leased && r.Spec.Op.changesState() {
+	if !r.Leased && r.Spec.Op.ChangesState() {
 		lasting = append(lasting, r.inDataDir(backupsDir)...)
 	}
 	own.Write = slices.Concat(shared.Write, lasting, []string{r.temp, r.dir.Path(), r.planDir.Path()})

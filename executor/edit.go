@@ -14,9 +14,6 @@ import (
 	"github.com/sluice/sluice/internal/stack"
 )
 
-// editsState is true of the operations that change a state with no plan, in a checkout of their own.
-func (op Op) editsState() bool { return op == Import || op == StateRm }
-
 // validEdit refuses what the engine or Terragrunt could read as an option.
 func (s Spec) validEdit() bool {
 	operands := s.editOperands()

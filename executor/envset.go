@@ -59,7 +59,7 @@ func (s EnvSet) matches(spec Spec) bool {
 		return false
 	}
 	phase := Plan
-	if spec.Op.writesState() || spec.Op.editsState() || spec.Op == RunHooks && spec.HookPhase == Apply {
+	if spec.Op.ChangesState() || spec.Op == RunHooks && spec.HookPhase == Apply {
 		phase = Apply
 	}
 	// Forges ignore case in a repository's name.

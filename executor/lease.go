@@ -80,7 +80,7 @@ func (s *Slot) runLeased(ctx context.Context, lease Lease) (Result, error) {
 // settledIn gives the result of a run that must not be started again.
 func settledIn(ctx context.Context, depot Depot, spec Spec) (Result, bool, error) {
 	result, found, err := storedIn(ctx, depot, spec)
-	if found || err != nil || !spec.Op.once() {
+	if found || err != nil || !spec.Op.RunsOnce() {
 		return result, found, err
 	}
 	dir, err := rundir.Named(spec.ID)
@@ -92,9 +92,6 @@ func settledIn(ctx context.Context, depot Depot, spec Spec) (Result, bool, error
 	}
 	return result, found, err
 }
-
-// once is true of the operations that are never made again.
-func (op Op) once() bool { return op == Apply || op.editsState() }
 
 // leasedRun is a worker's side of a run.
 type leasedRun struct {
@@ -123,7 +120,7 @@ func (l *leasedRun) begin(ctx context.Context, j *job) {
 	if !l.begun {
 		l.begun, err = true, l.lease.Begin(ctx)
 	}
-	if err == nil && l.spec.Op.once() {
+	if err == nil && l.spec.Op.RunsOnce() {
 		err = l.lease.Put(ctx, l.dir.Named().StartedMark(), bytes.NewReader(nil))
 	}
 	if err != nil {

@@ -118,7 +118,7 @@ func (c *cargo) ship(ctx context.Context, thorough bool) error {
 
 // gather reads the files that may have changed, the last to be written first.
 func (c *cargo) gather(thorough bool) (parcels []parcel, err error) {
-	if !c.spec.Op.changesState() || c.spec.validate() != nil {
+	if !c.spec.Op.ChangesState() || c.spec.validate() != nil {
 		return nil, nil
 	}
 	add := func(name, path string, fit func(*parcel) bool) {
@@ -156,9 +156,6 @@ func (c *cargo) gather(thorough bool) (parcels []parcel, err error) {
 	}
 	return parcels, cmp.Or(err, listErr)
 }
-
-// changesState is true of the operations that may hold the only copy of a state.
-func (op Op) changesState() bool { return op.writesState() || op.editsState() }
 
 // wholeState refuses a state that an engine is rewriting in place, or was when it was killed.
 func wholeState(p *parcel) bool {

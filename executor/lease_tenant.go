@@ -140,7 +140,7 @@ func (e *Executor) moveOut(t tenant, stored bool) {
 }
 
 func (e *Executor) vacate(t tenant, stored bool) error {
-	if !stored && t.Op.changesState() && disk.Exists(e.dirOf(t.ID).SupervisorOutput()) {
+	if !stored && t.Op.ChangesState() && disk.Exists(e.dirOf(t.ID).SupervisorOutput()) {
 		if err := e.strand(t); err != nil {
 			return fmt.Errorf("setting aside what the run %s could not store: %w", t.ID, err)
 		}

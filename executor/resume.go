@@ -46,7 +46,7 @@ func settled(dir rundir.Dir, spec Spec) (Result, bool) {
 		return unknownEnd(spec, failure.Wrap(err, "cannot read the run's result")).afterDeath(dir, spec), true
 	case spec.Op == Apply && dir.Started():
 		return endedWith(Interrupted, errors.New("the apply's supervisor died, so its state may not be saved")).afterDeath(dir, spec), true
-	case spec.Op.editsState() && dir.Started():
+	case spec.Op.EditsState() && dir.Started():
 		return diedEditing(dir, spec), true
 	}
 	return Result{}, false

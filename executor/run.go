@@ -65,7 +65,7 @@ func (r *run) begin() error {
 			return err
 		}
 	}
-	if r.Spec.Op.editsState() {
+	if r.Spec.Op.EditsState() {
 		if err := r.dir.MarkStarted(); err != nil {
 			return err
 		}
@@ -78,9 +78,6 @@ func (r *run) begin() error {
 	}
 	return err
 }
-
-// writesState is true of the operations that run in a plan's directory, with the apply phase's credentials.
-func (op Op) writesState() bool { return op == Apply || op == Recover }
 
 // command is what a person asks for to have a failed run made again.
 func (op Op) command() Op {
@@ -114,7 +111,7 @@ func (r *run) execute(ctx context.Context) error {
 		return r.apply(ctx)
 	case r.Spec.Op == RunHooks:
 		return r.runHooks(ctx)
-	case r.Spec.Op.editsState():
+	case r.Spec.Op.EditsState():
 		return r.edit(ctx)
 	}
 	return r.plan(ctx)

@@ -178,7 +178,7 @@ func (s *Slot) attempt(ctx context.Context, dir rundir.Dir, life *disk.Lock, ret
 	exit := s.runSupervisor(ctx, dir, j, life)
 	result, ok := settled(dir, spec)
 	switch stopped := s.leased.stopped(); {
-	case stopped && !spec.Op.once():
+	case stopped && !spec.Op.RunsOnce():
 		return Result{}, abandoned
 	case stopped && result.Outcome == Interrupted:
 		result.Error = tether.ErrLost.Error() + ", and its state may not be saved"
@@ -188,7 +188,7 @@ func (s *Slot) attempt(ctx context.Context, dir rundir.Dir, life *disk.Lock, ret
 		e.config.Logger.Error("a supervisor left no result", "run", spec.ID, "error", exit, "output", dir.SupervisorOutput())
 		result = endedWith(Failed, failure.Wrap(exit, "the run's supervisor ended without a result; %s again", spec.Op.command()))
 	}
-	if !spec.Op.once() && killedFromOutside(dir, result, exit, host.MemoryKills() > kills) {
+	if !spec.Op.RunsOnce() && killedFromOutside(dir, result, exit, host.MemoryKills() > kills) {
 		return result, killed
 	}
 	return result, concluded

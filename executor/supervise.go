@@ -70,7 +70,7 @@ func Supervise(ctx context.Context, runDir string) error {
 		discardErr = dir.Discard()
 	}
 	discardErr = errors.Join(discardErr, r.leaveWork())
-	if err != nil && (errors.Is(cause, errSignalled) || errors.Is(cause, tether.ErrLost)) && !r.Spec.Op.editsState() {
+	if err != nil && (errors.Is(cause, errSignalled) || errors.Is(cause, tether.ErrLost)) && !r.Spec.Op.EditsState() {
 		r.noteStopped()
 		return errors.Join(cause, discardErr)
 	}

@@ -18,15 +18,15 @@ func (s Spec) validate() error {
 	switch {
 	case s.Version > SpecVersion:
 		return failure.New("the run has format %d, but this Sluice knows only up to %d; upgrade it", s.Version, SpecVersion)
-	case s.Op != Plan && s.Op != Inspect && s.Op != RunHooks && !s.Op.writesState() && !s.Op.editsState():
+	case s.Op != Plan && s.Op != Inspect && s.Op != RunHooks && !s.Op.ChangesState():
 		return failure.New("%q is not an operation", s.Op)
 	case s.Op == Apply && (!rundir.ValidID(s.PlanID) || s.PlanID == s.ID):
 		return failure.New("the apply names no saved plan; plan again")
 	case s.Op == Recover && (!rundir.ValidID(s.PlanID) || !rundir.ValidID(s.ApplyID) || s.ID == s.PlanID || s.ID == s.ApplyID):
 		return failure.New("the recovery names no interrupted apply and its plan")
-	case s.Op.editsState() && !s.validEdit():
+	case s.Op.EditsState() && !s.validEdit():
 		return failure.New("an import takes one address and an ID, and a removal addresses; none can begin with a dash")
-	case (s.Op.writesState() || s.Op.editsState()) && s.ReadOnly:
+	case s.Op.ChangesState() && s.ReadOnly:
 		return failure.New("a read-only run cannot %s", s.Op)
 	case !s.Op.writesState() && !commitHash.MatchString(s.Source.Commit):
 		return failure.New("%q is not a full commit hash", s.Source.Commit)

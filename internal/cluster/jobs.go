@@ -68,25 +68,18 @@ func jobFor(spec executor.Spec, place int) river.InsertManyParams {
 		UniqueOpts: river.UniqueOpts{ByArgs: true, ByState: unfinished},
 	}
 	switch {
-	case writes(spec.Op):
+	case spec.Op.ChangesState():
 		opts.Queue = writePrefix + pool
 	case spec.Background:
 		opts.Priority = priorityBackground
 	case place < firstFew:
 		opts.Priority = priorityFirst
 	}
-	if once(spec.Op) {
+	if spec.Op.RunsOnce() {
 		opts.MaxAttempts = 1
 	}
 	return river.InsertManyParams{Args: runJob{spec.ID}, InsertOpts: opts}
 }
-
-// once is true of the runs that are never made a second time.
-func once(op executor.Op) bool {
-	return op == executor.Apply || op == executor.Import || op == executor.StateRm
-}
-
-func writes(op executor.Op) bool { return once(op) || op == executor.Recover }
 
 func newInserter(db *database.DB) (*river.Client[pgx.Tx], error) {
 	return river.NewClient(riverpgxv5.New(db.Pool), &river.Config{FetchCooldown: fetchCooldown})

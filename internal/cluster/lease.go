@@ -50,7 +50,7 @@ func (w *Worker) Take(ctx context.Context, spec executor.Spec) (*Lease, error) {
 	holder := newHolder()
 	err := Persist(ctx, func() error {
 		asked = time.Now()
-		return w.DB.QueryRow(ctx, takeLease, spec.ID, holder, w.name, w.Lease, stateKey(spec), writes(spec.Op)).Scan(&taken, &spent)
+		return w.DB.QueryRow(ctx, takeLease, spec.ID, holder, w.name, w.Lease, stateKey(spec), spec.Op.ChangesState()).Scan(&taken, &spent)
 	})
 	switch {
 	case isUniqueViolation(err):
@@ -87,7 +87,7 @@ func (l *Lease) Until() time.Time {
 func (l *Lease) Begin(ctx context.Context) error {
 	l.began.Store(true)
 	return l.change(ctx, func(tx pgx.Tx) error {
-		_, err := tx.Exec(ctx, `UPDATE leases SET begun = $2 WHERE holder = $1`, l.claim.holder, once(l.spec.Op))
+		_, err := tx.Exec(ctx, `UPDATE leases SET begun = $2 WHERE holder = $1`, l.claim.holder, l.spec.Op.RunsOnce())
 		return err
 	})
 }
@@ -122,7 +122,7 @@ func (l *Lease) change(ctx context.Context, write func(pgx.Tx) error) error {
 // unless a supervisor may still be writing the state: then it has to run out.
 func (l *Lease) Release(ctx context.Context) {
 	l.node.drop(l.claim)
-	if l.began.Load() && writes(l.spec.Op) {
+	if l.began.Load() && l.spec.Op.ChangesState() {
 		return
 	}
 	brief, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
