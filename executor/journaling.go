@@ -19,13 +19,6 @@ const answerGrace = 30 * time.Second
 
 // beginJournal puts on disk all that a recovery needs to know of the plan.
 func (r *run) beginJournal(ctx context.Context, cli *engine.CLI, record planRecord, options engine.ApplyOptions) (*journal.Writer, error) {
-	if record.Steps == nil {
-		plan, err := cli.ShowSaved(ctx, options.PlanFile, record.Variables.Files)
-		if err != nil {
-			return nil, failure.Wrap(err, "cannot read the saved plan, so nothing was applied; plan again")
-		}
-		record.Steps = journal.Outline(plan, options.PlanFile)
-	}
 	base, err := baseState(ctx, cli, record, options.StateFile)
 	if err != nil {
 		return nil, failure.Wrap(err, "cannot read the state, so nothing was applied")

@@ -172,11 +172,10 @@ resource "kubernetes_config_map_v1" "slow" {
 `, url)
 }
 
-func TestAnswerIsJournalledAfterTheEngineHasDied(t *testing.T) {
-	t.Parallel()
-	url, asked, release := slowCluster(t)
+// applyUntilAsked returns once the provider has called the cluster, with the process id that the engine's wrapper has in variable.
+func applyUntilAsked(t *testing.T, url string, asked <-chan struct{}, variable string) (*fixture, executor.Spec, <-chan executor.Result, int) {
 	pidFile := filepath.Join(t.TempDir(), "pid")
-	f := newFixture(t, files{"app/main.tf": configMapIn(url)}, withWrapper(t, "echo $$ >'"+pidFile+"'"))
+	f := newFixture(t, files{"app/main.tf": configMapIn(url)}, withWrapper(t, "echo "+variable+" >'"+pidFile+"'"))
 	apply := f.planned()
 	run := f.start(apply)
 	select {
@@ -184,13 +183,20 @@ func TestAnswerIsJournalledAfterTheEngineHasDied(t *testing.T) {
 	case result := <-run:
 		t.Fatalf("the apply ended early: %+v", result)
 	}
+	pid, err := strconv.Atoi(strings.TrimSpace(read(t, pidFile)))
+	must(t, err)
+	return f, apply, run, pid
+}
+
+func TestAnswerIsJournalledAfterTheEngineHasDied(t *testing.T) {
+	t.Parallel()
+	url, asked, release := slowCluster(t)
+	f, apply, run, pid := applyUntilAsked(t, url, asked, "$$")
 	_, steps := f.journalOf(apply)
 	step := steps["create kubernetes_config_map_v1.slow"]
 	equal(t, "the status before the answer", step.Status, journal.InFlight)
 	equal(t, "the values", fmt.Sprint(step.Orphan.Values), `[{metadata.name "slow"} {metadata.namespace "default"}]`)
 
-	pid, err := strconv.Atoi(strings.TrimSpace(read(t, pidFile)))
-	must(t, err)
 	must(t, syscall.Kill(pid, syscall.SIGKILL))
 	for !strings.Contains(f.log(apply), "the engine is gone") {
 		select {
@@ -209,16 +215,8 @@ func TestAnswerIsJournalledAfterTheEngineHasDied(t *testing.T) {
 func TestCreateLostToAProviderCrashIsNamed(t *testing.T) {
 	t.Parallel()
 	url, asked, _ := slowCluster(t)
-	pidFile := filepath.Join(t.TempDir(), "pid")
-	f := newFixture(t, files{"app/main.tf": configMapIn(url)}, withWrapper(t, "echo $PPID >'"+pidFile+"'"))
-	apply := f.planned()
-	run := f.start(apply)
-	select {
-	case <-asked:
-	case result := <-run:
-		t.Fatalf("the apply ended early: %+v", result)
-	}
-	children, err := exec.CommandContext(t.Context(), "pgrep", "-P", strings.TrimSpace(read(t, pidFile)), "^terraform-prov").Output()
+	f, apply, run, pid := applyUntilAsked(t, url, asked, "$PPID")
+	children, err := exec.CommandContext(t.Context(), "pgrep", "-P", strconv.Itoa(pid), "^terraform-prov").Output()
 	must(t, err)
 	for child := range strings.FieldsSeq(string(children)) {
 		pid, err := strconv.Atoi(child)

@@ -31,7 +31,7 @@ type planRecord struct {
 	Unit     *unitRecord        `json:"unit,omitempty"`
 	Relay    relayRecord        `json:"relay,omitzero"`
 	Jobs     []stack.PlannedJob `json:"jobs,omitempty"`
-	// Steps is nil if the plan was made by a Sluice that kept no journals.
+	// Steps is nil only if a workflow's own steps apply the plan.
 	Steps *journal.Plan `json:"steps,omitempty"`
 }
 

@@ -6,8 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"net/url"
-	"os"
-	"os/user"
 	"slices"
 	"time"
 
@@ -44,19 +42,10 @@ func claimOf(account journal.Account) lockClaim {
 	return claim
 }
 
-// lockHolder is what an engine of this process's user calls itself in a lock.
-func lockHolder() string {
-	host, _ := os.Hostname() // The engines too leave out what they cannot find.
-	if current, err := user.Current(); err == nil {
-		return current.Username + "@" + host
-	}
-	return "@" + host
-}
-
 // locking makes a call that takes the backend's lock, such that a later recovery can tell that lock.
 func (c *recovery) locking(operation string, call func() error) error {
 	now := time.Now()
-	c.progress.Locks = append(c.progress.Locks, lockClaim{Who: lockHolder(), Operation: operation, From: now, Until: now.Add(startPatience)})
+	c.progress.Locks = append(c.progress.Locks, lockClaim{Who: journal.LockHolder(), Operation: operation, From: now, Until: now.Add(startPatience)})
 	if err := c.saveProgress(); err != nil {
 		return err
 	}
@@ -103,7 +92,7 @@ func (c *recovery) findLock(ctx context.Context, s *stateAccess) (lock *backend.
 		if lock == nil || lock.Who != "" || s.backend.Type != "http" {
 			return nil
 		}
-		own := backend.Lock{ID: rand.Text(), Operation: engine.ProbeOperation, Who: lockHolder(), Created: time.Now().UTC()}
+		own := backend.Lock{ID: rand.Text(), Operation: engine.ProbeOperation, Who: journal.LockHolder(), Created: time.Now().UTC()}
 		if held, err := (backend.HTTPLocks{Backend: s.backend}).Holder(ctx, own); err != nil {
 			c.log.Printf("cannot ask the backend who holds its lock: %v", err)
 		} else {

@@ -61,7 +61,7 @@ type Writer struct {
 // Create returns once the header and the plan's steps are on disk. The writer must be closed.
 func Create(path string, setup Setup) (*Writer, error) {
 	first := opening{Header: setup.Header}
-	first.Version, first.Began, first.Who = version, time.Now(), who()
+	first.Version, first.Began, first.Who = version, time.Now(), LockHolder()
 	w := &Writer{
 		mask: setup.Mask, share: setup.Share, patience: turnPatience, unsynced: make(chan struct{}, 1),
 		open: map[*relay.Change]*call{}, turns: map[*call]time.Time{}, changed: make(chan struct{}),
@@ -88,8 +88,8 @@ func Create(path string, setup Setup) (*Writer, error) {
 	return w, nil
 }
 
-// who is spelled as the engines do, which leave out what they cannot find.
-func who() string {
+// LockHolder is what an engine of this process's user calls itself in a lock. Like the engines, it leaves out what it cannot find.
+func LockHolder() string {
 	var name string
 	if current, err := user.Current(); err == nil {
 		name = current.Username
