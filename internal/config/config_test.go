@@ -218,7 +218,6 @@ func TestDecodeStrictReadsAServerFile(t *testing.T) {
 
 func TestPin(t *testing.T) {
 	pin := config.Pin{Repos: []string{"gitlab.com/Acme/*", "!gitlab.com/acme/sandbox"}}
-	equal(t, pin.Validate(), nil)
 	for repo, want := range map[string]bool{
 		"gitlab.com/acme/Infra": true, "gitlab.com/acme/team/infra": true, "gitlab.com/acme/sandbox": false, "gitlab.com/acme2/infra": false,
 	} {
@@ -226,5 +225,5 @@ func TestPin(t *testing.T) {
 			t.Errorf("Covers(%q) = %t", repo, !want)
 		}
 	}
-	equal(t, fmt.Sprint(config.Pin{}.Validate()), "repos: name at least one repository, such as github.com/acme/*")
+	equal(t, fmt.Sprint(config.DecodeStrict("pin", []byte("lock: on_plan"), &config.Pin{})), "pin:1: repos: name at least one repository, such as github.com/acme/*")
 }

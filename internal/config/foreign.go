@@ -31,9 +31,7 @@ func ParseTranslated(raw []byte, origin Origin) (*Config, error) {
 // Filename is the path of the file that the config was read from.
 func (c *Config) Filename() string { return cmp.Or(c.origin.File, Filename) }
 
-// ErrorAt takes a line of the text that was parsed, and points to the file that its author wrote.
-func (c *Config) ErrorAt(line int, message string) *Error { return c.origin.errorAt(line, message) }
-
+// errorAt takes a line of the text that was parsed, and points to the file that its author wrote.
 func (o Origin) errorAt(line int, message string) *Error {
 	switch {
 	case o.File == "":

@@ -34,8 +34,8 @@ type GuardKeys struct {
 	Workflow *string `yaml:"workflow"`
 }
 
-// Override gives policy with the keys that are set in place of its own.
-func (k PolicyKeys) Override(policy stack.Policy) stack.Policy {
+// override gives policy with the keys that are set in place of its own.
+func (k PolicyKeys) override(policy stack.Policy) stack.Policy {
 	if k.Branches != nil {
 		policy.Branches = k.Branches
 	}
@@ -51,8 +51,8 @@ func (k PolicyKeys) Override(policy stack.Policy) stack.Policy {
 	return policy
 }
 
-// Override gives guards with the keys that are set in place of their own.
-func (k GuardKeys) Override(guards stack.Guards) stack.Guards {
+// override gives guards with the keys that are set in place of their own.
+func (k GuardKeys) override(guards stack.Guards) stack.Guards {
 	if k.ApplyOn != "" {
 		guards.ApplyOn = k.ApplyOn
 	}

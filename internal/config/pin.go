@@ -56,14 +56,6 @@ func checkOverridable(keys []string) *badValue {
 	return nil
 }
 
-// Validate reports the first bad value. DecodeStrict does so too, with its line.
-func (p Pin) Validate() error {
-	if bad := p.check(); bad != nil {
-		return bad
-	}
-	return nil
-}
-
 func (p Pin) check() *badValue {
 	if len(p.Repos) == 0 {
 		return &badValue{key: "repos", reason: "name at least one repository, such as github.com/acme/*"}

@@ -61,7 +61,7 @@ func (ps Pins) Refusal(c *Config) error {
 	}
 	refuse := func(key string) error {
 		p, _ := c.file.source.find(key)
-		return c.ErrorAt(p.line, fmt.Sprintf(
+		return c.origin.errorAt(p.line, fmt.Sprintf(
 			"%s: the server's config says steps_from: server, so this repository cannot define any; remove them, or ask the operator to move them there", key))
 	}
 	switch hooks := c.file.Hooks; {
@@ -79,7 +79,7 @@ func (ps Pins) Policy(own PolicyKeys, defaults stack.Policy) stack.Policy {
 	for _, pin := range ps {
 		keys = overlay(overlay(keys, pin.PolicyKeys, anyKey), own, pin.yields)
 	}
-	return keys.Override(defaults)
+	return keys.override(defaults)
 }
 
 // guards gives what holds for a stack with these layers.
@@ -99,7 +99,7 @@ func (ps Pins) guards(layers []layer) (stack.Guards, Choice) {
 			policies = set.addTo(policies)
 		}
 	}
-	guards := keys.Override(stack.DefaultGuards())
+	guards := keys.override(stack.DefaultGuards())
 	guards.Policies = policies
 	switch {
 	case keys.Workflow == nil || *keys.Workflow == "":

@@ -12,8 +12,8 @@ import (
 	"github.com/sluice/sluice/executor/internal/contain"
 )
 
-// FamilyVariable marks all that one script has started.
-const FamilyVariable = "SUPERVISED_STEP"
+// familyVariable marks all that one script has started.
+const familyVariable = "SUPERVISED_STEP"
 
 var engineName = regexp.MustCompile(`^(terraform|tofu)([-_v]*\d.*)?$`)
 
@@ -30,7 +30,7 @@ type Family struct {
 
 // StartFamily starts cmd, whose Env must be set.
 func StartFamily(cmd *exec.Cmd) (*Family, error) {
-	mark := FamilyVariable + "=" + rand.Text()
+	mark := familyVariable + "=" + rand.Text()
 	cmd.Env = append(cmd.Env, mark)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if err := contain.Child(cmd.Start); err != nil {

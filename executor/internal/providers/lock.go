@@ -64,8 +64,8 @@ func (l Lock) hashesOf(p Package) []string {
 	return nil
 }
 
-// Restore puts the file back as it was read.
-func (l Lock) Restore() error { return l.write(l.text) }
+// restore puts the file back as it was read.
+func (l Lock) restore() error { return l.write(l.text) }
 
 // write replaces the file, which may be a link to one that other stacks share.
 func (l Lock) write(text []byte) error {

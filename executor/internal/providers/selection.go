@@ -64,7 +64,7 @@ func (s *Store) Select(ctx context.Context, dir, scope string, config Config, in
 	}
 	write := func(entry string) error { return disk.WriteJSON(filepath.Join(entry, selectionFile), chosen) }
 	// The next init links what it needs again, and keeps the entries for providers of the state.
-	return chosen.Packages, errors.Join(s.cache.Put(name, write), lock.Restore(), Uninstall(dir))
+	return chosen.Packages, errors.Join(s.cache.Put(name, write), lock.restore(), Uninstall(dir))
 }
 
 func (s *Store) selected(ctx context.Context, name string) ([]Package, bool, error) {

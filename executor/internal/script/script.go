@@ -57,9 +57,6 @@ func (e *Error) Error() string {
 
 func (e *Error) Unwrap() error { return e.Stopped }
 
-// Status is the shell's exit status, or -1 if a signal ended it.
-func (e *Error) Status() int { return e.status.ExitStatus() }
-
 // Run waits for the shell, and for any engine that it has started. Whatever else
 // it leaves in the background, such as a tunnel, lives on with its output dropped.
 // At the script's timeout or the end of ctx, all of that is interrupted and then killed.
