@@ -108,9 +108,10 @@ linters:
             - {pkg: github.com/riverqueue, desc: "the rest does not know which store it has"}
         test-aids:
           list-mode: lax
-          files: ["$all", "!${base-path}/bench/**", "!$test"]
+          files: ["$all", "!${base-path}/bench/**", "!${base-path}/vcs/internal/contract/*.go", "!$test"]
           deny:
             - {pkg: github.com/sluice/sluice/internal/testtools, desc: "it is for tests and benchmarks"}
+            - {pkg: github.com/sluice/sluice/internal/fuzztest, desc: "it is for tests"}
     exhaustive:
       default-signifies-exhaustive: true
     nolintlint:
