@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/providers"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/testtools"
+	"github.com/sluice/sluice/internal/wipe"
 )
 
 // withAndWithoutContainment shows by the second half that what the first is denied would work.
@@ -196,4 +197,18 @@ fi`, testtools.Program(t, "terraform"), slot, claimed.Address, claimed.Version, 
 	<-f.start(f.spec(planStage(runs("true"), builtIn(stack.StepInit))))
 	stored := only(t, f.data("providers", claimed.Address, claimed.Version, "*"))
 	equal(t, "the files have the claimed hash's place", stored == f.data(claimed.Entry()), false)
+}
+
+// The other tests have their data directory in /tmp, and most have too long a path for sockets.
+func TestWithAUsualDataDirectoryRunsCanWriteInTmp(t *testing.T) {
+	t.Parallel()
+	dataDir, err := os.MkdirTemp("/var/tmp", "sluice-") //nolint:usetesting // It must be short, and outside /tmp.
+	must(t, err)
+	t.Cleanup(func() { must(t, wipe.Dir(dataDir)) })
+	f := newFixture(t, files{"app/main.tf": nullResource + provisioned(`rm "$(mktemp -p /tmp)" && echo "temp=$TMPDIR"`)},
+		func(c *executor.Config) { c.DataDir = dataDir })
+	apply := f.planned()
+	f.succeed(apply)
+	contains(t, f.log(apply), "relaying registry.", "temp=<data-dir>/tmp/")
+	equal(t, "a temporary directory is left", anyAt(f.data("tmp", "*")), false)
 }

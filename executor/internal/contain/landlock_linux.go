@@ -95,12 +95,12 @@ func addRule(ruleset uintptr, path string, allowed uint64) error {
 		return err
 	}
 	if err != nil {
-		return nil //nolint:nilerr // What is gone or out of reach needs no rule.
+		return nil // What is gone or out of reach needs no rule.
 	}
 	defer unix.Close(fd)
 	var info unix.Stat_t
 	if unix.Fstat(fd, &info) != nil {
-		return nil //nolint:nilerr // So it is with a mount that does not answer.
+		return nil // So it is with a mount that does not answer.
 	}
 	if info.Mode&unix.S_IFMT != unix.S_IFDIR {
 		allowed &= ofFiles
