@@ -26,6 +26,7 @@ func TestTooManyStacksPlanNothingUntilThereAreFewer(t *testing.T) {
 		w.wantStatuses(p, vcs.Failure, vcs.Failure)
 		w.say(p, "author", "plan -p a", "the limit is 2")
 		w.say(p, "author", "apply", "the limit is 2")
+		w.say(p, "author", "unlock", "has no lock, plan or run")
 		w.wantLocksAndRuns(p, 0, 0)
 
 		w.push(p, map[string]int{"c": 0})

@@ -14,6 +14,9 @@ import (
 // matches nothing it gives a reply instead, and changes nothing.
 func (d *decision) selectStacks(cmd command.Command) ([]*store.Stack, comment.Markdown) {
 	p := d.pull
+	if len(p.Stacks) == 0 && p.Problem != "" {
+		return nil, "This pull request has no lock, plan or run, since it cannot be planned. The plan comment says why."
+	}
 	if cmd.Selector.Empty() {
 		if len(p.Stacks) == 0 {
 			return nil, "No stack is affected by this pull request. To plan one anyway, comment `plan -p NAME`."
@@ -106,7 +109,7 @@ func (d *decision) noMatch(selector command.Selector) comment.Markdown {
 	case len(workspaces) > 0:
 		help = comment.Format("The workspaces there are %s.", comment.CodeList(workspaces, namesPerLine))
 	case len(near) > 0:
-		help = comment.Format("Near names: %s.", comment.CodeList(near, len(near)))
+		help = comment.Format("Did you mean %s?", comment.Join(codes(near), " or "))
 	case len(names) > 0:
 		help = comment.Format("The stacks are %s.", comment.CodeList(names, namesPerLine))
 	default:
