@@ -13,6 +13,8 @@ type option struct {
 	name     string
 	value    string
 	hasValue bool
+	// long is set unless it was typed with one plain dash.
+	long bool
 }
 
 var (
@@ -28,10 +30,15 @@ func readOption(text string) (option, bool) {
 	}
 	value, hasValue := strings.CutPrefix(parts[2], "=")
 	name := anyDash.ReplaceAllString(strings.ToLower(parts[1]), "-")
-	return option{name: name, value: value, hasValue: hasValue}, hasValue || value == ""
+	return option{name: name, value: value, hasValue: hasValue, long: !strings.HasPrefix(text, "-"+parts[1])}, hasValue || value == ""
 }
 
-func (o option) echo() comment.Markdown { return echo("-" + o.name) }
+func (o option) echo() comment.Markdown {
+	if o.long {
+		return echo("--" + o.name)
+	}
+	return echo("-" + o.name)
+}
 
 func asksForHelp(text string) bool {
 	o, ok := readOption(text)

@@ -46,7 +46,7 @@ func nearMiss(first phrase, lines []line, bot string) error {
 	if err := wrongProgram(first, len(lines) == 1, bot); err != nil {
 		return err
 	}
-	if err := wrongVerb(first); err != nil {
+	if err := wrongVerb(first, len(lines) == 1); err != nil {
 		return err
 	}
 	// "Looks good", and then a command, unless it is shown as an example.
@@ -78,8 +78,8 @@ func wrongProgram(p phrase, alone bool, bot string) error {
 	return hint("Sluice does not answer to %s. To run this, %s.", echo(p.keyword), retype(verb, rest))
 }
 
-// wrongVerb catches "sluice aply", "sluice destroy" and "sluice -p app".
-func wrongVerb(p phrase) error {
+// wrongVerb catches "aply", "sluice aply", "sluice destroy" and "sluice -p app".
+func wrongVerb(p phrase, alone bool) error {
 	addressed := p.prefix == byName || p.prefix == byMention
 	if addressed && p.keyword == "please" {
 		p.keyword, p.rest = cutKeyword(p.rest)
@@ -89,9 +89,12 @@ func wrongVerb(p phrase) error {
 	// "Sluice applied it" and "Sluice rocks" are remarks.
 	remark := slices.Contains(sentenceWords, word) || strings.HasSuffix(word, "s") || strings.HasSuffix(word, "ed")
 	meant := slices.IndexFunc(verbs, func(verb Verb) bool { return isTypo(word, string(verb)) })
+	// A comment of one word is no sentence, and its author waits for an answer.
+	slip := alone && p.rest == "" && word == p.keyword && meant >= 0 && word != string(verbs[meant]) &&
+		verbs[meant] != Help && !verbs[meant].EditsState()
 
 	switch {
-	case p.isProse(), p.prefix == noPrefix && !hasOptions:
+	case p.isProse(), p.prefix == noPrefix && !hasOptions && !slip:
 		return nil
 	case addressed && (p.keyword == "" || beginsWithOption(p.keyword)):
 		return hint("A command must follow the name, before any option. " + seeHelp)

@@ -131,7 +131,7 @@ func TestCommands(t *testing.T) {
 }
 
 var conversation = []string{
-	"", " \n", "LGTM", "plan looks good", "Apply this later", "apply prod", "apply?", "help me with this", "Plan - looks good",
+	"", " \n", "LGTM", "plans", "applied", "hell", "play it safe", "aply\nlater", "plan looks good", "Apply this later", "apply prod", "apply?", "help me with this", "Plan - looks good",
 	"Plan — looks good", "Plan: 3 to add, 0 to change", "Plan:\n- merge\n- celebrate", "apply\nonce Ann is back", "# Plan",
 	"> sluice apply", ">>>\nsluice apply\n>>>", "~~sluice apply~~", "- [ ] sluice apply", "<!--\nsluice apply\n-->",
 	"You can run sluice apply now", "I would\nsluice apply\nbut not today", "Next, run:\nsluice apply",
@@ -156,7 +156,7 @@ func TestConversation(t *testing.T) {
 // hints maps a part of the reply to comments that should get it.
 var hints = map[string][]string{
 	"comment `sluice apply`.": {
-		"sluice aply", "sluice aplpy", "slucie apply", "terraform apply", "Tofu apply.", "/aply", "@sluice apply",
+		"aply", "Aplpy.", "sluice aply", "sluice aplpy", "slucie apply", "terraform apply", "Tofu apply.", "/aply", "@sluice apply",
 		"acme-infra apply", "sluice apply?", "sluice apply...", "sluice please apply", "`sluice apply",
 	},
 	"comment `sluice apply -p prod`": {
@@ -183,7 +183,7 @@ var hints = map[string][]string{
 	"file in the repository":                             {"plan -- -var-file=/etc/passwd", "plan -- -var-file ~/a.tfvars"},
 	"`-out` is not allowed":                              {"sluice plan -- -out=x"},
 	"`-lock` is not allowed":                             {"sluice plan -- -target=a.b -lock=false"},
-	"no option `-quiet`":                                 {"sluice plan --quiet"},
+	"no option `--quiet`":                                {"sluice plan --quiet"},
 	"`--auto-merge-method` is an option of Atlantis":     {"atlantis apply --auto-merge-method squash"},
 	"no `version` command":                               {"atlantis version", "atlantis version -p a"},
 	"only `state rm`":                                    {"sluice state mv a.b a.c"},
