@@ -40,6 +40,29 @@ func newAllowlist(globs []string) (allowlist, error) {
 	return list, nil
 }
 
+// strayEntries gives the entries that match nothing, since they fit none of the hosts.
+func strayEntries(globs, hosts []string) (stray []string) {
+	var starts []string
+	for _, host := range hosts {
+		host = strings.ToLower(host)
+		starts = append(starts, host+"/")
+		if name, _, err := net.SplitHostPort(host); err == nil {
+			starts = append(starts, name+"/")
+		}
+	}
+	for _, entry := range globs {
+		entry = strings.TrimSpace(entry)
+		fixed, _, open := strings.Cut(strings.ToLower(strings.TrimPrefix(entry, "!")), "*")
+		fits := func(start string) bool {
+			return strings.HasPrefix(fixed, start) || open && strings.HasPrefix(start, fixed)
+		}
+		if entry != "" && !slices.ContainsFunc(starts, fits) {
+			stray = append(stray, entry)
+		}
+	}
+	return stray
+}
+
 func (a allowlist) check(repo vcs.Repo) error {
 	names := []string{repo.String()}
 	if host, _, err := net.SplitHostPort(repo.Host); err == nil {

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/sluice/sluice/vcs"
@@ -29,5 +30,13 @@ func TestAllowlist(t *testing.T) {
 		if _, err := newAllowlist([]string{bad}); err == nil {
 			t.Errorf("%q was taken", bad)
 		}
+	}
+}
+
+func TestEntriesThatFitNoForgeAreFound(t *testing.T) {
+	fitting := []string{"git.test/acme/*", "Git.Test:3000/acme/infra", " !git.test/acme/x", "*", "*/acme/infra", "git.*", "github.com/a/b", ""}
+	stray := []string{"acme/*", "localhost/acme/*", "git.test:3001/acme/*", "git.testing/*", "!acme/secret*"}
+	if got := strayEntries(slices.Concat(fitting, stray), []string{"git.test:3000", "github.com"}); !slices.Equal(got, stray) {
+		t.Errorf("got %q, want %q", got, stray)
 	}
 }

@@ -11,9 +11,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net"
 	"net/url"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -141,6 +143,10 @@ func New(config Config) (*Server, error) {
 	var err error
 	if s.allowlist, err = newAllowlist(config.Allowlist); err != nil {
 		return nil, err
+	}
+	hosts := slices.Sorted(maps.Keys(s.forges))
+	for _, entry := range strayEntries(config.Allowlist, hosts) {
+		s.log.Warn("this entry of --repo-allowlist matches no repository; begin it with a forge's host", "entry", entry, "hosts", strings.Join(hosts, ","))
 	}
 	s.driftReaders = semaphore.NewWeighted(maxDriftReaders)
 	if s.drift, err = newDriftPlan(config.Drift, config.Forges); err != nil {

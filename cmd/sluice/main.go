@@ -35,6 +35,7 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(newServeCommand(), newWorkerCommand(), newDemoCommand(), newStacksCommand(), newPlanCommand(), newVersionCommand(), newSuperviseCommand())
 	root.AddCommand(newLocksCommand(), newRunsCommand(), newFreezeCommand(), newUnfreezeCommand())
 	root.AddCommand(newBackupCommand(), newDoctorCommand(), newMigrateCommand(), newFilesCommand(), newMigrateStoreCommand())
+	root.SetFlagErrorFunc(adviseOnFlag)
 	addVersionFlag(root)
 	completeValues(root)
 	return root
