@@ -102,9 +102,9 @@ func (l layout) warnings(rows []Row) Markdown {
 
 // origins says why stacks were selected and how they were run.
 func (l layout) origins(rows []Row, limit int) []Markdown {
-	type origin struct{ because, engine, flags string }
-	rows = where(rows, func(r Row) bool { return len(r.Because) > 0 || r.Engine != "" || len(r.Flags) > 0 })
-	groups := groupBy(rows, func(r Row) origin { return origin{keyOf(r.Because), r.Engine, keyOf(r.Flags)} })
+	type origin struct{ because, cause, engine, flags string }
+	rows = where(rows, func(r Row) bool { return len(r.Because) > 0 || r.Cause != "" || r.Engine != "" || len(r.Flags) > 0 })
+	groups := groupBy(rows, func(r Row) origin { return origin{keyOf(r.Because), string(r.Cause), r.Engine, keyOf(r.Flags)} })
 	return atMostGroups(groups, limit, func(group []Row) Markdown {
 		return l.stackNames(group) + ": " + l.origin(group[0])
 	})
@@ -114,6 +114,9 @@ func (l layout) origin(row Row) Markdown {
 	var parts []Markdown
 	if len(row.Because) > 0 {
 		parts = append(parts, "selected by "+l.codeList(row.Because))
+	}
+	if row.Cause != "" {
+		parts = append(parts, row.Cause)
 	}
 	if row.Engine != "" {
 		parts = append(parts, Text(clip(row.Engine, l.wordBytes)))
@@ -143,7 +146,11 @@ func (l layout) unclaimed(paths []string) Markdown {
 	if len(paths) == 0 {
 		return ""
 	}
-	return fold(Count(len(paths), "changed file")+" that no stack uses", bullets(atMost(paths, l.items, "file", l.code)))
+	verb := Markdown("select")
+	if len(paths) == 1 {
+		verb = "selects"
+	}
+	return fold(Format("%s that %s no stack", Count(len(paths), "changed file"), verb), bullets(atMost(paths, l.items, "file", l.code)))
 }
 
 func (l layout) next(steps []Markdown) Markdown {

@@ -70,6 +70,8 @@ type Row struct {
 	CreatesOrphans []string
 	// Because lists the changed paths that selected the stack.
 	Because []string
+	// Cause is why the stack is listed, where no path selected it.
+	Cause Markdown
 	// Engine is like "terraform 1.15.5", and Flags are those of the plan command.
 	Engine string
 	Flags  []string

@@ -63,6 +63,8 @@ func Parse(source []byte, isJSON bool) (hcl.Body, *Fault) {
 	case fault == nil:
 	case bytes.IndexByte(source, 0) >= 0:
 		fault = &Fault{Reason: "the file looks like UTF-16; save it as UTF-8"}
+	case fault.Reason == "Invalid multi-line string":
+		fault.Reason += "; is a closing quote missing?"
 	case isJSON && bytes.HasPrefix(source, []byte("\ufeff")):
 		fault = &Fault{Reason: "JSON cannot start with a byte order mark; save the file as UTF-8 without one"}
 	}

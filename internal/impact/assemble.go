@@ -17,8 +17,9 @@ func (c *comparison) report(trusted *authority) *Report {
 		Unclaimed: c.unclaimed(subjects),
 		Policy:    trusted.policy(),
 		Owners:    trusted.owners(),
-		Warnings:  slices.Concat(c.warnings, c.result.Resolution.Warnings, c.postponedSteps(trusted, subjects)),
+		Warnings:  slices.Concat(c.warnings, c.result.Resolution.Warnings, c.postponedSteps(trusted, subjects), c.postponedGuards(subjects)),
 	}
+	report.Policy.Translated = c.resultConfig.Filename() != config.Filename
 	report.Policy.Hooks = trusted.pins.Hooks(c.trusted.config)
 	if trusted.pins.StepsFrom() == config.FromPullRequest {
 		report.Policy.Hooks = trusted.pins.Hooks(c.resultConfig)

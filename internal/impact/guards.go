@@ -1,6 +1,7 @@
 package impact
 
 import (
+	"reflect"
 	"regexp"
 	"slices"
 
@@ -102,6 +103,22 @@ func (a *authority) inheritance(subjects []*subject) []stack.Guards {
 		return nil
 	}
 	return []stack.Guards{strictest(all)}
+}
+
+// postponedGuards tells an author why the guards that they gave an affected stack do not hold yet.
+func (c *comparison) postponedGuards(subjects []*subject) []string {
+	differ := func(a, b *discover.Layout, s *subject) bool {
+		return !reflect.DeepEqual(a.Resolution.GuardsOf(s.Definition), b.Resolution.GuardsOf(s.Definition))
+	}
+	at := slices.IndexFunc(subjects, func(s *subject) bool {
+		return len(s.because) > 0 && !s.removed && c.changed != c.changedUnderOldConfig &&
+			differ(c.changed, c.changedUnderOldConfig, s) && differ(c.result, c.trusted.layout, s)
+	})
+	if at < 0 {
+		return nil
+	}
+	return []string{"This changes guards, such as those of " + subjects[at].Name + ". Guards are read from the default branch, " +
+		"so the old ones hold until the merge. To have the new ones here, merge them first in a pull request of their own."}
 }
 
 func strictest(all []stack.Guards) stack.Guards {

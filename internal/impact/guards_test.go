@@ -1,6 +1,8 @@
 package impact_test
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/sluice/sluice/internal/config"
@@ -81,4 +83,19 @@ func TestPinsOverrideTheRepository(t *testing.T) {
 	want.RequireMergeable, want.Approvers, want.Lock, want.LocalState = false, [][]string{{"sre"}}, stack.LockOnApply, true
 	equal(t, []stack.Guards{find(t, report, "a").Guards, find(t, report, "b").Guards, report.Owners[0].Guards}, []stack.Guards{want, want, want})
 	equal(t, report.Policy, stack.Policy{Branches: []string{"live"}, Summary: true, Redact: []string{"x"}})
+}
+
+func TestAChangeToAnAffectedStacksGuardsIsSaidToWait(t *testing.T) {
+	const guarded = "defaults: {local_state: true}"
+	waits := func(report *impact.Report) bool {
+		return strings.Contains(fmt.Sprint(report.Warnings), "old ones hold")
+	}
+	base := files{"a/x.tf": code}
+	equal(t, waits(served(t, base, files{yaml: guarded}).report()), false)
+	equal(t, waits(served(t, base, files{yaml: "defaults: {autoplan: false}", "a/x.tf": edited}).report()), false)
+
+	p := served(t, base, files{yaml: guarded, "a/x.tf": edited})
+	equal(t, waits(p.report()), true)
+	p.moveBase(files{yaml: guarded})
+	equal(t, waits(p.report()), false)
 }

@@ -103,4 +103,6 @@ type Policy struct {
 	Pool string `json:"pool,omitempty"`
 	// Checked is set if any stack has Policies or Protect, so that every pull request gets that status.
 	Checked bool `json:"checked,omitempty"`
+	// Translated is set if the pull request's config is an atlantis.yaml.
+	Translated bool `json:"translated,omitempty"`
 }

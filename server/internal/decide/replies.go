@@ -2,6 +2,7 @@ package decide
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/sluice/sluice/internal/comment"
 	"github.com/sluice/sluice/internal/store"
@@ -14,6 +15,9 @@ const (
 )
 
 func (d *decision) reply(body comment.Markdown) {
+	if d.needsConversion(string(body)) {
+		body += "\n\n" + conversionHint
+	}
 	d.outbox.Replies = append(d.outbox.Replies, store.Reply{ID: d.newID(), Body: string(body)})
 }
 
@@ -134,7 +138,7 @@ func report(outcomes []store.Outcome) comment.Markdown {
 		slices.Sort(group.names)
 		line := comment.Format("**%s** %s", comment.Markdown(group.Verb), comment.CodeList(group.names, namesPerLine))
 		if group.Detail != "" {
-			line = comment.Format("%s: %s", line, comment.Markdown(group.Detail))
+			line = comment.Format("%s: %s", line, group.detail())
 		}
 		lines = append(lines, line+".")
 	}
@@ -144,6 +148,19 @@ func report(outcomes []store.Outcome) comment.Markdown {
 type fate struct {
 	store.Outcome
 	names []string
+}
+
+// detail fits words about one stack to the group. A later "it" then refers to "each".
+func (f fate) detail() comment.Markdown {
+	if len(f.names) > 1 {
+		if rest, found := strings.CutPrefix(f.Detail, "it "); found {
+			return comment.Markdown("each " + rest)
+		}
+		if rest, found := strings.CutPrefix(f.Detail, "its "); found {
+			return comment.Markdown("each one's " + rest)
+		}
+	}
+	return comment.Markdown(f.Detail)
 }
 
 func groupByFate(outcomes []store.Outcome) []fate {

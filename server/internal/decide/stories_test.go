@@ -384,7 +384,7 @@ func TestSelectors(t *testing.T) {
 	story(t, func(w *world) {
 		p := w.open(nil)
 		w.say(p, "author", "plan", "No stack is affected")
-		w.say(p, "author", "plan -d bb", "No stack matches", "Near names: `b`")
+		w.say(p, "author", "plan -d bb", "No stack matches", "Did you mean `b`")
 		w.say(p, "author", "plan -p b -p nowhere", "No stack matches `-p nowhere`")
 		w.say(p, "author", "plan -d b -w typo", "The workspaces there are `default`")
 		w.say(p, "author", "apply -p b", "does not affect")

@@ -76,6 +76,8 @@ func (d *decision) apply(s *store.Stack, order Order) (verb, detail comment.Mark
 		return notApplied, "it is still being planned. Review the plan when it is shown, then comment `apply`"
 	case s.Phase == store.Orphaned:
 		return notApplied, d.removalHint(s)
+	case s.Plan == nil && s.Phase == store.PlanFailed:
+		return notApplied, "its plan failed. The plan comment has the error, and what to do next"
 	case s.Plan == nil:
 		return notApplied, comment.Format("it has no plan. Comment %s first", hint("plan", s))
 	case s.Rules.ApplyOn == stack.OnMerge && p.State == vcs.Open:

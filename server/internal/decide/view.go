@@ -34,7 +34,21 @@ func View(tx store.Tx, p *store.Pull, style Style) comment.View {
 		}
 	}
 	view.Next = w.nextSteps()
+	if w.needsConversion(adviceIn(view)) {
+		view.Notices = append(view.Notices, conversionHint)
+	}
 	return view
+}
+
+func adviceIn(view comment.View) string {
+	advice := []string{string(comment.Join(view.Next, "\n"))}
+	for _, row := range view.Stacks {
+		advice = append(append(advice, row.Error), row.Warnings...)
+		for _, job := range row.Jobs {
+			advice = append(advice, string(job.Note))
+		}
+	}
+	return strings.Join(advice, "\n")
 }
 
 // WorthAComment is false where the statuses say it all, as for a change to docs.
@@ -92,6 +106,9 @@ func (w words) notices() []comment.Markdown {
 func (w words) row(tx store.Tx, s *store.Stack) comment.Row {
 	row := comment.Row{Findings: w.findings(s), Name: s.Name, Because: s.Because, Warnings: s.Warnings}
 	row.State, row.Note = w.state(s)
+	if len(s.Because) == 0 {
+		row.Cause = cause(s)
+	}
 	if s.Phase != store.Idle && s.Phase != store.Superseded && s.Phase != store.GivenUp {
 		w.showRuns(tx, &row, s)
 		w.showRecovery(tx, &row, s)
@@ -101,10 +118,26 @@ func (w words) row(tx store.Tx, s *store.Stack) comment.Row {
 		row.Error, row.URL = failed.Result.Error, w.runURL(s.FailedApply)
 	case row.State == comment.Waiting && s.Phase == store.PlanFailed:
 		row.Error = ""
+	case row.State == comment.Waiting && s.Phase == store.Applied:
+		// Its last plan is applied, and would be read as still to come.
+		row.Counts, row.Destroys, row.Replaces, row.Diff = nil, nil, nil, ""
 	case s.Phase == store.PlanFailed:
 		row.Error = cmp.Or(row.Error, s.Error, s.Failure)
 	}
 	return row
+}
+
+// cause says why a stack is in the pull request although no changed file selects it.
+func cause(s *store.Stack) comment.Markdown {
+	switch {
+	case s.Downstream:
+		return "depends on a stack whose outputs change"
+	case s.Added:
+		return "added by a `plan` comment"
+	case s.Touched:
+		return "applied earlier in this pull request"
+	}
+	return ""
 }
 
 func (w words) runURL(id string) string { return w.style.PublicURL + "/runs/" + id }

@@ -20,11 +20,11 @@ func (w words) nextSteps() []comment.Markdown {
 	}
 	var lines []comment.Markdown
 	for _, group := range groupByFate(needs) {
-		names := comment.CodeList(group.names, 3)
+		names, detail := comment.CodeList(group.names, 3), group.detail()
 		if len(group.names) == len(w.pull.Stacks) && len(group.names) > 1 {
-			names = "Each stack"
+			names, detail = "Each stack", comment.Markdown(group.Detail)
 		}
-		lines = append(lines, comment.Format("%s: %s.", names, comment.Markdown(group.Detail)))
+		lines = append(lines, comment.Format("%s: %s.", names, detail))
 	}
 	return capLines(lines)
 }

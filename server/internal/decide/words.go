@@ -61,6 +61,14 @@ func (w words) lockHint(s *store.Stack) comment.Markdown {
 	return hint
 }
 
+const conversionHint comment.Markdown = "This repository is configured by `atlantis.yaml`, which is not read once there is a `sluice.yaml`. " +
+	"To keep its settings, make that file with `sluice migrate --write`, and edit the result."
+
+// needsConversion reports whether advice, from whichever part of Sluice, names a file that would hide the repository's config.
+func (w words) needsConversion(advice string) bool {
+	return w.pull.Policy.Translated && strings.Contains(advice, "sluice.yaml")
+}
+
 func waitHint(s *store.Stack) comment.Markdown {
 	return comment.Format("it waits for %s, and is planned again after that is applied", comment.CodeList(s.WaitsFor, 3))
 }
