@@ -3,8 +3,6 @@ package vault
 import (
 	"context"
 	"io"
-	"os"
-	"sync"
 	"testing"
 
 	"github.com/sluice/sluice/internal/database"
@@ -12,26 +10,16 @@ import (
 	"github.com/sluice/sluice/internal/testtools"
 )
 
-var (
-	server      *testtools.Postgres
-	startServer = sync.OnceValue(func() (err error) {
-		server, err = testtools.NewPostgres(context.Background(), os.TempDir())
-		return err
-	})
-)
+var server testtools.SharedPostgres
 
 func TestMain(m *testing.M) {
 	m.Run()
-	if server != nil {
-		server.Close()
-	}
+	server.Close()
 }
 
 func newVault(t *testing.T) *Vault {
 	t.Helper()
-	testtools.NeedPostgres(t)
-	check(t, startServer())
-	db, err := database.Open(t.Context(), secret.Value(server.NewDatabase(t)), database.Key{1})
+	db, err := database.Open(t.Context(), secret.Value(server.Get(t).NewDatabase(t)), database.Key{1})
 	check(t, err)
 	t.Cleanup(db.Close)
 	return New(db)

@@ -1,9 +1,6 @@
 package postgres
 
 import (
-	"context"
-	"os"
-	"sync"
 	"testing"
 
 	"github.com/sluice/sluice/internal/database"
@@ -12,18 +9,11 @@ import (
 	"github.com/sluice/sluice/internal/testtools"
 )
 
-var (
-	server      *testtools.Postgres
-	startServer = sync.OnceValue(func() (err error) {
-		server, err = testtools.NewPostgres(context.Background(), os.TempDir())
-		return err
-	})
-)
+var server testtools.SharedPostgres
 
 func TestMain(m *testing.M) {
-	if m.Run(); server != nil {
-		server.Close()
-	}
+	m.Run()
+	server.Close()
 }
 
 func must(t testing.TB, err error) {
@@ -35,9 +25,7 @@ func must(t testing.TB, err error) {
 
 func emptyDatabase(t testing.TB) *database.DB {
 	t.Helper()
-	testtools.NeedPostgres(t)
-	must(t, startServer())
-	db, err := database.Open(t.Context(), secret.Value(server.NewDatabase(t)), database.Key{})
+	db, err := database.Open(t.Context(), secret.Value(server.Get(t).NewDatabase(t)), database.Key{})
 	must(t, err)
 	t.Cleanup(db.Close)
 	return db

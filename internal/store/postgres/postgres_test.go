@@ -138,13 +138,13 @@ func TestCrash(t *testing.T) {
 	}
 	must(t, s.Update(t.Context(), write))
 	// The pool's connections die unnoticed.
-	server.Stop(t)
-	server.Start(t)
+	server.Get(t).Stop(t)
+	server.Get(t).Start(t)
 	must(t, s.Update(t.Context(), write))
 
 	err := New(db, func(context.Context, pgx.Tx, Changes) error {
-		server.Stop(t)
-		server.Start(t)
+		server.Get(t).Stop(t)
+		server.Get(t).Start(t)
 		return nil
 	}).Update(t.Context(), write)
 	if !database.Transient(err) {
