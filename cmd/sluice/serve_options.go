@@ -115,7 +115,7 @@ const (
 
 func (o *serveOptions) bind(flags *pflag.FlagSet) {
 	flags.SortFlags = false
-	flags.String("config", "", "YAML `file` with any of these flags as keys, and guards and env")
+	flags.String("config", "", "YAML `file` with any of these flags as keys, and guards, workflows, env, drift and notify")
 	flags.StringVar(&o.Listen, "listen", ":4141", "`address` to listen on")
 	flags.StringVar(&o.DataDir, "data-dir", "", "`directory` for the database, clones, runs and kept states (default ~/.sluice)")
 	flags.StringVar(&o.PublicURL, "public-url", "", "`URL` at which people reach the server (default: this host and port)")
