@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/auth"
 	"github.com/sluice/sluice/internal/backup"
+	"github.com/sluice/sluice/internal/datadir"
 	"github.com/sluice/sluice/internal/store"
 )
 
@@ -65,7 +66,7 @@ func (s *Server) copyDatabase(ctx context.Context, copier store.Copier, taken ti
 	s.copying.Lock()
 	defer s.copying.Unlock()
 	// With one name, the next backup replaces what a crash has left.
-	path := filepath.Join(s.config.DataDir, backup.Database+".copy")
+	path := filepath.Join(s.config.DataDir, datadir.Database+".copy")
 	defer os.Remove(path)
 	if err := copier.Backup(ctx, path, func(tx store.Tx) { notes = s.prepareRestore(tx, taken) }); err != nil {
 		return nil, nil, err
@@ -108,7 +109,7 @@ func (a *alone) writeBackup(ctx context.Context, archive *backup.Writer, databas
 	if err != nil {
 		return err
 	}
-	if err := archive.Stream(backup.Database, info.Size(), database); err != nil {
+	if err := archive.Stream(datadir.Database, info.Size(), database); err != nil {
 		return err
 	}
 	more, err := a.CopyKept(ctx, archive.Add)

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/backup"
+	"github.com/sluice/sluice/internal/datadir"
 )
 
 func TestOnlyAWholeBackupReplacesTheFile(t *testing.T) {
@@ -25,7 +26,7 @@ func TestOnlyAWholeBackupReplacesTheFile(t *testing.T) {
 		}
 		return out.Bytes()
 	}
-	whole, path := archive(backup.Database), fileWith(t, "yesterday's")
+	whole, path := archive(datadir.Database), fileWith(t, "yesterday's")
 	save := func(body []byte) (kept string, err error) {
 		_, err = saveBackup(path, func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil })
 		if entries, _ := os.ReadDir(filepath.Dir(path)); len(entries) != 1 {

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/executor"
-	"github.com/sluice/sluice/internal/backup"
 	"github.com/sluice/sluice/internal/database"
+	"github.com/sluice/sluice/internal/datadir"
 	"github.com/sluice/sluice/internal/git"
 	"github.com/sluice/sluice/internal/git/gittest"
 	"github.com/sluice/sluice/internal/store"
@@ -33,7 +33,7 @@ func testMigrateStore(t *testing.T, db *database.DB) {
 		}
 	}
 	update := func(write func(store.Tx)) {
-		records, err := bolt.Open(filepath.Join(dir, backup.Database))
+		records, err := bolt.Open(filepath.Join(dir, datadir.Database))
 		check(err)
 		check(errors.Join(records.Update(ctx, write), records.Close()))
 	}
@@ -66,7 +66,7 @@ func testMigrateStore(t *testing.T, db *database.DB) {
 		tx.PutRun(store.Run{Spec: executor.Spec{ID: "queued-1", Op: executor.Plan, Source: executor.Source{Repo: repo, Commit: checked}}})
 		tx.PutRun(apply)
 	})
-	running, err := bolt.Open(filepath.Join(dir, backup.Database))
+	running, err := bolt.Open(filepath.Join(dir, datadir.Database))
 	check(err)
 	expectSaid(t, "^failed: the server must be stopped.* in use", migrate...)
 	check(running.Close())

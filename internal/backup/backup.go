@@ -16,9 +16,6 @@ import (
 	"github.com/sluice/sluice/internal/datadir"
 )
 
-// Database is the store's file in the data directory.
-const Database = datadir.Database
-
 const (
 	// format is that of the archive and its manifest. What it holds has formats of its own.
 	format       = 1
@@ -111,7 +108,7 @@ func Check(in io.Reader) (Manifest, error) {
 		switch {
 		case errors.Is(err, io.EOF):
 			if !hasDatabase || manifest.Files != files {
-				return manifest, fmt.Errorf("it lacks %s, %s or a file that the latter counts", Database, manifestName)
+				return manifest, fmt.Errorf("it lacks %s, %s or a file that the latter counts", datadir.Database, manifestName)
 			}
 			// gzip checks its sum at the very end.
 			_, err = io.Copy(io.Discard, zip)
@@ -127,7 +124,7 @@ func Check(in io.Reader) (Manifest, error) {
 				return manifest, fmt.Errorf("%s: %w", manifestName, err)
 			}
 		case header.Typeflag == tar.TypeReg:
-			files, hasDatabase = files+1, hasDatabase || header.Name == Database
+			files, hasDatabase = files+1, hasDatabase || header.Name == datadir.Database
 		}
 	}
 }
