@@ -51,7 +51,7 @@ func TestTheServersConfigAsPeopleSaveIt(t *testing.T) {
 	for _, value := range []string{"1.10", "007", "0x1F", "0o17", "1e3", "1_000", "+1", "12:30", ".inf", "2024-01-02", "no", "True", "123456789012345678901234567890"} {
 		for form, saved := range testtools.SavedForms(strings.ReplaceAll(text, "VALUE", value)) {
 			o, err := loadOptions(nil, "--config", fileWith(t, saved))
-			if err != nil || o.GitHubAppKey != "a\nb" || o.GiteaWebhookSecret.Reveal() != value || string(o.Env[0].Values["NAME"]) != value {
+			if err != nil || o.GitHubAppKey != "a\nb" || o.GiteaWebhookSecret.Reveal() != value || o.Env[0].Values["NAME"] != value {
 				t.Fatalf("%s with %s: got %q, %q, %v", value, form, o.GitHubAppKey.Reveal(), o.GiteaWebhookSecret.Reveal(), err)
 			}
 		}
@@ -79,7 +79,7 @@ func TestMigrateReadsFilesAsPeopleSaveThem(t *testing.T) {
 		dir := t.TempDir()
 		t.Setenv("GIT_CEILING_DIRECTORIES", filepath.Dir(dir))
 		gittest.Write(t, dir, gittest.Files{"app/main.tf": "", "atlantis.yaml": repo[form]})
-		out := runMigrate(t, dir, "--write", "--config", fileWith(t, flags[form]), "--repos-yaml", fileWith(t, repos[form]))
+		out := runMigrate(t, dir, "--write", "--atlantis-config", fileWith(t, flags[form]), "--repos-yaml", fileWith(t, repos[form]))
 		o, err := loadOptions(nil, "--config", filepath.Join(dir, serverConfigName))
 		if err != nil {
 			t.Fatalf("%s: %v\n%s", form, err, out)
