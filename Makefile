@@ -26,6 +26,12 @@ chaos: tools
 	CI=true go test -count=1 -timeout 0 -v ./e2e -run '^TestKilledAppliesAreRecovered$$' \
 		-chaos.kills=$(KILLS) -chaos.seed=$(SEED) -chaos.slow=20
 
+# Pins the names that are new. A line that goes is a broken promise; see docs/compatibility.md.
+.PHONY: golden
+golden:
+	go test -count=1 $$(git grep --untracked -l 'sluice/internal/golden"' -- '*_test.go' | sed 's|\(.*\)/.*|./\1|' | sort -u) ./internal/golden -run ArePinned -update
+	go test -count=1 ./server/internal/rest -update
+
 lint: tools
 	go vet ./...
 	PATH="$$PATH:$(CURDIR)/.tools/env/bin" golangci-lint run ./...
