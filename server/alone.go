@@ -78,7 +78,7 @@ func (a *alone) resumeRuns(ctx context.Context) error {
 				a.runner.underway.enter(run.Spec)
 				a.recordedEarlier[id] = run.Spec.Op == executor.Apply
 			}
-			if editsState(run.Spec.Op) {
+			if run.Spec.Op.EditsState() {
 				a.recordedEarlier[id] = true
 			}
 		}

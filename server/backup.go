@@ -87,7 +87,7 @@ func (s *Server) prepareRestore(tx store.Tx, taken time.Time) (notes []string) {
 	}
 	for _, id := range tx.ActiveRuns() {
 		run, _ := tx.Run(id)
-		if editsState(run.Spec.Op) && run.Result == nil {
+		if run.Spec.Op.EditsState() && run.Result == nil {
 			run.Result, run.Ended = new(editCutOffByBackup), taken
 			tx.PutRun(run)
 			tx.Enqueue(run.Pull, store.Event{Kind: store.RunEnded, At: taken, Run: id})

@@ -22,9 +22,6 @@ var notBegun = executor.Result{Outcome: executor.Failed, Error: "Sluice stopped 
 
 var frozenMeanwhile = executor.Result{Outcome: executor.Failed, Error: "applies were frozen just before this run began, so nothing was changed"}
 
-// editsState is for the runs that are allowed once, when they are queued.
-func editsState(op executor.Op) bool { return op == executor.Import || op == executor.StateRm }
-
 // runner takes runs from their records to this machine's executor.
 type runner struct {
 	store    store.Store
@@ -92,7 +89,8 @@ func (r *runner) start(ctx context.Context, run store.Run, slot *executor.Slot, 
 	if run.Spec.Op == executor.Apply {
 		return r.applyIfRecorded(ctx, run, slot, answered, begin)
 	}
-	if editsState(run.Spec.Op) && r.mayBeFrozen(ctx) {
+	// An edit is allowed once, when it is queued.
+	if run.Spec.Op.EditsState() && r.mayBeFrozen(ctx) {
 		return frozenMeanwhile, nil
 	}
 	if err := changeRun(ctx, r.store, run.Spec.ID, func(run *store.Run) { run.Started = time.Now() }); err != nil {
