@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 )
 
@@ -13,6 +14,9 @@ const ampleRoom = 1 << 20
 
 // Blame adds to a failure that may not name its cause that the disk of dir is full, if it is.
 func Blame(failure error, dir string) error {
+	if strings.Contains(failure.Error(), syscall.ENOSPC.Error()) {
+		return failure
+	}
 	probe := filepath.Join(dir, ".probe-"+rand.Text())
 	defer os.Remove(probe)
 	if err := Reserve(probe, ampleRoom); errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
