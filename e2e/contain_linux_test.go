@@ -57,6 +57,7 @@ func TestAPullRequestCannotReadTheServersFiles(t *testing.T) {
 		live := p.awaitComment(row("note", "planned"), "for-all-to-read", "permission denied", "--writable-paths")
 		for name := range hidden {
 			wantText(t.T, live, row(name, "plan failed"))
+			wantText(t.T, strings.Join(strings.Fields(live), " "), filepath.Base(hidden[name])+": permission denied")
 		}
 
 		p = t.open(files{"app/main.tf": t.stack("app", "new") + fmt.Sprintf(`

@@ -11,7 +11,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/contain"
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/failure"
-	"github.com/sluice/sluice/executor/internal/localstate"
+	"github.com/sluice/sluice/executor/internal/module"
 )
 
 // The engine wraps its diagnostics between any two words.
@@ -38,25 +38,20 @@ func (r *run) contain() error {
 	children.Read = slices.Concat(shared.Read, r.inDataDir("engines", "providers", "cache/versions"))
 	children.Write = slices.Concat(shared.Write, []string{r.temp, r.planDir.Work()})
 
-	lasting := r.inDataDir("engines", "providers", "selections", "schemas", "modules", "cache")
-	if !r.Leased {
-		lasting = append(lasting, r.inDataDir(localstate.DirOf(r.Spec.Source.Repo))...)
-	}
-	if !r.Leased && r.Spec.Op.ChangesState() {
-		lasting = append(lasting, r.inDataDir(backupsDir)...)
-	}
-	own.Write = slices.Concat(shared.Write, lasting, []string{r.temp, r.dir.Path(), r.planDir.Path()})
+	needed := r.inDataDir("engines", "providers", "selections", "schemas", "cache", module.StoreOf(r.Spec.Source.Repo))
+	own.Read = slices.Concat(shared.Read, needed)
+	own.Write = slices.Concat(shared.Write, []string{r.temp, r.dir.Path(), r.planDir.Path()})
 	if r.Spec.Op == Recover {
 		apply := r.dir.Beside(r.Spec.ApplyID).Path()
 		own.Write = append(own.Write, apply)
 		// Only this recovery goes on without a trace of its apply.
 		if r.Spec.AsIs {
-			lasting = append(lasting, apply)
+			needed = append(needed, apply)
 		}
 	}
 	// A rule can name only what exists.
 	var errs []error
-	for _, dir := range lasting {
+	for _, dir := range needed {
 		errs = append(errs, disk.MakeDir(dir))
 	}
 	if err := errors.Join(append(errs, contain.Enter(own, children))...); err != nil {

@@ -57,7 +57,6 @@ func secretFile(t *testing.T) string {
 func TestALocalExecReachesOnlyItsOwnFiles(t *testing.T) {
 	withAndWithoutContainment(t, func(t *testing.T, c executor.Containment, contained bool) {
 		secret, home := secretFile(t), t.TempDir()
-		must(t, os.Mkdir(filepath.Join(home, ".cloud"), 0o700))
 		must(t, os.WriteFile(filepath.Join(home, ".profile"), nil, 0o600))
 		c.Hidden, c.Writable = []string{secret}, []string{filepath.Join(home, ".cloud")}
 		waiting := newGate(t)
@@ -98,7 +97,7 @@ func TestALocalExecReachesOnlyItsOwnFiles(t *testing.T) {
 			"a cache":            "mkdir -p ${XDG_CACHE_HOME:-$HOME/.cache}/tool",
 			"its history":        "git log -1",
 			"reading the home":   "cat $HOME/.profile",
-			"a writable path":    "touch $HOME/.cloud/token",
+			"a writable path":    "mkdir -p $HOME/.cloud && touch $HOME/.cloud/token",
 			"its own variables":  "cat /proc/self/environ",
 			"reading a provider": "head -c1 " + f.storedProvider(),
 		}
@@ -158,15 +157,25 @@ func TestEveryWayToRunCodeIsContained(t *testing.T) {
 	})
 }
 
-func TestTheSupervisorFollowsNoLinkToTheServersFiles(t *testing.T) {
+func TestTheSupervisorFollowsNoLinkToWhatOthersOwn(t *testing.T) {
 	withAndWithoutContainment(t, func(t *testing.T, c executor.Containment, contained bool) {
 		f := newFixture(t, files{"app/main.tf": oneResource}, withContainment(c))
-		database := f.data("sluice.db")
-		must(t, os.WriteFile(database, []byte("records"), 0o600))
-		// The supervisor selects a workspace by writing this file.
-		<-f.start(f.spec(planStage(runs("mkdir .terraform; ln -s "+database+" .terraform/environment"), builtIn(stack.StepInit))))
-		equal(t, "the database is whole", read(t, database) == "records", contained)
+		for _, name := range []string{"sluice.db", keptState("blue"), "backups/run/terraform.tfstate", "engines/tofu/1.0.0/tofu"} {
+			must(t, os.MkdirAll(filepath.Dir(f.data(name)), 0o700))
+			must(t, os.WriteFile(f.data(name), []byte("whole"), 0o600))
+			// An apply's supervisor fills this file, to hold back room.
+			<-f.start(f.planned(planStage(builtIn(stack.StepInit), builtIn(stack.StepPlan), runs("ln -s "+f.data(name)+" ../../reserve")), applyStage(builtIn(stack.StepApply))))
+			equal(t, name+" is whole", read(t, f.data(name)) == "whole", contained)
+			must(t, os.RemoveAll(f.data("states")))
+		}
 	})
+}
+
+func TestASecretThatCameThroughADescriptorHidesNothingElse(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, files{"app/main.tf": provisioned("cat /proc/self/status")},
+		withContainment(executor.Containment{Hidden: []string{"/dev/fd/3", "/dev/fd/63", "/proc/self/fd/3"}}))
+	f.succeed(f.planned())
 }
 
 func TestAHomeThatIsTheDataDirectoryKeepsItsSettings(t *testing.T) {
@@ -199,13 +208,13 @@ fi`, testtools.Program(t, "terraform"), slot, claimed.Address, claimed.Version, 
 	equal(t, "the files have the claimed hash's place", stored == f.data(claimed.Entry()), false)
 }
 
-// The other tests have their data directory in /tmp, and most have too long a path for sockets.
-func TestWithAUsualDataDirectoryRunsCanWriteInTmp(t *testing.T) {
+// Most other tests have a data directory whose path is too long for sockets.
+func TestRunsHaveTheirOwnTemporaryDirectoryAndTheMachines(t *testing.T) {
 	t.Parallel()
-	dataDir, err := os.MkdirTemp("/var/tmp", "sluice-") //nolint:usetesting // It must be short, and outside /tmp.
+	dataDir, err := os.MkdirTemp("/tmp", "sluice-") //nolint:usetesting // It must be short.
 	must(t, err)
 	t.Cleanup(func() { must(t, wipe.Dir(dataDir)) })
-	f := newFixture(t, files{"app/main.tf": nullResource + provisioned(`rm "$(mktemp -p /tmp)" && echo "temp=$TMPDIR"`)},
+	f := newFixture(t, files{"app/main.tf": nullResource + provisioned(`rm "$(mktemp -p /var/tmp)" && echo "temp=$TMPDIR"`)},
 		func(c *executor.Config) { c.DataDir = dataDir })
 	apply := f.planned()
 	f.succeed(apply)

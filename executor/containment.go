@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/executor/internal/contain"
+	"github.com/sluice/sluice/executor/internal/disk"
 )
 
 // Containment says how runs are kept from the server's files. The zero value contains
@@ -55,10 +56,14 @@ func (c Config) bounds() (*bounds, error) {
 		if within(c.DataDir, path) && !strings.HasPrefix(path, c.DataDir+"/.") {
 			return nil, fmt.Errorf("%s is in the data directory, so runs cannot be allowed to write it", path)
 		}
+		// A rule can name only what exists.
+		if err := disk.MakeDir(path); err != nil {
+			return nil, fmt.Errorf("making a directory for runs to write: %w", err)
+		}
 	}
 	self, err := os.Executable()
 	b := &bounds{
-		Hidden: append([]string{c.DataDir}, c.Containment.Hidden...),
+		Hidden: c.hidden(),
 		// Terragrunt's engine is a link to this program.
 		Read:  append(c.homeInDataDir(), contain.Resolve(self)...),
 		Write: append(contain.Resolve("/tmp", "/var/tmp", "/dev/shm", c.getenv("TMPDIR")), writable...),
@@ -70,6 +75,23 @@ func (c Config) bounds() (*bounds, error) {
 	}
 	b.Guarded = slices.DeleteFunc(contain.Resolve(b.Guarded...), func(path string) bool { return slices.Contains(writable, path) })
 	return b, err
+}
+
+// hidden has each path as it leads now, and as it is written, since a rotation may relink it.
+func (c Config) hidden() []string {
+	paths := append([]string{c.DataDir}, contain.Resolve(c.Containment.Hidden...)...)
+	for _, path := range c.Containment.Hidden {
+		// A descriptor's name would mean one of the supervisor's own.
+		if !within("/dev", path) {
+			paths = append(paths, path)
+		}
+	}
+	paths = slices.DeleteFunc(paths, func(path string) bool { return within("/proc", path) })
+	resolver, err := os.Lstat("/etc/resolv.conf")
+	if at := slices.IndexFunc(paths, func(path string) bool { return within("/etc", path) }); at >= 0 && err == nil && resolver.Mode().IsRegular() {
+		c.Logger.Warn("a file under /etc is hidden from runs, so one that is in progress loses DNS if /etc/resolv.conf is replaced; move the file, for example under /run", "file", paths[at])
+	}
+	return paths
 }
 
 // homeInDataDir gives a service's own settings and credentials, where its home is the data directory or in it.

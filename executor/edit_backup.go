@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/sluice/sluice/executor/internal/checkout"
+	"github.com/sluice/sluice/executor/internal/contain"
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/failure"
@@ -18,6 +19,10 @@ import (
 
 // editBackup is the place of an edit's copy, from the data directory.
 func editBackup(spec Spec) string { return filepath.Join("backups", spec.ID, stateBackup) }
+
+func putBackup(path string, text []byte) error {
+	return contain.Outside(func() error { return disk.PutFile(path, text) })
+}
 
 // diedEditing is the result of an edit whose supervisor has left none.
 func diedEditing(dir rundir.Dir, spec Spec) Result {
@@ -62,7 +67,7 @@ func (r *run) backUpForEdit(found []byte) error {
 		r.log.Printf("there is no state yet, and so none to copy")
 		return r.flush()
 	}
-	if err := disk.PutFile(filepath.Join(r.keptDir(), editBackup(r.Spec)), found); err != nil {
+	if err := putBackup(filepath.Join(r.keptDir(), editBackup(r.Spec)), found); err != nil {
 		return failure.Wrap(err, "cannot save a copy of the state, so nothing was changed; check the data directory's room")
 	}
 	if err := r.flush(); err != nil {

@@ -5,9 +5,9 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"os"
 	"time"
 
+	"github.com/sluice/sluice/executor/internal/contain"
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/journal"
@@ -44,7 +44,7 @@ func (r *run) beginJournal(ctx context.Context, cli *engine.CLI, record planReco
 // baseState needs no lock: the engine refuses the plan if the state changes before it takes one.
 func baseState(ctx context.Context, cli *engine.CLI, record planRecord, keptFile string) ([]byte, error) {
 	if keptFile != "" {
-		text, err := os.ReadFile(keptFile)
+		text, err := contain.ReadOutside(keptFile)
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil, nil
 		}

@@ -54,7 +54,7 @@ func TestLocalStateIsKept(t *testing.T) {
 			equal(t, "LocalState", result.LocalState, true)
 			equal(t, "the state", result.State, stack.Identify(repo, plan.Stack, stack.Backend{}))
 			equal(t, "Resources", result.Resources, before)
-			equal(t, "a plan keeps state", anyAt(f.data("states", "*", "*")), false)
+			equal(t, "a plan keeps state", exists(f.data("states")), false)
 
 			f.succeed(f.applyOf(plan))
 			must(t, f.Discard(t.Context(), plan.ID))

@@ -72,5 +72,5 @@ func (c *recovery) keep(name string, text []byte) error {
 	if disk.Exists(path) {
 		return nil
 	}
-	return disk.PutFile(path, text)
+	return putBackup(path, text)
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/sluice/sluice/executor/internal/contain"
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/failure"
@@ -116,7 +117,7 @@ func (c *recovery) keepFound(found []byte) error {
 // pushErrored pushes the state that the backend had refused, and gives what it then holds.
 func (c *recovery) pushErrored(ctx context.Context, s *stateAccess, found []byte) ([]byte, error) {
 	name := c.backup(rundir.ErroredState)
-	text, err := os.ReadFile(filepath.Join(c.keptDir(), name))
+	text, err := contain.ReadOutside(filepath.Join(c.keptDir(), name))
 	if err != nil {
 		return nil, dataDirFailure(err)
 	}
@@ -179,7 +180,7 @@ func (c *recovery) pushLeft(ctx context.Context, s *stateAccess, found []byte, l
 func (c *recovery) push(ctx context.Context, s *stateAccess, found, state []byte) ([]byte, error) {
 	var keepErr error
 	// The state may have changed since the first recovery's copy.
-	if first, _ := os.ReadFile(filepath.Join(c.keptDir(), c.backup(stateBackup))); s.held == nil && len(found) > 0 && !bytes.Equal(first, found) {
+	if first, _ := contain.ReadOutside(filepath.Join(c.keptDir(), c.backup(stateBackup))); s.held == nil && len(found) > 0 && !bytes.Equal(first, found) {
 		replaced, _ := parseSnapshot(found)
 		keepErr = c.keep(fmt.Sprintf("serial-%d.tfstate", replaced.Serial), found)
 	}

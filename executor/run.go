@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/cache"
 	"github.com/sluice/sluice/executor/internal/checkout"
 	"github.com/sluice/sluice/executor/internal/contain"
+	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/environment"
 	"github.com/sluice/sluice/executor/internal/failure"
@@ -134,12 +135,8 @@ func (r *run) exportEnvironment(ctx context.Context) error {
 	for _, set := range r.EnvSets {
 		// Held back until it is known what to mask in it.
 		var complaints strings.Builder
-		var printed []stack.Setting
 		// The command is the operator's, and may read what is hidden from the run.
-		err := contain.Outside(func() (err error) {
-			printed, err = set.Export(ctx, &complaints)
-			return err
-		})
+		printed, err := contain.FromOutside(func() ([]stack.Setting, error) { return set.Export(ctx, &complaints) })
 		for _, variable := range printed {
 			if environment.Maskable(variable.Value) {
 				r.conceal(variable.Name, variable.Value)
@@ -201,6 +198,10 @@ func (r *run) conclude(err, cause error) Result {
 	result := r.result.masked(r.log.Masker())
 	result.Outcome, result.Phases = outcome, r.clock.stop()
 	if err != nil {
+		if cause == nil {
+			// The engine may cut a file short without a word, and fail later on reading it.
+			err = disk.Blame(err, r.dir.Path())
+		}
 		result.Error = output.ClipError(r.log.Clean(failure.Text(err)))
 		said := result.Error
 		_, byScript := errors.AsType[*scriptError](err)

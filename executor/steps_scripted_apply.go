@@ -80,7 +80,7 @@ func keepStateFiles(plan rundir.Dir, keptDir, applyID string, before map[string]
 		}
 		text, err := os.ReadFile(filepath.Join(plan.Checkout(), name))
 		if err == nil {
-			err = disk.PutFile(filepath.Join(keptDir, backupsDir, applyID, name), text)
+			err = putBackup(filepath.Join(keptDir, backupsDir, applyID, name), text)
 		}
 		if err != nil {
 			return kept, err

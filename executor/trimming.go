@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/sluice/sluice/executor/internal/contain"
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/providers"
@@ -75,7 +76,8 @@ func (r *run) seenTypesFile(state stack.StateID) string {
 func (r *run) rememberTypes(state stack.StateID, seen, more []string) {
 	all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(seen, more))))
 	if file := r.seenTypesFile(state); !slices.Equal(all, seen) {
-		if err := errors.Join(disk.MakeDir(filepath.Dir(file)), disk.WriteJSON(file, all)); err != nil {
+		write := func() error { return errors.Join(disk.MakeDir(filepath.Dir(file)), disk.WriteJSON(file, all)) }
+		if err := contain.Outside(write); err != nil {
 			r.log.Printf("cannot note the state's types: %v", err)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/sluice/sluice/executor/internal/contain"
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/internal/wipe"
 )
@@ -95,10 +96,12 @@ func (c *Cache) Lock(ctx context.Context, name string) (*disk.Lock, error) {
 }
 
 func lockBooks(ctx context.Context, dataDir, id string) (*disk.Lock, error) {
-	if err := os.MkdirAll(books(dataDir, "locks"), 0o700); err != nil {
-		return nil, err
-	}
-	return disk.AwaitLock(ctx, books(dataDir, "locks", id))
+	return contain.FromOutside(func() (*disk.Lock, error) {
+		if err := os.MkdirAll(books(dataDir, "locks"), 0o700); err != nil {
+			return nil, err
+		}
+		return disk.AwaitLock(ctx, books(dataDir, "locks", id))
+	})
 }
 
 // Get is Use, and has build fill an empty directory if the entry is missing or
@@ -121,6 +124,10 @@ func (c *Cache) Get(ctx context.Context, name string, build func(dir string) err
 
 // Put makes or replaces an entry. The caller has called Use, and holds its Lock.
 func (c *Cache) Put(name string, build func(dir string) error) error {
+	return contain.Outside(func() error { return c.put(name, build) })
+}
+
+func (c *Cache) put(name string, build func(dir string) error) error {
 	// The lock's holder owns this place, so what is there is from a killed process.
 	staging := books(c.dataDir, "staging", idOf(name))
 	if err := errors.Join(wipe.Dir(staging), os.MkdirAll(staging, 0o700)); err != nil {
@@ -131,7 +138,7 @@ func (c *Cache) Put(name string, build func(dir string) error) error {
 	if err := os.Mkdir(fresh, 0o700); err != nil {
 		return err
 	}
-	if err := build(fresh); err != nil {
+	if err := contain.Writing(staging, func() error { return build(fresh) }); err != nil {
 		return err
 	}
 	made, err := measure(fresh)

@@ -69,13 +69,13 @@ func (t Tree) Fill(ctx context.Context, root string) error {
 			return errors.Join(err, ctx.Err())
 		}
 		target, err := os.Readlink(path)
-		if err != nil || !strings.HasPrefix(target, string(t)+"/") {
+		if err != nil || !strings.HasPrefix(filepath.Clean(target), string(t)+"/") {
 			return err
 		}
 		if err := os.Remove(path); err != nil {
 			return err
 		}
-		return copyWritable(target, path)
+		return copyWritable(filepath.Clean(target), path)
 	})
 	if err != nil {
 		return err

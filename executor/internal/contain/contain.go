@@ -2,20 +2,22 @@
 //
 // Landlock binds a thread and what that thread starts, so a supervisor needs no
 // wrapper program. Each child is started from a thread of its own, under the
-// children's rules. The goroutine that does the run's work is bound too, by wider
-// rules, so that a symlink which a child leaves cannot make it fetch a secret.
+// children's rules. The goroutine that does the run's work is bound too, by slightly wider
+// rules, so that no symlink which a child leaves makes it read or write for that child.
+// It steps Outside for the few things that it does with what runs share.
 package contain
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"runtime"
 	"slices"
 	"sync/atomic"
 )
 
-// children is nil until Enter.
-var children atomic.Pointer[Rules]
+// These are nil until Enter.
+var supervisor, children atomic.Pointer[Rules]
 
 // Enter binds the calling goroutine by own for the rest of its life, and all that
 // Child starts by forChildren. It is for supervisors only.
@@ -24,6 +26,7 @@ func Enter(own, forChildren Rules) error {
 	if err := forbidTracing(); err != nil {
 		return err
 	}
+	supervisor.Store(&own)
 	children.Store(&forChildren)
 	runtime.LockOSThread()
 	return restrictThread(own.grants())
@@ -45,17 +48,33 @@ func Child(start func() error) error {
 	if rules == nil {
 		return start()
 	}
+	return under(*rules, func() error {
+		if err := dropCapabilities(); err != nil {
+			return fmt.Errorf("giving up root's rights: %w", err)
+		}
+		return start()
+	})
+}
+
+// Writing calls work under the supervisor's rules, if there are any, and lets it write dir too.
+func Writing(dir string, work func() error) error {
+	rules := supervisor.Load()
+	if rules == nil {
+		return work()
+	}
+	wider := *rules
+	wider.Write = slices.Concat(rules.Write, Resolve(dir))
+	return under(wider, work)
+}
+
+func under(rules Rules, work func() error) error {
 	return Outside(func() error {
 		// Go ends a thread that is never unlocked, and makes no other thread from it.
 		runtime.LockOSThread()
-		err := restrictThread(rules.grants())
-		if err == nil {
-			err = dropCapabilities()
+		if err := restrictThread(rules.grants()); err != nil {
+			return err
 		}
-		if err != nil {
-			return fmt.Errorf("containing the process: %w", err)
-		}
-		return start()
+		return work()
 	})
 }
 
@@ -73,4 +92,18 @@ func Outside(work func() error) error {
 	done := make(chan error, 1)
 	go func() { done <- work() }()
 	return <-done
+}
+
+// FromOutside is Outside for work that gives a value.
+func FromOutside[T any](get func() (T, error)) (value T, err error) {
+	err = Outside(func() (err error) {
+		value, err = get()
+		return err
+	})
+	return value, err
+}
+
+// ReadOutside is os.ReadFile by way of Outside.
+func ReadOutside(path string) ([]byte, error) {
+	return FromOutside(func() ([]byte, error) { return os.ReadFile(path) })
 }

@@ -13,6 +13,8 @@ import (
 
 	"github.com/hashicorp/go-version"
 	"github.com/hashicorp/terraform-exec/tfexec"
+
+	"github.com/sluice/sluice/executor/internal/contain"
 )
 
 // A version is asked of a local program, and only the first time.
@@ -42,7 +44,10 @@ func withKnownVersion(setup Setup, binary Binary) (*tfexec.Terraform, error) {
 	}
 	tf, err := tfexec.NewTerraform(setup.Dir, link)
 	if err == nil {
-		_, _, err = tf.Version(ctx, false)
+		err = contain.Child(func() error {
+			_, _, err := tf.Version(ctx, false)
+			return err
+		})
 	}
 	return tf, errors.Join(err, point(binary.Path))
 }
@@ -57,8 +62,8 @@ func isEngine(binary Binary) bool {
 
 func rememberVersion(ctx context.Context, program, script string) error {
 	ask := exec.CommandContext(ctx, program, "version", "-json")
-	ask.Dir, ask.Env = filepath.Dir(script), []string{"CHECKPOINT_DISABLE=1", "HOME=" + filepath.Dir(script)}
-	printed, err := ask.Output()
+	ask.Dir, ask.Env = os.TempDir(), []string{"CHECKPOINT_DISABLE=1", "HOME=" + os.TempDir()}
+	printed, err := contain.Output(ask)
 	var answer struct {
 		Version *version.Version `json:"terraform_version"`
 	}

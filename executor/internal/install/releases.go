@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -14,6 +15,7 @@ import (
 	"github.com/hashicorp/go-version"
 
 	"github.com/sluice/sluice/executor/internal/cache"
+	"github.com/sluice/sluice/executor/internal/contain"
 	"github.com/sluice/sluice/executor/internal/disk"
 )
 
@@ -55,10 +57,7 @@ func (i Installer) releaseNames(ctx context.Context, tool Tool) ([]string, error
 	if err != nil || len(names) == 0 {
 		return nil, fmt.Errorf("%s sent something other than a list of releases for this platform", from.name)
 	}
-	if err := disk.MakeDir(filepath.Dir(kept)); err != nil {
-		return nil, err
-	}
-	return names, disk.WriteJSON(kept, names)
+	return names, contain.Outside(func() error { return errors.Join(disk.MakeDir(filepath.Dir(kept)), disk.WriteJSON(kept, names)) })
 }
 
 func freshList(path string) ([]string, bool) {

@@ -2,6 +2,8 @@
 //
 // A plan works on a copy. An apply writes straight to the kept file, so however
 // it ends, nothing is left to move out of a working directory.
+//
+// A contained supervisor steps outside its rules for a kept file, and never for a copy.
 package localstate
 
 import (
@@ -15,6 +17,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/sluice/sluice/executor/internal/contain"
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/internal/stack"
@@ -40,15 +43,13 @@ type Kept struct {
 
 // For gives the place for a stack of repo.
 func For(in Place, repo string, def stack.Definition) Kept {
-	return Kept{in: in, name: filepath.Join(DirOf(repo), segment(def.Home()), segment(def.Workspace), "terraform.tfstate")}
+	return Kept{in: in, name: filepath.Join("states", segment(repo), segment(def.Home()), segment(def.Workspace), "terraform.tfstate")}
 }
-
-// DirOf gives the directory of a repository's states, from a Place's.
-func DirOf(repo string) string { return filepath.Join("states", segment(repo)) }
 
 // Workspaces lists the workspaces that have a place for the stack's directory.
 func (k Kept) Workspaces() []string {
-	entries, _ := os.ReadDir(filepath.Dir(filepath.Dir(k.Path()))) // Before the first apply there are none.
+	// Before the first apply there are none.
+	entries, _ := contain.FromOutside(func() ([]os.DirEntry, error) { return os.ReadDir(filepath.Dir(filepath.Dir(k.Path()))) })
 	var names []string
 	for _, entry := range entries {
 		names = append(names, entry.Name())
@@ -58,7 +59,7 @@ func (k Kept) Workspaces() []string {
 
 // Create makes the place, with no state in it.
 func (k Kept) Create() error {
-	if err := disk.MakeDir(filepath.Dir(k.Path())); err != nil {
+	if err := contain.Outside(func() error { return disk.MakeDir(filepath.Dir(k.Path())) }); err != nil {
 		return failure.Wrap(err, "cannot make a place for the local state")
 	}
 	return nil
@@ -76,7 +77,9 @@ func segment(path string) string {
 func (k Kept) Path() string { return filepath.Join(k.in.Dir, k.name) }
 
 func (k Kept) lock(ctx context.Context) (*disk.Lock, error) {
-	lock, err := disk.AwaitLock(ctx, filepath.Join(filepath.Dir(k.Path()), "sluice.lock"))
+	lock, err := contain.FromOutside(func() (*disk.Lock, error) {
+		return disk.AwaitLock(ctx, filepath.Join(filepath.Dir(k.Path()), "sluice.lock"))
+	})
 	if err != nil {
 		return nil, failure.Wrap(err, "cannot lock the kept local state")
 	}
@@ -97,7 +100,7 @@ func (k Kept) Read(ctx context.Context) ([]byte, error) {
 }
 
 func (k Kept) read() ([]byte, error) {
-	text, err := os.ReadFile(k.Path())
+	text, err := contain.ReadOutside(k.Path())
 	// The engine's lock creates an empty file before the first state is written.
 	if errors.Is(err, fs.ErrNotExist) || err == nil && len(text) == 0 && !disk.Exists(k.Path()+PreviousSuffix) {
 		return nil, nil
@@ -145,7 +148,8 @@ func (k Kept) BeginApply(ctx context.Context, planned Copy) (end func() error, e
 	}
 	return func() error {
 		defer lock.Release()
-		if err := errors.Join(disk.Sync(k.Path()), disk.Sync(filepath.Dir(k.Path()))); err != nil && disk.Exists(k.Path()) {
+		flush := func() error { return errors.Join(disk.Sync(k.Path()), disk.Sync(filepath.Dir(k.Path()))) }
+		if err := contain.Outside(flush); err != nil && disk.Exists(k.Path()) {
 			return failure.Wrap(err, "cannot flush the kept local state")
 		}
 		_, err := k.read()
@@ -167,14 +171,18 @@ func (k Kept) secure(planned Copy) error {
 			return nil
 		}
 		if err == nil {
-			err = disk.WriteFile(k.Path(), text)
+			err = writeKept(k.Path(), text)
 		}
 	}
 	if err == nil {
-		err = disk.WriteFile(k.Path()+PreviousSuffix, text)
+		err = writeKept(k.Path()+PreviousSuffix, text)
 	}
 	if err != nil {
 		return failure.Wrap(err, "cannot secure the local state before the apply")
 	}
 	return nil
+}
+
+func writeKept(path string, text []byte) error {
+	return contain.Outside(func() error { return disk.WriteFile(path, text) })
 }

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 
+	"github.com/sluice/sluice/executor/internal/contain"
 	"github.com/sluice/sluice/executor/internal/disk"
 )
 
@@ -28,7 +29,7 @@ func (k Kept) Hold(ctx context.Context) (*Held, error) {
 	if err != nil {
 		return nil, err
 	}
-	found, err := os.ReadFile(k.Path())
+	found, err := contain.ReadOutside(k.Path())
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		lock.Release()
 		return nil, err
@@ -39,7 +40,7 @@ func (k Kept) Hold(ctx context.Context) (*Held, error) {
 
 // Previous gives the state from before the last apply, or nil if there was none.
 func (h *Held) Previous() ([]byte, error) {
-	text, err := os.ReadFile(h.kept.Path() + PreviousSuffix)
+	text, err := contain.ReadOutside(h.kept.Path() + PreviousSuffix)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
@@ -49,7 +50,7 @@ func (h *Held) Previous() ([]byte, error) {
 // Replace makes text the kept state, all or nothing. No text removes the state.
 func (h *Held) Replace(text []byte) error {
 	if len(text) == 0 {
-		return os.RemoveAll(h.kept.Path())
+		return contain.Outside(func() error { return os.RemoveAll(h.kept.Path()) })
 	}
-	return disk.WriteFile(h.kept.Path(), text)
+	return writeKept(h.kept.Path(), text)
 }

@@ -87,7 +87,12 @@ func (f Fetcher) Fetch(ctx context.Context) error {
 }
 
 func (f Fetcher) entry(c call) string {
-	return filepath.Join("modules", fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", []string{f.Repo, string(f.Engine), c.source, c.version}))))
+	return filepath.Join(StoreOf(f.Repo), fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", []string{string(f.Engine), c.source, c.version}))))
+}
+
+// StoreOf gives the directory of a repository's modules, from the data directory.
+func StoreOf(repo string) string {
+	return filepath.Join("modules", fmt.Sprintf("%.16x", sha256.Sum256([]byte(repo))))
 }
 
 // walk visits the calls below a module; visit gives the directory of each that it wants followed.

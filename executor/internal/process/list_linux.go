@@ -46,11 +46,8 @@ func startOf(pid int) uint64 {
 }
 
 // environOf gives the environment that a process started with, if it may be read.
-func environOf(pid int) (environ []byte) {
-	_ = contain.Outside(func() (err error) {
-		environ, err = os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
-		return err
-	})
+func environOf(pid int) []byte {
+	environ, _ := contain.ReadOutside(fmt.Sprintf("/proc/%d/environ", pid))
 	return environ
 }
 
