@@ -8,7 +8,6 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -18,6 +17,8 @@ import (
 	"github.com/yuin/goldmark/ast"
 	"github.com/yuin/goldmark/extension"
 	"github.com/yuin/goldmark/text"
+
+	"github.com/sluice/sluice/internal/testtools"
 )
 
 // Piece is a part of a page.
@@ -45,8 +46,7 @@ type Manual struct {
 // Read parses every page.
 func Read(t testing.TB) *Manual {
 	t.Helper()
-	_, self, _, _ := runtime.Caller(0)
-	m := &Manual{Root: filepath.Join(filepath.Dir(self), "..", "..", ".."), Anchors: map[string][]string{}}
+	m := &Manual{Root: testtools.Root(), Anchors: map[string][]string{}}
 	for _, pattern := range []string{"README.md", "docs/*.md", "examples/*/README.md", "deploy/*/README.md"} {
 		pages, err := fs.Glob(os.DirFS(m.Root), pattern)
 		if err != nil || len(pages) == 0 {
