@@ -2,10 +2,11 @@ GOTESTFLAGS ?=
 SKIPPED := $(CURDIR)/.tools/skipped
 # These start no goroutine, and the race detector makes their property tests ten times slower.
 SEQUENTIAL := /server/internal/decide$$|/internal/comment$$
+FUZZTIME ?= 20s
 KILLS ?= 200
 SEED ?= $(shell date +%s)
 
-.PHONY: bench bench-workers build chaos test lint tools
+.PHONY: bench bench-workers build chaos fuzz test lint tools
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o sluice ./cmd/sluice
@@ -31,6 +32,15 @@ chaos: tools
 golden:
 	go test -count=1 $$(git grep --untracked -l 'sluice/internal/golden"' -- '*_test.go' | sed 's|\(.*\)/.*|./\1|' | sort -u) ./internal/golden -run ArePinned -update
 	go test -count=1 ./server/internal/rest -update
+
+# Go fuzzes one target at a time, and saves an input that fails under the package's testdata/fuzz.
+fuzz:
+	@status=0; for file in $$(git grep --untracked -l '^func Fuzz' -- '*_test.go'); do \
+		for target in $$(sed -n 's/^func \(Fuzz[A-Za-z0-9_]*\).*/\1/p' $$file); do \
+			echo "$$(dirname $$file): $$target"; \
+			go test ./$$(dirname $$file) -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s $(GOTESTFLAGS) || status=1; \
+		done; \
+	done; exit $$status
 
 lint: tools
 	go vet ./...
