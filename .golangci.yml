@@ -108,7 +108,7 @@ linters:
             - {pkg: github.com/riverqueue, desc: "the rest does not know which store it has"}
         test-aids:
           list-mode: lax
-          files: ["$all", "!${base-path}/bench/**", "!${base-path}/vcs/internal/contract/*.go", "!$test"]
+          files: ["$all", "!${base-path}/bench/**", "!${base-path}/vcs/internal/contract/*.go", "!${base-path}/internal/testtools/**", "!$test"]
           deny:
             - {pkg: github.com/sluice/sluice/internal/testtools, desc: "it is for tests and benchmarks"}
             - {pkg: github.com/sluice/sluice/internal/fuzztest, desc: "it is for tests"}
