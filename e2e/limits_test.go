@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 
@@ -26,5 +27,17 @@ func TestTooManyStacksAndTooManyCommands(t *testing.T) {
 			t.Errorf("want help twice, one refusal and the apply, got %s", page)
 		}
 		t.wantState("app", "three", 1)
+	})
+}
+
+func TestACommandThatIsOlderThanTheRetentionIsNotCarriedOut(t *testing.T) {
+	onOneForge(t, func(t *team) {
+		t.begin(with(t.app("one"), "sluice.yaml", unguarded))
+		p := t.open(t.app("two"))
+		p.awaitPlan(row("app", "planned"))
+		old := strings.Replace(p.commentEvent(author, "unlock", 1<<20), `"body"`, `"created_at": "2020-01-01T00:00:00Z", "body"`, 1)
+		t.sluice.deliver(old, http.StatusAccepted, "accepted")
+		p.awaitReply("too old to carry out")
+		p.say(author, "apply", anyApplied)
 	})
 }

@@ -120,6 +120,11 @@ func (w *pullWorker) readOrder(ctx context.Context, stored *store.Pull, tally st
 	} else if err != nil {
 		return nil, err
 	}
+	// The record that it was acted on may have been pruned.
+	if limit := w.config.Retention; limit > 0 && !said.CreatedAt.IsZero() && event.At.Sub(said.CreatedAt) > max(limit, time.Minute) {
+		order.Command, order.Hint = command.Command{}, "A command has arrived that is too old to carry out, and may have been carried out before. Comment it again if you still want it."
+		return order, nil
+	}
 	if w.reacted != said.ID && order.BarredUntil.IsZero() {
 		// A reaction is worth something only at once, so it skips the outbox.
 		w.reacted = said.ID

@@ -28,6 +28,10 @@ func (d *decision) obey(order Order) {
 		d.reply(answer)
 		return
 	}
+	if order.Command.Verb == command.Unlock && p.Oversized && p.State == vcs.Merged && !p.Finished && len(p.Stacks) == 0 {
+		d.finishUnread()
+		return
+	}
 	stacks, problem := d.selectStacks(order.Command)
 	if problem != "" {
 		d.reply(problem)
@@ -106,7 +110,8 @@ func (d *decision) answerAtOnce(order Order) comment.Markdown {
 		return "This pull request is closed. Reopen it first."
 	case p.Problem != "":
 		return comment.Format("This pull request cannot be planned or applied. Fix this, then comment `plan`:\n\n%s", comment.Block(p.Problem))
-	case p.State == vcs.Merged && p.Finished && !d.fresh():
+	// The record of an old merge may be new, and so not marked as finished yet.
+	case p.State == vcs.Merged && (p.Finished || p.Source.Merged && p.Source.Commit == "") && !d.fresh():
 		return "This pull request is merged and has nothing left to do. Open a new one, which may be empty, and comment `plan -p NAME` there."
 	case verb == command.Apply && order.CommentID < p.LastStop:
 		return "Nothing was applied, because a later `cancel` or `unlock` arrived first. Comment `apply` again to go ahead."

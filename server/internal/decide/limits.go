@@ -23,16 +23,18 @@ func (l Limits) tooMany(stacks int) bool { return l.Stacks > 0 && stacks > l.Sta
 // refuseOversized turns a report of too many stacks into a Problem, so that none
 // of them is planned or locked, and none passes for applied.
 func (d *decision) refuseOversized() {
-	affected := 0
-	if d.Facts.Report != nil {
-		affected = len(slices.DeleteFunc(d.knownStacks(), func(s impact.Stack) bool { return len(s.Because) == 0 }))
+	if d.Facts.Report == nil {
+		// After a merge, only a new count can show that no stack was left out.
+		d.pull.Oversized = d.pull.Oversized && d.Facts.Pull.State == vcs.Merged
+		return
 	}
+	affected := len(slices.DeleteFunc(d.knownStacks(), func(s impact.Stack) bool { return len(s.Because) == 0 }))
 	if d.pull.Oversized = d.Limits.tooMany(affected); !d.pull.Oversized {
 		return
 	}
 	next := "Split it into smaller ones, or ask Sluice's operator to raise --max-stacks."
 	if d.Facts.Pull.State == vcs.Merged {
-		next = "It is merged, so its changes wait unapplied. Ask Sluice's operator to raise --max-stacks."
+		next = "It is merged, so its changes wait unapplied. Ask Sluice's operator to raise --max-stacks, or comment unlock to give them up."
 	}
 	facts := *d.Facts
 	facts.Report, facts.Source, facts.Review = nil, store.Source{}, nil

@@ -66,6 +66,66 @@ func TestAMergeOfTooManyStacksIsPlannedOnceTheLimitIsRaised(t *testing.T) {
 	})
 }
 
+func TestAMergeOfTooManyStacksNeverTurnsGreen(t *testing.T) {
+	story(t, func(w *world) {
+		w.limits.Stacks = 2
+		p := w.ready(1)
+		w.say(p, "author", "apply", "**Applied**")
+		// The same head comes to affect more, as when the base gains tenants.
+		p.edits["b"], p.edits["c"] = 1, 1
+		w.sweep()
+		w.settle()
+		w.setState(p, vcs.Merged)
+		for _, w.gitDown = range []bool{false, true, false} {
+			w.sweep()
+			w.settle()
+			w.wantStatuses(p, vcs.Failure, vcs.Failure)
+		}
+		w.limits.Stacks = 0
+		w.sweep()
+		w.settle()
+		w.wantComment(p, "`b`", "`c`")
+	})
+}
+
+func TestUnlockGivesUpAMergeOfTooManyStacks(t *testing.T) {
+	for _, appliedFirst := range []bool{true, false} {
+		story(t, func(w *world) {
+			w.limits.Stacks = 2
+			var p *forgePull
+			if appliedFirst {
+				p = w.ready(1)
+				w.say(p, "author", "apply", "**Applied**")
+				w.push(p, map[string]int{"b": 1, "c": 1})
+			} else {
+				p = w.open(map[string]int{"a": 1, "b": 1, "c": 1})
+			}
+			w.settle()
+			w.setState(p, vcs.Merged)
+			w.settle()
+			w.say(p, "author", "unlock")
+			w.wantText(strings.Join(p.replies, "\n"), "stays unapplied")
+			w.say(p, "author", "plan", "has nothing left to do")
+			w.wantStatuses(p, vcs.Failure, vcs.Failure)
+			if locks := w.tx.LocksOf(p.id); len(locks) > 0 || !w.tx.Pull(p.id).Finished {
+				t.Fatalf("it is not finished, or has the locks %v", locks)
+			}
+		})
+	}
+}
+
+func TestACommandOnAPrunedMergeIsToldThatItIsOver(t *testing.T) {
+	story(t, func(w *world) {
+		p := w.ready(1)
+		w.say(p, "author", "apply", "**Applied**")
+		w.setState(p, vcs.Merged)
+		w.settle()
+		w.tx.DeletePull(p.id)
+		w.now = w.now.Add(100 * 24 * time.Hour)
+		w.say(p, "author", "plan -p a", "has nothing left to do")
+	})
+}
+
 const tooManyCommands = "more than 2 commands in a minute"
 
 func (w *world) sayUnanswered(p *forgePull, user, body string) {

@@ -54,11 +54,22 @@ func (d *decision) finishWithoutSource() {
 	}
 	givenUp := len(p.Stacks) > 0 && count(p, func(s *store.Stack) bool { return s.Done || s.Phase == store.GivenUp }) == len(p.Stacks)
 	previews := p.Source.Branch == p.BaseBranch && p.GuardsError == "" && !mayLock(p)
-	through := p.Source.Head == p.Head && !slices.ContainsFunc(p.Stacks, func(s *store.Stack) bool { return !settled(s) })
+	through := !p.Oversized && p.Source.Head == p.Head && !slices.ContainsFunc(p.Stacks, func(s *store.Stack) bool { return !settled(s) })
 	if !givenUp && !previews && !through || slices.ContainsFunc(p.Stacks, inApply) {
 		return
 	}
-	p.Source.Merged, p.Problem, p.Oversized = true, "", false
+	p.Oversized = p.Oversized && !previews
+	d.finishUnread()
+}
+
+// finishUnread leaves the statuses of an oversized pull request red.
+func (d *decision) finishUnread() {
+	p := d.pull
+	p.Source.Merged, p.Problem = true, ""
+	if p.Oversized {
+		d.reply("Sluice is through with this pull request, which had too many stacks. What was not applied before stays unapplied. " +
+			"Plan it in new pull requests, which may be empty, with `plan -p NAME`.")
+	}
 	for _, s := range p.Stacks {
 		if !settled(s) && !s.Done && s.Phase != store.GivenUp {
 			d.abandon(s)
