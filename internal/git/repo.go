@@ -11,9 +11,17 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 )
+
+// niceness keeps the gits that a burst of webhooks sets off from delaying the answers to the next.
+const niceness = 10
+
+// forking lets one git start at a time. A fork holds one of Go's processors until
+// the child gets a core, so on a small machine two at once stop all other work.
+var forking sync.Mutex
 
 // Repo is a mirror or a user's checkout. It is safe for concurrent use.
 type Repo struct {
@@ -93,7 +101,15 @@ func (r *Repo) run(ctx context.Context, in invocation) ([]byte, error) {
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	cmd.WaitDelay = 5 * time.Second
 
-	err := cmd.Run()
+	forking.Lock()
+	err := cmd.Start()
+	forking.Unlock()
+	if err == nil {
+		if r.mirror {
+			_ = syscall.Setpriority(syscall.PRIO_PGRP, cmd.Process.Pid, niceness) // It may have ended, or be nicer already.
+		}
+		err = cmd.Wait()
+	}
 	if err == nil {
 		return stdout.Bytes(), nil
 	}
