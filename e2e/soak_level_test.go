@@ -27,6 +27,8 @@ type level struct {
 	goroutines, descriptors, children int
 	heap                              int
 	database, mirrors, rest           usage
+	// others names the files of rest.
+	others []string
 }
 
 // usage counts directories among the files, and the blocks of the others as their bytes.
@@ -55,7 +57,7 @@ func (l level) above(start level, pulls int) string {
 		{"bytes of other files", l.rest.bytes, start.rest.bytes + spareBytes},
 	} {
 		if c.got > c.limit {
-			return fmt.Sprintf("the %s to fall from %d to %d; the server has %s", c.what, c.got, c.limit, l)
+			return fmt.Sprintf("the %s to fall from %d to %d; the server has %s: %.3000s", c.what, c.got, c.limit, l, strings.Join(l.others, " "))
 		}
 	}
 	return ""
@@ -70,7 +72,7 @@ func (s *sluice) restingLevel() (l level) {
 				return fmt.Sprintf("no %s to be left: %.2000s", list, page)
 			}
 		}
-		for _, pattern := range []string{"runs/*", "trees/*", "cache/staging/*", "mirrors/*/objects/??", "mirrors/*/refs/sluice/kept/*"} {
+		for _, pattern := range []string{"runs/*", "trees/*", "cache/staging/*", "cache/locks/????????????????*", "mirrors/*/objects/??", "mirrors/*/refs/sluice/kept/*"} {
 			if left, _ := fs.Glob(os.DirFS(s.dataDir), pattern); len(left) > 0 {
 				return fmt.Sprintf("%d of %s to go, such as %s", len(left), pattern, left[0])
 			}
@@ -107,6 +109,8 @@ func (s *sluice) level() level {
 			part = &l.database
 		} else if strings.HasPrefix(name, "/mirrors/") {
 			part = &l.mirrors
+		} else {
+			l.others = append(l.others, name)
 		}
 		part.files++
 		var stat syscall.Stat_t

@@ -40,6 +40,7 @@ func ExpireTrees(ctx context.Context, dataDir, workDirs string, before time.Time
 
 // remove asks about each entry that is not in use, with the size of all that are left.
 func remove(ctx context.Context, dataDir, workDirs string, unwanted func(r datedRecord, total int64) bool) (evicted []string, err error) {
+	defer clearLocks(dataDir)
 	defer func() { err = errors.Join(err, clearStaging(dataDir)) }()
 	records, total, err := readRecords(dataDir)
 	if err != nil || !slices.ContainsFunc(records, func(r datedRecord) bool { return unwanted(r, total) }) {
@@ -98,9 +99,6 @@ func setAside(dataDir, name string) error {
 	if err := os.Rename(filepath.Join(dataDir, name), aside); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if lock, err := disk.TryLock(books(dataDir, "locks", idOf(name))); err == nil {
-		lock.Remove()
-	}
 	return os.Remove(books(dataDir, "records", idOf(name)))
 }
 
@@ -111,8 +109,22 @@ func clearStaging(dataDir string) error {
 		path := books(dataDir, "locks", entry.Name())
 		if lock, err := disk.TryLock(path); err == nil {
 			errs = append(errs, wipe.Dir(books(dataDir, "staging", entry.Name())))
-			lock.Remove()
+			lock.Release()
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// clearLocks removes the lock files that nobody holds. There is one for each entry that was ever begun.
+func clearLocks(dataDir string) {
+	files, _ := os.ReadDir(books(dataDir, "locks")) // A new data directory has none.
+	for _, file := range files {
+		// Every run takes that one.
+		if file.Name() == "eviction" {
+			continue
+		}
+		if lock, err := disk.TryLock(books(dataDir, "locks", file.Name())); err == nil {
+			lock.Remove()
+		}
+	}
 }
