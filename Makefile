@@ -4,9 +4,10 @@ SKIPPED := $(CURDIR)/.tools/skipped
 SEQUENTIAL := /server/internal/decide$$|/internal/comment$$
 FUZZTIME ?= 20s
 KILLS ?= 200
+PULLS ?= 500
 SEED ?= $(shell date +%s)
 
-.PHONY: bench bench-workers build chaos fuzz test lint tools
+.PHONY: bench bench-webhooks bench-workers build chaos fuzz soak test lint tools
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o sluice ./cmd/sluice
@@ -27,11 +28,9 @@ chaos: tools
 	CI=true go test -count=1 -timeout 0 -v ./e2e -run '^TestKilledAppliesAreRecovered$$' \
 		-chaos.kills=$(KILLS) -chaos.seed=$(SEED) -chaos.slow=20
 
-# Pins the names that are new. A line that goes is a broken promise; see docs/compatibility.md.
-.PHONY: golden
-golden:
-	go test -count=1 $$(git grep --untracked -l 'sluice/internal/golden"' -- '*_test.go' | sed 's|\(.*\)/.*|./\1|' | sort -u) ./internal/golden -run ArePinned -update
-	go test -count=1 ./server/internal/rest -update
+# The leak test at length.
+soak: tools
+	CI=true go test -count=1 -timeout 0 -v ./e2e -run '^TestManyPullRequestsLeaveNothingBehind$$' -soak.pulls=$(PULLS)
 
 # Go fuzzes one target at a time, and saves an input that fails under the package's testdata/fuzz.
 fuzz:
@@ -42,6 +41,12 @@ fuzz:
 		done; \
 	done; exit $$status
 
+# Pins the names that are new. A line that goes is a broken promise; see docs/compatibility.md.
+.PHONY: golden
+golden:
+	go test -count=1 $$(git grep --untracked -l 'sluice/internal/golden"' -- '*_test.go' | sed 's|\(.*\)/.*|./\1|' | sort -u) ./internal/golden -run ArePinned -update
+	go test -count=1 ./server/internal/rest -update
+
 lint: tools
 	go vet ./...
 	PATH="$$PATH:$(CURDIR)/.tools/env/bin" golangci-lint run ./...
@@ -50,6 +55,9 @@ lint: tools
 bench: tools build
 	@scripts/install-tools bench
 	go run ./bench -atlantis "$(ATLANTIS)" $(BENCHFLAGS)
+
+bench-webhooks: tools build
+	go run ./bench -webhooks $(BENCHFLAGS)
 
 bench-workers: tools build
 	go run ./bench -workers -stacks 200 $(BENCHFLAGS)

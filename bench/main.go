@@ -1,7 +1,7 @@
 // Command bench runs the fleet workload for Sluice, for a plain loop and, given
 // its binary, for Atlantis, and prints the ratios. It needs Linux. "make bench"
-// installs what it runs. With -workers it measures a cluster instead.
-// docs/performance.md has the method.
+// installs what it runs. With -workers it measures a cluster instead, and with
+// -webhooks the answers to a flood of those. docs/performance.md has the method.
 package main
 
 import (
@@ -33,6 +33,8 @@ type bench struct {
 	sluice, atlantis, tools, mirror, scratch string
 	forge                                    forgetest.World
 	api                                      *api
+	// onDouble has a double of GitHub stand in for Gitea.
+	onDouble bool
 }
 
 type benchCase struct {
@@ -49,12 +51,20 @@ func main() {
 	workers := flag.Bool("workers", false, "measure a replica and workers on PostgreSQL")
 	stacks := flag.Int("stacks", 44, "the size of the fleet")
 	parallel := flag.Int("parallel", 5, "with -workers, the runs at once on each worker")
-	wait := flag.Duration("wait", 10*time.Second, "with -workers, how long each plan waits on the API")
+	wait := flag.Duration("wait", 20*time.Second, "with -workers, how long each plan waits on the API")
 	only := flag.String("only", "", "run only the cases that match this `pattern`")
+	var f flood
+	flag.BoolVar(&b.onDouble, "webhooks", false, "measure the answers to webhooks, on a double of GitHub")
+	flag.IntVar(&f.rate, "rate", 500, "with -webhooks, how many are sent in a second")
+	flag.IntVar(&f.pulls, "pulls", 100, "with -webhooks, how many pull requests they are about")
+	flag.DurationVar(&f.length, "for", 30*time.Second, "with -webhooks, how long they are sent")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := b.run(ctx, *only, func(wanted *regexp.Regexp) error {
+		if b.onDouble {
+			return b.runFlood(ctx, f)
+		}
 		if *workers {
 			return b.compareClusters(ctx, clusterCases(*stacks, *parallel, *wait), wanted)
 		}
@@ -102,7 +112,12 @@ func (b *bench) run(ctx context.Context, only string, compare func(wanted *regex
 		return err
 	}
 	defer func() { _ = wipe.Dir(b.scratch) }()
-	if b.forge, err = forgetest.NewGitea(ctx, filepath.Join(b.scratch, "gitea"), filepath.Join(b.tools, "gitea")); err != nil {
+	if b.onDouble {
+		b.forge, err = forgetest.NewGitHub(filepath.Join(b.scratch, "github"))
+	} else {
+		b.forge, err = forgetest.NewGitea(ctx, filepath.Join(b.scratch, "gitea"), filepath.Join(b.tools, "gitea"))
+	}
+	if err != nil {
 		return err
 	}
 	defer b.forge.Close()
