@@ -112,6 +112,7 @@ linters:
           deny:
             - {pkg: github.com/sluice/sluice/internal/testtools, desc: "it is for tests and benchmarks"}
             - {pkg: github.com/sluice/sluice/internal/fuzztest, desc: "it is for tests"}
+            - {pkg: github.com/sluice/sluice/internal/golden, desc: "it is for tests"}
     exhaustive:
       default-signifies-exhaustive: true
     nolintlint:

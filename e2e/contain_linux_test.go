@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/testtools"
 	"github.com/sluice/sluice/vcs"
 )
 
@@ -32,7 +32,7 @@ func TestAPullRequestCannotReadTheServersFiles(t *testing.T) {
 		t.sluice.configure("metrics-token-file: " + key)
 		config := t.sluice.args[len(t.sluice.args)-1]
 		t.begin(files{"sluice.yaml": unguarded})
-		if _, err := new(executor.Containment).Check(); err != nil {
+		if !testtools.HasLandlock(t) {
 			wantText(t.T, runner.log.String(), notContained)
 			return
 		}

@@ -15,6 +15,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/sluice/sluice/internal/forgetest"
+	"github.com/sluice/sluice/internal/testtools"
 	"github.com/sluice/sluice/vcs"
 )
 
@@ -27,7 +28,7 @@ func TestAFullDiskGivesErrorsAndNeedsNoRestart(t *testing.T) {
 	onOneForge(t, func(t *team) {
 		small, err := t.sluice.onSmallDisk()
 		if err != nil {
-			t.Logf("only the store is tested, under a limit on the size of files, since this machine allows no mount: %v", err)
+			testtools.LeftOut(t, "only the store is tested, under a limit on the size of files, since no mount is allowed: "+err.Error())
 			t.begin(t.app("one"))
 			t.open(files{"README.md": "words"}).loseNoWebhook(fileLimit{t.sluice}, "file too large")
 			return

@@ -76,7 +76,7 @@ func TestBashCompletes(t *testing.T) {
 	}
 }
 
-// No systemd runs here. The test does what the unit has it do, and fails for a setting that would have it do more.
+// The test stands in for systemd: it does what the unit asks for, and fails for a setting that asks for more.
 func TestAnApplyOutlivesAnUpgradeUnderTheSystemdUnit(t *testing.T) {
 	onOneForge(t, func(t *team) {
 		unit := readShipped(t.T, "deploy/systemd/sluice.service")

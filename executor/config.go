@@ -73,6 +73,12 @@ type Downloads struct {
 	Keys []string `json:"keys,omitempty"`
 }
 
+// Check gives the error for which New would refuse the config. It touches no file.
+func (c Config) Check() error {
+	_, err := c.withDefaults()
+	return err
+}
+
 func (c Config) withDefaults() (Config, error) {
 	switch {
 	case c.DataDir == "":

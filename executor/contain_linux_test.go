@@ -20,8 +20,7 @@ func withAndWithoutContainment(t *testing.T, test func(t *testing.T, c executor.
 	for name, c := range map[string]executor.Containment{"auto": {}, "off": {Off: true}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			_, err := c.Check()
-			test(t, c, err == nil)
+			test(t, c, !c.Off && testtools.HasLandlock(t))
 		})
 	}
 }
@@ -134,22 +133,25 @@ func TestEveryWayToRunCodeIsContained(t *testing.T) {
 		try := func(name string) string {
 			return fmt.Sprintf("{ %s} >>%s", attempts(map[string]string{name: "cat " + secret}), found)
 		}
+		conftest := filepath.Join(t.TempDir(), "conftest")
+		writeScript(t, conftest, try("conftest"))
 		f := newFixture(t, files{
-			"app/main.tf":         `data "external" "e" { program = ["sh", "try.sh"] }`,
+			"app/main.tf":         oneResource + `data "external" "e" { program = ["sh", "try.sh"] }`,
 			"app/try.sh":          try("a relayed provider") + "; echo {}",
 			"unit/main.tf":        oneResource,
 			"unit/try.sh":         try("Terragrunt"),
 			"unit/terragrunt.hcl": `locals { x = run_cmd("sh", "try.sh") }`,
 		}, withContainment(c), func(c *executor.Config) {
-			c.EnvSets = []executor.EnvSet{{Command: []string{"sh", "-c", try("an environment set")}}}
+			c.Conftest, c.EnvSets = conftest, []executor.EnvSet{{Command: []string{"sh", "-c", try("an environment set")}}}
 		})
 		plan := f.spec(planStage(runs(try("a step")), builtIn(stack.StepInit), builtIn(stack.StepPlan)))
+		plan.Policies = []stack.PolicySet{{Name: "any", Path: t.TempDir()}}
 		f.succeed(plan)
 		contains(t, f.log(plan), "relaying registry.")
 		f.succeed(f.spec(asUnit, func(s *executor.Spec) { s.Stack.Dir = "unit" }))
 		f.succeed(f.hooks(executor.Plan, namedHook("look", try("a hook"))))
 
-		for _, name := range []string{"a relayed provider", "Terragrunt", "a step", "a hook"} {
+		for _, name := range []string{"a relayed provider", "Terragrunt", "a step", "a hook", "conftest"} {
 			contains(t, read(t, found), name+verdict(contained))
 			lacks(t, read(t, found), name+verdict(!contained))
 		}

@@ -89,7 +89,7 @@ func (c Config) hidden() []string {
 	paths = slices.DeleteFunc(paths, func(path string) bool { return within("/proc", path) })
 	resolver, err := os.Lstat("/etc/resolv.conf")
 	if at := slices.IndexFunc(paths, func(path string) bool { return within("/etc", path) }); at >= 0 && err == nil && resolver.Mode().IsRegular() {
-		c.Logger.Warn("a file under /etc is hidden from runs, so one that is in progress loses DNS if /etc/resolv.conf is replaced; move the file, for example under /run", "file", paths[at])
+		c.Logger.Warn("a file under /etc is hidden from runs, so one that is in progress loses DNS if /etc/resolv.conf is replaced; move the file, for example to /srv/sluice", "file", paths[at])
 	}
 	return paths
 }

@@ -28,9 +28,3 @@ func (e *Executor) ExpireTrees(ctx context.Context, before time.Time) error {
 	_, err := cache.ExpireTrees(ctx, e.config.DataDir, rundir.WorkDirs, before)
 	return err
 }
-
-// Check gives the error for which New would refuse the config. It touches no file.
-func (c Config) Check() error {
-	_, err := c.withDefaults()
-	return err
-}

@@ -11,7 +11,7 @@ import (
 // Check gives all the faults for which New would refuse the config, and touches no file.
 func (c Config) Check() error {
 	c.PublicURL = strings.TrimRight(c.PublicURL, "/")
-	general := c.check()
+	general := c.checkGeneral()
 	if general == nil {
 		_, general = auth.New(auth.Config{Token: c.APIToken, PublicURL: c.PublicURL, OIDC: c.OIDC})
 	}

@@ -120,7 +120,7 @@ type Server struct {
 // New checks the config. It calls no forge.
 func New(config Config) (*Server, error) {
 	config.PublicURL = strings.TrimRight(config.PublicURL, "/")
-	if err := config.check(); err != nil {
+	if err := config.checkGeneral(); err != nil {
 		return nil, err
 	}
 	names := new(runNames)
@@ -181,7 +181,7 @@ func (c Config) limits() decide.Limits {
 	return decide.Limits{Stacks: c.MaxStacks, CommandsPerMinute: c.CommandRate}
 }
 
-func (c Config) check() error {
+func (c Config) checkGeneral() error {
 	public, err := url.Parse(c.PublicURL)
 	switch {
 	case err != nil || public.Host == "" || public.Scheme != "http" && public.Scheme != "https":

@@ -28,8 +28,8 @@ type remote struct{ url, token, tokenFile string }
 
 func (r *remote) bind(flags *pflag.FlagSet) {
 	flags.StringVar(&r.url, "url", "", "`URL` of the server (default $SLUICE_URL, $SLUICE_PUBLIC_URL, or "+localURL+")")
-	flags.StringVar(&r.token, "api-token", "", "its API token (default $SLUICE_API_TOKEN, or the one in the data directory)")
-	flags.StringVar(&r.tokenFile, "api-token-file", "", "`file` that holds --api-token")
+	flags.StringVar(&r.token, "api-token", "", "its API token (default $SLUICE_API_TOKEN, or the one in $SLUICE_DATA_DIR)")
+	flags.StringVar(&r.tokenFile, "api-token-file", "", "`file` that holds --api-token (default $SLUICE_API_TOKEN_FILE)")
 }
 
 func (r *remote) client() (api.Client, error) {

@@ -8,7 +8,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -114,7 +113,7 @@ func (o serveOptions) serverConfig(environ []string) (server.Config, error) {
 	}
 	return server.Config{
 		DataDir: o.DataDir, PublicURL: o.PublicURL, Forges: forges, Modules: modules,
-		Allowlist: strings.Split(o.RepoAllowlist, ","), AllowForks: o.AllowForks, StatusName: o.StatusName, Pins: o.Guards, Workflows: o.Workflows,
+		Allowlist: o.RepoAllowlist.Values(), AllowForks: o.AllowForks, StatusName: o.StatusName, Pins: o.Guards, Workflows: o.Workflows,
 		APIToken: o.APIToken, OIDC: oidc, MetricsToken: o.MetricsToken, Secrets: o.secretValues(),
 		MaxStacks: o.MaxStacks, CommandRate: o.CommandRate, Drift: o.Drift, Notify: o.Notify,
 		SweepInterval: o.SweepInterval, Retention: time.Duration(o.Retention), DrainTimeout: o.DrainTimeout, Executor: runner,

@@ -18,10 +18,10 @@ import (
 func (o *serveOptions) bindOIDC(flags *pflag.FlagSet) {
 	flags.StringVar(&o.OIDCIssuer, "oidc-issuer", "", "`URL` of the OpenID Connect provider that people sign in with")
 	flags.StringVar(&o.OIDCClientID, "oidc-client-id", "", "Sluice's client `id` at the provider")
-	flags.StringVar(&o.OIDCAdmins, "oidc-admins", "", "who may see and act, as a `list` like 'sre,ann@example.com'")
-	flags.StringVar(&o.OIDCViewers, "oidc-viewers", "", "who may see, as a `list` like 'developers,*@example.com'")
+	flags.StringVar((*string)(&o.OIDCAdmins), "oidc-admins", "", "who may see and act, as a `list` like 'sre,ann@example.com'")
+	flags.StringVar((*string)(&o.OIDCViewers), "oidc-viewers", "", "who may see, as a `list` like 'developers,*@example.com'")
 	flags.StringVar(&o.OIDCGroupsClaim, "oidc-groups-claim", "groups", "`claim` that lists a person's groups")
-	flags.StringVar(&o.OIDCScopes, "oidc-scopes", "email,profile", "`list` of scopes to ask for, beside openid")
+	flags.StringVar((*string)(&o.OIDCScopes), "oidc-scopes", "email,profile", "`list` of scopes to ask for, beside openid")
 }
 
 func (o *serveOptions) oidc() (auth.OIDC, error) {
@@ -30,19 +30,9 @@ func (o *serveOptions) oidc() (auth.OIDC, error) {
 	}
 	return auth.OIDC{
 		Issuer: o.OIDCIssuer, ClientID: o.OIDCClientID, ClientSecret: o.OIDCClientSecret,
-		Admins: commaList(o.OIDCAdmins), Viewers: commaList(o.OIDCViewers),
-		GroupsClaim: o.OIDCGroupsClaim, Scopes: strings.Fields(strings.ReplaceAll(o.OIDCScopes, ",", " ")),
+		Admins: o.OIDCAdmins.Values(), Viewers: o.OIDCViewers.Values(),
+		GroupsClaim: o.OIDCGroupsClaim, Scopes: strings.Fields(strings.ReplaceAll(string(o.OIDCScopes), ",", " ")),
 	}, nil
-}
-
-func commaList(text string) []string {
-	var entries []string
-	for entry := range strings.SplitSeq(text, ",") {
-		if entry = strings.TrimSpace(entry); entry != "" {
-			entries = append(entries, entry)
-		}
-	}
-	return entries
 }
 
 // keptToken reads the token at path, and makes one if there is none.

@@ -20,8 +20,8 @@ const (
 
 func (o *serveOptions) bindContainment(flags *pflag.FlagSet) {
 	flags.StringVar(&o.Contain, "contain", containAuto, "keep runs from the server's files: auto, where the kernel can; required; or off")
-	flags.StringVar(&o.HiddenPaths, "hidden-paths", "", "`list` of paths that runs cannot open, besides the server's own files")
-	flags.StringVar(&o.WritablePaths, "writable-paths", "", "`list` of paths that runs can write, besides their checkout and /tmp")
+	flags.StringVar((*string)(&o.HiddenPaths), "hidden-paths", "", "`list` of paths that runs cannot open, besides the server's own files")
+	flags.StringVar((*string)(&o.WritablePaths), "writable-paths", "", "`list` of paths that runs can write, besides their checkout and /tmp")
 }
 
 func (o *serveOptions) containment() (executor.Containment, error) {
@@ -29,7 +29,7 @@ func (o *serveOptions) containment() (executor.Containment, error) {
 	if !c.Off && !c.Required && o.Contain != containAuto {
 		return c, fmt.Errorf("--contain is %q, and must be %s, %s or %s", o.Contain, containAuto, containRequired, containOff)
 	}
-	c.Hidden, c.Writable = commaList(o.HiddenPaths), commaList(o.WritablePaths)
+	c.Hidden, c.Writable = o.HiddenPaths.Values(), o.WritablePaths.Values()
 	for _, path := range slices.Concat(c.Hidden, c.Writable) {
 		if !filepath.IsAbs(path) {
 			return c, fmt.Errorf("--hidden-paths and --writable-paths take absolute paths, and %q is not one", path)

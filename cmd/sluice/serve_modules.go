@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/server"
 	"github.com/sluice/sluice/vcs"
@@ -19,7 +20,7 @@ import (
 var hostAndPort = regexp.MustCompile(`^[a-z0-9]([a-z0-9._-]*[a-z0-9])?(:\d+)?$`)
 
 func (o *serveOptions) bindModules(flags *pflag.FlagSet) {
-	flags.StringVar(&o.ModuleTokenHosts, "module-token-hosts", "", "`list` of the hosts that get --module-token (default: those of the forges)")
+	flags.StringVar((*string)(&o.ModuleTokenHosts), "module-token-hosts", "", "`list` of the hosts that get --module-token (default: those of the forges)")
 	flags.BoolVar(&o.GitHubAppModuleToken, "github-app-module-token", false, "give runs a read-only token of the GitHub App, for private modules")
 }
 
@@ -34,7 +35,7 @@ func (o *serveOptions) moduleAccess(forges []vcs.Forge) (server.ModuleAccess, er
 	case o.ModuleToken == "":
 		return server.ModuleAccess{}, nil
 	}
-	hosts := commaList(strings.ToLower(o.ModuleTokenHosts))
+	hosts := config.CommaList(strings.ToLower(string(o.ModuleTokenHosts))).Values()
 	for _, host := range hosts {
 		if !hostAndPort.MatchString(host) {
 			return server.ModuleAccess{}, fmt.Errorf("--module-token-hosts: %q is not a host like git.example.com", host)

@@ -17,25 +17,25 @@ import (
 
 // serveOptions are the server's flags, and the keys of its config file.
 type serveOptions struct {
-	Listen        string        `yaml:"listen"`
-	DataDir       string        `yaml:"data-dir"`
-	PublicURL     string        `yaml:"public-url"`
-	RepoAllowlist string        `yaml:"repo-allowlist"`
-	AllowForks    bool          `yaml:"allow-forks"`
-	StatusName    string        `yaml:"status-name"`
-	Parallel      int           `yaml:"parallel"`
-	MemoryLimit   size          `yaml:"memory-limit"`
-	CacheLimit    size          `yaml:"cache-limit"`
-	ProviderRelay bool          `yaml:"provider-relay"`
-	RunTimeout    time.Duration `yaml:"run-timeout"`
-	MaxStacks     int           `yaml:"max-stacks"`
-	CommandRate   int           `yaml:"command-rate"`
-	OnStop        string        `yaml:"on-stop"`
-	DrainTimeout  time.Duration `yaml:"drain-timeout"`
-	SweepInterval time.Duration `yaml:"sweep-interval"`
-	LogLevel      slog.Level    `yaml:"log-level"`
-	APIToken      secret.Value  `yaml:"api-token"`
-	APITokenFile  string        `yaml:"api-token-file"`
+	Listen        string           `yaml:"listen"`
+	DataDir       string           `yaml:"data-dir"`
+	PublicURL     string           `yaml:"public-url"`
+	RepoAllowlist config.CommaList `yaml:"repo-allowlist"`
+	AllowForks    bool             `yaml:"allow-forks"`
+	StatusName    string           `yaml:"status-name"`
+	Parallel      int              `yaml:"parallel"`
+	MemoryLimit   size             `yaml:"memory-limit"`
+	CacheLimit    size             `yaml:"cache-limit"`
+	ProviderRelay bool             `yaml:"provider-relay"`
+	RunTimeout    time.Duration    `yaml:"run-timeout"`
+	MaxStacks     int              `yaml:"max-stacks"`
+	CommandRate   int              `yaml:"command-rate"`
+	OnStop        string           `yaml:"on-stop"`
+	DrainTimeout  time.Duration    `yaml:"drain-timeout"`
+	SweepInterval time.Duration    `yaml:"sweep-interval"`
+	LogLevel      slog.Level       `yaml:"log-level"`
+	APIToken      secret.Value     `yaml:"api-token"`
+	APITokenFile  string           `yaml:"api-token-file"`
 
 	DatabaseURL       secret.Value  `yaml:"database-url"`
 	DatabaseURLFile   string        `yaml:"database-url-file"`
@@ -43,25 +43,25 @@ type serveOptions struct {
 	EncryptionKeyFile string        `yaml:"encryption-key-file"`
 	LeaseTimeout      time.Duration `yaml:"lease-timeout"`
 	// Only a worker has this.
-	Pools string `yaml:"pools"`
+	Pools config.CommaList `yaml:"pools"`
 
-	Contain       string `yaml:"contain"`
-	HiddenPaths   string `yaml:"hidden-paths"`
-	WritablePaths string `yaml:"writable-paths"`
+	Contain       string           `yaml:"contain"`
+	HiddenPaths   config.CommaList `yaml:"hidden-paths"`
+	WritablePaths config.CommaList `yaml:"writable-paths"`
 
 	LogFormat        logFormat    `yaml:"log-format"`
 	Retention        period       `yaml:"retention"`
 	MetricsToken     secret.Value `yaml:"metrics-token"`
 	MetricsTokenFile string       `yaml:"metrics-token-file"`
 
-	OIDCIssuer           string       `yaml:"oidc-issuer"`
-	OIDCClientID         string       `yaml:"oidc-client-id"`
-	OIDCClientSecret     secret.Value `yaml:"oidc-client-secret"`
-	OIDCClientSecretFile string       `yaml:"oidc-client-secret-file"`
-	OIDCAdmins           string       `yaml:"oidc-admins"`
-	OIDCViewers          string       `yaml:"oidc-viewers"`
-	OIDCGroupsClaim      string       `yaml:"oidc-groups-claim"`
-	OIDCScopes           string       `yaml:"oidc-scopes"`
+	OIDCIssuer           string           `yaml:"oidc-issuer"`
+	OIDCClientID         string           `yaml:"oidc-client-id"`
+	OIDCClientSecret     secret.Value     `yaml:"oidc-client-secret"`
+	OIDCClientSecretFile string           `yaml:"oidc-client-secret-file"`
+	OIDCAdmins           config.CommaList `yaml:"oidc-admins"`
+	OIDCViewers          config.CommaList `yaml:"oidc-viewers"`
+	OIDCGroupsClaim      string           `yaml:"oidc-groups-claim"`
+	OIDCScopes           config.CommaList `yaml:"oidc-scopes"`
 
 	TerraformMirror  string `yaml:"terraform-mirror"`
 	TofuMirror       string `yaml:"tofu-mirror"`
@@ -90,10 +90,10 @@ type serveOptions struct {
 	GiteaWebhookSecret     secret.Value `yaml:"gitea-webhook-secret"`
 	GiteaWebhookSecretFile string       `yaml:"gitea-webhook-secret-file"`
 
-	ModuleToken          secret.Value `yaml:"module-token"`
-	ModuleTokenFile      string       `yaml:"module-token-file"`
-	ModuleTokenHosts     string       `yaml:"module-token-hosts"`
-	GitHubAppModuleToken bool         `yaml:"github-app-module-token"`
+	ModuleToken          secret.Value     `yaml:"module-token"`
+	ModuleTokenFile      string           `yaml:"module-token-file"`
+	ModuleTokenHosts     config.CommaList `yaml:"module-token-hosts"`
+	GitHubAppModuleToken bool             `yaml:"github-app-module-token"`
 
 	// Only the config file has these.
 	Guards    []config.Pin      `yaml:"guards"`
@@ -119,7 +119,7 @@ func (o *serveOptions) bind(flags *pflag.FlagSet) {
 	flags.StringVar(&o.Listen, "listen", ":4141", "`address` to listen on")
 	flags.StringVar(&o.DataDir, "data-dir", "", "`directory` for the database, clones, runs and kept states (default ~/.sluice)")
 	flags.StringVar(&o.PublicURL, "public-url", "", "`URL` at which people reach the server (default: this host and port)")
-	flags.StringVar(&o.RepoAllowlist, "repo-allowlist", "", "repositories to serve, as `globs` like 'host/owner/*,!host/owner/x'")
+	flags.StringVar((*string)(&o.RepoAllowlist), "repo-allowlist", "", "repositories to serve, as `globs` like 'host/owner/*,!host/owner/x'")
 	flags.BoolVar(&o.AllowForks, "allow-forks", false, "plan pull requests from forks when a writer comments plan")
 	flags.StringVar(&o.StatusName, "status-name", "sluice", "`name` before the slash in commit statuses, as in sluice/plan")
 	flags.IntVar(&o.Parallel, "parallel", 0, "runs at once (default: as many as the cores and memory allow)")

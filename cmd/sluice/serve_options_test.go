@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -42,6 +43,21 @@ func TestFlagsBeatVariablesBeatTheFile(t *testing.T) {
 	got := strings.Join([]string{o.Listen, o.DataDir, o.PublicURL, o.GiteaToken.Reveal()}, ", ")
 	if want := "flag, variable, file, saved on Windows"; got != want || o.SweepInterval != time.Minute {
 		t.Errorf("got %q and %s, want %q", got, o.SweepInterval, want)
+	}
+}
+
+func TestAListMayHaveCommasOrBeAList(t *testing.T) {
+	for _, text := range []string{"repo-allowlist: a/*, !a/x", "repo-allowlist: [a/*, '!a/x']", "repo-allowlist:\n  - a/*\n  - '!a/x'"} {
+		o, err := loadOptions(nil, "--config", fileWith(t, text))
+		if want := []string{"a/*", "!a/x"}; err != nil || !slices.Equal(o.RepoAllowlist.Values(), want) {
+			t.Errorf("%q gives %q and %v, want %q", text, o.RepoAllowlist, err, want)
+		}
+	}
+	// YAML takes this for a tag, and the exception must not be lost.
+	for _, text := range []string{"repo-allowlist:\n  - a/*\n  - !a/x\n", "repo-allowlist:\n  - !a/x\n  - a/*\n", "repo-allowlist: [a/*, !a/x]"} {
+		if o, err := loadOptions(nil, "--config", fileWith(t, text)); err == nil {
+			t.Errorf("%q is read as %q", text, o.RepoAllowlist)
+		}
 	}
 }
 

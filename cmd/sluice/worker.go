@@ -47,7 +47,7 @@ func newWorkerCommand() *cobra.Command {
 		flags.AddFlag(all.Lookup(name))
 	}
 	flags.Lookup("data-dir").Usage = "`directory` for caches and running stacks (default ~/.sluice)"
-	flags.StringVar(&options.Pools, "pools", stack.DefaultPool, "`list` of the pools whose stacks this worker runs")
+	flags.StringVar((*string)(&options.Pools), "pools", stack.DefaultPool, "`list` of the pools whose stacks this worker runs")
 	flags.StringVar(&options.Listen, "listen", ":4142", "`address` for /healthz, /readyz and /metrics")
 	return command
 }
@@ -84,7 +84,7 @@ func work(ctx context.Context, o serveOptions, logTo io.Writer) (err error) {
 		return unlessStopped(ctx, err)
 	}
 	defer shared.DB.Close()
-	w, err := server.NewWorker(server.WorkerConfig{Cluster: shared, Pools: commaList(o.Pools), DrainTimeout: o.DrainTimeout, Executor: runs})
+	w, err := server.NewWorker(server.WorkerConfig{Cluster: shared, Pools: o.Pools.Values(), DrainTimeout: o.DrainTimeout, Executor: runs})
 	if err != nil {
 		return err
 	}

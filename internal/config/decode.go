@@ -222,6 +222,9 @@ func decodeScalar(n *node, key string, into reflect.Value) *Error {
 	if n.kind == mapNode {
 		return errorAt(n.line, `%s must be a single value; put it in quotes if it starts with "{" or holds ": "`, key)
 	}
+	if n.kind == listNode && into.Type() == reflect.TypeFor[CommaList]() {
+		return decodeCommaList(n, key, into)
+	}
 	if n.kind == listNode {
 		return errorAt(n.line, "%s must be a single value, not a list", key)
 	}

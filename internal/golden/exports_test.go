@@ -32,15 +32,23 @@ func TestExportedNamesArePinned(t *testing.T) {
 		}
 		for _, name := range slices.DeleteFunc(pkg.Scope().Names(), func(name string) bool { return !token.IsExported(name) }) {
 			full := strings.TrimPrefix(path, module) + "." + name
-			lines = append(lines, full)
+			lines = append(lines, full+typeOf(pkg.Scope().Lookup(name)))
 			for _, member := range membersOf(pkg.Scope().Lookup(name)) {
 				if member.Exported() {
-					lines = append(lines, full+"."+member.Name())
+					lines = append(lines, full+"."+member.Name()+typeOf(member))
 				}
 			}
 		}
 	}
 	Pin(t, "exports", lines)
+}
+
+// typeOf gives nothing for a type, whose members have lines of their own.
+func typeOf(object types.Object) string {
+	if _, isType := object.(*types.TypeName); isType {
+		return ""
+	}
+	return " " + types.TypeString(object.Type(), (*types.Package).Name)
 }
 
 // membersOf gives a type's methods and fields.

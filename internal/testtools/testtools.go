@@ -28,14 +28,20 @@ func Missing(t testing.TB, what string) {
 	if os.Getenv("CI") == "true" {
 		t.Fatal(reason)
 	}
-	// make test prints this list, since go test hides skips.
+	LeftOut(t, what+" is not installed")
+	t.Skip(reason)
+}
+
+// LeftOut says why a test goes on without a part of it. make test prints these, since go test hides them.
+func LeftOut(t testing.TB, why string) {
+	t.Helper()
+	t.Log(why)
 	if list := os.Getenv("TEST_SKIP_LIST"); list != "" {
 		if f, err := os.OpenFile(list, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600); err == nil {
-			_, _ = fmt.Fprintf(f, "%s: %s is not installed\n", t.Name(), what)
+			_, _ = fmt.Fprintf(f, "%s: %s\n", t.Name(), why)
 			_ = f.Close()
 		}
 	}
-	t.Skip(reason)
 }
 
 // Program gives the path of a pinned program, or else of the one on PATH.
@@ -80,6 +86,8 @@ func Environ(t testing.TB, engines ...string) []string {
 	must(t, os.WriteFile(cliConfig, []byte(text), 0o600))
 	return append(MirrorEnviron(EmptyMirror()),
 		"HOME="+home,
+		// Contained runs may write there, as they must in the directories of tests.
+		"TMPDIR="+os.TempDir(),
 		"PATH="+bin+string(os.PathListSeparator)+os.Getenv("PATH"),
 		"TF_CLI_CONFIG_FILE="+cliConfig,
 		"CHECKPOINT_DISABLE=1",

@@ -1,0 +1,74 @@
+package config
+
+import "github.com/goccy/go-yaml/token"
+
+// Limits that keep a small file from taking all of the server's memory.
+const (
+	maxNesting = 200
+	// The parser's time grows with the square of a map's keys.
+	maxKeys = 10_000
+	// maxExpanded is in bytes, of which each value takes valueSize besides its text.
+	maxExpanded = 16 << 20
+	valueSize   = 16
+)
+
+func expandsTooFar(line int) *Error {
+	return errorAt(line, "aliases expand to too many values, above %d MiB in all; use fewer of them, or smaller anchors", maxExpanded>>20)
+}
+
+func checkNesting(tokens token.Tokens) *Error {
+	var brackets, dashes int
+	for _, t := range tokens {
+		switch t.Type {
+		case token.SequenceStartType, token.MappingStartType:
+			brackets++
+		case token.SequenceEndType, token.MappingEndType:
+			brackets--
+		case token.SequenceEntryType:
+			if t.Prev == nil || t.Prev.Position.Line != t.Position.Line {
+				dashes = 0
+			}
+			dashes++
+		default:
+		}
+		if brackets+dashes > maxNesting {
+			return errorAt(t.Position.Line, "values are nested too deeply, beyond %d levels", maxNesting)
+		}
+	}
+	return nil
+}
+
+// checkKeyCount counts the keys that stand below each other.
+func checkKeyCount(tokens token.Tokens) *Error {
+	type block struct{ column, keys int }
+	var open []block
+	closeBeyond := func(column int) {
+		for len(open) > 0 && open[len(open)-1].column > column {
+			open = open[:len(open)-1]
+		}
+	}
+	var start *token.Position
+	counted, brackets := 0, 0
+	for _, t := range tokens {
+		switch {
+		case t.Type == token.SequenceStartType || t.Type == token.MappingStartType:
+			brackets++
+		case t.Type == token.SequenceEndType || t.Type == token.MappingEndType:
+			brackets--
+		case brackets > 0:
+		case t.Type == token.SequenceEntryType:
+			closeBeyond(t.Position.Column)
+		case start == nil || start.Line != t.Position.Line:
+			start = t.Position
+		case t.Type == token.MappingValueType && counted != start.Line:
+			if closeBeyond(start.Column); len(open) == 0 || open[len(open)-1].column < start.Column {
+				open = append(open, block{column: start.Column})
+			}
+			counted = start.Line
+			if open[len(open)-1].keys++; open[len(open)-1].keys > maxKeys {
+				return errorAt(start.Line, "a map has more than %d keys", maxKeys)
+			}
+		}
+	}
+	return nil
+}
