@@ -16,8 +16,8 @@ const (
 	// A pool may hold one more idle connection in each direction.
 	spareGoroutines, spareDescriptors = 4, 2
 	// These are what docs/operations.md says is kept of a pull request: its audit entries and
-	// for a day its record, and its packed commits.
-	databasePerPull, mirrorPerPull = 6 << 10, 2 << 10
+	// for a day its record, the pages that its runs have left free, and its packed commits.
+	databasePerPull, mirrorPerPull = 10 << 10, 2 << 10
 	// spareDatabase is for pages that bbolt has used once, and now keeps free.
 	spareDatabase, spareBytes = 512 << 10, 16 << 10
 )
