@@ -21,7 +21,7 @@ func TestAFirstAfternoon(t *testing.T) {
 		guards.awaitStatuses(vcs.Success, vcs.Success)
 		guards.merge(forgetest.MergeCommit)
 		first.say(author, "aply", "comment `sluice apply`")
-		first.say(author, "apply -p netwrok", "Did you mean `network`?")
+		first.say(author, "apply -p netwok", "Did you mean `network`?")
 		first.approve(reviewer)
 		first.say(reviewer, "apply", "**Applied** `network`")
 		first.awaitStatuses(vcs.Success, vcs.Success)
