@@ -48,3 +48,24 @@ func TestKeysAreCountedForEachMap(t *testing.T) {
 		}
 	}
 }
+
+func TestEmptyValuesAreCounted(t *testing.T) {
+	parse := func(item string, count int) error {
+		_, err := config.Parse([]byte("x-a:\n" + strings.Repeat(item+"\n", count) + "x-b: 1\n"))
+		return err
+	}
+	const many, want = 20_000, "too many values are left empty for a file this long"
+	for _, item := range []string{"- # none\n-", "- a:", "- a:\n  b: 1", "- {a}", "- {a, b: 1}", "- {b: 1, a: }", "- {b: {}, a}"} {
+		if err := parse(item, 2_000); err != nil {
+			t.Errorf("a short file of %q: %v", item, err)
+		}
+		if err := parse(item, many); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%q: got %v, want %s", item, err, want)
+		}
+	}
+	for _, item := range []string{"- a: null", "-\n  a", "- a:\n  - b", "- a: # one\n    b", "- {}", "- {a: 1,}", "- [a, b]"} {
+		if err := parse(item, many); err != nil {
+			t.Errorf("%q has no empty value: %v", item, err)
+		}
+	}
+}

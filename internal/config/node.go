@@ -58,7 +58,7 @@ func (n *node) find(key string) (pair, bool) {
 
 func parseYAML(text string) (*node, *Error) {
 	tokens := lexer.Tokenize(text)
-	if err := cmp.Or(checkNesting(tokens), checkKeyCount(tokens)); err != nil {
+	if err := cmp.Or(checkNesting(tokens), checkKeyCount(tokens), checkEmptyCount(tokens)); err != nil {
 		return nil, err
 	}
 	file, err := parser.Parse(tokens, 0)
