@@ -62,7 +62,7 @@ func isEngine(binary Binary) bool {
 
 func rememberVersion(ctx context.Context, program, script string) error {
 	ask := exec.CommandContext(ctx, program, "version", "-json")
-	ask.Dir, ask.Env = os.TempDir(), []string{"CHECKPOINT_DISABLE=1", "HOME=" + os.TempDir()}
+	ask.Dir, ask.Env = os.TempDir(), []string{"CHECKPOINT_DISABLE=1", "HOME=" + os.TempDir(), "TMPDIR=" + os.TempDir()}
 	printed, err := contain.Output(ask)
 	var answer struct {
 		Version *version.Version `json:"terraform_version"`

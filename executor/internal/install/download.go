@@ -148,9 +148,15 @@ func askVersion(ctx context.Context, tool Tool, program, dir string, output func
 	}
 	cmd := exec.CommandContext(ctx, program, argument)
 	// The run's own settings, such as TF_CLI_ARGS, must not fail an install that others wait for.
-	cmd.Env = []string{"CHECKPOINT_DISABLE=1", "PATH=" + os.Getenv("PATH"), "HOME=" + os.Getenv("HOME")}
+	// Terraform 0.13 does not start without a temporary file.
+	cmd.Env = []string{"CHECKPOINT_DISABLE=1", "PATH=" + os.Getenv("PATH"), "HOME=" + os.Getenv("HOME"), "TMPDIR=" + os.TempDir()}
 	cmd.Dir, cmd.WaitDelay = dir, time.Second
 	printed, err := output(cmd)
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		if reason, _, _ := strings.Cut(strings.TrimSpace(string(exit.Stderr)), "\n"); reason != "" {
+			err = fmt.Errorf("%w: %.200s", err, reason)
+		}
+	}
 	if err != nil {
 		return nil, fmt.Errorf("the program does not run: %w", err)
 	}

@@ -227,6 +227,8 @@ func TestAReleaseMustRunAndBeItsVersion(t *testing.T) {
 	f.Publish("terraform", "1.9.0", []byte("no program"))
 	f.refuses("holds version 1.7.0", Terraform, "1.8.0")
 	f.refuses("does not run", Terraform, "1.9.0")
+	f.Publish("terraform", "1.10.0", []byte("#!/bin/sh\necho 'a library is missing' >&2; exit 3\n"))
+	f.refuses("does not run: exit status 3: a library is missing", Terraform, "1.10.0")
 	f.holdsNothing()
 }
 
