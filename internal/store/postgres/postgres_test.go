@@ -102,8 +102,9 @@ func TestLongUpdateIsNotStarved(t *testing.T) {
 	var rival chan error
 	must(t, s.Update(t.Context(), func(tx store.Tx) {
 		add(tx, "L")
-		rival = make(chan error, 1)
-		go func() { rival <- s.Update(t.Context(), func(tx store.Tx) { add(tx, "r") }) }()
+		ended := make(chan error, 1)
+		rival = ended
+		go func() { ended <- s.Update(t.Context(), func(tx store.Tx) { add(tx, "r") }) }()
 		awaitWaiter(t, db, rival)
 	}))
 	must(t, <-rival)
