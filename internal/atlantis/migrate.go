@@ -70,6 +70,7 @@ func Migrate(in Install) (*Migration, error) {
 	}
 	m.Findings = slices.Concat(m.Findings, s.list(), ofCommands, ofFlags, always)
 	m.hideSecrets(s.settings)
+	m.checkServerLoads(s)
 	slices.SortStableFunc(m.Findings, func(a, b Finding) int { return cmp.Compare(a.Weight, b.Weight) })
 	return m, nil
 }
@@ -143,5 +144,24 @@ func (m *Migration) hideSecrets(given settings) {
 			m.Server, m.Repo = bytes.ReplaceAll(m.Server, value, []byte("REDACTED")), bytes.ReplaceAll(m.Repo, value, []byte("REDACTED"))
 			m.Findings = append(m.Findings, Finding{Refused, given[flag].source + ": a command spells this secret out, and has REDACTED in its place; have it read a variable"})
 		}
+	}
+}
+
+// checkServerLoads catches what Atlantis accepts and the server would not start with, such as a step given twice.
+func (m *Migration) checkServerLoads(s *server) {
+	var file struct {
+		Guards    []config.Pin      `yaml:"guards"`
+		Workflows config.Workflows  `yaml:"workflows"`
+		Flags     map[string]string `yaml:",inline"`
+	}
+	err := config.DecodeStrict(s.file, m.Server, &file)
+	if err == nil {
+		err = config.CheckPins(file.Guards, file.Workflows)
+	}
+	if mistake, ok := errors.AsType[*config.Error](err); ok {
+		mistake.Line = s.result.sourceOf(mistake.Line)
+	}
+	if err != nil {
+		m.Findings = append(m.Findings, Finding{Refused, err.Error() + "; the server will not start until that is mended"})
 	}
 }

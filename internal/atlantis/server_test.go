@@ -117,6 +117,23 @@ func TestEveryFlag(t *testing.T) {
 	wantParts(t, got, "before: & no may_fail & no hunter2 & refused ATLANTIS_GH_TOKEN")
 }
 
+func TestAWorkflowThatTheServerWouldNotLoadIsRefused(t *testing.T) {
+	for stages, want := range map[string]string{
+		"plan: {steps: []}":                 "needs a plan file",
+		"plan: {steps: [init, init, plan]}": "the plan stage has init twice",
+		"plan: {steps: [plan, init]}":       "init must come before",
+		"apply: {steps: [plan, apply]}":     "the plan step belongs in the plan stage",
+	} {
+		got, m := outcome(t, "", "repos: []\nworkflows:\n  fine: {plan: {steps: [init, plan]}}\n  w: {"+stages+"}")
+		if m == nil {
+			t.Fatal(got)
+		}
+		if first := m.Findings[0]; first.Weight != Refused || !strings.HasPrefix(first.Text, "repo-config-json:4: ") || !strings.Contains(first.Text, want) {
+			t.Errorf("%s gives %+v", stages, first)
+		}
+	}
+}
+
 func TestNoImportNeedsLessThanInAtlantis(t *testing.T) {
 	const strict = "{id: /prod/, apply_requirements: [approved], import_requirements: [approved]"
 	for repos, on := range map[string]bool{
