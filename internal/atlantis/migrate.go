@@ -149,19 +149,24 @@ func (m *Migration) hideSecrets(given settings) {
 
 // checkServerLoads catches what Atlantis accepts and the server would not start with, such as a step given twice.
 func (m *Migration) checkServerLoads(s *server) {
+	_, err := m.serverPins()
+	if mistake, ok := errors.AsType[*config.Error](err); ok {
+		err = config.Origin{File: s.file, Lines: s.result.lines}.ErrorAt(mistake.Line, mistake.Message)
+	}
+	if err != nil {
+		m.Findings = append(m.Findings, Finding{Refused, err.Error() + "; the server will not start until that is mended"})
+	}
+}
+
+// serverPins reads the guards back from Server, checking them and the workflows as the server does.
+func (m *Migration) serverPins() ([]config.Pin, error) {
 	var file struct {
 		Guards    []config.Pin      `yaml:"guards"`
 		Workflows config.Workflows  `yaml:"workflows"`
 		Flags     map[string]string `yaml:",inline"`
 	}
-	err := config.DecodeStrict(s.file, m.Server, &file)
-	if err == nil {
-		err = config.CheckPins(file.Guards, file.Workflows)
+	if err := config.DecodeStrict("server", m.Server, &file); err != nil {
+		return nil, err
 	}
-	if mistake, ok := errors.AsType[*config.Error](err); ok {
-		mistake.Line = s.result.sourceOf(mistake.Line)
-	}
-	if err != nil {
-		m.Findings = append(m.Findings, Finding{Refused, err.Error() + "; the server will not start until that is mended"})
-	}
+	return file.Guards, config.CheckPins(file.Guards, file.Workflows)
 }

@@ -107,14 +107,6 @@ func (d *document) line(source int, text string) {
 	d.lines = append(d.lines, source)
 }
 
-// sourceOf is zero for a line that stands for none.
-func (d *document) sourceOf(line int) int {
-	if line < 1 || line > len(d.lines) {
-		return 0
-	}
-	return d.lines[line-1]
-}
-
 func write[T any](d *document, source int, indent string, value T) {
 	raw, err := yaml.MarshalWithOptions(value, yaml.IndentSequence(true), yaml.CustomMarshaler(quote))
 	if err != nil {

@@ -13,18 +13,11 @@ import (
 
 func loadServer(t *testing.T, m *Migration) []config.Pin {
 	t.Helper()
-	var file struct {
-		Guards    []config.Pin      `yaml:"guards"`
-		Workflows config.Workflows  `yaml:"workflows"`
-		Flags     map[string]string `yaml:",inline"`
-	}
-	if err := config.DecodeStrict("server", m.Server, &file); err != nil {
+	pins, err := m.serverPins()
+	if err != nil {
 		t.Fatal(err)
 	}
-	if err := config.CheckPins(file.Guards, file.Workflows); err != nil {
-		t.Fatal(err)
-	}
-	return file.Guards
+	return pins
 }
 
 func TestEveryKeyOfTheServer(t *testing.T) {

@@ -31,7 +31,7 @@ type member struct {
 }
 
 func (x *expander) warn(line int, format string, args ...any) {
-	x.warnings = append(x.warnings, x.origin.errorAt(line, fmt.Sprintf(format, args...)).Error())
+	x.warnings = append(x.warnings, x.origin.ErrorAt(line, fmt.Sprintf(format, args...)).Error())
 }
 
 // expand gives one stack for each tenant or workspace.
@@ -112,7 +112,7 @@ func (x *expander) newStack(dir string, m member, common stackKeys, layers []lay
 		if bad.key == "workspace" {
 			line = lineOf(layers, "workspace", "workspaces")
 		}
-		s.Error = x.origin.errorAt(line, bad.Error()).Error()
+		s.Error = x.origin.ErrorAt(line, bad.Error()).Error()
 	}
 	return s
 }

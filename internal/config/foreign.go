@@ -20,7 +20,7 @@ type Origin struct {
 func ParseTranslated(raw []byte, origin Origin) (*Config, error) {
 	c, err := parse(raw)
 	if mistake, ok := errors.AsType[*Error](err); ok {
-		return nil, origin.errorAt(mistake.Line, mistake.Message)
+		return nil, origin.ErrorAt(mistake.Line, mistake.Message)
 	} else if err != nil {
 		return nil, err
 	}
@@ -31,8 +31,8 @@ func ParseTranslated(raw []byte, origin Origin) (*Config, error) {
 // Filename is the path of the file that the config was read from.
 func (c *Config) Filename() string { return cmp.Or(c.origin.File, Filename) }
 
-// errorAt takes a line of the text that was parsed, and points to the file that its author wrote.
-func (o Origin) errorAt(line int, message string) *Error {
+// ErrorAt takes a line of the text that was parsed, and points to the file that its author wrote.
+func (o Origin) ErrorAt(line int, message string) *Error {
 	switch {
 	case o.File == "":
 		return &Error{File: Filename, Line: line, Message: message}
@@ -44,7 +44,7 @@ func (o Origin) errorAt(line int, message string) *Error {
 
 func (o Origin) locate(choice Choice) Choice {
 	if o.File != "" && choice.Line != 0 {
-		choice.File, choice.Line = o.File, o.errorAt(choice.Line, "").Line
+		choice.File, choice.Line = o.File, o.ErrorAt(choice.Line, "").Line
 	}
 	return choice
 }

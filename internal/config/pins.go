@@ -61,7 +61,7 @@ func (ps Pins) Refusal(c *Config) error {
 	}
 	refuse := func(key string) error {
 		p, _ := c.file.source.find(key)
-		return c.origin.errorAt(p.line, fmt.Sprintf(
+		return c.origin.ErrorAt(p.line, fmt.Sprintf(
 			"%s: the server's config says steps_from: server, so this repository cannot define any; remove them, or ask the operator to move them there", key))
 	}
 	switch hooks := c.file.Hooks; {

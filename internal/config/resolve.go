@@ -183,7 +183,7 @@ func (r *Resolution) layersOf(dir string) [][]layer {
 func (c *Config) findNameClash(sorted []Stack) error {
 	for i := 1; i < len(sorted); i++ {
 		if a, b := sorted[i-1], sorted[i]; a.Name == b.Name {
-			return c.origin.errorAt(max(a.nameLine, b.nameLine), fmt.Sprintf(
+			return c.origin.ErrorAt(max(a.nameLine, b.nameLine), fmt.Sprintf(
 				"two stacks are named %q (%s and %s); give each its own name", a.Name, a.Address(), b.Address()))
 		}
 	}
