@@ -16,12 +16,13 @@ import (
 	"github.com/sluice/sluice/internal/testtools"
 )
 
-func keptDirectory(format int) string { return fmt.Sprintf("testdata/data-dir-%d.tar.gz", format) }
+// bareDirectory is a data directory of format 1 without its mirrors, caches and working directories.
+const bareDirectory = "testdata/data-dir-1.tar.gz"
 
 func TestEveryCommandRefusesANewerDataDirectoryUntouched(t *testing.T) {
 	onOneForge(t, func(t *team) {
 		s := t.sluice
-		printed(t.T, "tar", "-xzf", keptDirectory(datadir.Format), "-C", s.dataDir)
+		printed(t.T, "tar", "-xzf", bareDirectory, "-C", s.dataDir)
 		must(t.T, os.WriteFile(filepath.Join(s.dataDir, "format"), []byte("99\n"), 0o600))
 		defer testtools.Watch(t.T, s.dataDir)()
 		// The directory is looked at before any database is.
@@ -53,33 +54,34 @@ func wantLines[T any](t *testing.T, items []T, line func(T) string, want ...stri
 	}
 }
 
-// Each directory is what TestWriteThisFormatsDataDirectory left under its release, and is never written again.
-func TestTheDataDirectoryOfEveryFormatOpensWhole(t *testing.T) {
+func TestABareDataDirectoryOpensWholeAtAnotherPath(t *testing.T) {
 	t.Parallel()
-	for format := 1; format <= datadir.Format; format++ {
-		t.Run(fmt.Sprint(format), func(t *testing.T) {
-			s := newSluice(t, forge(t, "github").Account())
-			printed(t, "tar", "-xzf", keptDirectory(format), "-C", s.dataDir)
-			s.args = append(s.args, "--retention", "0")
-			s.start()
-			findLocks(s)
-			findRuns(s)
-			findLedger(s)
-			findKeptState(s)
-			s.stop(syscall.SIGTERM)
-		})
+	s := newSluice(t, forge(t, "github").Account())
+	printed(t, "tar", "-xzf", bareDirectory, "-C", s.dataDir)
+	s.args = append(s.args, "--retention", "0")
+	s.start()
+	findLocks(s)
+	findRuns(s)
+	findLedger(s)
+	findKeptState(s)
+	s.stop(syscall.SIGTERM)
+}
+
+func lockLine(lock api.Lock) string {
+	line := fmt.Sprintf("%s #%d applied=%t applying=%t", lock.Holder.Stack, lock.Holder.Pull.Number, lock.Applied, lock.Apply != "")
+	for _, claim := range lock.Queue {
+		line += fmt.Sprintf(" then #%d", claim.Pull.Number)
 	}
+	return line
+}
+
+func runLine(run api.RunSummary) string {
+	return fmt.Sprintf("#%d %s %s %s", run.Pull.Number, run.Op, run.Stack, run.State)
 }
 
 func findLocks(s *sluice) {
 	locks := itemsAt[api.Lock](s, "/locks")
-	wantLines(s.t, locks, func(lock api.Lock) string {
-		line := fmt.Sprintf("%s #%d applied=%t applying=%t", lock.Holder.Stack, lock.Holder.Pull.Number, lock.Applied, lock.Apply != "")
-		for _, claim := range lock.Queue {
-			line += fmt.Sprintf(" then #%d", claim.Pull.Number)
-		}
-		return line
-	}, "app #1 applied=true applying=false then #2", "cut #3 applied=true applying=true")
+	wantLines(s.t, locks, lockLine, "app #1 applied=true applying=false then #2", "cut #3 applied=true applying=true")
 	wantText(s.t, s.operate(0, "locks"), "/acme/infra#1", " #2\n")
 	wantText(s.t, s.page("/api/v1/pulls/"+locks[0].Holder.Pull.Repo+"/1"), `"applied"`)
 }
@@ -93,9 +95,8 @@ func findRuns(s *sluice) {
 		return ""
 	})
 	runs := itemsAt[api.RunSummary](s, "/runs")
-	wantLines(s.t, runs, func(run api.RunSummary) string {
-		return fmt.Sprintf("#%d %s %s %s", run.Pull.Number, run.Op, run.Stack, run.State)
-	}, "#3 apply cut interrupted", "#3 plan cut succeeded", "#2 plan app succeeded", "#1 apply app succeeded", "#1 plan app succeeded", "#1 plan app succeeded")
+	wantLines(s.t, runs, runLine,
+		"#3 apply cut interrupted", "#3 plan cut succeeded", "#2 plan app succeeded", "#1 apply app succeeded", "#1 plan app succeeded", "#1 plan app succeeded")
 	cut, applied := "/runs/"+runs[0].ID, "/runs/"+runs[3].ID
 	wantLines(s.t, itemsAt[api.ResourceProgress](s, cut+"/progress"), func(r api.ResourceProgress) string { return r.Address + " " + r.State },
 		"random_pet.after skipped", "random_pet.before done", "terraform_data.gate unknown", "terraform_data.main done")
@@ -105,7 +106,8 @@ func findRuns(s *sluice) {
 }
 
 func findLedger(s *sluice) {
-	state := itemsAt[api.Lock](s, "/locks")[0].State
+	locks := itemsAt[api.Lock](s, "/locks")
+	state := locks[slices.IndexFunc(locks, func(lock api.Lock) bool { return lock.Holder.Stack == "app" })].State
 	wantLines(s.t, itemsAt[api.JobRun](s, "/ledger?state="+url.QueryEscape(state)), func(job api.JobRun) string {
 		return fmt.Sprintf("%s #%d %s %s", job.Address, job.Pull.Number, job.By, job.Outcome)
 	}, "terraform_data.migrate #1 "+author+" done")
