@@ -115,6 +115,15 @@ type Result struct {
 	// Resources counts the managed resources in the state before the run.
 	Resources int `json:"resources,omitempty"`
 
+	// Snapshot is the state as a Plan or an Inspect found it, or as an Apply left it. It is nil if that could not be read.
+	Snapshot *stack.Snapshot `json:"snapshot,omitempty"`
+	// Excluded is what a Terragrunt unit's config turned out to say. One that is left out of the Plan succeeds without a plan.
+	Excluded stack.Exclusion `json:"excluded,omitzero"`
+	// Outdated is set by an Apply that Failed before it changed anything, as something that its plan read has changed.
+	Outdated bool `json:"outdated,omitempty"`
+	// FailedAfter is set by an Apply that Succeeded: a line that names the step or hook that failed afterwards.
+	FailedAfter string `json:"failed_after,omitempty"`
+
 	// Phases are missing if the run's supervisor died or never started.
 	Phases []Phase `json:"phases,omitempty"`
 
@@ -144,6 +153,10 @@ type PlanResult struct {
 	// changes are: sensitive values included, unknown equal only to unknown,
 	// data-source reads left out.
 	Digest string `json:"digest"`
+	// Code is sorted by name.
+	Code []stack.Code `json:"code,omitempty"`
+	// RunsCommands is set if the apply may run commands that no diff shows: provisioners, steps or Terragrunt's hooks.
+	RunsCommands bool `json:"runs_commands,omitempty"`
 	// Destroys and Replaces are resource addresses.
 	Destroys []string `json:"destroys,omitempty"`
 	Replaces []string `json:"replaces,omitempty"`

@@ -10,6 +10,8 @@ type Report struct {
 	Stacks []Stack
 	// Unclaimed are the changed paths that are no stack's input.
 	Unclaimed []string
+	// Unexplained are those of Unclaimed that look like infrastructure, and that the config does not ignore.
+	Unexplained []string
 	// Policy and Owners come from the trusted commit and the operator's pins.
 	Policy stack.Policy
 	Owners []Owner
@@ -38,6 +40,13 @@ type Stack struct {
 	Removed bool `json:"removed,omitempty"`
 	// OnBase means that the base has a stack at this address.
 	OnBase bool `json:"on_base,omitempty"`
+	// Repointed means that the change may lead the stack to another state than it had: it is new, or its Declared
+	// differs from the base's, or Declared is only its place in the repository and its backend's settings differ.
+	Repointed bool `json:"repointed,omitempty"`
+	// Excluded is what a Terragrunt unit's config is known to say without running it.
+	Excluded stack.Exclusion `json:"excluded,omitzero"`
+	// Submodules are those that the stack can read, sorted by name.
+	Submodules []stack.Code `json:"submodules,omitempty"`
 	// Error says, with file and line, why the stack cannot be planned.
 	Error string `json:"error,omitempty"`
 	// UnknownWorkflow means that the Error is a workflow's name that is unlike any defined one.
