@@ -163,7 +163,9 @@ resource "random_pet" "after" { depends_on = [terraform_data.gate] }
 }
 
 // isProvider tells a provider's program, which an archive holds as an empty file.
-func isProvider(name string) bool { return strings.HasPrefix(filepath.Base(name), "terraform-provider-") }
+func isProvider(name string) bool {
+	return strings.HasPrefix(filepath.Base(name), "terraform-provider-")
+}
 
 func (t *team) writeArchive(at installation, names ...string) {
 	must(t.T, forgetest.Save(t.repo))

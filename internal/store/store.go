@@ -34,6 +34,8 @@ type Tx interface {
 	NoticeQueue
 	PreparedNotes
 	Tallies
+	Readings
+	Sessions
 
 	// HeldLocks are those that have a holder.
 	HeldLocks() []locks.Lock

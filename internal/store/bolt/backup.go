@@ -11,12 +11,16 @@ import (
 
 // Backup implements store.Copier.
 func (s *Store) Backup(ctx context.Context, path string, amend func(store.Tx)) error {
-	if err := s.db.View(func(tx *bbolt.Tx) error { return tx.CopyFile(path, 0o600) }); err != nil {
+	if err := s.db.View(func(raw *bbolt.Tx) error { return raw.CopyFile(path, 0o600) }); err != nil {
 		return err
 	}
 	copied, err := Open(path)
 	if err != nil {
 		return err
 	}
-	return errors.Join(copied.Update(ctx, amend), copied.Close())
+	err = copied.Update(ctx, func(t store.Tx) {
+		t.(*tx).deleteSessions(func(store.Session) bool { return true })
+		amend(t)
+	})
+	return errors.Join(err, copied.Close())
 }

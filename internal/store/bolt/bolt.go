@@ -41,6 +41,9 @@ const (
 	notices      bucket = "notices"       // sequence number → Notice
 	prepared     bucket = "prepared"      // key → Prepared
 	tallies      bucket = "tallies"       // host, user → Tally
+	readings     bucket = "readings"      // state, lineage's digest → Reading
+	lineages     bucket = "lineages"      // lineage's digest, state → nothing
+	sessions     bucket = "sessions"      // id → Session
 )
 
 // Store implements store.Store.
@@ -68,7 +71,7 @@ func prepare(tx *bbolt.Tx) error {
 	}
 	for _, name := range []bucket{
 		meta, inbox, pulls, openHeads, heads, outboxes, activePulls, runs, activeRuns, lockTable, lockClaims, ledger, owners, stateGuards,
-		runEntries, runIndex, audit, auditIndex, deliveries, catalog, repos, driftWatches, notices, prepared, tallies,
+		runEntries, runIndex, audit, auditIndex, deliveries, catalog, repos, driftWatches, notices, prepared, tallies, readings, lineages, sessions,
 	} {
 		if _, err := tx.CreateBucketIfNotExists([]byte(name)); err != nil {
 			return err

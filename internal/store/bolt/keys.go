@@ -18,7 +18,7 @@ import (
 type Keys struct {
 	Pulls, Outboxes, Inboxes []vcs.PullID
 	Runs, Prepared           []string
-	Locks, Ledgers           []stack.StateID
+	Locks, Ledgers, Readings []stack.StateID
 	Owners, DriftWatches     []vcs.Repo
 	// LastDelivery is the greatest Seq given out, which an event may name after it was pruned.
 	LastDelivery uint64
@@ -57,9 +57,10 @@ func (t *tx) keys() Keys {
 	return Keys{
 		Pulls: names(t, pulls, pull), Outboxes: names(t, outboxes, pull), Inboxes: names(t, inbox, pull),
 		Runs: names(t, runs, whole), Prepared: names(t, prepared, whole),
-		Locks:   names(t, lockTable, func(key string) stack.StateID { return stack.StateID(key) }),
-		Ledgers: names(t, ledger, func(key string) stack.StateID { return stack.StateID(firstPart(key)) }),
-		Owners:  names(t, owners, vcs.ParseRepo), DriftWatches: names(t, driftWatches, vcs.ParseRepo),
+		Locks:    names(t, lockTable, func(key string) stack.StateID { return stack.StateID(key) }),
+		Ledgers:  names(t, ledger, func(key string) stack.StateID { return stack.StateID(firstPart(key)) }),
+		Readings: names(t, readings, func(key string) stack.StateID { return stack.StateID(key[:strings.LastIndexByte(key, 0)]) }),
+		Owners:   names(t, owners, vcs.ParseRepo), DriftWatches: names(t, driftWatches, vcs.ParseRepo),
 
 		LastDelivery: t.raw.Bucket([]byte(deliveries)).Sequence(),
 	}

@@ -23,14 +23,14 @@ const beginCopy = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_trans
 // Counts are how many records of each kind were copied.
 type Counts struct {
 	Pulls, Outboxes, Events, Runs, Locks, JobRuns, Owners, Stacks int
-	DriftWatches, Notices, Audit, Deliveries, Prepared            int
+	DriftWatches, Notices, Audit, Deliveries, Prepared, Readings  int
 	Frozen                                                        bool
 }
 
 func (c Counts) String() string {
 	text := fmt.Sprintf("pull requests: %d, outboxes: %d, waiting events: %d, runs: %d, locks: %d, job runs: %d, state owners: %d, stacks: %d, "+
-		"drift watches: %d, notifications: %d, audit entries: %d, deliveries: %d, prepared commits: %d",
-		c.Pulls, c.Outboxes, c.Events, c.Runs, c.Locks, c.JobRuns, c.Owners, c.Stacks, c.DriftWatches, c.Notices, c.Audit, c.Deliveries, c.Prepared)
+		"drift watches: %d, notifications: %d, audit entries: %d, deliveries: %d, prepared commits: %d, state readings: %d",
+		c.Pulls, c.Outboxes, c.Events, c.Runs, c.Locks, c.JobRuns, c.Owners, c.Stacks, c.DriftWatches, c.Notices, c.Audit, c.Deliveries, c.Prepared, c.Readings)
 	if c.Frozen {
 		text += ", and the freeze"
 	}
@@ -72,7 +72,7 @@ func CopyFrom(ctx context.Context, db *database.DB, source *bolt.Store, follow F
 func CheckEmpty(ctx context.Context, raw pgx.Tx) error {
 	tables := []string{
 		"pulls", "outboxes", "events", "runs", "locks", "ledger", "owners", "known_stacks",
-		"drift_watches", "prepared", "singletons", "notices", "audit", "deliveries",
+		"drift_watches", "prepared", "singletons", "notices", "audit", "deliveries", "readings",
 	}
 	var used bool
 	err := raw.QueryRow(ctx, "SELECT EXISTS (SELECT FROM "+strings.Join(tables, ") OR EXISTS (SELECT FROM ")+")").Scan(&used)

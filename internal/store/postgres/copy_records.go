@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"math"
+	"slices"
 
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
@@ -84,6 +85,14 @@ func (c *copier) copyStates(keys bolt.Keys, n *Counts) {
 	})
 	n.Owners = len(owned)
 	compare(c, "a state's guards", owned, store.Tx.GuardsOn)
+	var lineages []string
+	n.Readings = carryLists(c, "a state's readings", keys.Readings, store.Tx.ReadingsAt, func(state stack.StateID, reading store.Reading) {
+		reading.State = state
+		c.to.PutReading(reading)
+		lineages = append(lineages, reading.Lineage)
+	})
+	slices.Sort(lineages)
+	compare(c, "a lineage's readings", slices.Compact(lineages), store.Tx.ReadingsOf)
 }
 
 func (c *copier) copyHistory(keys bolt.Keys, n *Counts) {

@@ -43,6 +43,10 @@ func filledSource(t *testing.T) *bolt.Store {
 		tx.PutLock(locks.Lock{State: "free\xff", ChangedAt: now})
 		tx.PutJobRun(store.JobRun{State: "a", At: now})
 		tx.PutOwners(repo, []store.Owner{{State: "a", Guards: stack.DefaultGuards()}})
+		for _, state := range []stack.StateID{"a", "copy\xff"} {
+			tx.PutReading(store.Reading{State: state, Snapshot: stack.Snapshot{Lineage: "x"}, From: now})
+		}
+		tx.PutReading(store.Reading{State: "a", Owned: true})
 		tx.PutKnownStack(store.KnownStack{Repo: repo, Name: "app"})
 		tx.PutDriftWatch(store.DriftWatch{Repo: repo, Pending: 1})
 		tx.AddNotice(store.Notice{Receiver: "chat"})
@@ -59,7 +63,7 @@ func TestCopy(t *testing.T) {
 	must(t, err)
 	same(t, Counts{
 		Pulls: 1, Outboxes: 1, Events: 2, Runs: many + 2, Locks: 2, JobRuns: 1, Owners: 1, Stacks: 1,
-		DriftWatches: 1, Notices: 1, Audit: many, Deliveries: many - 1, Prepared: 1, Frozen: true,
+		DriftWatches: 1, Notices: 1, Audit: many, Deliveries: many - 1, Prepared: 1, Readings: 3, Frozen: true,
 	}, counts)
 	same(t, []Changes{{Inboxes: []vcs.PullID{two}, Runs: []RunChange{{ended, false}, {run("queued", ""), true}}, Receivers: []string{"chat"}}}, heard)
 

@@ -18,7 +18,7 @@ func (t *tx) Pull(id vcs.PullID) *store.Pull {
 func (t *tx) expectStacks(pull *store.Pull) {
 	repo := pull.ID.Repo.String()
 	for _, s := range pull.Stacks {
-		for _, in := range []*table{lockTable, stateGuards, ledger} {
+		for _, in := range []*table{lockTable, stateGuards, ledger, readings} {
 			t.expect(in, key(s.State))
 		}
 		for _, state := range s.Upstream {

@@ -55,10 +55,7 @@ func inOrder(found []locks.Lock) []locks.Lock {
 }
 
 func (t *tx) Ledger(state stack.StateID) []store.JobRun {
-	var entries []store.JobRun
-	for _, record := range t.records(ledger, key(state)) {
-		entries = append(entries, decode[store.JobRun](t, record))
-	}
+	entries := getAll[store.JobRun](t, ledger, key(state))
 	slices.SortStableFunc(entries, func(a, b store.JobRun) int { return cmp.Or(a.At.Compare(b.At), cmp.Compare(a.Address, b.Address)) })
 	return entries
 }
@@ -77,6 +74,7 @@ func (t *tx) Owners(repo vcs.Repo) []store.Owner {
 func (t *tx) expectOwners(list []store.Owner) {
 	for _, owner := range list {
 		t.expect(stateGuards, key(owner.State))
+		t.expect(readings, key(owner.State))
 		t.expect(lockTable, key(owner.State))
 	}
 }
@@ -109,9 +107,5 @@ func (t *tx) guardsByState(list []store.Owner) map[stack.StateID][]byte {
 }
 
 func (t *tx) GuardsOn(state stack.StateID) []stack.Guards {
-	var guards []stack.Guards
-	for _, record := range t.records(stateGuards, key(state)) {
-		guards = append(guards, decode[[]stack.Guards](t, record)...)
-	}
-	return guards
+	return slices.Concat(getAll[[]stack.Guards](t, stateGuards, key(state))...)
 }

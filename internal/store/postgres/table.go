@@ -27,10 +27,14 @@ var (
 	driftWatches = keyed("drift_watches")
 	prepared     = keyed("prepared", "used")
 	tallies      = keyed("tallies")
+	sessions     = keyed("sessions", "expires")
 	singletons   = keyed("singletons")
 
 	ledger      = byState("ledger")
 	stateGuards = byState("state_guards")
+	readings    = byState("readings")
+
+	readingsByLineage = &table{read: "SELECT key, record FROM readings WHERE key = ANY ($1)"}
 )
 
 // keyed is a table with one record for each key, from which its other columns follow.
@@ -124,6 +128,14 @@ func get[T any](t *tx, from *table, key []byte) (value T, found bool) {
 		return decode[T](t, records[0]), t.err == nil
 	}
 	return value, false
+}
+
+// getAll is get where a key has many records.
+func getAll[T any](t *tx, from *table, key []byte) (values []T) {
+	for _, record := range t.records(from, key) {
+		values = append(values, decode[T](t, record))
+	}
+	return values
 }
 
 // listAndKeep gives the records of a query of key and record, and caches them.
