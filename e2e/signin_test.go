@@ -1,8 +1,15 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"net/http"
+	"net/http/cookiejar"
+	"net/url"
+	"regexp"
+	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -81,5 +88,54 @@ func TestPeopleSignInUnderAPrefixAndOnlyAdminsReleaseLocks(t *testing.T) {
 		b.awaitText("No locks are held")
 		p.awaitReply("`ann@acme.test` asked for `unlock`", "**Unlocked** `app`", "Needed for a hotfix.")
 		wantNoText(t.T, t.sluice.log.String(), testtools.OIDCClientSecret)
+	})
+}
+
+func TestSignOutEndsTheSessionOnEveryReplicaAndAfterARestart(t *testing.T) {
+	onBothStores(t, func(t *team) {
+		t.sluice.companion = nil
+		t.sluice.start()
+		jar, err := cookiejar.New(nil)
+		must(t.T, err)
+		browser := &http.Client{Jar: jar}
+		csrf := regexp.MustCompile(`name="csrf" value="(\w+)"`)
+		// submit sends the form on a page.
+		submit := func(page, action string, form url.Values) {
+			response, err := browser.Get(t.sluice.url + page) //nolint:noctx // The test's deadline ends it.
+			must(t.T, err)
+			text, err := io.ReadAll(response.Body)
+			must(t.T, errors.Join(err, response.Body.Close()))
+			form.Set("csrf", csrf.FindStringSubmatch(string(text))[1])
+			response, err = browser.PostForm(t.sluice.url+action, form) //nolint:noctx // As above.
+			must(t.T, err)
+			must(t.T, response.Body.Close())
+		}
+		submit("/sign-in", "/sign-in", url.Values{"token": {apiToken}})
+		copied := http.Header{}
+		site, _ := url.Parse(t.sluice.url)
+		for _, cookie := range jar.Cookies(site) {
+			copied.Add("Cookie", cookie.String())
+		}
+		servers := []*sluice{t.sluice}
+		if strings.HasSuffix(t.Name(), shared) {
+			servers = append(servers, t.sluice.newReplica())
+			servers[1].start()
+		}
+		want := func(status int) {
+			for _, restart := range []bool{false, true} {
+				if restart {
+					t.sluice.stop(syscall.SIGTERM)
+					t.sluice.start()
+				}
+				for _, server := range servers {
+					if got, text := server.call(http.MethodGet, "/api/v1/locks", copied, nil); got != status {
+						t.Fatalf("the copied cookie got %d %s, want %d", got, text, status)
+					}
+				}
+			}
+		}
+		want(http.StatusOK)
+		submit("/locks", "/sign-out", url.Values{})
+		want(http.StatusUnauthorized)
 	})
 }

@@ -155,9 +155,6 @@ func New(config Config) (*Server, error) {
 	if s.receivers, err = newReceivers(config.Notify); err != nil {
 		return nil, err
 	}
-	if s.gate, err = auth.New(auth.Config{Token: config.APIToken, PublicURL: config.PublicURL, OIDC: config.OIDC, Logger: config.Logger}); err != nil {
-		return nil, err
-	}
 	if s.masker, err = s.maskerFor(nil); err != nil {
 		return nil, err
 	}
@@ -167,6 +164,10 @@ func New(config Config) (*Server, error) {
 		s.host, err = newAlone(s)
 	}
 	if err != nil {
+		return nil, err
+	}
+	// A replica has its store only now.
+	if s.gate, err = auth.New(auth.Config{Token: config.APIToken, PublicURL: config.PublicURL, OIDC: config.OIDC, Store: s.store, Logger: config.Logger}); err != nil {
 		return nil, err
 	}
 	s.metrics = metrics.New(s.store, s.host.Memory)

@@ -4,6 +4,7 @@ package auth
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"crypto/subtle"
 	"errors"
@@ -18,6 +19,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/sluice/sluice/internal/secret"
+	"github.com/sluice/sluice/internal/store"
 )
 
 // Role is what a user may do. A higher one includes the lower.
@@ -54,6 +56,8 @@ type Config struct {
 	// PublicURL gives the path prefix, and says whether cookies need https.
 	PublicURL string
 	OIDC      OIDC
+	// Store keeps the sessions. Only a Gate that serves no browser can do without.
+	Store store.Store
 	// Logger may be nil.
 	Logger *slog.Logger
 }
@@ -61,6 +65,7 @@ type Config struct {
 // Gate lets users in.
 type Gate struct {
 	log     *slog.Logger
+	store   store.Store
 	token   secret.Value
 	origin  string
 	prefix  string
@@ -85,7 +90,7 @@ func New(config Config) (*Gate, error) {
 		return nil, errors.New("the API token is empty")
 	}
 	g := &Gate{
-		log: config.Logger, token: config.Token, prefix: public.EscapedPath(),
+		log: config.Logger, store: config.Store, token: config.Token, prefix: public.EscapedPath(),
 		origins: http.NewCrossOriginProtection(), guesses: newGuesses(),
 	}
 	if g.log == nil {
@@ -118,7 +123,6 @@ func (g *Gate) Require(role Role) echo.MiddlewareFunc {
 	return func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c echo.Context) error {
 			r := c.Request()
-			s, signedIn := g.session(c)
 			if token, ok := bearer(r); ok {
 				if refusal := g.checkToken(c, token); refusal != nil {
 					c.Response().Header().Set(echo.HeaderWWWAuthenticate, "Bearer")
@@ -126,6 +130,10 @@ func (g *Gate) Require(role Role) echo.MiddlewareFunc {
 				}
 				c.Set(sessionKey, session{User: tokenUser})
 				return next(c)
+			}
+			s, signedIn, err := g.session(c)
+			if err != nil {
+				return err
 			}
 			if !signedIn && wantsPage(r) {
 				return g.redirect(c, "/sign-in?"+url.Values{"next": {r.URL.RequestURI()}}.Encode())
@@ -139,6 +147,12 @@ func (g *Gate) Require(role Role) echo.MiddlewareFunc {
 			}
 			if refusal := g.checkCSRF(c, s.CSRF); refusal != nil {
 				return refusal
+			}
+			if r.Method == http.MethodGet {
+				ctx, cancel := context.WithCancel(r.Context())
+				defer cancel()
+				go g.cancelWhenEnded(ctx, s.ID, cancel)
+				c.SetRequest(r.WithContext(ctx))
 			}
 			return next(c)
 		}

@@ -1,9 +1,11 @@
 package auth
 
 import (
+	"context"
 	"crypto/hkdf"
 	"crypto/rand"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -11,17 +13,21 @@ import (
 
 	"github.com/gorilla/securecookie"
 	"github.com/labstack/echo/v4"
+
+	"github.com/sluice/sluice/internal/store"
 )
 
 const (
-	sessionCookie = "sluice_session"
-	sessionKey    = "auth.session"
-	sessionLife   = 12 * time.Hour
-	maxFormSize   = 1 << 20
+	sessionCookie   = "sluice_session"
+	sessionKey      = "auth.session"
+	sessionLife     = 12 * time.Hour
+	recheckInterval = 5 * time.Second
+	maxFormSize     = 1 << 20
 )
 
-// session is all that a signed-in browser's cookie holds. The server keeps none of it.
+// session is what a signed-in browser's cookie holds. It counts only while the store has its ID.
 type session struct {
+	ID   string
 	User User
 	CSRF string
 }
@@ -53,21 +59,84 @@ func newSeal(config Config) (*securecookie.SecureCookie, error) {
 	return securecookie.New(keys[:32], keys[32:]).SetSerializer(securecookie.JSONEncoder{}).MaxAge(int(sessionLife.Seconds())), nil
 }
 
-func (g *Gate) session(c echo.Context) (s session, ok bool) {
+// presented returns what the request's cookies hold, whether or not those sessions have ended.
+func (g *Gate) presented(c echo.Context) (all []session) {
 	// Another Sluice at a shorter prefix of this host has a cookie of the same name.
 	for _, cookie := range c.Request().CookiesNamed(sessionCookie) {
-		if g.seal.Decode(sessionCookie, cookie.Value, &s) == nil {
-			return s, true
+		var s session
+		if g.seal.Decode(sessionCookie, cookie.Value, &s) == nil && s.ID != "" {
+			all = append(all, s)
 		}
 	}
-	return session{}, false
+	return all
+}
+
+// session returns the request's live session, if it has one.
+func (g *Gate) session(c echo.Context) (s session, ok bool, err error) {
+	for _, s := range g.presented(c) {
+		live, err := g.isLive(c.Request().Context(), s.ID)
+		if err != nil {
+			return session{}, false, g.storeFailed("check your session", err)
+		}
+		if live {
+			return s, true, nil
+		}
+	}
+	return session{}, false, nil
+}
+
+func (g *Gate) isLive(ctx context.Context, id string) (live bool, err error) {
+	err = g.store.View(ctx, func(tx store.Tx) {
+		kept, found := tx.Session(id)
+		live = found && time.Now().Before(kept.Expires)
+	})
+	return live, err
+}
+
+// cancelWhenEnded keeps a long reply, such as a log that is followed, from outlasting its session.
+func (g *Gate) cancelWhenEnded(ctx context.Context, id string, cancel context.CancelFunc) {
+	defer cancel()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(recheckInterval):
+		}
+		if live, err := g.isLive(ctx, id); err != nil || !live {
+			return
+		}
+	}
+}
+
+func (g *Gate) storeFailed(action string, err error) *echo.HTTPError {
+	if !errors.Is(err, context.Canceled) {
+		g.log.Error("cannot reach the sessions", "error", err)
+	}
+	return echo.NewHTTPError(http.StatusServiceUnavailable, "Sluice could not "+action+", as its database failed; its log says why. Try again.")
+}
+
+// endSessions ends those of the request.
+func (g *Gate) endSessions(c echo.Context, tx store.Tx) {
+	for _, s := range g.presented(c) {
+		tx.DeleteSession(s.ID)
+	}
 }
 
 // admit begins a session, and sends the browser on to next.
 func (g *Gate) admit(c echo.Context, user User, next string) error {
-	sealed, err := g.seal.Encode(sessionCookie, session{User: user, CSRF: rand.Text()})
+	s, now := session{ID: rand.Text(), User: user, CSRF: rand.Text()}, time.Now()
+	sealed, err := g.seal.Encode(sessionCookie, s)
 	if err != nil {
 		return fmt.Errorf("making a session: %w", err)
+	}
+	err = g.store.Update(c.Request().Context(), func(tx store.Tx) {
+		// The browser is about to lose its cookie, and with it the means to sign that session out.
+		g.endSessions(c, tx)
+		tx.PruneSessions(now)
+		tx.PutSession(s.ID, store.Session{Expires: now.Add(sessionLife)})
+	})
+	if err != nil {
+		return g.storeFailed("sign you in", err)
 	}
 	g.setCookie(c, sessionCookie, sealed, sessionLife)
 	g.log.Info("signed in", "user", user.Name, "role", user.Role.String(), "address", g.guesses.addressOf(c.Request()))

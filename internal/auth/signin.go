@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/labstack/echo/v4"
+
+	"github.com/sluice/sluice/internal/store"
 )
 
 // formCookie holds the CSRF token of a browser that has no session yet.
@@ -63,6 +65,10 @@ func (d door) takeToken(c echo.Context) error {
 }
 
 func (d door) signOut(c echo.Context) error {
+	// After a failure the browser keeps its cookie, so that it can try again.
+	if err := d.store.Update(c.Request().Context(), func(tx store.Tx) { d.endSessions(c, tx) }); err != nil {
+		return d.storeFailed("sign you out", err)
+	}
 	d.dropCookie(c, sessionCookie)
 	return d.redirect(c, "/sign-in")
 }

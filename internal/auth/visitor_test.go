@@ -8,10 +8,13 @@ import (
 	"net/http/cookiejar"
 	"net/http/httptest"
 	"net/url"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/labstack/echo/v4"
+
+	"github.com/sluice/sluice/internal/store/bolt"
 )
 
 const (
@@ -22,6 +25,7 @@ const (
 // visitor is a browser with one site, which it calls with no network.
 type visitor struct {
 	t    *testing.T
+	db   *bolt.Store
 	gate *Gate
 	site *echo.Echo
 	jar  *cookiejar.Jar
@@ -34,13 +38,18 @@ type visitor struct {
 func visit(t *testing.T, oidc OIDC) *visitor {
 	v := &visitor{t: t}
 	v.jar, _ = cookiejar.New(nil)
+	var err error
+	if v.db, err = bolt.Open(filepath.Join(t.TempDir(), "db")); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = v.db.Close() })
 	v.restart(Config{Token: token, PublicURL: site, OIDC: oidc})
 	return v
 }
 
 func (v *visitor) restart(config Config) {
 	v.t.Helper()
-	config.Logger = slog.New(slog.NewTextHandler(&v.log, nil))
+	config.Store, config.Logger = v.db, slog.New(slog.NewTextHandler(&v.log, nil))
 	var err error
 	if v.gate, err = New(config); err != nil {
 		v.t.Fatal(err)
