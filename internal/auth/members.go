@@ -33,10 +33,13 @@ func parseMembers(flag string, entries []string) (members, error) {
 }
 
 func (m members) include(p person) bool {
-	address := lowerASCII(p.Email)
-	_, domain, _ := strings.Cut(address, "@")
-	return p.verified() && (slices.Contains(m.addresses, address) || slices.Contains(m.domains, domain)) ||
+	return p.verified() && (slices.Contains(m.addresses, lowerASCII(p.Email)) || slices.Contains(m.domains, p.domain())) ||
 		slices.ContainsFunc(p.groups, func(group string) bool { return slices.Contains(m.groups, group) })
+}
+
+// name reports whether an entry is at the domain.
+func (m members) name(domain string) bool {
+	return slices.Contains(m.domains, domain) || slices.ContainsFunc(m.addresses, func(address string) bool { return strings.HasSuffix(address, "@"+domain) })
 }
 
 // lowerASCII is not strings.ToLower, which makes a "k" of the Kelvin sign.

@@ -58,7 +58,7 @@ func loopback(host string) bool { return host == "localhost" || net.ParseIP(host
 // provider is the client of an OIDC provider.
 type provider struct {
 	OIDC
-	callback        string
+	host, callback  string
 	admins, viewers members
 	client          *http.Client
 	discovered      atomic.Pointer[oidc.Provider]
@@ -73,7 +73,11 @@ func newProvider(config OIDC, callback string) (*provider, error) {
 	if err := cmp.Or(config.check(), adminsErr, viewersErr); err != nil {
 		return nil, err
 	}
-	return &provider{OIDC: config, callback: callback, admins: admins, viewers: viewers, client: &http.Client{Timeout: 15 * time.Second}}, nil
+	issuer, _ := url.Parse(config.Issuer) // check has parsed it.
+	return &provider{
+		OIDC: config, host: lowerASCII(issuer.Hostname()), callback: callback, admins: admins, viewers: viewers,
+		client: &http.Client{Timeout: 15 * time.Second},
+	}, nil
 }
 
 // discover waits for the first sign-in, so that the server starts while the provider is down.
@@ -125,10 +129,32 @@ func (p *provider) identify(ctx context.Context, t trip, code string) (person, e
 	}
 	who, err := readPerson(token, p.GroupsClaim)
 	lacksGroups := who.groups == nil && len(p.admins.groups)+len(p.viewers.groups) > 0
-	if err != nil || found.UserInfoEndpoint() == "" || who.Verified != nil && !lacksGroups {
-		return who, err
+	if err == nil && found.UserInfoEndpoint() != "" && (who.Verified == nil || lacksGroups) {
+		who, err = p.complete(ctx, found, grant, who)
 	}
-	return p.complete(ctx, found, grant, who)
+	who.outside = p.isOutside(who)
+	return who, err
+}
+
+const googleHost = "accounts.google.com"
+
+// publicForges let anybody open an account on any address, and have no claim that shows a company's accounts.
+var publicForges = []string{"gitlab.com", "gitea.com", "codeberg.org"}
+
+// isOutside tells an account whose address was only confirmed by a mail, once. Anybody who has had a
+// company's mailbox can keep such an account, and the company cannot close it.
+func (p *provider) isOutside(who person) bool {
+	switch managedBy := lowerASCII(who.HostedDomain); {
+	case managedBy != "":
+		// An organization may have several domains.
+		return managedBy != who.domain() && !p.admins.name(managedBy) && !p.viewers.name(managedBy)
+	case p.host == googleHost:
+		return who.domain() != "gmail.com" && who.domain() != "googlemail.com"
+	case slices.Contains(publicForges, p.host):
+		// Whoever names a person can take the name out again.
+		return !slices.Contains(slices.Concat(p.admins.addresses, p.viewers.addresses), lowerASCII(who.Email))
+	}
+	return false
 }
 
 // complete asks for the claims that some providers leave out of the ID token.
@@ -143,6 +169,7 @@ func (p *provider) complete(ctx context.Context, found *oidc.Provider, grant *oa
 	more, err := readPerson(info, p.GroupsClaim)
 	if who.Verified == nil && more.Email != "" {
 		who.Email, who.Verified = more.Email, more.Verified
+		who.HostedDomain = cmp.Or(who.HostedDomain, more.HostedDomain)
 	}
 	if who.groups == nil {
 		who.groups = more.groups

@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"cmp"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -26,7 +27,7 @@ func (v *visitor) atProvider(name string) string {
 	v.t.Helper()
 	target := v.get("/sign-in/oidc?next=/locks").Header().Get("Location")
 	request, _ := http.NewRequestWithContext(v.t.Context(), http.MethodGet, target+"&account="+url.QueryEscape(name), nil)
-	response, err := http.DefaultTransport.RoundTrip(request)
+	response, err := cmp.Or(v.gate.provider.client.Transport, http.DefaultTransport).RoundTrip(request)
 	if err != nil {
 		v.t.Fatal(err)
 	}
@@ -89,6 +90,60 @@ func TestWhoGetsWhichRole(t *testing.T) {
 				}
 			}
 			v.wantSignedOut()
+		})
+	}
+}
+
+// servedBy sends every request to one server on loopback.
+type servedBy struct{ host string }
+
+func (s servedBy) RoundTrip(r *http.Request) (*http.Response, error) {
+	r = r.Clone(r.Context())
+	r.URL.Scheme, r.URL.Host = "http", s.host
+	return http.DefaultTransport.RoundTrip(r)
+}
+
+func TestAPrivateAccountOnACompanysAddressIsRefused(t *testing.T) {
+	const google, unmanaged = "https://accounts.google.com", "does not manage this Google account"
+	managed := func(address, by string) jwt.MapClaims {
+		claims := verified(address)
+		claims["hd"] = by
+		return claims
+	}
+	for name, c := range map[string]struct {
+		issuer      string
+		account     account
+		in, refused string
+	}{
+		"member":               {google, account{IDToken: managed("val@acme.test", "ACME.test")}, "val@acme.test, viewer", ""},
+		"named":                {google, account{IDToken: managed("kim@acme.test", "acme.test")}, "kim@acme.test, admin", ""},
+		"second-domain":        {google, account{IDToken: managed("val@acme-labs.test", "acme.test")}, "val@acme-labs.test, viewer", ""},
+		"thin-token":           {google, account{UserInfo: managed("val@acme.test", "acme.test")}, "val@acme.test, viewer", ""},
+		"gmail":                {google, account{IDToken: verified("guest@gmail.com")}, "guest@gmail.com, viewer", ""},
+		"private":              {google, account{IDToken: verified("val@acme.test")}, "", unmanaged},
+		"private-named":        {google, account{IDToken: verified("kim@acme.test")}, "", unmanaged},
+		"private-thin":         {google, account{UserInfo: verified("val@acme.test")}, "", unmanaged},
+		"other-company":        {google, account{IDToken: managed("val@acme.test", "other.test")}, "", unmanaged},
+		"member-elsewhere":     {google, account{IDToken: managed("eve@other.test", "other.test")}, "", "eve@other.test has no access"},
+		"other-through-broker": {"https://login.acme.test", account{IDToken: managed("val@acme.test", "other.test")}, "", unmanaged},
+		"forge-domain":         {"https://gitlab.com", account{IDToken: verified("val@acme.test")}, "", "*@domain does not count"},
+		"forge-named":          {"https://gitlab.com", account{IDToken: verified("kim@acme.test")}, "kim@acme.test, admin", ""},
+		"forge-group":          {"https://gitlab.com", account{IDToken: jwt.MapClaims{"groups": "sre"}}, ", admin", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			provider := testtools.StartOIDC(t, map[string]account{name: c.account})
+			local := servedBy{strings.TrimPrefix(provider.Issuer, "http://")}
+			provider.Issuer = c.issuer
+			client := clientOf(provider)
+			client.Viewers = append(client.Viewers, "*@acme-labs.test", "guest@gmail.com")
+			v := visit(t, client)
+			v.gate.provider.client.Transport = local
+			if answer := v.signInAs(name); c.refused == "" {
+				v.want(v.get("/"), http.StatusOK, c.in)
+			} else {
+				v.want(answer, http.StatusForbidden, c.refused)
+				v.wantSignedOut()
+			}
 		})
 	}
 }

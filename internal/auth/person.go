@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"strings"
 )
 
 // person is what a provider says about somebody.
@@ -13,6 +14,10 @@ type person struct {
 	Email    string `json:"email"`
 	// Verified is true or, from some providers, "true".
 	Verified json.RawMessage `json:"email_verified"`
+	// HostedDomain is the domain of the organization that manages a Google account.
+	HostedDomain string `json:"hd"`
+	// outside is set if the account is not managed by those who own its address, and so may outlast the mailbox.
+	outside bool
 	// groups is nil if the claim was left out.
 	groups []string
 }
@@ -35,8 +40,14 @@ func readPerson(source claims, groupsClaim string) (person, error) {
 	return p, nil
 }
 
+func (p person) domain() string {
+	_, domain, _ := strings.Cut(lowerASCII(p.Email), "@")
+	return domain
+}
+
+// verified reports whether the address counts.
 func (p person) verified() bool {
-	return p.Email != "" && (string(p.Verified) == `true` || string(p.Verified) == `"true"`)
+	return p.Email != "" && !p.outside && (string(p.Verified) == `true` || string(p.Verified) == `"true"`)
 }
 
 // name goes in the audit trail. People can often choose their user name and an

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -53,10 +54,17 @@ func (d door) comeBack(c echo.Context) error {
 	if listed {
 		return d.admit(c, User{Name: who.name(), Role: role}, t.Next)
 	}
-	d.log.Warn("refused a sign-in", "user", who.name(), "verified", who.verified(), "groups", who.groups)
+	d.log.Warn("refused a sign-in", "user", who.name(), "verified", who.verified(), "hd", who.HostedDomain, "groups", who.groups)
 	problem := who.name() + " has no access. Ask an admin to add you to --oidc-viewers or --oidc-admins."
-	if who.Email != "" && !who.verified() {
+	switch {
+	case who.Email == "" || who.verified():
+	case !who.outside:
 		problem += " The address " + who.Email + " does not count, since the provider has not verified it."
+	case slices.Contains(publicForges, d.provider.host):
+		problem += " At " + d.provider.host + " anybody can have an account, so *@domain does not count; name a group, or the address in full."
+	default:
+		problem += " The address " + who.Email + " does not count, since its domain's organization does not manage this Google account." +
+			" Sign in with the account that it gave you, or have a Gmail address listed."
 	}
 	return d.form(c, http.StatusForbidden, problem, t.Next)
 }
