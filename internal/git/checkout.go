@@ -77,10 +77,18 @@ type Snapshot struct {
 	Tree string
 
 	scratch string
+	// borrowed are the snapshots of its submodules.
+	borrowed []*Snapshot
 }
 
 // Close removes the snapshot's objects.
-func (s *Snapshot) Close() error { return os.RemoveAll(s.scratch) }
+func (s *Snapshot) Close() error {
+	err := os.RemoveAll(s.scratch)
+	for _, inner := range s.borrowed {
+		err = errors.Join(err, inner.Close())
+	}
+	return err
+}
 
 // Snapshot records a checkout's work tree as it is: with uncommitted and
 // untracked files, without ignored ones.

@@ -27,6 +27,9 @@ func (r *Repo) Collect(ctx context.Context, before time.Time, through func(owner
 				}
 			}
 		}
+		if err := r.forgetFetched(before); err != nil {
+			return err
+		}
 		if loose, err := fs.Glob(os.DirFS(r.dir), "objects/??/*"); err != nil || len(loose) == 0 {
 			return err
 		}

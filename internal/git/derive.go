@@ -20,7 +20,7 @@ type FileChange struct {
 
 // Derive gives a child of parent with the edits made; the same parent and edits
 // always give the same one. No ref points to it. git leaves out paths that no
-// tree may have, such as those under .git.
+// tree may have, such as those under .git. It has its parent's Contents.
 func (r *Repo) Derive(ctx context.Context, parent string, edits []FileChange) (string, error) {
 	if err := checkRevisions(parent); err != nil {
 		return "", err
@@ -55,23 +55,48 @@ func (r *Repo) Derive(ctx context.Context, parent string, edits []FileChange) (s
 			return "", err
 		}
 	}
-	return r.commit(ctx, strings.TrimSpace(string(tree)), "Add generated files", parent)
+	contents, err := r.Contents(ctx, parent)
+	if err != nil {
+		return "", err
+	}
+	return r.commit(ctx, strings.TrimSpace(string(tree)), contents.message("Add generated files"), parent)
 }
 
-// writeBlobs gives the id of each edit's content, with one call to git.
+// writeBlobs returns the id of each edit's content.
 func (r *Repo) writeBlobs(ctx context.Context, scratch string, edits []FileChange) ([]string, error) {
-	var paths strings.Builder
+	paths := make([]string, len(edits))
 	for i, edit := range edits {
-		path := filepath.Join(scratch, strconv.Itoa(i))
-		if err := os.WriteFile(path, edit.Content, 0o600); err != nil {
+		paths[i] = filepath.Join(scratch, strconv.Itoa(i))
+		if err := os.WriteFile(paths[i], edit.Content, 0o600); err != nil {
 			return nil, err
 		}
-		paths.WriteString(path + "\n")
 	}
-	out, err := r.run(ctx, invocation{args: []string{"hash-object", "-w", "--no-filters", "--stdin-paths"}, stdin: paths.String()})
+	return r.hashFiles(ctx, paths, nil)
+}
+
+// hashFiles stores files as blobs and returns their ids, with one call to git. The lock may be nil.
+func (r *Repo) hashFiles(ctx context.Context, paths []string, lock *os.File) ([]string, error) {
+	if len(paths) == 0 {
+		return nil, nil
+	}
+	var list strings.Builder
+	for _, path := range paths {
+		list.WriteString(quote(path) + "\n")
+	}
+	out, err := r.run(ctx, invocation{
+		args: []string{"hash-object", "-w", "--no-filters", "--stdin-paths"}, settings: []string{"core.compression=1"}, stdin: list.String(), lock: lock,
+	})
+	if err != nil {
+		return nil, err
+	}
 	ids := strings.Fields(string(out))
-	if err == nil && len(ids) != len(edits) {
-		err = fmt.Errorf("git hash-object gave %d ids for %d files", len(ids), len(edits))
+	if len(ids) != len(paths) {
+		return nil, fmt.Errorf("git hash-object gave %d ids for %d files", len(ids), len(paths))
 	}
-	return ids, err
+	return ids, nil
+}
+
+// quote spells a path as git reads one from a line.
+func quote(path string) string {
+	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(path) + `"`
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -17,7 +18,8 @@ type Edit struct {
 }
 
 // Diff lists the paths whose content, mode or submodule commit differs between
-// two commits or trees, sorted by path.
+// two commits or trees, sorted by path. In complete commits too, a submodule that
+// has moved is one Edit.
 func (r *Repo) Diff(ctx context.Context, from, to string) ([]Edit, error) {
 	if err := checkRevisions(from, to); err != nil {
 		return nil, err
@@ -27,8 +29,20 @@ func (r *Repo) Diff(ctx context.Context, from, to string) ([]Edit, error) {
 		return r.run(ctx, invocation{args: append(args, from, to, "--")})
 	}
 	raw, err := diff("-z", "--raw")
-	if err != nil || len(raw) == 0 {
+	if err != nil {
 		return nil, err
+	}
+	before, err := r.Contents(ctx, from)
+	if err != nil {
+		return nil, err
+	}
+	after, err := r.Contents(ctx, to)
+	if err != nil {
+		return nil, err
+	}
+	moved := movedSubmodules(before, after)
+	if len(raw) == 0 {
+		return moved, nil
 	}
 	// One line of context ties a hunk to its place, and survives every clean
 	// merge, since git reports changes to adjacent lines as a conflict.
@@ -38,13 +52,18 @@ func (r *Repo) Diff(ctx context.Context, from, to string) ([]Edit, error) {
 	}
 	hunks := hashHunks(patch)
 
-	var edits []Edit
+	edits := slices.Clone(moved)
 	for rest := records(raw); len(rest) >= 2; rest = rest[2:] {
 		fields := strings.Fields(strings.TrimPrefix(rest[0], ":"))
 		if len(fields) != 5 {
 			return nil, fmt.Errorf("git diff-tree gave %q", rest[0])
 		}
 		oldMode, newMode, oldID, newID := fields[0], fields[1], fields[2], fields[3]
+		// Files that a submodule replaces, or that replace one, are the repository's own.
+		isOwn := oldMode != absent && len(before.Around(rest[1])) == 0 || newMode != absent && len(after.Around(rest[1])) == 0
+		if slices.ContainsFunc(moved, func(e Edit) bool { return e.Path == rest[1] || !isOwn && isAtOrBelow(rest[1], e.Path) }) {
+			continue
+		}
 		var modeChange, contentChange string
 		if oldMode != newMode {
 			modeChange = newMode
@@ -56,7 +75,29 @@ func (r *Repo) Diff(ctx context.Context, from, to string) ([]Edit, error) {
 		}
 		edits = append(edits, Edit{Path: rest[1], Patch: modeChange + ":" + contentChange})
 	}
+	slices.SortFunc(edits, func(a, b Edit) int { return strings.Compare(a.Path, b.Path) })
 	return edits, nil
+}
+
+// absent is the mode of a file on the side of a diff that lacks it.
+const absent = "000000"
+
+// movedSubmodules returns the outermost submodules that are new, gone, at another commit, or missing on one side only.
+func movedSubmodules(before, after Contents) (moved []Edit) {
+	commitAt := func(c Contents, name string) string {
+		if at := slices.IndexFunc(c.Submodules, func(l Link) bool { return l.Path == name }); at >= 0 {
+			return c.Submodules[at].Commit
+		}
+		return ""
+	}
+	for _, link := range slices.Concat(after.Submodules, before.Submodules) {
+		name := link.Path
+		same := commitAt(before, name) == commitAt(after, name) && (before.Problem(name) == "") == (after.Problem(name) == "")
+		if !same && !slices.ContainsFunc(moved, func(e Edit) bool { return isAtOrBelow(name, e.Path) }) {
+			moved = append(moved, Edit{Path: name, Patch: ":" + commitAt(after, name)})
+		}
+	}
+	return moved
 }
 
 // hashHunks hashes each text file's hunks, less their line numbers. The keys

@@ -109,7 +109,7 @@ func (r *Repo) commit(ctx context.Context, tree, message string, parents ...stri
 	if err != nil {
 		return "", err
 	}
-	in := invocation{args: []string{"commit-tree", "-m", message, tree}}
+	in := invocation{args: []string{"commit-tree", tree}, stdin: message + "\n"}
 	for _, parent := range parents {
 		in.args = append(in.args, "-p", parent)
 	}
@@ -123,6 +123,9 @@ func (r *Repo) commit(ctx context.Context, tree, message string, parents ...stri
 // latestDate is a repeatable date for a commit. git walks history by date, so
 // a constant that is older than the parents would slow it down.
 func (r *Repo) latestDate(ctx context.Context, parents []string) (int64, error) {
+	if len(parents) == 0 {
+		return 0, nil
+	}
 	dates, err := r.text(ctx, slices.Concat([]string{"rev-list", "--no-walk", "--no-commit-header", "--format=%ct"}, parents, []string{"--"})...)
 	var latest int64
 	for field := range strings.FieldsSeq(dates) {

@@ -35,6 +35,8 @@ func OpenMirror(ctx context.Context, dir string) (*Repo, error) {
 			// Left loose, enough unreachable objects would set off a gc at every fetch.
 			"gc.cruftPacks=true",
 			"core.fsync=objects,reference",
+			// git holds smaller blobs in memory to compare them, and LFS objects are blobs here.
+			"core.bigFileThreshold=64m",
 		},
 		stallLimit: time.Minute,
 	}, nil
@@ -153,7 +155,8 @@ func (r *Repo) removeLeftovers() error {
 		switch {
 		case err != nil:
 			return err
-		case entry.IsDir() && filepath.Dir(path) == objects && entry.Name() != "info" && entry.Name() != "pack":
+		case entry.IsDir() && filepath.Dir(path) == objects && entry.Name() != "info" && entry.Name() != "pack",
+			path == filepath.Join(r.dir, fetchedDir):
 			return fs.SkipDir
 		case !entry.IsDir() && leftover.MatchString(entry.Name()):
 			return os.Remove(path)

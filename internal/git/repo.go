@@ -67,6 +67,17 @@ func (e *exitError) Error() string {
 	return fmt.Sprintf("git %s: %s", e.command, e.stderr)
 }
 
+// fatal returns git's last word, which leaves out any page that a server has sent.
+func (e *exitError) fatal() string {
+	lines := strings.Split(e.stderr, "\n")
+	for _, line := range slices.Backward(lines) {
+		if cause, found := strings.CutPrefix(line, "fatal: "); found {
+			return cause
+		}
+	}
+	return fmt.Sprintf("git %s failed with status %d", e.command, e.code)
+}
+
 // answeredNo reports whether git exited with 1, its way to deny a question.
 func answeredNo(err error) bool {
 	exit, ok := errors.AsType[*exitError](err)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -27,15 +28,26 @@ type File struct {
 	Size int64
 }
 
+func (f File) isRegular() bool { return f.Mode != Symlink && f.Mode != Submodule }
+
+var listTree = []string{"ls-tree", "-r", "-z", "--long", "--full-tree"}
+
 // Files lists everything in a commit or tree, sorted by path.
 func (r *Repo) Files(ctx context.Context, tree string) ([]File, error) {
 	if err := checkRevisions(tree); err != nil {
 		return nil, err
 	}
-	out, err := r.run(ctx, invocation{args: []string{"ls-tree", "-r", "-z", "--long", "--full-tree", tree}})
-	if err != nil {
-		return nil, err
-	}
+	files, err := remembered(listings, objectKey{r.dir, tree}, func() ([]File, error) {
+		out, err := r.run(ctx, invocation{args: slices.Concat(listTree, []string{tree})})
+		if err != nil {
+			return nil, err
+		}
+		return parseListing(out)
+	})
+	return slices.Clone(files), err
+}
+
+func parseListing(out []byte) ([]File, error) {
 	var files []File
 	for _, record := range records(out) {
 		header, path, _ := strings.Cut(record, "\t")
@@ -72,4 +84,20 @@ func (r *Repo) Blobs(ctx context.Context, ids ...string) ([][]byte, error) {
 		blobs[i], out = rest[:size:size], rest[size+1:]
 	}
 	return blobs, nil
+}
+
+// present returns those of the objects that the repository holds, with one call to git.
+func (r *Repo) present(ctx context.Context, ids ...string) (map[string]bool, error) {
+	ids = slices.DeleteFunc(ids, func(id string) bool { return !fullID.MatchString(id) })
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	out, err := r.run(ctx, invocation{args: []string{"cat-file", "--batch-check=%(objectname)", "--buffer"}, stdin: strings.Join(ids, "\n") + "\n"})
+	found := map[string]bool{}
+	for line := range strings.Lines(string(out)) {
+		if id, _, missing := strings.Cut(strings.TrimSpace(line), " "); !missing {
+			found[id] = true
+		}
+	}
+	return found, err
 }
