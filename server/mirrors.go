@@ -30,6 +30,8 @@ type mirrors struct {
 
 	mu     sync.Mutex
 	opened map[string]*git.Repo
+	// fetcher is there once a mirror is open.
+	fetcher *git.Fetcher
 }
 
 func (m *mirrors) open(ctx context.Context, repo string) (*git.Repo, error) {
@@ -43,7 +45,7 @@ func (m *mirrors) open(ctx context.Context, repo string) (*git.Repo, error) {
 		return nil, err
 	}
 	if m.opened == nil {
-		m.opened = map[string]*git.Repo{}
+		m.opened, m.fetcher = map[string]*git.Repo{}, git.NewFetcher()
 	}
 	m.opened[repo] = mirror
 	return mirror, nil

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/git"
@@ -41,6 +42,12 @@ func (w *pullWorker) readSource(ctx context.Context, o occasion) (store.Source, 
 	old.Before, old.Commit = cmp.Or(old.RawBefore, old.Before), cmp.Or(old.RawCommit, old.Commit)
 	if has, _ := mirror.Has(ctx, old.Commit); !has { // A backup has no mirrors.
 		old.Commit = ""
+	} else if old.RawCommit == "" {
+		contents, err := mirror.Contents(ctx, old.Commit)
+		if err != nil {
+			return source, nil, err
+		}
+		old.Commit = cmp.Or(contents.Source, old.Commit)
 	}
 	if !old.Merged {
 		tipWhileOpen = old.Tip
@@ -66,9 +73,21 @@ func (w *pullWorker) readSource(ctx context.Context, o occasion) (store.Source, 
 		return source, nil, err
 	}
 	change.Base, change.Result = source.Before, source.Commit
+	retryBefore := time.Now().Add(-fetchAgainAfter)
+	if o.order != nil || pull.Head != stored.Head || pull.State != stored.State {
+		retryBefore = o.at
+	}
+	if err := w.complete(ctx, w.id.Repo, mirror, retryBefore, &change.Changed, &change.Result, &change.Base, &change.Trusted); err != nil {
+		return source, nil, err
+	}
+	unprepared := change.Result
 	warnings, err := w.prepareChange(ctx, mirror, &change, o)
+	if change.Result != unprepared {
+		// This also tells that hooks have run. Without them, the commit's Contents name the raw one.
+		source.RawCommit = source.Commit
+	}
 	if err == nil {
-		err = w.useDerived(ctx, mirror, &source, change, stored)
+		err = w.useDerived(ctx, mirror, &source, change, stored, old.Commit != "" && !stored.Finished)
 	}
 	if err != nil {
 		return source, nil, err
@@ -85,18 +104,17 @@ func (w *pullWorker) readSource(ctx context.Context, o occasion) (store.Source, 
 	return source, report, err
 }
 
-// useDerived has source name the commits that prepare hooks have made, and keeps them.
-func (w *pullWorker) useDerived(ctx context.Context, mirror *git.Repo, source *store.Source, change impact.Change, stored *store.Pull) error {
+// useDerived has source name the commits that have submodules, LFS objects or
+// generated files added, and keeps them. storedIsKept says that the mirror does so for the stored ones.
+func (w *pullWorker) useDerived(ctx context.Context, mirror *git.Repo, source *store.Source, change impact.Change, stored *store.Pull, storedIsKept bool) error {
 	if change.Base == source.Before && change.Result == source.Commit {
 		return nil
 	}
 	if change.Base != source.Before {
 		source.RawBefore, source.Before = source.Before, change.Base
 	}
-	if change.Result != source.Commit {
-		source.RawCommit, source.Commit = source.Commit, change.Result
-	}
-	if source.Before == stored.Source.Before && source.Commit == stored.Source.Commit && !stored.Finished {
+	source.Commit = change.Result
+	if source.Before == stored.Source.Before && source.Commit == stored.Source.Commit && storedIsKept {
 		return nil
 	}
 	var errs []error

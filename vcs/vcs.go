@@ -26,6 +26,8 @@ func ParseRepo(text string) Repo {
 
 // RepoInfo is what the forge knows of a repository.
 type RepoInfo struct {
+	// Path is the repository's own, also when it was asked for by a name that it once had.
+	Path          string
 	DefaultBranch string
 	Public        bool
 }

@@ -46,14 +46,20 @@ type Missing struct {
 	Problem string
 }
 
-// Around returns the submodules that hold a path, as entries of a tree, outermost first.
-func (c Contents) Around(name string) (links []File) {
+// InSubmodule reports whether a path is a submodule's, or inside one.
+func (c Contents) InSubmodule(name string) bool {
+	return slices.ContainsFunc(c.Submodules, func(link Link) bool { return isAtOrBelow(name, link.Path) })
+}
+
+// WithSubmodules returns files, and after them the entries of the submodules that they are in.
+func (c Contents) WithSubmodules(files []File) []File {
+	all := slices.Clip(files)
 	for _, link := range c.Submodules {
-		if isAtOrBelow(name, link.Path) {
-			links = append(links, File{Path: link.Path, Mode: Submodule, ID: link.Commit})
+		if slices.ContainsFunc(files, func(f File) bool { return f.Path != link.Path && isAtOrBelow(f.Path, link.Path) }) {
+			all = append(all, File{Path: link.Path, Mode: Submodule, ID: link.Commit})
 		}
 	}
-	return links
+	return all
 }
 
 // Problem returns why a path is missing, itself or with its submodule, or else "".

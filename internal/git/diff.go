@@ -60,7 +60,7 @@ func (r *Repo) Diff(ctx context.Context, from, to string) ([]Edit, error) {
 		}
 		oldMode, newMode, oldID, newID := fields[0], fields[1], fields[2], fields[3]
 		// Files that a submodule replaces, or that replace one, are the repository's own.
-		isOwn := oldMode != absent && len(before.Around(rest[1])) == 0 || newMode != absent && len(after.Around(rest[1])) == 0
+		isOwn := oldMode != absent && !before.InSubmodule(rest[1]) || newMode != absent && !after.InSubmodule(rest[1])
 		if slices.ContainsFunc(moved, func(e Edit) bool { return e.Path == rest[1] || !isOwn && isAtOrBelow(rest[1], e.Path) }) {
 			continue
 		}

@@ -1,6 +1,7 @@
 package impact
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,13 +10,14 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/sluice/sluice/internal/atlantis"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/discover"
 	"github.com/sluice/sluice/internal/git"
 	"github.com/sluice/sluice/internal/stack"
 )
 
-// Change is a pull request, as full commit ids.
+// Change is a pull request, as the full ids of commits that git has completed.
 type Change struct {
 	// Repo is "host/owner/name".
 	Repo string
@@ -75,14 +77,28 @@ func (a *Analyzer) Analyze(ctx context.Context, repo *git.Repo, change Change) (
 			return nil, fmt.Errorf("%q is not a full commit id", id)
 		}
 	}
+	base, baseErr := repo.Contents(ctx, change.Base)
+	result, resultErr := repo.Contents(ctx, change.Result)
+	if err := cmp.Or(baseErr, resultErr); err != nil {
+		return nil, fmt.Errorf("analyzing %s: %w", change.Repo, err)
+	}
+	for _, name := range []string{config.Filename, atlantis.Filename} {
+		if problem := result.Problem(name); problem != "" {
+			return nil, &config.Error{File: name, Message: problem}
+		}
+	}
 	r := a.reader(repo, change.Repo)
 	c, err := r.compare(ctx, change)
+	if err == nil {
+		err = c.checkStacksAreKnown(result)
+	}
 	if _, isConfig := errors.AsType[*config.Error](err); isConfig {
 		return nil, err
 	} else if err != nil {
 		return nil, fmt.Errorf("analyzing %s: %w", change.Repo, err)
 	}
 	report := c.report(newAuthority(change, c.trusted, r.covering, a.workflows))
+	c.addCheckouts(report, base, result)
 	a.reports.Add(change, report)
 	return report, nil
 }

@@ -85,7 +85,7 @@ func (f *Forge) Repo(ctx context.Context, repo vcs.Repo) (vcs.RepoInfo, error) {
 	if err != nil {
 		return vcs.RepoInfo{}, transport.Failed(err, "reading %s", repo)
 	}
-	return vcs.RepoInfo{DefaultBranch: found.DefaultBranch, Public: !found.Private && !found.Internal}, nil
+	return vcs.RepoInfo{Path: found.FullName, DefaultBranch: found.DefaultBranch, Public: !found.Private && !found.Internal}, nil
 }
 
 // Remote implements vcs.Forge.

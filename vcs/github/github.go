@@ -81,7 +81,7 @@ func (f *Forge) Repo(ctx context.Context, repo vcs.Repo) (vcs.RepoInfo, error) {
 	if err != nil {
 		return vcs.RepoInfo{}, transport.Failed(err, "reading %s", repo)
 	}
-	return vcs.RepoInfo{DefaultBranch: found.GetDefaultBranch(), Public: !found.GetPrivate()}, nil
+	return vcs.RepoInfo{Path: found.GetFullName(), DefaultBranch: found.GetDefaultBranch(), Public: !found.GetPrivate()}, nil
 }
 
 // Remote implements vcs.Forge.

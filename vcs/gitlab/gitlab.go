@@ -110,7 +110,7 @@ func (f *Forge) Repo(ctx context.Context, repo vcs.Repo) (vcs.RepoInfo, error) {
 	if err != nil {
 		return vcs.RepoInfo{}, transport.Failed(err, "reading %s", repo)
 	}
-	return vcs.RepoInfo{DefaultBranch: project.DefaultBranch, Public: project.Visibility == gl.PublicVisibility}, nil
+	return vcs.RepoInfo{Path: project.PathWithNamespace, DefaultBranch: project.DefaultBranch, Public: project.Visibility == gl.PublicVisibility}, nil
 }
 
 // Remote implements vcs.Forge.

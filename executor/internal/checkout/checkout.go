@@ -26,6 +26,9 @@ func Create(ctx context.Context, gitDir, commit, root string) error {
 	if err == nil {
 		err = git(ctx, "-C", root, "checkout", "--quiet", "--detach", commit+"^{commit}", "--")
 	}
+	if err == nil {
+		err = addSubmoduleRepos(ctx, root)
+	}
 	if err != nil {
 		return failure.Wrap(disk.Blame(err, filepath.Dir(root)), "cannot check out commit %.12s", commit)
 	}
@@ -33,6 +36,11 @@ func Create(ctx context.Context, gitDir, commit, root string) error {
 }
 
 func git(ctx context.Context, args ...string) error {
+	_, err := gitOutput(ctx, "", args...)
+	return err
+}
+
+func gitOutput(ctx context.Context, stdin string, args ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, "git", append([]string{"-c", "core.hooksPath=" + os.DevNull}, args...)...)
 	cmd.Env = []string{
 		"PATH=" + os.Getenv("PATH"),
@@ -42,11 +50,11 @@ func git(ctx context.Context, args ...string) error {
 		"GIT_TERMINAL_PROMPT=0",
 	}
 	cmd.WaitDelay = time.Second
-	var text strings.Builder
-	cmd.Stdout, cmd.Stderr = &text, &text
+	var stdout, stderr strings.Builder
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr
 	// A plan may have given the checkout's git commands to run.
 	if err := contain.Child(cmd.Run); err != nil {
-		return fmt.Errorf("git: %w\n%s", err, &text)
+		return "", fmt.Errorf("git: %w\n%s%s", err, &stdout, &stderr)
 	}
-	return nil
+	return stdout.String(), nil
 }

@@ -1,9 +1,10 @@
 package checkout
 
 import (
-	"bytes"
+	"bufio"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -99,11 +100,19 @@ func (s survey) include(name string) error {
 
 // read looks at data as well as code, since a path can come from any file.
 func (s survey) read(name string) error {
-	content, err := os.ReadFile(s.tree.path(name))
-	if err != nil || strings.HasSuffix(name, ".md") || bytes.IndexByte(content, 0) >= 0 {
+	if strings.HasSuffix(name, ".md") || filepath.Base(name) == ".git" {
+		return nil
+	}
+	file, err := os.Open(s.tree.path(name))
+	if err != nil {
 		return err
 	}
-	text := string(content)
+	defer file.Close()
+	// This stops early in a large binary file, such as an LFS object.
+	text, err := bufio.NewReader(file).ReadString(0)
+	if !errors.Is(err, io.EOF) {
+		return err
+	}
 	if codeFile.MatchString(name) {
 		for _, match := range certainPath.FindAllStringSubmatch(text, -1) {
 			if err := s.followCertain(filepath.Dir(name), match[1], match[2], match[3] == `"`); err != nil {

@@ -1,0 +1,81 @@
+package checkout
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// submoduleTrailer is how the message of a commit names a submodule whose files
+// are in the commit's own tree: its commit, path, git directory and commit's text.
+const submoduleTrailer = "Sluice-Submodule: %s %q %q %q\n"
+
+// addSubmoduleRepos gives each submodule the .git that it has in a developer's
+// checkout. Else git would answer there for the outer repository, and a fileset would lack a file.
+func addSubmoduleRepos(ctx context.Context, root string) error {
+	if _, err := os.Lstat(filepath.Join(root, ".gitmodules")); err != nil {
+		return nil //nolint:nilerr // It has no submodules.
+	}
+	message, err := gitOutput(ctx, "", "-C", root, "cat-file", "commit", "HEAD")
+	if err != nil {
+		return err
+	}
+	top, err := os.OpenRoot(root)
+	if err != nil {
+		return err
+	}
+	defer top.Close()
+	for line := range strings.Lines(message) {
+		var commit, dir, gitDir, object string
+		if _, err := fmt.Sscanf(line, submoduleTrailer, &commit, &dir, &gitDir, &object); err != nil || object == "" {
+			continue
+		}
+		// A hook may have removed it.
+		if info, err := top.Lstat(dir); err != nil || !info.IsDir() || !filepath.IsLocal(gitDir) {
+			continue
+		}
+		if err := addRepo(ctx, top, dir, filepath.Join(".git", gitDir), commit, object); err != nil {
+			return fmt.Errorf("the submodule %s: %w", dir, err)
+		}
+	}
+	return nil
+}
+
+// addRepo makes a shallow repository that has the commit, and borrows its files from the checkout's own.
+func addRepo(ctx context.Context, top *os.Root, dir, gitDir, commit, object string) error {
+	toGitDir, err := filepath.Rel(dir, gitDir)
+	if err != nil {
+		return err
+	}
+	toObjects, err := filepath.Rel(filepath.Join(gitDir, "objects"), ".git/objects")
+	if err != nil {
+		return err
+	}
+	write := func(name, line string) error { return top.WriteFile(name, []byte(line+"\n"), 0o666) }
+	err = errors.Join(
+		top.MkdirAll(gitDir+"/objects/info", 0o777), top.MkdirAll(gitDir+"/refs", 0o777),
+		write(gitDir+"/objects/info/alternates", toObjects), write(gitDir+"/HEAD", commit), write(gitDir+"/shallow", commit),
+		write(dir+"/.git", "gitdir: "+toGitDir),
+	)
+	if err != nil {
+		return err
+	}
+	inside := filepath.Join(top.Name(), dir)
+	if _, err := gitOutput(ctx, object, "-C", inside, "hash-object", "-w", "-t", "commit", "--literally", "--stdin"); err != nil {
+		return err
+	}
+	tree, err := gitOutput(ctx, "", "-C", top.Name(), "rev-parse", "HEAD:"+dir)
+	if tree = strings.TrimSpace(tree); err != nil {
+		return nil //nolint:nilerr // A submodule with no files has no tree.
+	}
+	// With LFS files or submodules of its own, the tree that its commit names is not at hand.
+	if own, _, _ := strings.Cut(strings.TrimPrefix(object, "tree "), "\n"); own != tree {
+		if err := git(ctx, "-C", inside, "update-ref", "refs/replace/"+own, tree); err != nil {
+			return err
+		}
+	}
+	return git(ctx, "-C", inside, "read-tree", tree)
+}
