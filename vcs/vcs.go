@@ -78,6 +78,9 @@ type Review struct {
 	Approved bool
 	// At is when the verdict was given, by the forge's clock; zero if unknown.
 	At time.Time
+	// Commit is the head that the reviewer looked at; empty on GitLab, which does not tell.
+	// GitHub rewrites it to a later head that has the same patch.
+	Commit string
 }
 
 // Mergeability says whether the forge would merge a pull request.

@@ -151,7 +151,11 @@ func (r *giteaRepo) Reactions(ctx context.Context, _ int, id int64) ([]string, e
 }
 
 func (r *giteaRepo) Approve(ctx context.Context, number int, user string) error {
-	return r.review(ctx, number, user, sdk.CreatePullReviewOptions{State: sdk.ReviewStateApproved})
+	return r.ApproveCommit(ctx, number, user, "")
+}
+
+func (r *giteaRepo) ApproveCommit(ctx context.Context, number int, user, commit string) error {
+	return r.review(ctx, number, user, sdk.CreatePullReviewOptions{State: sdk.ReviewStateApproved, CommitID: commit})
 }
 
 func (r *giteaRepo) RequestChanges(ctx context.Context, number int, user string) error {

@@ -120,7 +120,9 @@ func (*gitHub) listReviews(c call) {
 		} else if v.approved {
 			state = "APPROVED"
 		}
-		return gh.PullRequestReview{ID: &v.id, User: &gh.User{Login: &v.user}, State: &state, SubmittedAt: &gh.Timestamp{Time: v.at}}
+		return gh.PullRequestReview{
+			ID: &v.id, User: &gh.User{Login: &v.user}, State: &state, SubmittedAt: &gh.Timestamp{Time: v.at}, CommitID: &v.commit,
+		}
 	}))
 }
 

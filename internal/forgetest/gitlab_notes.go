@@ -103,7 +103,7 @@ func readNote(c call) (text string, ok bool) {
 		case "close":
 			c.repo.close(c.pull, Bot)
 		case "approve":
-			c.repo.addReview(c.pull, Bot, true)
+			c.repo.addReview(c.pull, Bot, "", true)
 		case "merge":
 			if err := c.repo.land(c.Context(), c.pull, Bot, MergeCommit); !errors.Is(err, errNotMergeable) && c.failed(err) {
 				return "", false

@@ -87,20 +87,24 @@ func (r *repository) Reactions(_ context.Context, number int, id int64) (names [
 }
 
 func (r *repository) Approve(_ context.Context, number int, user string) error {
-	return r.review(number, user, true)
+	return r.review(number, user, "", true)
+}
+
+func (r *repository) ApproveCommit(_ context.Context, number int, user, commit string) error {
+	return r.review(number, user, commit, true)
 }
 
 func (r *repository) RequestChanges(_ context.Context, number int, user string) error {
-	return r.review(number, user, false)
+	return r.review(number, user, "", false)
 }
 
-func (r *repository) review(number int, user string, approves bool) error {
+func (r *repository) review(number int, user, commit string, approves bool) error {
 	return r.onPull(number, func(p *pull) error {
 		// GitLab Free lets an author approve.
 		if user == p.User && r.world.kind == "github" {
 			return errors.New("authors cannot review their own pull request")
 		}
-		r.addReview(p, user, approves)
+		r.addReview(p, user, cmp.Or(commit, p.head), approves)
 		return nil
 	})
 }

@@ -59,6 +59,7 @@ type review struct {
 	user        string
 	approved    bool
 	at          time.Time
+	commit      string
 	dismissalID int64
 	dismissedAt time.Time
 }
@@ -234,8 +235,8 @@ func (r *repository) close(p *pull, user string) {
 	}
 }
 
-func (r *repository) addReview(p *pull, user string, approves bool) {
-	p.reviews = append(p.reviews, &review{id: r.world.nextID(), user: user, approved: approves, at: r.world.now()})
+func (r *repository) addReview(p *pull, user, commit string, approves bool) {
+	p.reviews = append(p.reviews, &review{id: r.world.nextID(), user: user, approved: approves, at: r.world.now(), commit: commit})
 	kind := changesRequested
 	if approves {
 		kind = approved

@@ -110,6 +110,8 @@ type Repo interface {
 	DeleteComment(ctx context.Context, number int, id int64) error
 	// Approve replaces the user's earlier verdict by a new approval.
 	Approve(ctx context.Context, number int, user string) error
+	// ApproveCommit is Approve from a page that still shows an earlier head.
+	ApproveCommit(ctx context.Context, number int, user, commit string) error
 	RequestChanges(ctx context.Context, number int, user string) error
 	// Dismiss withdraws the user's verdict.
 	Dismiss(ctx context.Context, number int, user string) error

@@ -101,7 +101,10 @@ func (c *repoClient) reviews(number int, counts func(*sdk.PullReview) bool) ([]v
 			continue
 		}
 		history = append(history, verdict.Entry{
-			Review:    vcs.Review{ID: strconv.FormatInt(review.ID, 10), User: login(review.Reviewer), Approved: approved, At: review.Submitted},
+			Review: vcs.Review{
+				ID: strconv.FormatInt(review.ID, 10), User: login(review.Reviewer), Approved: approved,
+				At: review.Submitted, Commit: review.CommitID,
+			},
 			Dismissed: review.Dismissed || !counts(review),
 		})
 	}

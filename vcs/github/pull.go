@@ -86,6 +86,7 @@ func (c *repoClient) reviews(ctx context.Context, number int) ([]vcs.Review, err
 				User:     review.GetUser().GetLogin(),
 				Approved: state == "APPROVED",
 				At:       review.GetSubmittedAt().Time,
+				Commit:   review.GetCommitID(),
 			},
 			Dismissed: state == "DISMISSED",
 		})
