@@ -173,7 +173,7 @@ func TestApplyOnMergeWithADifferentPlan(t *testing.T) {
 		p.awaitReply("Did not apply", "differs from the one that was reviewed")
 		p.awaitComment(row("app", "planned"), "terraform_data.extra", "its merged changes are not applied")
 		t.wantState("app", "", 0)
-		p.say(author, "apply", applied)
+		p.say(reviewer, "apply", applied)
 		t.wantState("app", "two", 1)
 	})
 }

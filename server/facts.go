@@ -60,6 +60,7 @@ func (w *pullWorker) readChange(ctx context.Context, o occasion) error {
 	}
 	if err == nil {
 		facts.Source, facts.Report, err = w.readSource(ctx, o)
+		facts.Source.Prepared, facts.Source.PreparedAfter = facts.Prepared, stored.PrepareAfter
 	}
 	if err == nil {
 		return nil
@@ -93,8 +94,9 @@ func (w *pullWorker) readReview(ctx context.Context, stored *store.Pull, pull vc
 			return nil, err
 		}
 		if writes {
-			review.Verdicts = append(review.Verdicts,
-				store.Verdict{Person: person, ID: given.ID, Approved: given.Approved, Given: store.Moment{Forge: given.At}})
+			review.Verdicts = append(review.Verdicts, store.Verdict{
+				Person: person, ID: given.ID, Approved: given.Approved, Given: store.Moment{Forge: given.At}, Commit: given.Commit,
+			})
 		}
 	}
 	if pull.State == vcs.Open && decide.NeedsMergeability(stored) {

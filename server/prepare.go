@@ -34,6 +34,8 @@ type preparation struct {
 	vars   []stack.Setting
 	redact []string
 	pool   string
+	// after, if set, asks for a run of the pull request's own that began after that time.
+	after time.Time
 	// retryBefore has a failure from before that time tried again.
 	retryBefore time.Time
 	// permit, if set, is asked before the hooks are run.
@@ -188,7 +190,7 @@ func (s *Server) derive(ctx context.Context, p preparation, key string, run stor
 	for i, file := range files {
 		edits[i] = git.FileChange(file)
 	}
-	if note.Commit, err = p.mirror.Derive(ctx, p.commit, edits); err == nil && p.trusted {
+	if note.Commit, err = p.mirror.Derive(ctx, p.commit, edits); err == nil && p.trusted && p.after.IsZero() {
 		err = errors.Join(p.mirror.Forget(ctx, defaultBranchOwner), p.mirror.Keep(ctx, defaultBranchOwner, note.Commit))
 	}
 	if err == nil {

@@ -63,6 +63,10 @@ func (w *pullWorker) prepareChange(ctx context.Context, mirror *git.Repo, change
 		if planner != "" || pull.Head != o.stored.Head || pull.State != o.stored.State {
 			p.retryBefore = o.at
 		}
+		if commit == &change.Changed || commit == &change.Result {
+			// The base's files stay as they were, so that what is generated anew counts as a change.
+			p.after = o.stored.PrepareAfter
+		}
 		if p.commit == raw.Changed && !p.trusted {
 			p.vars, p.permit = decide.StepVars(w.id, pull, planner), func() error { return o.permit(planner) }
 		}
@@ -74,7 +78,7 @@ func (w *pullWorker) prepareChange(ctx context.Context, mirror *git.Repo, change
 			return nil, err
 		}
 		if *commit = note.Commit; commit == &change.Result {
-			warnings = note.Warnings
+			warnings, o.facts.Prepared = note.Warnings, true
 		}
 	}
 	return warnings, waiting

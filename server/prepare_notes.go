@@ -16,7 +16,11 @@ import (
 func (p preparation) key() (string, error) {
 	hooks, err := json.Marshal(p.hooks)
 	// What saw a pull request's variables must never stand for a branch's tip.
-	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %t %q %s", p.pull.Repo, p.commit, p.permit != nil, p.pool, hooks))), err
+	text := fmt.Appendf(nil, "%q %q %t %q %s", p.pull.Repo, p.commit, p.permit != nil, p.pool, hooks)
+	if !p.after.IsZero() {
+		text = fmt.Appendf(text, " %d %d", p.pull.Number, p.after.UnixNano())
+	}
+	return fmt.Sprintf("%x", sha256.Sum256(text)), err
 }
 
 // readNote keeps a note that is in use from being pruned. One that is lost only has its hooks run again.

@@ -19,6 +19,7 @@ func headline(view View) Markdown {
 	count("applying %s", Applying)
 	count("planning %s", Planning)
 	count("%s not planned", NotPlanned)
+	count("%s left out", LeftOut)
 
 	sum := func(rows []Row) {
 		if counts := total(rows); counts != nil && *counts != (stack.Counts{}) {

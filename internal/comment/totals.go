@@ -10,7 +10,7 @@ import (
 // statesByUrgency orders rows and tallies: what needs a person comes first.
 var statesByUrgency = []State{
 	Interrupted, ApplyFailed, PlanFailed, Removed, Applying, Planning, Planned,
-	Waiting, Preview, NotPlanned, Superseded, Applied, NoChanges,
+	Waiting, Preview, NotPlanned, Superseded, LeftOut, Applied, NoChanges,
 }
 
 func (s State) icon() Markdown {

@@ -46,6 +46,7 @@ const (
 	Interrupted State = "interrupted"
 	Removed     State = "removed"
 	Superseded  State = "superseded"
+	LeftOut     State = "left out"
 )
 
 // Row is one stack.

@@ -28,6 +28,10 @@ type Pull struct {
 	GuardsError string       `json:"guards_error,omitempty"`
 	Warnings    []string     `json:"warnings,omitempty"`
 	Unclaimed   []string     `json:"unclaimed,omitempty"`
+	// Unexplained are those of Unclaimed that look like infrastructure. They keep the statuses pending.
+	Unexplained []string `json:"unexplained,omitempty"`
+	// PrepareAfter asks for the prepare hooks to run again, as outputs that they may read can have changed by then.
+	PrepareAfter time.Time `json:"prepare_after,omitzero"`
 	// Oversized is set while the Problem is that too many stacks are affected.
 	Oversized bool `json:"oversized,omitempty"`
 	// Stacks are the affected ones, by name.
@@ -94,6 +98,9 @@ type Source struct {
 	// RawBefore and RawCommit are set where prepare hooks have derived Before and Commit from them.
 	RawBefore string `json:"raw_before,omitempty"`
 	RawCommit string `json:"raw_commit,omitempty"`
+	// Prepared is set if prepare hooks have run on Commit, which they did after PreparedAfter.
+	Prepared      bool      `json:"prepared,omitempty"`
+	PreparedAfter time.Time `json:"prepared_after,omitzero"`
 }
 
 // Review is the state of the apply requirements when they were last read.
@@ -114,6 +121,8 @@ type Verdict struct {
 	ID       string `json:"id"`
 	Approved bool   `json:"approved,omitempty"`
 	Given    Moment `json:"given"`
+	// Commit is the head that the forge named when Sluice first read the verdict, if it names any.
+	Commit string `json:"commit,omitempty"`
 }
 
 // Person is a user, with those of the approving teams that the user is in.

@@ -20,6 +20,7 @@ type Readings interface {
 }
 
 // Reading is the newest snapshot of one lineage that a run has found at one address.
+// The one without a lineage holds what is known of the address itself.
 type Reading struct {
 	State stack.StateID `json:"state"`
 	stack.Snapshot
@@ -30,6 +31,12 @@ type Reading struct {
 	Owned bool `json:"owned,omitempty"`
 	// Aliases are the other addresses that may lead to this very state.
 	Aliases []stack.StateID `json:"aliases,omitempty"`
+	// AlsoLocks are those of Aliases that were known first. Only the later of two takes both locks, so they cannot deadlock.
+	AlsoLocks []stack.StateID `json:"also_locks,omitempty"`
+	// Copies are the addresses that have proved to hold another state of this lineage.
+	Copies []stack.StateID `json:"copies,omitempty"`
+	// LacksOutputs is set while the state has never been written, though its stack has outputs.
+	LacksOutputs bool `json:"lacks_outputs,omitempty"`
 	// InDoubt is set from when a pull request points a stack at the state until an apply there.
 	InDoubt bool `json:"in_doubt,omitempty"`
 }

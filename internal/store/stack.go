@@ -13,6 +13,7 @@ import (
 //	Idle → Planning → Planned → ApplyQueued → Applying → Applied
 //	          ├ PlanFailed                       ├ ApplyFailed
 //	          ├ NoChanges                        └ Interrupted
+//	          ├ LeftOut
 //	          └ Orphaned
 //
 // New inputs lead back to Idle from all but Applying and Interrupted.
@@ -30,6 +31,8 @@ const (
 	Applied     Phase = "applied"
 	ApplyFailed Phase = "apply-failed"
 	Interrupted Phase = "interrupted"
+	// LeftOut is a Terragrunt unit that its config excludes from the plan or the apply.
+	LeftOut Phase = "left-out"
 	// Orphaned is a removed stack whose state may still hold resources, and
 	// Left is one whose resources a writer chose to leave.
 	Orphaned Phase = "orphaned"
@@ -55,7 +58,16 @@ type Stack struct {
 	WaitsFor []string `json:"waits_for,omitempty"`
 	// State is Declared until a run confirms another.
 	State stack.StateID `json:"state"`
-	// Rules are Guards, and those of all other stacks that own State.
+	// Snapshot is what State last said of itself to a run of this stack. It is nil before that, or if it cannot be read.
+	Snapshot *stack.Snapshot `json:"snapshot,omitempty"`
+	// Unreadable is set where a change points the stack at a state of which a plan could tell nothing.
+	Unreadable bool `json:"unreadable,omitempty"`
+	// Aliases are other addresses that may lead to State. The stack also needs the locks of those in AlsoLocks.
+	Aliases   []stack.StateID `json:"aliases,omitempty"`
+	AlsoLocks []stack.StateID `json:"also_locks,omitempty"`
+	// PossibleOwners are the addresses of stacks that State may belong to, and whose guards add to its own.
+	PossibleOwners []string `json:"possible_owners,omitempty"`
+	// Rules are Guards, and those of all other stacks that own State or may own it.
 	Rules stack.Guards `json:"rules"`
 
 	Phase Phase `json:"phase"`
@@ -72,6 +84,21 @@ type Stack struct {
 	// FailedApply is the run whose failure stands while Plan shows what it left.
 	FailedApply string    `json:"failed_apply,omitempty"`
 	FailedAt    time.Time `json:"failed_at,omitzero"`
+	// AfterHooks is the run of the hooks that follow its apply, or HooksDue before that has begun.
+	AfterHooks string `json:"after_hooks,omitempty"`
+	// FailedCheck stands from a failure after an apply until the next apply, or until a writer accepts it.
+	FailedCheck *FailedCheck `json:"failed_check,omitempty"`
+	// Attempt is set while an apply runs.
+	Attempt *Attempt `json:"attempt,omitempty"`
+	// Exclusion is Excluded, or what the last plan found the unit's config to say.
+	Exclusion stack.Exclusion `json:"exclusion,omitzero"`
+	// Code is what the last plan with changes would run, and Moved names the
+	// parts in which that differs from the plan before it. CodeOf is its fingerprint.
+	Code   []stack.Code `json:"code,omitempty"`
+	Moved  []string     `json:"moved,omitempty"`
+	CodeOf string       `json:"code_of,omitempty"`
+	// UnappliedUpstream names the stacks whose outputs do not exist yet, where generated files may stand in for them.
+	UnappliedUpstream []string `json:"unapplied_upstream,omitempty"`
 	// Recovery is the newest run that repairs an Interrupted apply, and Recovering is set until that ends.
 	Recovery   string `json:"recovery,omitempty"`
 	Recovering bool   `json:"recovering,omitempty"`
@@ -135,9 +162,33 @@ type Stack struct {
 	Done bool `json:"done,omitempty"`
 }
 
+// HooksDue is a value of AfterHooks.
+const HooksDue = "due"
+
+// FailedCheck is a step or hook that failed after an apply had succeeded.
+type FailedCheck struct {
+	Run   string `json:"run"`
+	Error string `json:"error"`
+}
+
+// Attempt holds what the start of an apply has overwritten, for the case that it changes nothing.
+type Attempt struct {
+	Intent        Intent          `json:"intent"`
+	Touched       bool            `json:"touched,omitempty"`
+	AppliedCommit string          `json:"applied_commit,omitempty"`
+	AppliedStates []stack.StateID `json:"applied_states,omitempty"`
+	AppliedHead   string          `json:"applied_head,omitempty"`
+	// HasDependents is set if any stack of the repository depends on this one.
+	HasDependents bool `json:"has_dependents,omitempty"`
+}
+
+// PlanFormat is that of new plans. One of an earlier format lacks checks, and is made again before an apply.
+const PlanFormat = 2
+
 // Plan is a saved plan with changes.
 type Plan struct {
-	Run string `json:"run"`
+	Format int    `json:"format,omitempty"`
+	Run    string `json:"run"`
 	// Fingerprint is the same for equal plans.
 	Fingerprint string       `json:"fingerprint"`
 	Flags       stack.Flags  `json:"flags,omitzero"`
@@ -164,6 +215,10 @@ type Waiver struct {
 type Showing struct {
 	Fingerprint string `json:"fingerprint"`
 	From        Moment `json:"from"`
+	// Heads are the commits whose plan it was.
+	Heads []string `json:"heads,omitempty"`
+	// Moved names the code in which it differs from the plan before it.
+	Moved []string `json:"moved,omitempty"`
 }
 
 // ShownAt gives the fingerprint of the plan that people could see at a moment,
@@ -185,6 +240,8 @@ type Intent struct {
 	Since time.Time `json:"since"`
 	// Named is set if the comment picked the stack by its name, which skips waves.
 	Named bool `json:"named,omitempty"`
+	// Outdated is set once an apply has found that something which its plan read has changed, and says what.
+	Outdated string `json:"outdated,omitempty"`
 }
 
 // User is empty where no comment asked.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/comment"
+	"github.com/sluice/sluice/internal/impact"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/locks"
@@ -37,7 +38,7 @@ func (d *decision) advanceApply(s *store.Stack, o *order) {
 	if s.Intent == nil || s.PlanDue || !hasPlan(s) || queued && !d.ready[s.Run] && !d.reviewed() {
 		return
 	}
-	lock := d.tx.Lock(s.State)
+	needed := d.locksOf(s)
 	inFlux, interrupted := d.upstreamInFlux(s)
 	switch unmet := d.unmet(s, s.Intent); {
 	case d.reviewed() && len(unmet) > 0:
@@ -49,11 +50,11 @@ func (d *decision) advanceApply(s *store.Stack, o *order) {
 		d.withdraw(s)
 	case s.BlockerInterrupted:
 		d.refuse(s, d.lockHint(s))
-	case lock.Interrupted:
+	case slices.ContainsFunc(needed, func(lock locks.Lock) bool { return lock.Interrupted }):
 		d.refuse(s, "another apply on its state was interrupted, and has to be recovered first")
 	case interrupted:
 		d.refuse(s, "the apply of a stack whose outputs it reads was interrupted, and has to be recovered first")
-	case !lock.MayApply(d.Pull) || inFlux || len(s.WaitsFor)+len(o.ahead(s, s.Intent.Named)) > 0 ||
+	case !d.mayApply(needed) || inFlux || len(s.WaitsFor)+len(o.ahead(s, s.Intent.Named)) > 0 ||
 		!queued && (d.crowded(s) || d.awaitsHooks(executor.Apply)):
 		if !queued || d.ready[s.Run] {
 			d.withdraw(s)
@@ -61,23 +62,36 @@ func (d *decision) advanceApply(s *store.Stack, o *order) {
 	case !d.reviewed():
 		d.withdraw(s)
 		d.wantsFacts = true
-	case d.outdated(s, lock):
+	case !d.preparedFor(s):
+		d.withdraw(s)
+	case d.outdated(s, needed):
 		s.PlanDue = true
 	case !queued:
 		if d.hooksLet(executor.Apply, s.Intent.User()) {
 			d.queueApply(s)
 		}
 	case d.ready[s.Run]:
-		d.startApply(s, lock)
+		d.startApply(s)
 	}
 }
 
 // reviewed reports whether the requirements were read for this very decision.
 func (d *decision) reviewed() bool { return d.fresh() && d.Facts.Review != nil }
 
+// preparedFor reports whether a stack's generated files are newer than the wish to apply it.
+// Only running the hooks again shows what was changed upstream without Sluice.
+func (d *decision) preparedFor(s *store.Stack) bool {
+	if len(s.Upstream) == 0 {
+		return true
+	}
+	d.prepareAfter(s.Intent.Since)
+	return !awaitsPreparation(d.pull)
+}
+
 // outdated reports whether a plan has to be made again, and found equal, first.
-func (d *decision) outdated(s *store.Stack, lock locks.Lock) bool {
-	if s.Preview || d.upstreamChanged(s) || s.Plan.Started.Before(lock.ChangedAt) {
+func (d *decision) outdated(s *store.Stack, needed []locks.Lock) bool {
+	overtaken := slices.ContainsFunc(needed, func(lock locks.Lock) bool { return s.Plan.Started.Before(lock.ChangedAt) })
+	if s.Preview || s.Plan.Format < store.PlanFormat || d.upstreamChanged(s) || overtaken {
 		return true
 	}
 	limit := s.Rules.MaxPlanAge
@@ -101,11 +115,13 @@ func (d *decision) queueApply(s *store.Stack) {
 }
 
 // startApply records the apply, after which it may begin and its plan is spent.
-func (d *decision) startApply(s *store.Stack, lock locks.Lock) {
-	if !lock.BeginApply(d.Pull, s.Run) {
-		return
+func (d *decision) startApply(s *store.Stack) {
+	s.Attempt = &store.Attempt{
+		Intent: *s.Intent, Touched: s.Touched, AppliedCommit: s.AppliedCommit,
+		AppliedStates: slices.Clone(s.AppliedStates), AppliedHead: d.pull.AppliedHead,
 	}
-	d.tx.PutLock(lock)
+	keepLocks(s)
+	d.beginApply(s)
 	d.changeRun(s.Run, func(run *store.Run) {
 		run.Started = d.Now
 		s.AppliedCommit = run.Spec.Source.Commit
@@ -115,9 +131,9 @@ func (d *decision) startApply(s *store.Stack, lock locks.Lock) {
 	s.Flags.Jobs = false
 	d.announceOutputs(s)
 	s.Phase, s.Intent, s.Touched, s.FailedApply = store.Applying, nil, true, ""
-	if !slices.Contains(s.AppliedStates, s.State) {
-		s.AppliedStates = append(s.AppliedStates, s.State)
-	}
+	s.Attempt.HasDependents = slices.ContainsFunc(d.Facts.Report.Stacks, func(other impact.Stack) bool {
+		return slices.Contains(other.DependsOn, s.Name)
+	})
 	d.pull.AppliedHead = d.pull.Head
 }
 
@@ -125,13 +141,22 @@ func (d *decision) applyEnded(s *store.Stack, run store.Run) {
 	s.Failure = firstLine(run.Result.Error)
 	d.auditEnd(s, run)
 	jobs := d.recordJobEnds(run)
+	attempt := s.Attempt
+	if s.Attempt = nil; attempt != nil && run.Result.Outdated {
+		d.applyDeclined(s, run, *attempt)
+		return
+	}
+	if attempt != nil && attempt.HasDependents {
+		d.prepareAfter(d.Now)
+	}
 	s.OwesJobs = s.OwesJobs || run.Spec.Flags.Jobs && run.Result.Outcome != executor.Succeeded && !s.Flags.Jobs && slices.ContainsFunc(jobs, undone)
 	switch run.Result.Outcome {
 	case executor.Interrupted:
 		d.interrupt(s, run)
 		return
 	case executor.Succeeded:
-		s.Phase = store.Applied
+		s.Phase, s.FailedCheck = store.Applied, nil
+		d.readState(s, run)
 		// What is destroyed next at the same address is another object.
 		dropSpentWaivers(s, slices.DeleteFunc(slices.Clone(s.Plan.Findings), func(f stack.Finding) bool { return f.Set == stack.ProtectSet }))
 		var detail comment.Markdown
@@ -143,6 +168,13 @@ func (d *decision) applyEnded(s *store.Stack, run store.Run) {
 		}
 		if s.Plan.Flags.Destroy && !s.Removed && detail == "" {
 			detail = "it is destroyed, but its next plan creates it again unless its code is removed"
+		}
+		if len(stack.HooksOn(string(executor.Apply), d.pull.Policy.Hooks.After)) > 0 {
+			s.AfterHooks = store.HooksDue
+		}
+		if run.Result.FailedAfter != "" {
+			d.failCheck(s, run.Spec.ID, run.Result.FailedAfter)
+			detail = failedCheckHint(s)
 		}
 		d.conclude(s, "Applied", cmp.Or(detail, jobsDetail(jobs)))
 	case executor.Cancelled:
@@ -162,16 +194,40 @@ func (d *decision) applyEnded(s *store.Stack, run store.Run) {
 	}
 	d.dropRun(s.Plan.Run)
 	d.noteOrphans(run, run.Result.Orphans)
-	d.endApply(s, run.Spec.State)
+	d.endApply(s)
 }
 
-func (d *decision) endApply(s *store.Stack, state stack.StateID) {
-	lock := d.tx.Lock(state)
-	wasBlocked := lock.Interrupted
-	lock.EndApply(d.Now)
-	d.tellWatchers(&lock)
-	if d.tx.PutLock(lock); wasBlocked {
-		d.wakeClaimants(lock)
+// applyDeclined follows an apply that changed nothing, as what its plan had read has changed.
+// A fresh plan is applied if it is equal, but only once, so that this ends.
+func (d *decision) applyDeclined(s *store.Stack, run store.Run, before store.Attempt) {
+	s.Touched, s.AppliedCommit, s.AppliedStates = before.Touched, before.AppliedCommit, before.AppliedStates
+	d.pull.AppliedHead = before.AppliedHead
+	if !s.PlanDue {
+		s.Flags = s.Plan.Flags
+	}
+	d.endApply(s)
+	d.reset(s)
+	d.prepareAfter(d.Now)
+	s.PlanDue = !run.Stop
+	if before.Intent.Outdated != "" || run.Stop {
+		s.OnRequest = true
+		d.conclude(s, notApplied, comment.Format("%s. Review the next plan, then comment `apply`", sentence(run.Result.Error)))
+		return
+	}
+	before.Intent.Outdated = firstLine(run.Result.Error)
+	s.Intent = &before.Intent
+}
+
+// failCheck leaves a stack applied, but in the way of its dependents, later waves and the merge.
+func (d *decision) failCheck(s *store.Stack, run, failure string) {
+	s.FailedCheck = &store.FailedCheck{Run: run, Error: firstLine(failure)}
+	d.countFailure(s)
+}
+
+// endApply ends the stack's run on all the locks that it has begun on.
+func (d *decision) endApply(s *store.Stack) {
+	for _, lock := range d.locksUnder(s.Run) {
+		d.endApplyOn(lock)
 	}
 	d.changeAnnounced(s, func(lock *locks.Lock) {
 		lock.ChangingOutputs, lock.OutputsChangedAt = "", d.Now

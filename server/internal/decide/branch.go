@@ -43,3 +43,14 @@ func Again(tx store.Tx, spec executor.Spec, state stack.StateID, now time.Time) 
 	spec.ID, spec.State, spec.Jobs = d.newID(), state, d.jobRecords(state)
 	return spec
 }
+
+// Checked records what a plan of a Branch has learnt of its state.
+func Checked(tx store.Tx, run store.Run, declared stack.StateID) {
+	if run.Result.Outcome != executor.Succeeded {
+		return
+	}
+	d := &decision{Input: Input{Pull: run.Pull, Now: run.Ended}, tx: tx}
+	s := &store.Stack{Stack: impact.Stack{Definition: run.Spec.Stack, Declared: declared}, State: run.Spec.State}
+	d.confirmState(s, run.Result.State)
+	d.readState(s, run)
+}

@@ -1,7 +1,9 @@
 package decide
 
 import (
+	"maps"
 	"reflect"
+	"slices"
 
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/impact"
@@ -22,30 +24,61 @@ func (d *decision) catalogReport(report *impact.Report) {
 	for _, entry := range d.tx.KnownStacks(repo) {
 		known[entry.Name] = entry
 	}
+	unlisted := maps.Clone(known)
+	for _, found := range report.Stacks {
+		if !found.Removed || !merged {
+			delete(unlisted, found.Name)
+		}
+	}
 	for _, found := range report.Stacks {
 		old, wasKnown := known[found.Name]
-		if found.Removed && merged {
-			continue
-		}
-		delete(known, found.Name)
-		if !merged && (!found.OnBase || wasKnown && len(found.Because) > 0) || wasKnown && found.Error != "" {
+		renamed := found.TrustedName != "" && found.TrustedName != found.Name
+		if found.Removed && merged || wasKnown && found.Error != "" || !merged && (!found.OnBase || renamed || wasKnown && len(found.Because) > 0) {
 			continue
 		}
 		entry := old
+		if former, moved := formerEntry(unlisted, found); moved {
+			entry = withHistory(entry, former)
+		}
 		entry.Repo, entry.Name, entry.Dir, entry.Workspace = repo, found.Name, found.Dir, found.Workspace
-		if entry.DependsOn = append([]string(nil), found.DependsOn...); found.Declared != old.Declared {
+		if entry.DependsOn = append([]string(nil), found.DependsOn...); found.Declared != entry.Declared {
 			entry.Declared, entry.State = found.Declared, found.Declared
 		}
 		if !reflect.DeepEqual(entry, old) {
 			d.tx.PutKnownStack(entry)
 		}
 	}
-	for name, gone := range known {
+	for name, gone := range unlisted {
+		// The report of an open pull request lacks the stacks that it moves or renames.
+		stays := !merged && (report.GuardsError != "" ||
+			slices.ContainsFunc(report.Owners, func(owner impact.Owner) bool { return owner.State == gone.Declared }))
 		// One that is locked has been applied from a pull request that is not merged yet.
-		if lock := d.tx.Lock(gone.State); len(lock.Claims) == 0 {
+		if !stays && len(d.tx.Lock(gone.State).Claims) == 0 {
 			d.tx.DeleteKnownStack(repo, name)
 		}
 	}
+}
+
+// formerEntry finds the entry that a stack had before it was moved or renamed.
+func formerEntry(unlisted map[string]store.KnownStack, found impact.Stack) (store.KnownStack, bool) {
+	for _, name := range slices.Sorted(maps.Keys(unlisted)) {
+		if unlisted[name].Declared == found.Declared {
+			return unlisted[name], true
+		}
+	}
+	return store.KnownStack{}, false
+}
+
+// withHistory fills in what an entry lacks of its last apply and its drift.
+func withHistory(entry, former store.KnownStack) store.KnownStack {
+	if entry.LastApply != nil {
+		return entry
+	}
+	entry.Declared, entry.State, entry.Engine, entry.LastApply = former.Declared, former.State, former.Engine, former.LastApply
+	if entry.Drift.Status == "" {
+		entry.Drift = former.Drift
+	}
+	return entry
 }
 
 // catalogRun notes a stack's engine and its last apply.

@@ -50,6 +50,8 @@ func Concerns(tx store.Tx, p *store.Pull, style Style) []Concern {
 			if c.Detail = cmp.Or(note, "it was cancelled"); failed.Result != nil && failed.Result.Error != "" {
 				c.Detail = sentence(failed.Result.Error)
 			}
+		case s.FailedCheck != nil:
+			c.Kind, c.Run, c.Detail, c.Since = ApplyFailed, s.FailedCheck.Run, failedCheckHint(s), s.FailedAt
 		case state == comment.PlanFailed:
 			c.Kind, c.Detail = PlanFailed, sentence(s.Failure)
 		case state == comment.Waiting:

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/impact"
+	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/command"
 	"github.com/sluice/sluice/vcs"
@@ -59,6 +60,9 @@ type decision struct {
 	declined map[*store.Stack]bool
 	// known indexes the report, once a run needs it.
 	known map[string]*impact.Stack
+	// readings and unread hold what this decision has read of the states.
+	readings map[stack.StateID][]store.Reading
+	unread   []store.RepoOwner
 	// planned names the stacks whose plans this decision has queued, and unasked those that no comment wanted.
 	planned, unasked []string
 	// answer is what came of the Order.
@@ -99,7 +103,7 @@ func Shown(tx store.Tx, in Input, fingerprints map[string]string, since store.Mo
 	for _, s := range d.pull.Stacks {
 		fingerprint, shown := fingerprints[s.Name]
 		if shown && fingerprint != lastShown(s) {
-			s.Shown = append(s.Shown, store.Showing{Fingerprint: fingerprint, From: since})
+			s.Shown = append(s.Shown, store.Showing{Fingerprint: fingerprint, From: since, Moved: s.Moved})
 			s.Shown = s.Shown[max(0, len(s.Shown)-remembered):]
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/sluice/sluice/internal/comment"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/locks"
 	"github.com/sluice/sluice/server/internal/command"
 	"github.com/sluice/sluice/vcs"
 )
@@ -31,14 +32,10 @@ func (d *decision) editState(s *store.Stack, order Order) (verb, detail comment.
 	}
 	spec.StepVars = d.stepVars(spec.Op, order.By.User)
 	d.reset(s)
-	if !slices.Contains(s.AppliedStates, s.State) {
-		s.AppliedStates = append(s.AppliedStates, s.State)
-	}
+	keepLocks(s)
 	d.settleLocks()
-	s.Phase, s.Run, s.Touched = store.Applying, d.addRun(spec, order.By.User), true
-	lock := d.tx.Lock(s.State)
-	lock.BeginApply(d.Pull, s.Run) // whyNoEdit has seen that nobody else holds it.
-	d.tx.PutLock(lock)
+	s.Phase, s.Run, s.Touched, s.AppliedCommit = store.Applying, d.addRun(spec, order.By.User), true, spec.Source.Commit
+	d.beginApply(s) // whyNoEdit has seen that nobody else holds the locks.
 	return answersItself, ""
 }
 
@@ -57,13 +54,17 @@ func (d *decision) whyNoEdit(s *store.Stack, order Order) comment.Markdown {
 		return "a run is due or under way. Comment again when it has ended"
 	case s.Phase == store.Idle || s.Error != "":
 		return comment.Format("it has not been planned. Comment %s first", hint("plan", s))
+	case s.Phase == store.LeftOut:
+		return leftOutHint(s)
+	case s.Phase == store.PlanFailed && s.Snapshot == nil && d.pointsAnew(s):
+		return "this pull request points it at a state that no plan has read, so its guards are unknown. Have its plan succeed first"
 	case order.CommentID < p.LastStop || p.HeadSeen.After(order.Made.Local):
 		return "a push, `cancel` or `unlock` has come since that comment. Comment again to go ahead"
 	case d.freeze.Holds():
 		return d.freezeHint()
 	case s.Blocker != nil && mayLock(p):
 		return d.lockHint(s)
-	case d.tx.Lock(s.State).Apply != "":
+	case slices.ContainsFunc(d.locksOf(s), func(lock locks.Lock) bool { return lock.Apply != "" }):
 		return "another apply on its state has to end, or be recovered, first"
 	}
 	intent := &store.Intent{Fingerprint: wholeHead, By: &order.By}
@@ -88,7 +89,7 @@ func (d *decision) reviewEdit(s *store.Stack) {
 
 func (d *decision) editEnded(s *store.Stack, run store.Run) {
 	d.auditEnd(s, run)
-	d.endApply(s, run.Spec.State)
+	d.endApply(s)
 	s.Phase, s.PlanDue, s.OnRequest, s.Flags = store.Idle, true, s.Rules.ApplyOn == stack.OnApproval, s.Flags.Full()
 	s.AskedAt, s.AskedBy, s.PausedAt = d.pull.Head, run.By, ""
 

@@ -24,6 +24,8 @@ type Facts struct {
 	Report  *impact.Report
 	Source  store.Source
 	Problem string
+	// Prepared is set if prepare hooks have run on what is planned.
+	Prepared bool
 
 	// Review is set if NeedsReview. Its verdicts have only their Forge time.
 	Review *store.Review

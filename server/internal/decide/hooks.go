@@ -84,6 +84,14 @@ func (d *decision) hooksEnded(run store.Run) {
 		if result.Outcome == executor.Failed && !run.Stop {
 			d.reply(comment.Format("**The hooks %s failed**: %s (%s).", comment.Markdown(run.Spec.Stack.Name), sentence(result.Error), log))
 		}
+		for _, s := range d.pull.Stacks {
+			if s.AfterHooks != run.Spec.ID {
+				continue
+			}
+			if s.AfterHooks = ""; result.Outcome != executor.Succeeded {
+				d.failCheck(s, run.Spec.ID, cmp.Or(result.Error, "the hooks after it were cancelled"))
+			}
+		}
 	case result.Outcome == executor.Succeeded:
 		round.Before = ""
 	case result.Outcome == executor.Cancelled && !run.Stop:
@@ -115,15 +123,26 @@ func (d *decision) endRounds() {
 }
 
 func (d *decision) endRound(command executor.Op, busy func(*store.Stack) bool, failed func(*store.Stack, store.Round) bool) {
-	round := d.round(command)
-	if round.Commit == "" || slices.ContainsFunc(d.pull.Stacks, busy) {
+	p, round := d.pull, d.round(command)
+	due := func(s *store.Stack) bool { return command == executor.Apply && s.AfterHooks == store.HooksDue }
+	anyDue := slices.ContainsFunc(p.Stacks, due)
+	if round.Commit == "" && !anyDue || slices.ContainsFunc(p.Stacks, busy) {
 		return
 	}
-	if after := stack.HooksOn(string(command), d.pull.Policy.Hooks.After); round.Before != "" {
-		d.stopRun(round.Before)
-	} else if len(after) > 0 {
-		errors := slices.ContainsFunc(d.pull.Stacks, func(s *store.Stack) bool { return failed(s, *round) })
-		d.runHooks("after", command, after, *round, stack.Setting{Name: "COMMAND_HAS_ERRORS", Value: strconv.FormatBool(errors)})
+	// An apply can outlast its round, when the hooks before a later one fail.
+	round.Commit = cmp.Or(round.Commit, p.Source.Commit)
+	d.stopRun(round.Before)
+	var run string
+	if after := stack.HooksOn(string(command), p.Policy.Hooks.After); len(after) > 0 && (round.Before == "" || anyDue) {
+		errors := slices.ContainsFunc(p.Stacks, func(s *store.Stack) bool { return failed(s, *round) })
+		run = d.runHooks("after", command, after, *round, stack.Setting{Name: "COMMAND_HAS_ERRORS", Value: strconv.FormatBool(errors)})
+	}
+	for _, s := range p.Stacks {
+		if due(s) {
+			s.AfterHooks = run
+		}
 	}
 	*round = store.Round{}
+	// With no hooks left to wait for, a merged pull request may be through.
+	d.wantsFacts = d.wantsFacts || anyDue && run == ""
 }

@@ -9,6 +9,62 @@ import (
 	"github.com/sluice/sluice/vcs"
 )
 
+// statesOf lists the addresses whose locks an apply of the stack needs.
+func statesOf(s *store.Stack) []stack.StateID {
+	return append([]stack.StateID{s.State}, s.AlsoLocks...)
+}
+
+func (d *decision) locksOf(s *store.Stack) []locks.Lock {
+	var needed []locks.Lock
+	for _, state := range statesOf(s) {
+		needed = append(needed, d.tx.Lock(state))
+	}
+	return needed
+}
+
+// locksUnder returns the locks on which a run has begun.
+func (d *decision) locksUnder(run string) []locks.Lock {
+	return slices.DeleteFunc(d.tx.LocksOf(d.Pull), func(lock locks.Lock) bool { return lock.Apply != run })
+}
+
+func (d *decision) mayApply(needed []locks.Lock) bool {
+	return !slices.ContainsFunc(needed, func(lock locks.Lock) bool { return !lock.MayApply(d.Pull) })
+}
+
+// keepLocks has a stack's locks last until merge, close or unlock.
+func keepLocks(s *store.Stack) {
+	for _, state := range statesOf(s) {
+		if !slices.Contains(s.AppliedStates, state) {
+			s.AppliedStates = append(s.AppliedStates, state)
+		}
+	}
+}
+
+func (d *decision) beginApply(s *store.Stack) {
+	for _, lock := range d.locksOf(s) {
+		lock.BeginApply(d.Pull, s.Run)
+		d.tx.PutLock(lock)
+	}
+}
+
+func (d *decision) endApplyOn(lock locks.Lock) {
+	wasBlocked := lock.Interrupted
+	lock.EndApply(d.Now)
+	d.tellWatchers(&lock)
+	if d.tx.PutLock(lock); wasBlocked {
+		d.wakeClaimants(lock)
+	}
+}
+
+// abandoned reports whether a lock's apply has ended with no stack left to take in its result.
+func (d *decision) abandoned(lock locks.Lock) bool {
+	if lock.Apply == "" || lock.Place(d.Pull) != 0 || slices.ContainsFunc(d.pull.Stacks, func(s *store.Stack) bool { return s.Run == lock.Apply }) {
+		return false
+	}
+	run, found := d.tx.Run(lock.Apply)
+	return !found || run.Result != nil
+}
+
 // wantedStates lists the states whose locks a stack should hold or queue for.
 func wantedStates(p *store.Pull, s *store.Stack) []stack.StateID {
 	if s.Done {
@@ -17,7 +73,7 @@ func wantedStates(p *store.Pull, s *store.Stack) []stack.StateID {
 	active := s.Engaged || s.PlanDue && s.Error == ""
 	early := s.Rules.Lock == stack.LockOnPlan || p.Source.Merged
 	if mayLock(p) && p.State != vcs.Closed && (s.Intent != nil || active && early) {
-		return append(slices.Clone(s.AppliedStates), s.State)
+		return slices.Concat(s.AppliedStates, statesOf(s))
 	}
 	return s.AppliedStates
 }
@@ -43,18 +99,24 @@ func (d *decision) settleLocks() {
 		}
 	}
 	for _, lock := range d.tx.LocksOf(d.Pull) {
+		if d.abandoned(lock) {
+			// Format 1 could drop a stack during a state edit.
+			d.endApplyOn(lock)
+			lock = d.tx.Lock(lock.State)
+		}
 		if !wanted[lock.State] && lock.Release(d.Pull, d.Now) {
 			d.putLock(lock)
 		}
 	}
 	for _, s := range p.Stacks {
-		lock := d.tx.Lock(s.State)
-		if s.Phase == store.NoChanges && !s.Done && lock.Watch(d.Pull) {
-			d.tx.PutLock(lock)
-		}
-		s.Blocker, s.BlockerInterrupted, s.Place = nil, false, max(0, lock.Place(d.Pull))
-		if holder, held := lock.Holder(); held && holder.Pull != d.Pull {
-			s.Blocker, s.BlockerInterrupted = &holder.Pull, lock.Interrupted
+		s.Blocker, s.BlockerInterrupted, s.Place = nil, false, 0
+		for _, lock := range d.locksOf(s) {
+			if s.Phase == store.NoChanges && !s.Done && lock.Watch(d.Pull) {
+				d.tx.PutLock(lock)
+			}
+			if holder, held := lock.Holder(); held && holder.Pull != d.Pull && !s.BlockerInterrupted {
+				s.Blocker, s.BlockerInterrupted, s.Place = &holder.Pull, lock.Interrupted, max(0, lock.Place(d.Pull))
+			}
 		}
 	}
 }

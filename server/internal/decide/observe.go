@@ -64,7 +64,8 @@ func (d *decision) observeReview(review store.Review) {
 		verdict.Given.Local = d.Now
 		for _, old := range known {
 			if old.ID == verdict.ID && old.User == verdict.User {
-				verdict.Given.Local = old.Given.Local
+				// GitHub moves a review to a later head that has the same patch.
+				verdict.Given.Local, verdict.Commit = old.Given.Local, cmp.Or(old.Commit, verdict.Commit)
 			}
 		}
 	}
@@ -83,7 +84,7 @@ func (d *decision) observeReport(report *impact.Report) {
 	keepOwnChanges := source.Merged && source.Head == p.Source.Head
 	source.Merged = p.Source.Merged
 	p.Source, p.GuardsError, p.Warnings, p.Unclaimed = source, report.GuardsError, report.Warnings, report.Unclaimed
-	p.Policy = report.Policy
+	p.Policy, p.Unexplained = report.Policy, report.Unexplained
 	if report.GuardsError == "" {
 		d.recordOwners(report.Owners)
 	}
@@ -101,8 +102,12 @@ func (d *decision) observeReport(report *impact.Report) {
 		}
 		delete(old, found.Name)
 		if s != nil && leavesAppliedState(s, found) {
-			left, applied := s, s.AppliedCommit
-			d.rename(left, left.Name+"@"+applied[:min(7, len(applied))])
+			left := s
+			name := left.Name + "@" + left.AppliedCommit[:min(7, len(left.AppliedCommit))]
+			for old[name] != nil {
+				name += "'"
+			}
+			d.rename(left, name)
 			old[left.Name], s = left, update(nil, found, false)
 			s.Added, s.Touched = left.Added, true
 		}
@@ -147,7 +152,7 @@ func update(s *store.Stack, found impact.Stack, keepOwnChanges bool) *store.Stac
 		found.Declared = s.Declared
 	}
 	if found.Declared != s.Declared {
-		s.State = found.Declared
+		s.State, s.Snapshot, s.Unreadable = found.Declared, nil, false
 	}
 	s.Stack, s.Vanished, s.Dormant = found, false, s.Dormant && len(found.Because) == 0
 	return s
@@ -156,7 +161,7 @@ func update(s *store.Stack, found impact.Stack, keepOwnChanges bool) *store.Stac
 // loseStack deals with a stack that the newest commits do not select by its name.
 func (d *decision) loseStack(s *store.Stack, report *impact.Report) {
 	p := d.pull
-	if s.AppliedCommit == "" {
+	if s.AppliedCommit == "" && !inApply(s) {
 		d.reset(s)
 		return
 	}
@@ -169,6 +174,7 @@ func (d *decision) loseStack(s *store.Stack, report *impact.Report) {
 			p.Stacks = append(p.Stacks, renamed)
 		}
 		renamed.State, renamed.AppliedCommit, renamed.Touched = s.State, s.AppliedCommit, true
+		renamed.AfterHooks, renamed.FailedCheck, renamed.OwesJobs = s.AfterHooks, s.FailedCheck, s.OwesJobs
 		renamed.AppliedStates = append(renamed.AppliedStates, s.AppliedStates...)
 		return
 	}

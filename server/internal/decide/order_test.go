@@ -169,7 +169,7 @@ func TestAChainAppliesOnMerge(t *testing.T) {
 		w.setState(p, vcs.Merged)
 		w.wantRounds("a b")
 		w.wantComment(p, "`c` | planned", "its merged changes are not applied")
-		w.say(p, "author", "apply", "**Applied** `c`")
+		w.say(p, "reviewer", "apply", "**Applied** `c`")
 		if active := w.tx.ActivePulls(); len(active) > 0 {
 			t.Errorf("still active: %v", active)
 		}

@@ -27,9 +27,18 @@ func running(s *store.Stack) bool {
 
 func planning(s *store.Stack) bool { return s.Phase == store.Planning || s.PlanDue }
 
-// settled reports whether a stack's state matches the code at this head.
+// settled reports whether a stack's state matches the code at this head, or is not meant to.
 func settled(s *store.Stack) bool {
-	return !s.PlanDue && !s.OwesJobs && len(s.WaitsFor) == 0 && slices.Contains([]store.Phase{store.Applied, store.NoChanges, store.Left}, s.Phase)
+	atRest := inPhase(store.Applied, store.NoChanges, store.Left)(s) || s.Phase == store.LeftOut && s.Exclusion.Apply
+	return atRest && !s.PlanDue && !s.OwesJobs && s.FailedCheck == nil && len(s.WaitsFor) == 0
+}
+
+// currentFingerprint is empty unless there is a plan that could be applied.
+func currentFingerprint(s *store.Stack) string {
+	if hasPlan(s) {
+		return s.Plan.Fingerprint
+	}
+	return s.CleanUp
 }
 
 func lastShown(s *store.Stack) string {
@@ -63,7 +72,7 @@ func appliesOnMerge(p *store.Pull, s *store.Stack) bool {
 	// What waits for an upstream stack can be planned only after that stack's apply.
 	deferred := len(s.WaitsFor) > 0 && (s.Phase == store.PlanFailed || s.Phase == store.NoChanges || s.Phase == store.Applied)
 	return p.State == vcs.Open && s.Rules.ApplyOn == stack.OnMerge && (whole || deferred) && !s.PlanDue &&
-		!s.OnRequest && s.Blocker == nil && len(words{pull: p}.barriers(s)) == 0
+		!s.OnRequest && s.FailedCheck == nil && s.Blocker == nil && len(words{pull: p}.barriers(s)) == 0
 }
 
 // appliesOnApproval reports whether a stack's plan needs no apply comment.

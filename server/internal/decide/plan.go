@@ -1,13 +1,11 @@
 package decide
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/comment"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 )
@@ -32,8 +30,13 @@ func (d *decision) advancePlan(s *store.Stack, o *order) {
 	if s.Intent != nil && len(s.WaitsFor) > 0 || d.stateInUse(s) || d.awaitsHooks(executor.Plan) {
 		return
 	}
-	if !d.fresh() {
+	if !d.fresh() || len(s.Upstream) > 0 && awaitsPreparation(d.pull) {
 		d.wantsFacts = true
+		return
+	}
+	if s.Exclusion = s.Excluded; s.Excluded.Plan && !s.Removed && (s.Excluded.Apply || !s.Named) {
+		s.PlanDue, s.AsOf, s.Run = false, d.Now, ""
+		d.leaveOut(s)
 		return
 	}
 	if s.Error == "" && !d.hooksLet(executor.Plan, s.AskedBy) {
@@ -92,9 +95,8 @@ func (d *decision) addNeighbours(spec *executor.Spec, s *store.Stack) {
 			spec.Upstream = append(spec.Upstream, upstream.Definition)
 		}
 	}
-	// Only a workspace other than the default can be missing.
 	for i := range report.Stacks {
-		if other := &report.Stacks[i]; s.Workspace != stack.DefaultWorkspace && (other.Dir == s.Dir || other.Backend == s.Backend) {
+		if other := &report.Stacks[i]; other.Workspace != stack.DefaultWorkspace && (other.Dir == s.Dir || other.Backend == s.Backend) {
 			spec.Claimed = append(spec.Claimed, other.Workspace)
 		}
 	}
@@ -123,6 +125,7 @@ func (d *decision) planEnded(s *store.Stack, run store.Run) {
 	switch result.Outcome {
 	case executor.Succeeded:
 		s.LocalState, s.Resources = result.LocalState, result.Resources
+		d.readState(s, run)
 	case executor.Cancelled:
 		// Nobody here asked for that, so the machine is going down.
 		s.Phase, s.PlanDue = store.Idle, true
@@ -137,7 +140,13 @@ func (d *decision) planEnded(s *store.Stack, run store.Run) {
 	if result.Plan != nil && !flags.Partial() {
 		dropSpentWaivers(s, result.Plan.Findings)
 	}
+	s.Exclusion = s.Exclusion.Or(result.Excluded)
 	switch {
+	case s.Removed && flags.Destroy && s.Exclusion != stack.Exclusion{}, flags.Destroy && s.Exclusion.Destroy && !s.Exclusion.Apply:
+		s.Phase, s.Failure = store.PlanFailed, "its Terragrunt config excludes it from being destroyed"
+		d.refuse(s, "its plan failed")
+	case !s.Removed && (s.Exclusion.Apply || s.Exclusion.Plan && result.Plan == nil):
+		d.leaveOut(s)
 	case result.Plan == nil && (s.Resources > 0 || s.LocalState && !s.Rules.LocalState):
 		s.Phase = store.Orphaned
 		d.refuse(s, "the stack is removed")
@@ -156,9 +165,16 @@ func (d *decision) planEnded(s *store.Stack, run store.Run) {
 	}
 }
 
+// leaveOut ends the work on a unit that `terragrunt run --all` would pass over.
+func (d *decision) leaveOut(s *store.Stack) {
+	s.Phase, s.Engaged, s.FailedApply, s.Flags = store.LeftOut, false, "", stack.Flags{}
+	d.refuse(s, leftOutHint(s))
+}
+
 func (d *decision) keepPlan(s *store.Stack, run store.Run) {
 	s.Phase = store.Planned
 	s.Plan = &store.Plan{
+		Format:      store.PlanFormat,
 		Run:         run.Spec.ID,
 		Fingerprint: d.fingerprint(s, run),
 		Flags:       run.Spec.Flags,
@@ -170,24 +186,18 @@ func (d *decision) keepPlan(s *store.Stack, run store.Run) {
 		Started:     run.Started,
 		Ended:       run.Ended,
 	}
+	noteCode(s, run)
 	d.pull.Review.Current = false
 	// Only a person can know whether such an object exists already.
 	s.OnRequest = s.OnRequest || len(run.Result.Plan.CreatesDoubted) > 0 && s.Rules.ApplyOn == stack.OnApproval
 	if s.Intent != nil && s.Intent.Fingerprint != s.Plan.Fingerprint {
-		d.refuse(s, "a fresh plan differs from the one that was reviewed. Review it, then comment `apply`")
+		why := movedHint(movedSince(s, s.Intent.Fingerprint))
+		if why == "" && s.Intent.Outdated != "" {
+			why = comment.Format(" (%s)", sentence(s.Intent.Outdated))
+		}
+		d.refuse(s, comment.Format("a fresh plan differs from the one that was reviewed%s. Review it, then comment `apply`", why))
 	}
 	d.dropCleanUp(s)
-}
-
-// fingerprint is the same for two plans exactly when they count as equal.
-func (d *decision) fingerprint(s *store.Stack, run store.Run) string {
-	flags := run.Spec.Flags
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q", []string{
-		string(run.Spec.Stack.Engine), run.Result.EngineVersion, string(s.State),
-		fmt.Sprintf("%q %q %q %q", flags.Words(), flags.Vars, d.jobsAfter(s, run.Result.Plan), run.Result.Plan.CreatesDoubted), run.Result.Plan.Digest, s.OwnChanges,
-		fmt.Sprintf("%q", run.Result.Plan.Findings),
-	}))
-	return hex.EncodeToString(sum[:])
 }
 
 func firstLine(text string) string {

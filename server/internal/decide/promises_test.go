@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"flag"
 	"maps"
 	"os"
@@ -64,8 +65,8 @@ func (b books) published(p *forgePull) {
 		b.lastDiffs[p.id] = map[string]string{}
 	}
 	for _, row := range p.visible.Stacks {
-		if key := (stackOf{p.id, row.Name}); row.Diff != "" {
-			b.lastDiffs[p.id][row.Name], b.shown[key] = row.Diff, append(b.shown[key], row.Diff)
+		if key := (stackOf{p.id, dirOf(row.Name)}); row.Diff != "" {
+			b.lastDiffs[p.id][key.name], b.shown[key] = row.Diff, append(b.shown[key], row.Diff)
 		}
 	}
 }
@@ -87,9 +88,9 @@ func (b books) ended(run store.Run, source code) {
 		delete(b.applying, spec.State)
 	}
 	if result.Outcome == executor.Succeeded && !spec.Flags.Partial() && (spec.Op == executor.Plan || spec.Op == executor.Apply) {
-		key := codeOf{stackOf{run.Pull, spec.Stack.Name}, source}
+		key := codeOf{stackOf{run.Pull, spec.Stack.Dir}, source}
 		b.planned[key] = true
-		b.matched[key] = b.matched[key] || spec.Op == executor.Apply || !result.Plan.Changes && (!spec.Flags.Destroy || len(spec.Upstream) > 0)
+		b.matched[key] = b.matched[key] || spec.Op == executor.Apply || result.Plan != nil && !result.Plan.Changes && (!spec.Flags.Destroy || len(spec.Upstream) > 0)
 	}
 }
 
@@ -107,7 +108,7 @@ func (w *world) checkDecision(p *forgePull, in Input, effects Effects) {
 
 func (w *world) checkApply(p *forgePull, run store.Run) {
 	b, spec := w.books, run.Spec
-	key := stackOf{p.id, spec.Stack.Name}
+	key := stackOf{p.id, spec.Stack.Dir}
 	plan, _ := w.tx.Run(spec.PlanID)
 	if plan.Result == nil || plan.Result.Plan == nil || plan.Pull != p.id || plan.Dropped || b.spent[spec.PlanID] {
 		w.t.Fatalf("promise 2: %v applies a plan that is missing, dropped or spent", key)
@@ -154,7 +155,7 @@ func (w *world) checkOrder(p *forgePull, applied, name string) {
 		return
 	}
 	for _, upstream := range w.dependsOn[name] {
-		s := w.tx.Pull(p.id).Stack(upstream)
+		s := w.tx.Pull(p.id).Stack(w.namesIn(p, upstream)[0])
 		if w.touches(p, upstream) && !w.books.matched[codeOf{stackOf{p.id, upstream}, w.source(p)[upstream]}] && !goingAway(s) {
 			w.t.Fatalf("%v applies %s before its upstream %s", p.id, applied, upstream)
 		}
@@ -164,14 +165,14 @@ func (w *world) checkOrder(p *forgePull, applied, name string) {
 
 // checkConsent holds that the people who had to agree to an apply saw its diff.
 func (w *world) checkConsent(p *forgePull, run store.Run, diff string) {
-	key := stackOf{p.id, run.Spec.Stack.Name}
+	key := stackOf{p.id, run.Spec.Stack.Dir}
 	trigger := map[vcs.PullState]stack.Trigger{vcs.Open: stack.OnApproval, vcs.Merged: stack.OnMerge}[p.State]
 	switch {
 	case run.By == "" && w.guards.ApplyOn != trigger, p.State == vcs.Open && w.guards.ApplyOn == stack.OnMerge:
 		w.t.Fatalf("%v applies on the wrong trigger", key)
 	case run.By != "" && !slices.Contains(w.books.applyAsked[key][diff], run.By):
 		w.t.Fatalf("promise 2: %s never asked to apply %q of %v", run.By, diff, key)
-	case !w.guards.RequireApproved || p.State == vcs.Merged && run.By != "":
+	case !w.guards.RequireApproved || p.State == vcs.Merged && run.By != "" && run.By != p.Author:
 		return
 	}
 	approved := false
@@ -179,7 +180,8 @@ func (w *world) checkConsent(p *forgePull, run store.Run, diff string) {
 		if !review.Approved {
 			w.t.Fatalf("%v applies although %s requests changes", key, user)
 		}
-		approved = approved || review.saw[key.name] == diff || user == run.By
+		sawCode := p.editsAt[review.Commit][key.name] == p.edits[key.name]
+		approved = approved || review.saw[key.name] == diff && sawCode || user == run.By
 	}
 	if !approved {
 		w.t.Fatalf("%v applies %q, which no approver saw", key, diff)
@@ -198,7 +200,7 @@ func (w *world) greenStacks(p *forgePull) map[string]code {
 	}
 	stacks := w.source(p)
 	maps.DeleteFunc(stacks, func(name string, _ code) bool {
-		return (!w.touches(p, name) || pull.Source.Tip != w.tip()) && !w.books.applied[stackOf{p.id, name}]
+		return name == w.excluded || (!w.touches(p, name) || pull.Source.Tip != w.tip()) && !w.books.applied[stackOf{p.id, name}]
 	})
 	return stacks
 }
@@ -215,13 +217,30 @@ func (w *world) checkGreen(p *forgePull) {
 // checkAtRest holds that, once all events are in, green describes the real state.
 func (w *world) checkAtRest() {
 	for _, p := range w.pulls {
+		w.checkLocks(p)
 		for name, source := range w.greenStacks(p) {
-			state := w.states[name]
+			state := cmp.Or(p.states[name], w.states[name])
 			inApply := len(w.books.applying) > 0
 			if held := w.real[state]; held != w.aim(name, source) && held != "nothing" && !inApply &&
 				w.guards.ApplyOn != stack.OnMerge && w.states["a"] != w.states["c"] {
 				w.t.Fatalf("promise 5: %v is green for %s at %v, but the state holds %q", p.id, name, source, held)
 			}
+		}
+	}
+}
+
+// checkLocks holds that a pull request at rest has no lock without work that needs it.
+func (w *world) checkLocks(p *forgePull) {
+	pull := w.tx.Pull(p.id)
+	for _, lock := range w.tx.LocksOf(p.id) {
+		interrupted := slices.ContainsFunc(slices.Collect(maps.Values(w.books.applying)), func(run store.Run) bool { return run.Spec.ID == lock.Apply })
+		running := slices.ContainsFunc(w.unended(), func(run store.Run) bool { return run.Spec.ID == lock.Apply })
+		switch {
+		case lock.Place(p.id) == 0 && (interrupted || running):
+		case lock.Place(p.id) == 0 && lock.Apply != "":
+			w.t.Fatalf("%v holds %s for the run %s, which has ended", p.id, lock.State, lock.Apply)
+		case pull.State == vcs.Closed || pull.Finished:
+			w.t.Fatalf("%v is through, and still has a claim on %s", p.id, lock.State)
 		}
 	}
 }
@@ -285,6 +304,7 @@ func drawRules(t *rapid.T, w *world) {
 	w.guards.Lock = pick(t, stack.LockOnPlan, stack.LockOnApply)
 	w.guards.RequireApproved = pick(t, true, true, false)
 	w.guards.MaxPlanAge = pick(t, 0, 10*time.Minute)
+	w.guards.StateCommands = true
 	w.policy.Automerge = pick(t, false, false, true)
 	switch pick(t, "apart", "one state", "graph", "graph", "waves") {
 	case "one state":
@@ -353,7 +373,8 @@ func cooperate(t *rapid.T, w *world, p *forgePull) {
 func actAtRandom(t *rapid.T, w *world, p *forgePull) {
 	user := pick(t, "author", "reviewer", "reviewer", "reader")
 	act := pick(t, "push", "push", "base", "approve", "approve", "approve", "approve", "object", "dismiss",
-		"apply", "apply", "apply", "apply", "command", "command", "close", "merge", "merge", "retarget", "wait", "git", "outage", "outage")
+		"apply", "apply", "apply", "apply", "command", "command", "close", "merge", "merge", "retarget", "wait", "git", "outage", "outage",
+		"rename", "rename", "module", "late approval", "late approval", "import", "restart")
 	switch open := p.State == vcs.Open; {
 	case act == "push" && open:
 		w.push(p, drawEdits(t))
@@ -361,6 +382,21 @@ func actAtRandom(t *rapid.T, w *world, p *forgePull) {
 		w.pushToBase(pick(t, stackNames...))
 	case act == "approve" && open, act == "object" && open:
 		w.review(p, "reviewer", act == "approve")
+	case act == "late approval" && open:
+		w.reviewAt(p, "reviewer", true, pick(t, p.heads...))
+	case act == "rename" && open:
+		dir := pick(t, "a", "b")
+		w.rename(p, dir, dir+pick(t, "", "2", "3"))
+	case act == "module":
+		w.modules[pick(t, "a", "b")]++
+	case act == "import" && open:
+		dir := pick(t, "a", "b")
+		w.comment(p, "reviewer", "sluice import -p "+w.namesIn(p, dir)[0]+" x.y id")
+		if w.hear(); pick(t, true, false) {
+			w.rename(p, dir, dir+"4")
+		}
+	case act == "restart":
+		w.restart()
 	case act == "dismiss":
 		delete(p.reviews, "reviewer")
 	case act == "apply":

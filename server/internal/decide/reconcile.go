@@ -1,12 +1,14 @@
 package decide
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 
 	"github.com/sluice/sluice/internal/comment"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/locks"
 	"github.com/sluice/sluice/vcs"
 )
 
@@ -20,6 +22,7 @@ func (d *decision) reconcile() {
 	}
 	d.findDeadlock()
 	d.endRounds()
+	d.wantsFacts = d.wantsFacts || workable(p) && awaitsPreparation(p)
 
 	// The comment says what is still needed, so read that once the plans are in.
 	if workable(p) && !p.Review.Current && slices.ContainsFunc(p.Stacks, hasPlan) && !slices.ContainsFunc(p.Stacks, planning) {
@@ -69,7 +72,8 @@ func (d *decision) advance() {
 		d.advanceApply(s, o)
 		d.advancePlan(s, o)
 		// A stack with no changes may still get some from an apply upstream.
-		s.Done = p.Source.Merged && (settled(s) && len(o.ahead(s, true)) == 0 || skipped(s))
+		through := settled(s) && s.AfterHooks == "" && !awaitsPreparation(p) && len(o.ahead(s, true)) == 0
+		s.Done = p.Source.Merged && (through || skipped(s))
 	}
 }
 
@@ -89,6 +93,7 @@ func (d *decision) review() {
 			d.suspend(s)
 		default:
 			d.expire(s)
+			d.noteHead(s)
 		}
 	}
 	d.followUpstream()
@@ -112,6 +117,10 @@ func (d *decision) basis(s *store.Stack) string {
 	basis := s.Inputs + " " + d.pull.BaseBranch + " " + strconv.FormatBool(s.Removed) + " " + strconv.FormatBool(moved(d.pull, s)) + " " + s.Error + checks(s.Rules)
 	// Another pool has other credentials, and only the pool that made a plan may apply it.
 	basis += " " + strconv.Quote(s.Guards.Pool)
+	if s.Excluded != (stack.Exclusion{}) {
+		// It can come from a dependent's config, or from the server's environment.
+		basis += fmt.Sprint(s.Excluded)
+	}
 	if d.pull.Fork && d.pull.State == vcs.Open {
 		// Each head of a fork needs a writer's own plan command.
 		basis += " " + d.pull.Head
@@ -126,7 +135,8 @@ func (d *decision) expire(s *store.Stack) {
 	pushed := s.Head != p.Head
 	stuck := s.Phase == store.Idle || s.Phase == store.PlanFailed || s.Phase == store.ApplyFailed
 	// "No changes" holds no lock, so another pull request may have applied since.
-	overtaken := s.Phase == store.NoChanges && d.tx.Lock(s.State).ChangedAt.After(s.AsOf)
+	overtaken := s.Phase == store.NoChanges &&
+		slices.ContainsFunc(d.locksOf(s), func(lock locks.Lock) bool { return lock.ChangedAt.After(s.AsOf) })
 	s.Head = p.Head
 	if s.Basis == d.basis(s) && (!pushed || !stuck) && !overtaken || s.Phase == store.Left && s.Removed {
 		// A draft may have become ready.
@@ -188,6 +198,7 @@ func (d *decision) abandon(s *store.Stack) {
 	d.reset(s)
 	s.PlanDue, s.Engaged, s.Intent, s.AppliedStates, s.OwesJobs = false, false, nil, nil, false
 	s.Flags, s.AskedAt, s.AskedBy, s.Named, s.FailedApply = stack.Flags{}, "", "", false, ""
+	s.FailedCheck = nil
 }
 
 // fresh reports whether the commits were read for this very decision.
@@ -196,7 +207,8 @@ func (d *decision) fresh() bool { return d.Facts != nil && d.Facts.Report != nil
 func (d *decision) automerge() {
 	p := d.pull
 	due := p.Policy.Automerge && p.State == vcs.Open && workable(p) && !p.Draft && p.AppliedHead == p.Head &&
-		!slices.ContainsFunc(p.Stacks, func(s *store.Stack) bool { return !settled(s) })
+		len(p.Unexplained) == 0 && !awaitsPreparation(p) &&
+		!slices.ContainsFunc(p.Stacks, func(s *store.Stack) bool { return !settled(s) || s.AfterHooks != "" })
 	switch {
 	case !due && d.outbox.Merge != "":
 		d.outbox.Merge, p.MergeAsked = "", ""

@@ -14,9 +14,11 @@ const notRecovered comment.Markdown = "Did not recover"
 
 // interrupt blocks a state, for this pull request and all others, until it is recovered.
 func (d *decision) interrupt(s *store.Stack, apply store.Run) {
-	lock := d.tx.Lock(apply.Spec.State)
-	s.Phase, s.PlanDue, s.Recovery, lock.Interrupted = store.Interrupted, false, "", true
-	d.putLock(lock)
+	s.Phase, s.PlanDue, s.Recovery = store.Interrupted, false, ""
+	for _, lock := range d.locksUnder(apply.Spec.ID) {
+		lock.Interrupted = true
+		d.putLock(lock)
+	}
 	d.changeAnnounced(s, d.tellWatchers)
 	d.conclude(s, "Was interrupted while applying", d.recoverHint(s))
 	d.countFailure(s)
@@ -52,7 +54,7 @@ func (d *decision) recoveryEnded(s *store.Stack, run store.Run) {
 		return
 	}
 	d.noteOrphans(run, done.Orphans)
-	d.endApply(s, run.Spec.State)
+	d.endApply(s)
 	d.dropRun(s.Run)
 	d.reset(s)
 	s.Recovery, s.PlanDue, s.OnRequest = "", true, true

@@ -121,6 +121,8 @@ func (w words) planOutcome(s *store.Stack) store.Outcome {
 		return outcome(s, "Planned", "no changes but the clean-up of finished jobs")
 	case s.Phase == store.NoChanges:
 		return outcome(s, "Planned", "no changes")
+	case s.Phase == store.LeftOut:
+		return outcome(s, "Left out", leftOutHint(s))
 	case s.Phase == store.Orphaned:
 		return outcome(s, "Checked", w.removalHint(s))
 	case s.Plan == nil || s.Phase == store.Interrupted:

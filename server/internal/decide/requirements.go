@@ -24,6 +24,10 @@ func (w words) barriers(s *store.Stack) []comment.Markdown {
 		found = append(found, comment.Format("its plan was made from mock outputs of %s, which has to be applied first",
 			comment.CodeList(s.Plan.Mocked, 3)))
 	}
+	if hasPlan(s) && len(s.UnappliedUpstream) > 0 && len(s.WaitsFor) == 0 && !goingAway(s) {
+		found = append(found, comment.Format("%s has never been applied, so generated files may hold placeholders for its outputs. "+
+			"Comment %s to add it to this pull request", comment.CodeList(s.UnappliedUpstream, 3), planHint(s.UnappliedUpstream)))
+	}
 	found = append(found, w.policyBarriers(s)...)
 	if s.LocalState && !s.Rules.LocalState {
 		found = append(found, "it has no remote backend, so its real state may be on somebody's laptop. "+
@@ -52,8 +56,8 @@ func (w words) unmet(s *store.Stack, intent *store.Intent) []comment.Markdown {
 	if barriers := w.barriers(s); len(barriers) > 0 {
 		return barriers
 	}
-	if p.State == vcs.Merged && intent.By != nil && onlyWhatWasMerged(s) {
-		return missingApprovers(s, []store.Person{*intent.By}, "the `apply` has to come from %s")
+	if w.approvesByApplying(s, intent) {
+		return nil
 	}
 	needsApproval := s.Rules.RequireApproved || len(s.Rules.Approvers) > 0
 	needsMergeable := s.Rules.RequireMergeable && p.State == vcs.Open
@@ -74,8 +78,14 @@ func (w words) unmet(s *store.Stack, intent *store.Intent) []comment.Markdown {
 	return unmet
 }
 
-// onlyWhatWasMerged reports whether a plan does no more than the merged code
-// asks for. The merge stands in for an approval of that, and of nothing else.
+// approvesByApplying reports whether an apply comment stands for an approval, which a merged pull request can no longer get.
+func (w words) approvesByApplying(s *store.Stack, intent *store.Intent) bool {
+	by := intent.By
+	return w.pull.State == vcs.Merged && by != nil && !strings.EqualFold(by.User, w.pull.Author) && onlyWhatWasMerged(s) &&
+		len(missingApprovers(s, []store.Person{*by}, "%s")) == 0
+}
+
+// onlyWhatWasMerged reports whether a plan does no more than the merged code asks for.
 func onlyWhatWasMerged(s *store.Stack) bool {
 	flags := s.Flags
 	if hasPlan(s) {
@@ -88,35 +98,79 @@ func onlyWhatWasMerged(s *store.Stack) bool {
 func (w words) missingApprovals(s *store.Stack, intent *store.Intent) []comment.Markdown {
 	p := w.pull
 	var covering []store.Person
-	var outdated, objecting []string
+	var outdated, objecting, moved []string
 	for _, verdict := range p.Review.Verdicts {
 		switch {
 		case !verdict.Approved:
 			objecting = append(objecting, verdict.User)
 		case p.State == vcs.Merged && !p.MergedAt.IsZero() && verdict.Given.Forge.Unix() > p.MergedAt.Unix():
-		case s.ShownAt(verdict.Given) == intent.Fingerprint,
-			intent.Fingerprint == wholeHead && verdict.Given.Follows(store.Moment{Forge: p.HeadSeen, Local: p.HeadSeen}) && !verdict.Given.Forge.IsZero(),
-			intent.By != nil && strings.EqualFold(intent.By.User, verdict.User):
+		case w.covers(verdict, s, intent):
 			covering = append(covering, verdict.Person)
 		default:
-			outdated = append(outdated, verdict.User)
+			outdated, moved = append(outdated, verdict.User), append(moved, movedSince(s, s.ShownAt(verdict.Given))...)
 		}
 	}
 	unmet := missingApprovers(s, covering, "it needs an approval from %s")
 	if len(unmet) == 0 && len(covering) == 0 {
 		unmet = append(unmet, "it needs an approval from a writer who is not the author")
 	}
-	if len(unmet) > 0 && len(outdated) > 0 && p.State == vcs.Open {
-		unmet = append(unmet, comment.Format("the approval of %s is older than this plan, "+
-			"and counts again once they approve anew or comment `apply` themselves", comment.CodeList(outdated, 5)))
-	}
-	if len(unmet) > 0 && p.State == vcs.Merged && intent.By != nil {
+	switch {
+	case len(unmet) == 0:
+	case p.State == vcs.Open && len(outdated) > 0:
+		unmet = append(unmet, comment.Format("the approval of %s is older than this plan%s, "+
+			"and counts again once they approve anew or comment `apply` themselves", comment.CodeList(outdated, 5), movedHint(moved)))
+	case p.State == vcs.Merged && intent.By != nil && onlyWhatWasMerged(s):
+		from := missingApprovers(s, nil, "%s")
+		if len(from) == 0 {
+			from = append(from, "a writer")
+		}
+		return []comment.Markdown{comment.Format("no approval covers this plan%s, so the `apply` has to come from %s, and not from the author",
+			movedHint(moved), comment.Join(from, " who is also "))}
+	case p.State == vcs.Merged && intent.By != nil:
 		unmet = append(unmet, "this plan goes beyond what was merged, so the `apply` has to come from someone who approved")
 	}
 	if len(objecting) > 0 {
 		unmet = append(unmet, comment.Format("the changes that %s requested have to be resolved", comment.CodeList(objecting, 5)))
 	}
 	return unmet
+}
+
+// covers reports whether an approval is for the plan that is to be applied. The clock tells which plan the
+// comment showed, and the review's commit whether the reviewer's page was as new.
+func (w words) covers(verdict store.Verdict, s *store.Stack, intent *store.Intent) bool {
+	p := w.pull
+	switch {
+	case intent.By != nil && strings.EqualFold(intent.By.User, verdict.User):
+		return true
+	case intent.Fingerprint == wholeHead:
+		return (verdict.Commit == "" || verdict.Commit == p.Head) && !verdict.Given.Forge.IsZero() &&
+			verdict.Given.Follows(store.Moment{Forge: p.HeadSeen, Local: p.HeadSeen})
+	case s.ShownAt(verdict.Given) != intent.Fingerprint:
+		return false
+	}
+	return verdict.Commit == "" || slices.ContainsFunc(s.Shown, func(shown store.Showing) bool {
+		return shown.Fingerprint == intent.Fingerprint && slices.Contains(shown.Heads, verdict.Commit)
+	})
+}
+
+// noteHead records that the plan in the comment is that of the present head.
+func (d *decision) noteHead(s *store.Stack) {
+	const remembered = 20
+	p := d.pull
+	if s.PlanDue || s.Head != p.Head || currentFingerprint(s) == "" || currentFingerprint(s) != lastShown(s) {
+		return
+	}
+	shown := &s.Shown[len(s.Shown)-1]
+	if slices.Contains(shown.Heads, p.Head) {
+		return
+	}
+	unreviewed := slices.IndexFunc(shown.Heads, func(head string) bool {
+		return !slices.ContainsFunc(p.Review.Verdicts, func(verdict store.Verdict) bool { return verdict.Commit == head })
+	})
+	if len(shown.Heads) >= remembered && unreviewed >= 0 {
+		shown.Heads = slices.Delete(shown.Heads, unreviewed, unreviewed+1)
+	}
+	shown.Heads = append(shown.Heads, p.Head)
 }
 
 func missingApprovers(s *store.Stack, people []store.Person, format string) []comment.Markdown {

@@ -46,7 +46,7 @@ func (d *decision) crowded(s *store.Stack) bool {
 // stateInUse reports whether another of the pull request's stacks has a run on this one's state.
 func (d *decision) stateInUse(s *store.Stack) bool {
 	return slices.ContainsFunc(d.pull.Stacks, func(other *store.Stack) bool {
-		return other != s && running(other) && other.State == s.State
+		return other != s && running(other) && (other.State == s.State || slices.Contains(s.Aliases, other.State) || slices.Contains(other.Aliases, s.State))
 	})
 }
 

@@ -62,7 +62,10 @@ func inPhase(phases ...store.Phase) func(*store.Stack) bool {
 
 func stacks(n int) string { return string(comment.Count(n, "stack")) }
 
-const tooManyStacks = "Too many stacks; the comment says what to do"
+const (
+	tooManyStacks    = "Too many stacks; the comment says what to do"
+	unexplainedFiles = "No stack claims a changed file; the comment says what to do"
+)
 
 func planStatus(p *store.Pull) (vcs.StatusState, string) {
 	failed := count(p, func(s *store.Stack) bool { return s.Phase == store.PlanFailed && len(s.WaitsFor) == 0 })
@@ -72,14 +75,16 @@ func planStatus(p *store.Pull) (vcs.StatusState, string) {
 		return vcs.Failure, tooManyStacks
 	case p.Problem != "":
 		return vcs.Failure, "Cannot plan; the comment says why"
-	case len(p.Stacks) == 0:
-		return vcs.Success, "No stack is affected"
-	case count(p, func(s *store.Stack) bool { return planning(s) || inApply(s) && s.Head != p.Head }) > 0:
+	case awaitsPreparation(p) || count(p, func(s *store.Stack) bool { return planning(s) || inApply(s) && s.Head != p.Head }) > 0:
 		return vcs.Pending, "Planning"
 	case failed > 0:
 		return vcs.Failure, stacks(failed) + " failed to plan"
 	case idle > 0:
 		return vcs.Pending, "Comment plan to plan " + stacks(idle)
+	case len(p.Unexplained) > 0:
+		return vcs.Pending, unexplainedFiles
+	case len(p.Stacks) == 0:
+		return vcs.Success, "No stack is affected"
 	}
 	return vcs.Success, stacks(len(p.Stacks)) + " planned"
 }
@@ -88,6 +93,7 @@ func applyStatus(p *store.Pull) (vcs.StatusState, string) {
 	failed := count(p, func(s *store.Stack) bool {
 		return s.FailedApply != "" || s.OwesJobs || inPhase(store.ApplyFailed, store.Interrupted)(s)
 	})
+	failedChecks := count(p, func(s *store.Stack) bool { return s.FailedCheck != nil })
 	onMerge := count(p, func(s *store.Stack) bool { return appliesOnMerge(p, s) })
 	// These wait for a stack that is not settled, so only a merge to come can leave them over.
 	waiting := count(p, func(s *store.Stack) bool {
@@ -98,12 +104,17 @@ func applyStatus(p *store.Pull) (vcs.StatusState, string) {
 		return vcs.Failure, tooManyStacks
 	case p.Problem != "":
 		return vcs.Pending, "Not applied yet"
-	case len(p.Stacks) == 0:
-		return vcs.Success, "No stack is affected"
-	case count(p, func(s *store.Stack) bool { return s.Intent != nil || s.Phase == store.Applying }) > 0:
+	case count(p, func(s *store.Stack) bool { return s.Intent != nil || s.Phase == store.Applying || s.AfterHooks != "" }) > 0:
 		return vcs.Pending, "Applying"
 	case failed > 0:
 		return vcs.Failure, stacks(failed) + " failed to apply"
+	case failedChecks > 0:
+		return vcs.Failure, stacks(failedChecks) + " failed a check after the apply"
+	case len(p.Unexplained) > 0:
+		return vcs.Pending, unexplainedFiles
+	case len(p.Stacks) == 0:
+		return vcs.Success, "No stack is affected"
+	case awaitsPreparation(p):
 	case count(p, settled)+onMerge+waiting == len(p.Stacks):
 		if onMerge > 0 {
 			return vcs.Success, stacks(onMerge) + " will apply on merge"

@@ -2,6 +2,7 @@ package decide
 
 import (
 	"slices"
+	"time"
 
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/stack"
@@ -76,11 +77,12 @@ func (d *decision) followUpstream() {
 		return
 	}
 	for _, s := range p.Stacks {
-		atRest := inPhase(store.Left, store.Orphaned, store.Superseded, store.GivenUp)(s) || s.Phase == store.Idle && !s.Dormant ||
+		atRest := inPhase(store.Left, store.LeftOut, store.Orphaned, store.Superseded, store.GivenUp)(s) || s.Phase == store.Idle && !s.Dormant ||
 			goingAway(s) && !hasPlan(s)
 		if s.Done || atRest {
 			continue
 		}
+		d.watchGenerated(s)
 		if !d.upstreamChanged(s) || inApply(s) || len(s.WaitsFor) > 0 {
 			continue
 		}
@@ -131,7 +133,7 @@ func (d *decision) announceOutputs(s *store.Stack) {
 	if !changesOutputs(s) {
 		return
 	}
-	s.Announced = slices.Compact([]stack.StateID{s.State, s.Declared})
+	s.Announced = slices.Concat(slices.Compact([]stack.StateID{s.State, s.Declared}), s.Aliases)
 	d.changeAnnounced(s, func(lock *locks.Lock) { lock.ChangingOutputs = s.Run })
 }
 
@@ -148,4 +150,36 @@ func (d *decision) tellWatchers(lock *locks.Lock) {
 		d.wake(watcher)
 	}
 	lock.Watchers = nil
+}
+
+// awaitsPreparation reports whether the generated files are older than outputs that they may hold.
+func awaitsPreparation(p *store.Pull) bool {
+	return p.Source.Prepared && p.Source.PreparedAfter.Before(p.PrepareAfter)
+}
+
+// prepareAfter has the prepare hooks run again, unless they have since a moment.
+func (d *decision) prepareAfter(moment time.Time) {
+	if p := d.pull; p.Source.Prepared && moment.After(p.PrepareAfter) {
+		p.PrepareAfter = d.Now
+	}
+}
+
+// watchGenerated looks at what a stack's generated files may take from upstream. Sluice cannot
+// see what a prepare hook reads, so it takes every upstream state to count.
+func (d *decision) watchGenerated(s *store.Stack) {
+	p := d.pull
+	if s.UnappliedUpstream = nil; !p.Source.Prepared {
+		return
+	}
+	for _, state := range s.Upstream {
+		// The hooks have run on this head since it was first seen.
+		if changed := d.tx.Lock(state).ChangedAt; changed.After(p.HeadSeen) {
+			d.prepareAfter(changed)
+		}
+	}
+	for _, name := range s.DependsOn {
+		if upstream, known := d.tx.KnownStack(d.Pull.Repo, name); known && p.Stack(name) == nil && d.readingAt(upstream.Declared, "").LacksOutputs {
+			s.UnappliedUpstream = append(s.UnappliedUpstream, name)
+		}
+	}
 }

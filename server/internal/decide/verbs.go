@@ -28,6 +28,9 @@ func (d *decision) plan(s *store.Stack, order Order) (verb, detail comment.Markd
 	}
 	s.PlanDue, s.Flags, s.Named = true, order.Command.Flags, order.Command.Selector.Named(s.Definition)
 	s.Dormant, s.FailedApply, s.OwesJobs = false, "", false
+	if s.Named {
+		s.FailedCheck = nil
+	}
 	s.AskedAt, s.AskedBy, s.PausedAt = d.pull.Head, order.By.User, ""
 	return accepted, ""
 }
@@ -55,6 +58,12 @@ func (d *decision) apply(s *store.Stack, order Order) (verb, detail comment.Mark
 		// Its plan was not kept. A fresh one is applied only if it is equal.
 		s.Intent, s.PlanDue = intent, true
 		return accepted, ""
+	case s.Phase == store.LeftOut && settled(s):
+		return nothingToDo, leftOutHint(s)
+	case s.Phase == store.LeftOut && !s.PlanDue:
+		return notApplied, leftOutHint(s)
+	case s.FailedCheck != nil && inPhase(store.Applied, store.NoChanges)(s) && !s.PlanDue:
+		return notApplied, failedCheckHint(s)
 	case settled(s) || s.Done:
 		return nothingToDo, "there are no changes left"
 	case s.Phase == store.Interrupted:
@@ -153,7 +162,7 @@ func (d *decision) unlock(s *store.Stack, order Order) (verb, detail comment.Mar
 	case s.Dormant && p.State != vcs.Merged:
 		s.PausedAt = p.Head
 		return nothingToDo, "there is no lock or plan"
-	case s.Done || !leave && !s.Engaged && !s.PlanDue && len(s.AppliedStates) == 0 && p.State != vcs.Merged:
+	case s.Done || !leave && !s.Engaged && !s.PlanDue && len(s.AppliedStates) == 0 && s.FailedCheck == nil && p.State != vcs.Merged:
 		return nothingToDo, "there is no lock or plan"
 	}
 	d.refuse(s, "it was unlocked")

@@ -67,11 +67,7 @@ func Busy(p *store.Pull) bool {
 func Unshown(p *store.Pull) map[string]string {
 	plans := map[string]string{}
 	for _, s := range p.Stacks {
-		fingerprint := s.CleanUp
-		if hasPlan(s) {
-			fingerprint = s.Plan.Fingerprint
-		}
-		if fingerprint != "" && p.Problem == "" && fingerprint != lastShown(s) {
+		if fingerprint := currentFingerprint(s); fingerprint != "" && p.Problem == "" && fingerprint != lastShown(s) {
 			plans[s.Name] = fingerprint
 		}
 	}
@@ -106,6 +102,9 @@ func (w words) notices() []comment.Markdown {
 func (w words) row(tx store.Tx, s *store.Stack) comment.Row {
 	row := comment.Row{Findings: w.findings(s), Name: s.Name, Because: s.Because, Warnings: s.Warnings}
 	row.State, row.Note = w.state(s)
+	if warning := w.ownerWarning(s); warning != "" {
+		row.Warnings = append(slices.Clone(row.Warnings), warning)
+	}
 	if len(s.Because) == 0 {
 		row.Cause = cause(s)
 	}
@@ -121,6 +120,11 @@ func (w words) row(tx store.Tx, s *store.Stack) comment.Row {
 	case row.State == comment.Waiting && s.Phase == store.Applied:
 		// Its last plan is applied, and would be read as still to come.
 		row.Counts, row.Destroys, row.Replaces, row.Diff = nil, nil, nil, ""
+	case row.State == comment.Applied && s.FailedCheck != nil:
+		row.Error, row.URL = s.FailedCheck.Error, w.runURL(s.FailedCheck.Run)
+	case s.Phase == store.LeftOut:
+		// What is not applied must not count towards the totals.
+		row.Counts, row.Destroys, row.Replaces = nil, nil, nil
 	case s.Phase == store.PlanFailed:
 		row.Error = cmp.Or(row.Error, s.Error, s.Failure)
 	}

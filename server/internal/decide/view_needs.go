@@ -26,6 +26,10 @@ func (w words) nextSteps() []comment.Markdown {
 		}
 		lines = append(lines, comment.Format("%s: %s.", names, detail))
 	}
+	if p := w.pull; len(p.Unexplained) > 0 && workable(p) && p.State == vcs.Open {
+		lines = slices.Insert(lines, 0, comment.Format("%s: this looks like infrastructure, but no stack reads it, so the statuses stay pending. "+
+			"In `sluice.yaml`, name it in a stack's `var_files`, `tenants` or `watch`, or list it under `ignore`.", comment.CodeList(p.Unexplained, namesPerLine)))
+	}
 	return capLines(lines)
 }
 
@@ -48,6 +52,10 @@ func (w words) needs(s *store.Stack, o *order) []comment.Markdown {
 		return only("fix the error and push, or comment `plan` to try again")
 	case s.Phase == store.ApplyFailed:
 		return only("the plan is spent. Push a fix, or comment `plan` to see what is left")
+	case s.Phase == store.LeftOut && !settled(s):
+		return only(leftOutHint(s))
+	case s.FailedCheck != nil && inPhase(store.NoChanges, store.Applied)(s):
+		return only(failedCheckHint(s))
 	case s.Phase == store.Orphaned:
 		return only(w.removalHint(s))
 	case s.Phase == store.Planned:
@@ -88,7 +96,7 @@ func (w words) needsToApply(s *store.Stack) []comment.Markdown {
 		apply = hint("apply", s)
 	}
 	if p.State == vcs.Merged {
-		needs = append(needs, w.unmet(s, &store.Intent{Fingerprint: s.Plan.Fingerprint, By: &store.Person{}})...)
+		needs = append(needs, w.unmet(s, &store.Intent{Fingerprint: s.Plan.Fingerprint, By: &store.Person{User: p.Author}})...)
 		return append(needs, comment.Format("its merged changes are not applied. Comment %s, or `unlock` to leave them to its next plan", apply))
 	}
 	needs = append(needs, w.unmet(s, &store.Intent{Fingerprint: s.Plan.Fingerprint})...)

@@ -17,6 +17,8 @@ func (w words) state(s *store.Stack) (comment.State, comment.Markdown) {
 		return comment.ApplyFailed, ""
 	case s.OwesJobs && inPhase(store.NoChanges, store.Applied)(s):
 		return comment.ApplyFailed, "its jobs did not all finish"
+	case s.FailedCheck != nil && inPhase(store.NoChanges, store.Applied)(s) && !s.PlanDue:
+		return comment.Applied, "a check after the apply failed"
 	case len(s.WaitsFor) > 0 && !running(s) && !inApply(s) && (s.Phase != store.Idle || s.Dormant || s.Intent != nil):
 		return comment.Waiting, comment.Format("waits for %s", comment.CodeList(s.WaitsFor, 3))
 	}
@@ -42,6 +44,8 @@ func (w words) state(s *store.Stack) (comment.State, comment.Markdown) {
 			return comment.Interrupted, "recovering"
 		}
 		return comment.Interrupted, ""
+	case store.LeftOut:
+		return comment.LeftOut, "excluded by its Terragrunt config"
 	case store.Orphaned:
 		return comment.Removed, ""
 	case store.Left:

@@ -69,6 +69,21 @@ func (w words) needsConversion(advice string) bool {
 	return w.pull.Policy.Translated && strings.Contains(advice, "sluice.yaml")
 }
 
+func leftOutHint(s *store.Stack) comment.Markdown {
+	if s.Exclusion.Apply {
+		return "its Terragrunt config excludes it from applies"
+	}
+	return comment.Format("its Terragrunt config excludes it from plans but not from applies. Comment %s to plan it all the same", hint("plan", s))
+}
+
+func failedCheckHint(s *store.Stack) comment.Markdown {
+	return comment.Format("it is applied, but %s. Apply a fix, or comment %s to accept it as it is", sentence(s.FailedCheck.Error), hint("plan", s))
+}
+
+func planHint(names []string) comment.Markdown {
+	return comment.Code("plan -p " + command.Quote(names[0]))
+}
+
 func waitHint(s *store.Stack) comment.Markdown {
 	return comment.Format("it waits for %s, and is planned again after that is applied", comment.CodeList(s.WaitsFor, 3))
 }

@@ -49,6 +49,10 @@ type world struct {
 	loop      []string
 	ordered   map[string][]string
 	rollouts  map[string]stack.Rollout
+	// names holds what the base calls the stacks that have been renamed. Each name begins with its stack's directory.
+	names map[string]string
+	// modules holds the version of each stack's fetched module, which no diff tells.
+	modules map[string]int
 	// real is what each state holds.
 	real    map[stack.StateID]string
 	commits map[string]map[string]code
@@ -64,6 +68,10 @@ type world struct {
 	history []string
 	asked   map[string]bool
 
+	// excluded is a stack that is not meant to be applied.
+	excluded string
+	// revise has the last word on a report.
+	revise func(*forgePull, *Facts)
 	// oneShot holds the stacks' jobs, and amend has the last word on a run's result.
 	oneShot map[string]stack.OneShot
 	amend   func(executor.Spec, *executor.Result)
@@ -85,6 +93,12 @@ type forgePull struct {
 	vcs.Pull
 	id    vcs.PullID
 	edits map[string]int
+	// editsAt holds the edits of each head, and heads those in order.
+	editsAt map[string]map[string]int
+	heads   []string
+	names   map[string]string
+	// states holds the addresses that the pull request changes.
+	states map[string]stack.StateID
 	// before is the base as the merge found it.
 	before  map[string]code
 	reviews map[string]*forgeReview
@@ -111,7 +125,7 @@ func newWorld(t failer, tx store.Tx) *world {
 		guards: stack.DefaultGuards(), policy: stack.Policy{Branches: []string{"main"}},
 		states: map[string]stack.StateID{}, base: map[string]code{}, real: map[stack.StateID]string{},
 		commits: map[string]map[string]code{}, running: map[string]string{}, aims: map[string]string{},
-		asked: map[string]bool{}, books: newBooks(),
+		names: map[string]string{}, modules: map[string]int{}, asked: map[string]bool{}, books: newBooks(),
 	}
 	for _, name := range stackNames {
 		w.states[name], w.base[name] = stack.StateID(name), code{}
@@ -139,6 +153,7 @@ func (w *world) open(edits map[string]int) *forgePull {
 	p := &forgePull{
 		Pull: vcs.Pull{Author: "author", State: vcs.Open, BaseBranch: "main"},
 		id:   vcs.PullID{Repo: testRepo, Number: len(w.pulls) + 1}, edits: map[string]int{},
+		editsAt: map[string]map[string]int{}, names: map[string]string{},
 		reviews: map[string]*forgeReview{}, statuses: map[string]vcs.Status{},
 	}
 	w.pulls = append(w.pulls, p)
@@ -151,7 +166,43 @@ func (w *world) push(p *forgePull, edits map[string]int) {
 	maps.Copy(p.edits, edits)
 	maps.DeleteFunc(p.edits, func(_ string, value int) bool { return value == 0 })
 	p.Head = "head" + strconv.Itoa(w.next())
+	p.editsAt[p.Head], p.heads = maps.Clone(p.edits), append(p.heads, p.Head)
 	w.notify(p)
+}
+
+func (w *world) rename(p *forgePull, dir, name string) {
+	p.names[dir] = name
+	w.push(p, nil)
+}
+
+func dirOf(name string) string { return name[:1] }
+
+// namesIn returns what a pull request calls the stacks in some directories.
+func (w *world) namesIn(p *forgePull, dirs ...string) []string {
+	var names []string
+	for _, dir := range dirs {
+		name := cmp.Or(w.names[dir], dir)
+		if p.State != vcs.Merged {
+			name = cmp.Or(p.names[dir], name)
+		}
+		names = append(names, name)
+	}
+	return names
+}
+
+// restart loses all that is not stored: webhooks on their way, and the runs that have begun.
+func (w *world) restart() {
+	w.inTransit, w.asked = nil, map[string]bool{}
+	for _, run := range w.unended() {
+		switch {
+		case run.Started.IsZero():
+		case run.Spec.Op == executor.Apply:
+			w.step(run, executor.Interrupted)
+		default:
+			w.step(run, executor.Cancelled)
+		}
+	}
+	w.sweep()
 }
 
 func (w *world) pushToBase(name string) {
@@ -161,14 +212,20 @@ func (w *world) pushToBase(name string) {
 func (w *world) setState(p *forgePull, state vcs.PullState) {
 	if state == vcs.Merged {
 		p.before, w.base, p.MergedAt = w.base, w.source(p), w.tick()
+		maps.Copy(w.names, p.names)
 	}
 	p.State = state
 	w.notify(p)
 }
 
 func (w *world) review(p *forgePull, user string, approved bool) {
+	w.reviewAt(p, user, approved, p.Head)
+}
+
+// reviewAt reviews from a page that shows some head.
+func (w *world) reviewAt(p *forgePull, user string, approved bool, head string) {
 	review := &forgeReview{saw: maps.Clone(w.books.lastDiffs[p.id]), Verdict: store.Verdict{
-		Person: person(user), ID: strconv.Itoa(w.next()), Approved: approved, Given: store.Moment{Forge: w.tick()},
+		Person: person(user), ID: strconv.Itoa(w.next()), Approved: approved, Given: store.Moment{Forge: w.tick()}, Commit: head,
 	}}
 	p.reviews[user] = review
 	w.notify(p)
@@ -230,11 +287,12 @@ func (w *world) facts(p *forgePull, events []store.Event, order *Order) *Facts {
 	facts.Report = &impact.Report{Policy: w.policy}
 	for _, name := range stackNames {
 		found := impact.Stack{
-			Definition: stack.Definition{Name: name, Dir: name, Workspace: stack.DefaultWorkspace, Engine: stack.Terraform, OneShot: w.oneShot[name]},
+			Definition: stack.Definition{Name: w.namesIn(p, name)[0], Dir: name, Workspace: stack.DefaultWorkspace, Engine: stack.Terraform, OneShot: w.oneShot[name]},
 			OnBase:     true, Autoplan: true, Inputs: source[name].String(), OwnChanges: strconv.Itoa(p.edits[name]),
-			Declared: w.states[name], Guards: w.guards, DependsOn: w.dependsOn[name], Rollout: w.rollouts[name],
+			Declared: w.states[name], Guards: w.guards, DependsOn: w.namesIn(p, w.dependsOn[name]...), Rollout: w.rollouts[name],
+			TrustedName: cmp.Or(w.names[name], name),
 		}
-		for _, upstream := range found.DependsOn {
+		for _, upstream := range w.dependsOn[name] {
 			found.Upstream = append(found.Upstream, w.states[upstream])
 		}
 		if slices.Contains(w.loop, name) {
@@ -243,7 +301,17 @@ func (w *world) facts(p *forgePull, events []store.Event, order *Order) *Facts {
 		if w.touches(p, name) {
 			found.Because = []string{name + "/main.tf"}
 		}
+		if state, points := p.states[name]; points {
+			found.Declared, found.Repointed = state, true
+		}
+		if found.Name != found.TrustedName {
+			found.Because = append(found.Because, "sluice.yaml")
+		}
 		facts.Report.Stacks = append(facts.Report.Stacks, found)
+		facts.Report.Owners = append(facts.Report.Owners, impact.Owner{Address: name, State: w.states[name], Guards: w.guards})
+	}
+	if w.revise != nil {
+		w.revise(p, facts)
 	}
 	if NeedsReview(stored, p.Pull, events, order) {
 		facts.Review = &store.Review{Mergeable: !p.Draft}
@@ -349,13 +417,13 @@ func (w *world) step(run store.Run, outcome executor.Outcome) bool {
 		return true
 	case spec.Op != executor.Apply && !begun:
 		w.running[spec.ID], run.Started = w.real[spec.State], w.tick()
-		w.aims[spec.ID] = w.aim(spec.Stack.Name, w.commits[spec.Source.Commit][spec.Stack.Name])
+		w.aims[spec.ID] = w.aim(spec.Stack.Dir, w.commits[spec.Source.Commit][spec.Stack.Dir])
 		w.tx.PutRun(run)
 		return true
 	}
 
 	want := w.aims[cmp.Or(spec.PlanID, spec.ID)]
-	if w.failing[spec.Stack.Name] && spec.Op == executor.Apply && outcome == executor.Succeeded {
+	if w.failing[spec.Stack.Dir] && spec.Op == executor.Apply && outcome == executor.Succeeded {
 		outcome = executor.Failed
 	}
 	if spec.Flags.Destroy {
@@ -373,7 +441,12 @@ func (w *world) step(run store.Run, outcome executor.Outcome) bool {
 	case outcome == executor.Succeeded:
 		diff := found + " -> " + want
 		run.Result.Plan = &executor.PlanResult{Changes: found != want, Digest: diff, Diff: diff}
-		if found != want && w.exports[spec.Stack.Name] {
+		if version := w.modules[spec.Stack.Dir]; version > 0 {
+			run.Result.Plan.Code = []stack.Code{{Name: "module.m", Digest: strconv.Itoa(version)}}
+			// Only the books read this, and the rules must tell such plans apart without it.
+			run.Result.Plan.Diff += fmt.Sprint(" with module ", version)
+		}
+		if found != want && w.exports[spec.Stack.Dir] {
 			run.Result.Plan.Counts.Outputs = 1
 		}
 	case outcome == executor.Interrupted && spec.Op == executor.Apply:
@@ -384,7 +457,7 @@ func (w *world) step(run store.Run, outcome executor.Outcome) bool {
 	if w.amend != nil {
 		w.amend(spec, run.Result)
 	}
-	w.books.ended(run, w.commits[spec.Source.Commit][spec.Stack.Name])
+	w.books.ended(run, w.commits[spec.Source.Commit][spec.Stack.Dir])
 	w.tx.PutRun(run)
 	w.tx.Enqueue(run.Pull, store.Event{Kind: store.RunEnded, At: w.now, Run: spec.ID})
 	return true

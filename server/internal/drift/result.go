@@ -35,6 +35,7 @@ func Ended(tx store.Tx, run store.Run) Sequel {
 			tx.PutRun(store.Run{Spec: again, Pull: run.Pull, Drift: run.Drift, Created: run.Ended})
 			return Sequel{Again: again.ID}
 		}
+		decide.Checked(tx, run, known.Declared)
 		if version := run.Result.EngineVersion; version != "" && known.LastApply == nil {
 			known.Engine = string(run.Spec.Stack.Engine) + " " + version
 		}
@@ -57,6 +58,8 @@ func Ended(tx store.Tx, run store.Run) Sequel {
 	return sequel
 }
 
+const excluded = "its Terragrunt config excludes it"
+
 func judge(run store.Run, skip string, before *store.FoundDrift) store.Drift {
 	result, plan := store.Drift{Status: store.DriftSkipped, Checked: run.Ended, Run: run.Spec.ID}, run.Result.Plan
 	switch {
@@ -64,6 +67,8 @@ func judge(run store.Run, skip string, before *store.FoundDrift) store.Drift {
 		result.Reason = skip
 	case run.Result.Outcome == executor.Cancelled:
 		result.Reason = "an admin cancelled the check"
+	case run.Result.Excluded.Plan || run.Result.Excluded.Apply:
+		result.Reason = excluded
 	case run.Result.LocalState && !run.Drift.LocalState:
 		result.Reason = "its state is local, and Sluice does not keep it"
 	case plan == nil:

@@ -53,6 +53,8 @@ func Begin(tx store.Tx, tip Tip, now time.Time) (runs []string) {
 		switch why := cmp.Or(whySkip(heldEarlier, known.State, check), whySkip(tx.Lock, known.State, check)); {
 		case why != "":
 			note(tx, known, store.Drift{Status: store.DriftSkipped, Reason: why, Checked: now})
+		case found.Excluded.Plan || found.Excluded.Apply:
+			note(tx, known, store.Drift{Status: store.DriftSkipped, Reason: excluded, Checked: now})
 		case found.Error != "":
 			note(tx, known, store.Drift{Status: store.DriftFailed, Reason: gist(tip.Mask(found.Error)), Checked: now})
 		default:
