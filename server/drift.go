@@ -187,6 +187,9 @@ func (w *watcher) readTip(ctx context.Context, tip *drift.Tip) error {
 	if err != nil {
 		return err
 	}
+	if err := w.complete(ctx, w.repo, mirror, tip.AsOf, &tips[0]); err != nil {
+		return err
+	}
 	commit, err := w.prepared(ctx, w.repo, mirror, tips[0])
 	if err != nil {
 		return err
