@@ -1,8 +1,11 @@
 package e2e
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
 	"io/fs"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -32,6 +35,7 @@ func TestWorkGoesOnFromWhatEveryFormatStored(t *testing.T) {
 			t.Run("directory", func(t *testing.T) {
 				h := at.open(t)
 				h.sluice.start()
+				wantText(t, printed(t, "cat", at.path("data/format")), string(datadir.Stamp()))
 				h.findRecords()
 				h.findLogs()
 				h.recoverFromJournal()
@@ -46,6 +50,8 @@ func TestWorkGoesOnFromWhatEveryFormatStored(t *testing.T) {
 				h.findRecords()
 				h.later.say(author, "apply", "Did not apply", "restored from a backup")
 				h.sluice.operate(0, "unfreeze")
+				// A backup has no journal, so the backend's lock is released by hand.
+				h.backend.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), "UNLOCK", "/cut", nil))
 				h.cut.say(author, "recover --as-is", "**Recovered** `cut`")
 				h.finish()
 			})
@@ -80,7 +86,12 @@ func (i installation) open(t *testing.T) history {
 	printed(t, "tar", "-xzf", i.archive(), "-C", i.path(""))
 	i.restoreProviders(t)
 	must(t, os.WriteFile(i.path("tmp/passed"), nil, 0o600))
-	var err error
+	var backend savedBackend
+	text, err := os.ReadFile(i.path("backend.json"))
+	must(t, errors.Join(err, json.Unmarshal(text, &backend)))
+	h.backend.mu.Lock()
+	h.backend.states, h.backend.locks = backend.States, backend.Locks
+	h.backend.mu.Unlock()
 	h.repo, err = forgetest.Load(t.Context(), h.world, h.options.WebhookURL)
 	must(t, err)
 	pullAt := func(number int) *pull {
@@ -138,7 +149,7 @@ func (h history) findLogs() {
 
 func (h history) recoverFromJournal() {
 	h.cut.awaitComment("#### Interrupted applies", "create `terraform_data.gate`")
-	h.cut.say(author, "recover", "**Recovered** `cut`")
+	h.cut.say(author, "recover", "**Recovered** `cut`", "released the backend's lock")
 	wantNoText(h.T, h.cut.awaitComment(row("cut", "planned"), "random_pet.after will be created"), "random_pet.before will be created")
 }
 

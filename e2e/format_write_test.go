@@ -4,11 +4,14 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
+	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
 	"io/fs"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -42,26 +45,31 @@ func (i installation) path(name string) string {
 	return filepath.Join(fmt.Sprintf("/tmp/sluice-format-%d-%s", i.format, i.store), name)
 }
 
-// forgeHost has a port below those that clients and the tests' databases are given.
-func (i installation) forgeHost() string {
-	port := 19400 + 2*i.format
+// The ports are below those that clients and the tests' databases are given.
+const forgePorts, backendPorts = 19400, 19500
+
+// listen waits for any other test run that has the installation's port.
+func (i installation) listen(t *testing.T, ports int) (listener net.Listener) {
+	port := ports + 2*i.format
 	if i.store == shared {
 		port++
 	}
-	return fmt.Sprint("127.0.0.1:", port)
-}
-
-// newTeam starts the forge, in an empty directory. Whoever has the port has the directory, so it waits for another test run.
-func (i installation) newTeam(t *testing.T) *team {
-	var listener net.Listener
 	until(t, func() string {
 		var err error
-		if listener, err = new(net.ListenConfig).Listen(t.Context(), "tcp", i.forgeHost()); err != nil {
+		if listener, err = new(net.ListenConfig).Listen(t.Context(), "tcp", fmt.Sprint("127.0.0.1:", port)); err != nil {
 			return "the port that the archive names: " + err.Error()
 		}
 		return ""
 	})
-	world, err := forgetest.NewGitHubAt(i.path("forge"), listener)
+	return listener
+}
+
+// savedBackend is the file backend.json of an archive.
+type savedBackend struct{ States, Locks map[string][]byte }
+
+// newTeam starts the forge and the backend, in an empty directory. Whoever has the forge's port has the directory.
+func (i installation) newTeam(t *testing.T) *team {
+	world, err := forgetest.NewGitHubAt(i.path("forge"), i.listen(t, forgePorts))
 	must(t, err)
 	t.Cleanup(func() { must(t, errors.Join(wipe.Dir(i.path("")), world.Close())) })
 	must(t, wipe.Dir(i.path("")))
@@ -78,6 +86,10 @@ func (i installation) newTeam(t *testing.T) *team {
 	must(t, os.WriteFile(i.path("home/terraformrc"), fmt.Appendf(nil, "provider_installation {\n  filesystem_mirror {\n    path = %q\n  }\n}\n", i.path("plugins")), 0o600))
 
 	team := newTeam(t, world)
+	backend := &httptest.Server{Listener: i.listen(t, backendPorts), Config: &http.Server{Handler: team.backend}}
+	backend.Start()
+	t.Cleanup(backend.Close)
+	team.backend.url = backend.URL
 	s := team.sluice
 	s.program, s.dataDir = plainBinary, i.path("data")
 	s.args = append(s.args, "--data-dir", s.dataDir, "--retention", "0")
@@ -124,12 +136,13 @@ func TestWriteThisFormatsArchives(t *testing.T) {
 }
 
 // makeHistory ends with four open pull requests. The first has applied "app" and run its job, and the second waits for
-// that lock. The third has an approved plan of "later". The fourth is half-way through applying "cut".
+// that lock. The third has an approved plan of "later". The fourth is half-way through applying "cut",
+// whose backend is locked, and has yet to hear of the objects in the journal.
 func (t *team) makeHistory(at installation) {
 	t.options.Name = "infra"
 	t.begin(files{
 		"sluice.yaml": "defaults: {local_state: true}\nstacks: [{dir: app, one_shot: {resources: [terraform_data.migrate]}}]\n",
-		"app/main.tf": resource("one"), "cut/main.tf": resource("one"), "later/main.tf": resource("one"),
+		"app/main.tf": resource("one"), "cut/main.tf": t.stack("cut", "one"), "later/main.tf": resource("one"),
 	})
 	holder := t.open(files{"app/main.tf": resource("two") + `resource "terraform_data" "migrate" {}`})
 	holder.awaitPlan()
@@ -169,9 +182,14 @@ func isProvider(name string) bool {
 
 func (t *team) writeArchive(at installation, names ...string) {
 	must(t.T, forgetest.Save(t.repo))
+	if t.backend.states["cut"] != nil {
+		t.Fatal("the engine has saved its state, so the journal is not needed; try again on a quieter machine")
+	}
+	backend, err := json.Marshal(savedBackend{t.backend.states, t.backend.locks})
+	must(t.T, errors.Join(err, os.WriteFile(at.path("backend.json"), backend, 0o600)))
 	var plain bytes.Buffer
 	archive, dir := tar.NewWriter(&plain), os.DirFS(at.path(""))
-	for _, name := range append(names, "forge") {
+	for _, name := range append(names, "forge", "backend.json") {
 		must(t.T, fs.WalkDir(dir, name, func(name string, entry fs.DirEntry, err error) error {
 			// supervisor.json names a process and a boot of this machine.
 			if err != nil || entry.Type() == fs.ModeSocket || entry.Name() == "supervisor.json" {

@@ -66,7 +66,7 @@ func openStopped(dataDir string) (*bolt.Store, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	records, err := bolt.Open(path)
+	records, err := bolt.OpenToExport(path)
 	if err != nil {
 		return nil, fmt.Errorf("the server must be stopped, and its records readable: %w", err)
 	}

@@ -13,7 +13,7 @@ import (
 
 // Format rises with any change to the directory that an earlier release would
 // misread, or would undo by writing. docs/compatibility.md has the steps.
-const Format = 1
+const Format = 2
 
 // The files at the top of the directory.
 const (

@@ -2,6 +2,7 @@ package datadir
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -16,7 +17,7 @@ func TestANewDirectoryIsStampedOnce(t *testing.T) {
 		t.Fatal(err)
 	}
 	entries, _ := os.ReadDir(dir)
-	if text, _ := os.ReadFile(filepath.Join(dir, "format")); string(text) != "1\n" || len(entries) != 1 {
+	if text, _ := os.ReadFile(filepath.Join(dir, "format")); string(text) != fmt.Sprintln(Format) || len(entries) != 1 {
 		t.Errorf("the format is %q, among %v", text, entries)
 	}
 	defer testtools.Watch(t, dir)()
@@ -26,7 +27,7 @@ func TestANewDirectoryIsStampedOnce(t *testing.T) {
 }
 
 func TestAnotherFormatIsRefusedUntouched(t *testing.T) {
-	for text, want := range map[string]string{"2\n": "format 2, which is newer", "10\r\n": "format 10", "": "damaged", "0": "damaged", "ext4": "not Sluice's"} {
+	for text, want := range map[string]string{fmt.Sprintln(Format + 1): fmt.Sprintf("format %d, which is newer", Format+1), "99\r\n": "format 99", "": "damaged", "0": "damaged", "ext4": "not Sluice's"} {
 		dir := t.TempDir()
 		if err := os.WriteFile(filepath.Join(dir, FormatFile), []byte(text), 0o600); err != nil {
 			t.Fatal(err)

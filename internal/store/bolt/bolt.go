@@ -52,8 +52,20 @@ type Store struct {
 	writers committer
 }
 
-// Open opens the file, or creates it. It refuses a file of another format untouched.
+// Open opens the file, or creates it, and gives it this release's format. It refuses a newer one untouched.
 func Open(path string) (*Store, error) {
+	return open(path, func(tx *bbolt.Tx) error {
+		if err := addBuckets(tx); err != nil {
+			return err
+		}
+		return putFormat(tx)
+	})
+}
+
+// OpenToExport is Open for a caller that only reads. It leaves the format, so the release that wrote the file can still open it.
+func OpenToExport(path string) (*Store, error) { return open(path, addBuckets) }
+
+func open(path string, prepare func(*bbolt.Tx) error) (*Store, error) {
 	db, err := openChecked(path)
 	if err != nil {
 		return nil, err
@@ -64,7 +76,7 @@ func Open(path string) (*Store, error) {
 	return &Store{db: db, writers: committer{db: db}}, nil
 }
 
-func prepare(tx *bbolt.Tx) error {
+func addBuckets(tx *bbolt.Tx) error {
 	// Another Sluice may have had the file since openChecked looked.
 	if err := checkFormat(tx); err != nil {
 		return err
@@ -77,7 +89,7 @@ func prepare(tx *bbolt.Tx) error {
 			return err
 		}
 	}
-	return putFormat(tx)
+	return nil
 }
 
 // View implements store.Store.

@@ -13,8 +13,8 @@ import (
 	"github.com/sluice/sluice/internal/datadir"
 )
 
-// format is the layout of the buckets and of the JSON in them.
-const format = 1
+// format is the layout of the buckets and of the JSON in them. Format 2 only adds to format 1, whose release would drop the new keys.
+const format = 2
 
 const (
 	formatKey = "format"

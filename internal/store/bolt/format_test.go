@@ -5,10 +5,13 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
 	"go.etcd.io/bbolt"
+
+	"github.com/sluice/sluice/internal/store"
 )
 
 func TestAnotherFormatIsRefusedUntouched(t *testing.T) {
@@ -39,6 +42,41 @@ func TestAnotherFormatIsRefusedUntouched(t *testing.T) {
 		}
 		if after, _ := os.ReadFile(path); !bytes.Equal(before, after) {
 			t.Errorf("%s: the file was changed", want)
+		}
+	}
+}
+
+func TestFormat1IsRaisedExceptForAnExport(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "sluice.db")
+	db, err := bbolt.Open(path, 0o600, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	err = db.Update(func(tx *bbolt.Tx) error {
+		b, err := tx.CreateBucket([]byte(meta))
+		if err != nil {
+			return err
+		}
+		return b.Put([]byte(formatKey), []byte("1"))
+	})
+	if err := errors.Join(err, db.Close()); err != nil {
+		t.Fatal(err)
+	}
+	for _, step := range []struct {
+		open func(string) (*Store, error)
+		want string
+	}{{OpenToExport, "1"}, {Open, strconv.Itoa(format)}} {
+		s, err := step.open(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		err = s.Export(t.Context(), func(read store.Tx, keys Keys) {
+			if got := read.(*tx).raw.Bucket([]byte(meta)).Get([]byte(formatKey)); string(got) != step.want || keys.Readings != nil {
+				t.Errorf("the format is %s, want %s; the readings are %q", got, step.want, keys.Readings)
+			}
+		})
+		if err := errors.Join(err, s.Close()); err != nil {
+			t.Fatal(err)
 		}
 	}
 }
