@@ -20,6 +20,11 @@ func (s settings) isOn(flag string) bool {
 	return on || slices.Contains([]string{"yes", "on"}, strings.ToLower(s[flag].value))
 }
 
+func (s settings) isOff(flag string) bool {
+	on, err := strconv.ParseBool(s[flag].value)
+	return err == nil && !on || slices.Contains([]string{"no", "off"}, strings.ToLower(s[flag].value))
+}
+
 func settingsOf(environ []string) settings {
 	all := settings{}
 	for _, pair := range environ {
@@ -41,8 +46,9 @@ func (s settings) addFile(name string, raw []byte) error {
 		return err
 	}
 	for _, flag := range file {
-		if _, given := s[flag.Key]; !given && strings.Join(flag.Value, "") != "" {
-			s[flag.Key] = setting{strings.Join(flag.Value, ","), (&config.Error{File: name, Line: flag.Line, Message: flag.Key}).Error()}
+		key := strings.ToLower(flag.Key) // Atlantis takes any case.
+		if _, given := s[key]; !given && strings.Join(flag.Value, "") != "" {
+			s[key] = setting{strings.Join(flag.Value, ","), (&config.Error{File: name, Line: flag.Line, Message: flag.Key}).Error()}
 		}
 	}
 	return nil
@@ -93,7 +99,8 @@ var otherFlags = map[string]Finding{
 	"autoplan-modules":        {Note, "a change to a local module always plans the stacks that call it"},
 	"autoplan-file-list":      {Dropped, "a stack's inputs are found from its code; add others to watch"},
 	"web-basic-auth":          {Note, "the pages always need a sign-in, by token or OpenID Connect"},
-	"executable-name":         {Dropped, "a command starts with sluice, atlantis, the bot's name or nothing"},
+	"executable-name":         {Loosens, "a command starts with sluice, atlantis, the bot's name or nothing, so Sluice also obeys those meant for another server"},
+	"ssl-cert-file":           {Loosens, "Sluice serves plain HTTP; put a proxy that ends TLS before it"},
 	"slack-token":             {Dropped, "notifications go to a webhook; see notify"},
 	"allow-draft-prs":         {Dropped, "a draft is planned when a writer comments plan"},
 	"tf-download":             {Loosens, "Sluice downloads an engine version that it lacks; point --terraform-mirror and --tofu-mirror at what may be used"},
@@ -112,8 +119,7 @@ func (s settings) serverFlags() (flags map[string]string, found []Finding) {
 	for _, flag := range slices.Sorted(maps.Keys(s)) {
 		value := s[flag].value
 		note := func(weight Weight, text string) { found = append(found, Finding{weight, s[flag].source + ": " + text}) }
-		on, err := strconv.ParseBool(value)
-		isOff := err == nil && !on
+		isOff := s.isOff(flag)
 		other, isOther := otherFlags[flag]
 		switch {
 		case sameFlags[flag] != "":
@@ -125,9 +131,13 @@ func (s settings) serverFlags() (flags map[string]string, found []Finding) {
 				value = "https://" + value
 			}
 			flags[map[string]string{"gh-hostname": "github-url", "gitlab-hostname": "gitlab-url"}[flag]] = value
-		case flag == "allow-fork-prs" && on:
+		case flag == "allow-fork-prs" && s.isOn(flag):
 			flags["allow-forks"] = "true"
 			note(Note, "a fork is planned only when a writer comments plan")
+		case flag == "autodiscover-mode" && value == "disabled":
+			note(Loosens, "the server has no say in discovery; each repository needs discover: false in its own config")
+		case flag == "autodiscover-mode":
+			note(Dropped, "the server has no say in discovery; each repository's own config has discover")
 		case secretFlags[flag] != "":
 			note(Note, "the secret is not written; put it in "+secretFlags[flag])
 		case flag == "tf-download" && !isOff, flag != "tf-download" && isOff, slices.Contains(readElsewhere, flag):

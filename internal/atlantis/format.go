@@ -24,7 +24,7 @@ type repoFile struct {
 	AbortOnOrderFail      toggle                       `yaml:"abort_on_execution_order_fail"`
 	Autodiscover          config.Located[autodiscover] `yaml:"autodiscover"`
 	AllowedRegexpPrefixes list                         `yaml:"allowed_regexp_prefixes"`
-	RepoLocks             repoLocks                    `yaml:"repo_locks"`
+	RepoLocks             *repoLocks                   `yaml:"repo_locks"`
 	SilencePRComments     list                         `yaml:"silence_pr_comments"`
 	EmojiReaction         text                         `yaml:"emoji_reaction"`
 	Policies              config.Located[*policies]    `yaml:"policies"`
@@ -56,17 +56,17 @@ type project struct {
 
 // sharedKeys stand in a project, and in an entry of repos.yaml.
 type sharedKeys struct {
-	Branch             text      `yaml:"branch"`
-	Workflow           text      `yaml:"workflow"`
-	PlanRequirements   list      `yaml:"plan_requirements"`
-	ApplyRequirements  list      `yaml:"apply_requirements"`
-	ImportRequirements list      `yaml:"import_requirements"`
-	DeleteSourceBranch toggle    `yaml:"delete_source_branch_on_merge"`
-	RepoLocks          repoLocks `yaml:"repo_locks"`
-	RepoLocking        toggle    `yaml:"repo_locking"`
-	PolicyCheck        toggle    `yaml:"policy_check"`
-	CustomPolicyCheck  toggle    `yaml:"custom_policy_check"`
-	SilencePRComments  list      `yaml:"silence_pr_comments"`
+	Branch             text       `yaml:"branch"`
+	Workflow           text       `yaml:"workflow"`
+	PlanRequirements   list       `yaml:"plan_requirements"`
+	ApplyRequirements  list       `yaml:"apply_requirements"`
+	ImportRequirements list       `yaml:"import_requirements"`
+	DeleteSourceBranch toggle     `yaml:"delete_source_branch_on_merge"`
+	RepoLocks          *repoLocks `yaml:"repo_locks"`
+	RepoLocking        toggle     `yaml:"repo_locking"`
+	PolicyCheck        toggle     `yaml:"policy_check"`
+	CustomPolicyCheck  toggle     `yaml:"custom_policy_check"`
+	SilencePRComments  list       `yaml:"silence_pr_comments"`
 }
 
 type workflow struct {

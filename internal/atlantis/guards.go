@@ -1,6 +1,9 @@
 package atlantis
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // guards translates the keys that a project and an entry of repos.yaml share,
 // but for branch, policy_check and import_requirements, which depend on their place.
@@ -35,14 +38,16 @@ func (f *findings) refuseImportRequirements(line int) {
 	f.add(Refused, line, "import_requirements: an import has the requirements of an apply; add these to apply_requirements")
 }
 
-func (f *findings) lock(locks repoLocks, locking toggle) string {
-	f.choice("repo_locks.mode", locks.Mode, "on_plan", "on_apply", "disabled")
+func (f *findings) lock(locks *repoLocks, locking toggle) string {
+	if locks != nil {
+		f.choice("repo_locks.mode", locks.Mode, "on_plan", "on_apply", "disabled")
+	}
 	switch {
-	case locks.Mode.Value == "disabled":
+	case locks != nil && locks.Mode.Value == "disabled":
 		f.add(Dropped, locks.Mode.Line, "repo_locks.mode: disabled is read as on_apply, since an apply always takes the lock")
 		return "on_apply"
-	case locks.Mode.Value != "":
-		return locks.Mode.Value
+	case locks != nil:
+		return cmp.Or(locks.Mode.Value, "on_plan")
 	case isOff(locking):
 		f.add(Dropped, locking.Line, "repo_locking: false is read as a lock on apply, which Sluice always takes")
 		return "on_apply"

@@ -38,6 +38,7 @@ type Migration struct {
 var always = []Finding{
 	{Loosens, `a comment needs no prefix: "apply" on its own is a command`},
 	{Loosens, "plans and applies run side by side, and not in the file's order; use depends_on, waves or max_parallel where that matters"},
+	{Loosens, "a pull request can still be applied after its merge, and a repository can choose to apply with no comment; pin apply_on: comment against the latter"},
 	{Note, "only a pull request into the default branch is applied, unless branches names others"},
 	{Note, "a stack with no remote backend is not applied, unless it has local_state: true"},
 	{Note, "requirements, lock modes and workflows are read from the default branch, so an edit to them counts after its merge"},
@@ -62,13 +63,13 @@ func Migrate(in Install) (*Migration, error) {
 		return nil, s.result.err
 	}
 	if !s.given {
-		s.add(Note, 0, "none was given, so Sluice's defaults hold: an apply needs approved and mergeable, and a repository may override that")
+		s.add(Loosens, 0, "none was given, so Sluice's defaults hold: an apply needs approved and mergeable, and a repository may override that and the lock mode")
 	}
 	m := &Migration{Server: s.result.text.Bytes()}
 	if err := m.addRepo(in, s); err != nil {
 		return nil, err
 	}
-	m.Findings = slices.Concat(m.Findings, s.list(), ofCommands, ofFlags, always)
+	m.Findings = slices.Concat(m.Findings, s.list(), ofCommands, ofFlags, s.settings.looserAllowlist(), always)
 	m.hideSecrets(s.settings)
 	m.checkServerLoads(s)
 	slices.SortStableFunc(m.Findings, func(a, b Finding) int { return cmp.Compare(a.Weight, b.Weight) })
@@ -127,6 +128,7 @@ func (m *Migration) addRepo(in Install, s *server) error {
 		t.add(Dropped, t.keys.Workflows[0].Line, "workflows: with no repos.yaml a repository may define none, as in Atlantis, so the server will refuse these; "+
 			"give --repos-yaml, or change steps_from")
 	}
+	s.nameLooserProjects(t)
 	m.Findings = t.list()
 	if s.generatesConfig {
 		m.Findings = append(m.Findings, Finding{Note, "there is no " + config.Filename + ", as it would hide the " + Filename + " that a hook generates"})

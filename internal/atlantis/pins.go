@@ -69,7 +69,13 @@ func builtInRule() rule {
 }
 
 func (s *server) readRule(source config.Located[repo]) {
-	r := rule{repo: source.Value, line: cmp.Or(source.Value.ID.Line, source.Line), guards: s.guards(source.Value.sharedKeys)}
+	r := rule{repo: source.Value, line: cmp.Or(source.Value.ID.Line, source.Line)}
+	// Atlantis reads an entry's empty list as no list, unless it has added its own requirement on policies to it.
+	if !s.settings.isOn("enable-policy-checks") || isOff(r.PolicyCheck) {
+		s.unsetIfEmpty("apply_requirements", &r.ApplyRequirements)
+	}
+	s.unsetIfEmpty("import_requirements", &r.ImportRequirements)
+	r.guards = s.guards(r.sharedKeys)
 	s.choices("allowed_overrides", r.AllowedOverrides, "plan_requirements", "apply_requirements", "import_requirements", "workflow",
 		"delete_source_branch_on_merge", "repo_locking", "repo_locks", "policy_check", "custom_policy_check", "silence_pr_comments")
 	expression, isRegex := regexOf(r.ID.Value)
@@ -91,6 +97,13 @@ func (s *server) readRule(source config.Located[repo]) {
 		s.add(Loosens, r.line, "id: the glob for %s also covers what is in an owner or group whose name ends that way", r.ID.Value)
 	}
 	s.rules = append(s.rules, r)
+}
+
+func (s *server) unsetIfEmpty(key string, requirements *list) {
+	if requirements.Value != nil && len(requirements.Value) == 0 {
+		s.add(Note, requirements.Line, "%s: the empty list on line %d changes nothing, as in Atlantis, so those of earlier entries hold", key, requirements.Line)
+		requirements.Value = nil
+	}
 }
 
 // effective combines the rules up to the one at i that hold wherever it does.
@@ -142,7 +155,11 @@ func (s *server) pin(i int) sluicePin {
 		s.add(Refused, r.ConfigFile.Line, "repo_config_file: Sluice would not read %s; rename it to %s at the root, and remove the key", name, Filename)
 	}
 	if r.Autodiscover.Line != 0 {
-		s.add(Dropped, r.Autodiscover.Line, "autodiscover: the server has no say in this; each repository needs discover or ignore in its own config")
+		weight := Dropped
+		if limitsDiscovery(r.Autodiscover) {
+			weight = Loosens
+		}
+		s.add(weight, r.Autodiscover.Line, "autodiscover: the server has no say in this; each repository needs discover or ignore in its own config")
 	}
 	return pin
 }
@@ -165,6 +182,9 @@ func (s *server) pinOverrides(pin *sluicePin, i int, all rule) {
 			reopens := allowed && !decides && e.AllowedOverrides.Value != nil && !o.isIn(e.AllowedOverrides)
 			if !e.covers(r) && (reopens || !sets && o.isSet(e.guards)) {
 				s.add(Refused, r.line, "this entry would undo %s of the one on line %d where both match; give it both %[1]s and allowed_overrides", o.names[0], e.line)
+			}
+			if !e.covers(r) && !decides && !allowed && o.isIn(e.AllowedOverrides) {
+				s.add(Loosens, r.line, "%s: where this entry and the one on line %d both match, it replaces a repository's own, even a stricter one; give it allowed_overrides", o.names[0], e.line)
 			}
 		}
 		switch o.key {

@@ -68,12 +68,21 @@ func (s *server) addPolicies() {
 		if regex := cmp.Or(set.ItemRegex, all.ItemRegex); regex.Value != "" {
 			s.add(Dropped, regex.Line, "policy_item_regex is not used; each of conftest's messages is one finding")
 		}
+		owners := append(s.owners(all.waiverKeys), s.owners(set.waiverKeys)...)
+		switch {
+		case len(owners) > 0:
+		case len(all.Owners.Teams.Value)+len(set.Owners.Teams.Value) > 0:
+			s.add(Refused, source.Line, "policy_sets: none of the owners of %q can be carried over, so any writer could waive it; write each team as organization/slug", set.Name)
+		default:
+			s.add(Loosens, source.Line, "policy_sets: %q has no owners, so nobody could waive it, and now an approver or any writer can; give it owners", set.Name)
+		}
 		pin.Policies = append(pin.Policies, sluicePolicy{
-			Name: set.Name, Path: set.Path, Owners: append(s.owners(all.waiverKeys), s.owners(set.waiverKeys)...),
+			Name: set.Name, Path: set.Path, Owners: owners,
 			Waivers: cmp.Or(set.ApproveCount, all.ApproveCount), NotTheAuthor: set.PreventSelfApprove,
 		})
 	}
 	s.checksPolicies = true
+	s.checksEveryRepo = slices.Contains(pin.Repos, "**") && !slices.ContainsFunc(pin.Repos, func(glob string) bool { return glob[0] == '!' })
 	s.addPin(all.Sets[0].Line, pin)
 }
 

@@ -59,7 +59,9 @@ type surroundings struct {
 	// applyRequires hold for a project that has none.
 	applyRequires list
 	defaults      sluiceDefaults
+	// autodiscover wins over the repository's, and discoveryMode holds where neither is given.
 	autodiscover  *autodiscover
+	discoveryMode string
 }
 
 // translation is the work on one atlantis.yaml.
@@ -117,7 +119,7 @@ func (t *translation) config() (*config.Config, error) {
 	}
 	origin := config.Origin{File: t.file, Lines: t.result.lines}
 	for _, found := range t.list() {
-		if found.Weight == Dropped {
+		if found.Weight == Loosens || found.Weight == Dropped {
 			origin.Warnings = append(origin.Warnings, found.Text)
 		}
 	}

@@ -18,8 +18,8 @@ type server struct {
 	rules []rule
 	pins  []sluicePin
 
-	checksPolicies, generatesConfig bool
-	result                          document
+	checksPolicies, checksEveryRepo, generatesConfig bool
+	result                                           document
 }
 
 func (s *server) hasWorkflow(name string) bool {
@@ -62,6 +62,7 @@ func (s *server) translate(flags map[string]string, stateCommands bool) {
 	}
 	for i := 1; i < len(s.rules); i++ {
 		pin := s.pin(i)
+		s.nameLooserEntry(i)
 		if stateCommands && s.importMayLoosen(i) {
 			pin.StateCommands = new(false)
 			s.add(Dropped, s.rules[i].ImportRequirements.Line, "import_requirements: an import has the requirements of an apply, which a repository or another entry can lower, "+
@@ -124,6 +125,7 @@ func (s *server) surroundings() surroundings {
 	around := surroundings{checksPolicies: s.checksPolicies, isWritten: true, lacksDefault: !s.hasWorkflow("default")}
 	around.keepsWorkflows = slices.ContainsFunc(s.pins, func(p sluicePin) bool { return p.Workflow != nil && *p.Workflow != "" })
 	around.defaults.Engine = engineOf(s.settings["default-tf-distribution"].value)
+	around.discoveryMode = s.settings["autodiscover-mode"].value
 	if s.settings.isOn("disable-autoplan") {
 		around.defaults.Autoplan = new(false)
 	}

@@ -46,7 +46,7 @@ func TestEveryKeyOfTheServer(t *testing.T) {
 		{repo("repo_locking: false"), "dropped repo_locking"},
 		{repo("policy_check: true"), "refused enable-policy-checks or policy_check"},
 		{repo("custom_policy_check: true"), "refused custom_policy_check"},
-		{repo("autodiscover: {mode: disabled, ignore_paths: [a]}"), "dropped autodiscover"},
+		{repo("autodiscover: {mode: disabled, ignore_paths: [a]}"), "loosens autodiscover"},
 		{repo("silence_pr_comments: [plan]"), "comment: summary & dropped silence_pr_comments"},
 		{repo("pre_workflow_hooks: [{run: terragrunt-atlantis-config generate}]"), "prepare: & generates: - atlantis.yaml & it is a prepare hook & no dir: b"},
 		{repo("pre_workflow_hooks: [{run: lint, description: Lint, shell: bash, shellArgs: -ec, commands: 'plan, import'}]"),
@@ -93,7 +93,8 @@ func TestEveryFlag(t *testing.T) {
 	for weight, names := range map[string]string{
 		"refused": "GH_TEAM_ALLOWLIST GITLAB_GROUP_ALLOWLIST DISABLE_APPLY_ALL DISABLE_AUTOPLAN_LABEL DISABLE_AUTOMERGE_LABEL DISABLE_UNLOCK_LABEL " +
 			"DISCARD_APPROVAL_ON_PLAN RESTRICT_FILE_LIST VAR_FILE_ALLOWLIST BLOCKED_EXTRA_ARGS DISABLE_SOMETHING_NEW",
-		"dropped": "DEFAULT_TF_VERSION WRITE_GIT_CREDS AUTOPLAN_FILE_LIST EXECUTABLE_NAME SILENCE_NO_PROJECTS SILENCE_VCS_STATUS_NO_PLANS SLACK_TOKEN ALLOW_DRAFT_PRS",
+		"loosens": "EXECUTABLE_NAME SSL_CERT_FILE",
+		"dropped": "DEFAULT_TF_VERSION WRITE_GIT_CREDS AUTOPLAN_FILE_LIST SILENCE_NO_PROJECTS SILENCE_VCS_STATUS_NO_PLANS SLACK_TOKEN ALLOW_DRAFT_PRS",
 		"note": "DATA_DIR GH_USER GH_TOKEN GH_APP_KEY GH_APP_SLUG GH_APP_INSTALLATION_ID GH_WEBHOOK_SECRET GITLAB_USER GITLAB_TOKEN GITLAB_WEBHOOK_SECRET " +
 			"CHECKOUT_STRATEGY CHECKOUT_DEPTH PARALLEL_PLAN PARALLEL_APPLY HIDE_PREV_PLAN_COMMENTS ENABLE_DIFF_MARKDOWN_FORMAT AUTOPLAN_MODULES WEB_BASIC_AUTH " +
 			"WEB_USERNAME WEB_PASSWORD GH_ALLOW_MERGEABLE_BYPASS_APPLY HIDE_UNCHANGED_PLAN_COMMENTS API_SECRET TFE_TOKEN EMOJI_REACTION USE_TF_PLUGIN_CACHE",
@@ -133,7 +134,8 @@ func TestNoImportNeedsLessThanInAtlantis(t *testing.T) {
 		strict + "}": true,
 		strict + ", allowed_overrides: [apply_requirements]}":             false,
 		strict + "}, {id: /db/, allowed_overrides: [apply_requirements]}": false,
-		strict + "}, {id: /db/, apply_requirements: []}":                  false,
+		strict + "}, {id: /db/, apply_requirements: []}":                  true,
+		strict + "}, {id: /db/, apply_requirements: [undiverged]}":        false,
 	} {
 		got, m := outcome(t, "", "repos: ["+repos+"]", "ATLANTIS_ALLOW_COMMANDS=all")
 		wantParts(t, got, "note no hook runs around import")

@@ -17,7 +17,13 @@ func (t *translation) top() sluiceTop {
 	for _, p := range keys.Projects {
 		top.Comment = cmp.Or(t.comment(p.Value.SilencePRComments), top.Comment)
 	}
-	discovery := cmp.Or(t.autodiscover, &keys.Autodiscover.Value)
+	discovery := *cmp.Or(t.autodiscover, &keys.Autodiscover.Value)
+	if t.autodiscover == nil && keys.Autodiscover.Line == 0 {
+		discovery.Mode.Value = t.discoveryMode
+	}
+	if discovery.IgnorePaths == nil {
+		discovery.IgnorePaths = keys.Autodiscover.Value.IgnorePaths
+	}
 	t.choice("autodiscover.mode", discovery.Mode, "auto", "enabled", "disabled")
 	if mode := discovery.Mode.Value; mode == "disabled" || mode != "enabled" && len(keys.Projects) > 0 {
 		top.Discover = new(false)
