@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/executor/internal/localstate"
 	"github.com/sluice/sluice/executor/internal/rundir"
 )
 
@@ -38,6 +39,16 @@ type unsavedError struct {
 func (e *unsavedError) Error() string { return failure.Wrap(e.details, "%s", e.line).Error() }
 func (e *unsavedError) Unwrap() error { return e.details }
 
+// afterError is the failure of a step or a hook that follows a whole apply. Its line holds no values.
+type afterError struct{ line string }
+
+func (e *afterError) Error() string { return e.line }
+
+func failedAfter(err error) error {
+	line, _, _ := strings.Cut(err.Error(), "\n")
+	return &afterError{line: line}
+}
+
 func (r *run) apply(ctx context.Context) (err error) {
 	if err := r.bringPlan(ctx); err != nil {
 		return err
@@ -51,6 +62,12 @@ func (r *run) apply(ctx context.Context) (err error) {
 		if _, unsaved := errors.AsType[*unsavedError](err); unsaved {
 			r.result = r.result.withJournal(r.dir, disk.Exists(r.planDir.ErroredState()))
 		}
+		// The state has changed, and those who wait on it must hear of that.
+		if after, failed := errors.AsType[*afterError](err); failed {
+			r.result.FailedAfter, err = r.log.Clean(after.line), nil
+			r.log.Printf("the plan was applied, but %s", after.line)
+		}
+		_, r.result.Outdated = errors.AsType[*outdatedError](err)
 	}()
 	planned := record.Spec
 	r.result.State, r.result.LocalState, r.result.Resources = record.State.ID, record.State.Local != nil, record.Resources
@@ -98,6 +115,9 @@ func (r *run) applyIn(ctx context.Context, cli *engine.CLI, source checkout.Stac
 	case record.Checksum != "" && checksum != record.Checksum:
 		return errors.New("the saved plan has been replaced since it was shown; plan again")
 	}
+	if err := r.checkCode(record.Basis); err != nil {
+		return err
+	}
 	// A data source can be put off until the apply, and then reads the present state.
 	if err := r.copyUpstreamStates(ctx, planned, record.State.localPath()); err != nil {
 		return err
@@ -107,6 +127,9 @@ func (r *run) applyIn(ctx context.Context, cli *engine.CLI, source checkout.Stac
 		return err
 	}
 
+	if err := r.checkUpstream(ctx, cli, record); err != nil {
+		return err
+	}
 	options := engine.ApplyOptions{PlanFile: r.planDir.PlanFile(), Flags: planned.Flags, LockTimeout: r.LockTimeout}
 	if record.Variables.Ephemeral || cli.DecryptsWithVariables() {
 		options.VarFiles = record.Variables.Files
@@ -122,9 +145,14 @@ func (r *run) applyIn(ctx context.Context, cli *engine.CLI, source checkout.Stac
 		if err := kept.CheckNotStranded(ctx); err != nil {
 			return err
 		}
-		return r.applyWithJobs(ctx, cli, source, record, options)
+		err := r.applyWithJobs(ctx, cli, source, record, options)
+		r.noteStateAfter(ctx, cli, record, err)
+		return err
 	}
 	end, err := kept.BeginApply(ctx, *record.State.Local)
+	if errors.Is(err, localstate.ErrChanged) {
+		return outdated("%v", err)
+	}
 	if err != nil {
 		return err
 	}
@@ -138,6 +166,7 @@ func (r *run) applyIn(ctx context.Context, cli *engine.CLI, source checkout.Stac
 		return &unsavedError{line: "the local state was not saved whole", details: errors.Join(keepErr, err)}
 	}
 	_ = r.flush() // No result is stored without the state.
+	r.noteStateAfter(ctx, cli, record, err)
 	return err
 }
 
@@ -180,6 +209,15 @@ func (r *run) applyPlan(ctx context.Context, cli *engine.CLI, source checkout.St
 		return failure.Wrap(err, "cannot set aside room for the state, so nothing was applied")
 	}
 
+	if record.State.Local == nil {
+		found, err := cli.PullBase(ctx, record.Variables.Files, record.Variables.Constants)
+		if err != nil {
+			return failure.Wrap(err, "cannot read the state, so nothing was applied")
+		}
+		if err := record.Basis.checkState(found); err != nil {
+			return err
+		}
+	}
 	writer, err := r.beginJournal(ctx, cli, record, options)
 	if err != nil {
 		return err

@@ -31,6 +31,10 @@ type planRecord struct {
 	Unit     *unitRecord        `json:"unit,omitempty"`
 	Relay    relayRecord        `json:"relay,omitzero"`
 	Jobs     []stack.PlannedJob `json:"jobs,omitempty"`
+	// Basis is empty for a plan from before Sluice recorded it.
+	Basis basis `json:"basis,omitzero"`
+	// Counts tell whether an apply by run steps has done all of the plan.
+	Counts *stack.Counts `json:"counts,omitempty"`
 	// Steps is nil only if a workflow's own steps apply the plan.
 	Steps *journal.Plan `json:"steps,omitempty"`
 }
@@ -127,10 +131,13 @@ func (r *run) useEngine(cli *engine.CLI) {
 func (r *run) inspect(ctx context.Context, cli *engine.CLI, state initialized) error {
 	r.clock.enter("inspect")
 	if state.absent {
+		r.result.Snapshot = &stack.Snapshot{}
 		return nil
 	}
 	contents, err := pullContents(ctx, cli)
-	r.result.Resources = contents.Resources
+	if err == nil {
+		r.result.Resources, r.result.Snapshot = contents.Resources, &contents.Snapshot
+	}
 	return err
 }
 
@@ -153,6 +160,11 @@ func (r *run) makePlan(ctx context.Context, cli *engine.CLI, dir checkout.Stack,
 	if err := r.copyUpstreamStates(ctx, r.Spec, state.localPath()); err != nil {
 		return madePlan{}, err
 	}
+	// A plan can write beside its modules, and what it writes is no part of their code.
+	fetched, err := r.fetchedCode(dir.Dir())
+	if err != nil {
+		return madePlan{}, err
+	}
 	planner := jobPlanner{run: r, cli: cli, dir: dir, state: state, gate: inputs.Gate, options: engine.PlanOptions{
 		Out: r.dir.PlanFile(), VarFiles: inputs.Files, Flags: flags, MayBeRemote: backend.MayExecute(state.backend),
 	}}
@@ -172,13 +184,17 @@ func (r *run) makePlan(ctx context.Context, cli *engine.CLI, dir checkout.Stack,
 	if err := errors.Join(err, sumErr); err != nil {
 		return madePlan{}, failure.Wrap(err, "cannot read the plan")
 	}
+	stored, err := r.storedState(ctx, cli, planned.JSON)
+	if err != nil {
+		return madePlan{}, err
+	}
 	if flags.Destroy && len(flags.Targets) == 0 {
 		// The engines list the outputs that the code gives now, not those that the state loses.
-		stored, err := pullContents(ctx, cli)
-		if err != nil {
-			return madePlan{}, err
-		}
 		sum.Counts.Outputs = stored.Outputs
+	}
+	based := basis{State: r.noteState(stored), Upstream: r.upstreamOf(cli, planned.JSON, inputs)}
+	if err := r.pinCode(&based, dir.Dir()); err != nil {
+		return madePlan{}, err
 	}
 	r.writeChanges(planned)
 	inputs.Secrets = append(inputs.Secrets, r.secretVars...)
@@ -186,7 +202,7 @@ func (r *run) makePlan(ctx context.Context, cli *engine.CLI, dir checkout.Stack,
 		planned: planned,
 		record: planRecord{
 			Spec: r.Spec, Binary: cli.Binary(), Variables: inputs, State: state.stateRecord, Resources: sum.Resources, Checksum: checksum,
-			Relay: r.relayed, Jobs: jobs.Jobs, Steps: journal.Outline(planned.JSON, r.dir.PlanFile()),
+			Basis: based, Relay: r.relayed, Jobs: jobs.Jobs, Steps: journal.Outline(planned.JSON, r.dir.PlanFile()),
 		},
 		result: PlanResult{
 			// It takes an apply to drop a job of which only the record is left.
@@ -197,6 +213,7 @@ func (r *run) makePlan(ctx context.Context, cli *engine.CLI, dir checkout.Stack,
 			Replaces: sum.Replaces,
 			Diff:     planned.Diff,
 
+			Code: withCode(fetched, r.providerCode(r.relayed.Packages)...), RunsCommands: provisions(planned.JSON, state.words),
 			Jobs: jobs.Jobs, OnlyCleanUp: sum.OnlyCleanUp, UnmatchedJobs: jobs.Unmatched,
 			CreatesDoubted: createdAmong(r.Spec.Doubted, planned.JSON),
 		},

@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/executor/internal/terragrunt"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -34,12 +35,20 @@ type stage struct {
 	onLine func(string)
 	// staleRelay is set once the relay's providers would lack a variable.
 	staleRelay bool
+	// beforeRun, if set, precedes each run step.
+	beforeRun func() error
+	// beforeEngine, if set, can refuse a plan, an apply or a destroy that a step is about to start.
+	beforeEngine func(terragrunt.Call) error
 }
 
 var programName = regexp.MustCompile(`^[\w./-]{1,40}$`)
 
 func hasStep(steps []stack.Step, kinds ...stack.StepKind) bool {
 	return slices.ContainsFunc(steps, func(s stack.Step) bool { return slices.Contains(kinds, s.Kind) })
+}
+
+func hasCommands(steps []stack.Step) bool {
+	return slices.ContainsFunc(steps, func(s stack.Step) bool { return s.Script.Command != "" })
 }
 
 // stepsBefore gives the steps ahead of the first of that kind, or all.
@@ -85,10 +94,7 @@ func (r *run) runStage(ctx context.Context, steps []stack.Step, builtIn func(sta
 		var err error
 		switch step.Kind {
 		case stack.StepRun:
-			var shown string
-			if shown, err = r.runStep(ctx, step, nil); shown != "" {
-				r.stage.shown = append(r.stage.shown, shown)
-			}
+			err = r.commandStep(ctx, step)
 		case stack.StepEnv, stack.StepMultiEnv:
 			err = r.setVariables(ctx, step)
 		default:
@@ -114,6 +120,19 @@ func describeStep(step stack.Step) string {
 	return string(step.Kind)
 }
 
+func (r *run) commandStep(ctx context.Context, step stack.Step) error {
+	if r.stage.beforeRun != nil {
+		if err := r.stage.beforeRun(); err != nil {
+			return err
+		}
+	}
+	shown, err := r.runStep(ctx, step, nil)
+	if shown != "" {
+		r.stage.shown = append(r.stage.shown, shown)
+	}
+	return err
+}
+
 func (r *run) runStep(ctx context.Context, step stack.Step, capture func(string) error) (string, error) {
 	if err := r.refreshRelay(ctx); err != nil {
 		return "", err
@@ -124,7 +143,12 @@ func (r *run) runStep(ctx context.Context, step stack.Step, capture func(string)
 	if capture == nil {
 		options.onLine = r.stage.onLine
 	}
-	return r.runScript(ctx, r.stage.dir, step.Script, r.stepVariables(), options)
+	vars, stop, err := r.watchEngine(ctx)
+	if err != nil {
+		return "", failure.Wrap(err, "cannot prepare for %s", r.stage.step)
+	}
+	defer stop()
+	return r.runScript(ctx, r.stage.dir, step.Script, append(r.stepVariables(), vars...), options)
 }
 
 // refuseStep is the error of the step in progress.

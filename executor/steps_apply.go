@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/sluice/sluice/executor/internal/checkout"
 	"github.com/sluice/sluice/executor/internal/disk"
@@ -47,20 +46,16 @@ func (r *run) applyWorkflow(ctx context.Context, cli *engine.CLI, source checkou
 	}
 	r.clock.enter("steps")
 	if appliesByScript(w) {
-		return r.applyByScript(ctx, record, builtIn)
+		return r.applyByScript(ctx, source, record, builtIn)
 	}
 	switch err := r.runStage(ctx, w.Apply, builtIn); {
 	case err == nil && !applied:
 		return errors.New("the workflow's apply stage has no step that applies, so nothing was changed; add one, or unlock the stack")
 	case err != nil && applied:
-		// The state has changed, and those who wait on it must hear of that.
-		cause, _, _ := strings.Cut(err.Error(), "\n")
-		r.log.Printf("%s", cause)
-		r.warn("The plan was applied, but %s failed or was stopped afterwards; see the log.", r.stage.step)
+		return failedAfter(err)
 	default:
 		return err
 	}
-	return nil
 }
 
 func (r *run) applyStep(ctx context.Context, step stack.Step, source checkout.Stack, record planRecord) error {

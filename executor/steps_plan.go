@@ -30,6 +30,10 @@ type planStage struct {
 	// made is nil until the built-in plan has run. That of a unit is on record already.
 	made    *madePlan
 	printed summary.Printed
+	// unit is nil unless run steps plan a Terragrunt unit, and Sluice could render it.
+	unit *unit
+	// scripted has the plans that run steps have started through the launcher, by directory.
+	scripted map[string]scriptedPlan
 }
 
 func (r *run) planWorkflow(ctx context.Context, source checkout.Stack) error {
@@ -47,6 +51,12 @@ func (r *run) planWorkflow(ctx context.Context, source checkout.Stack) error {
 	}
 	p := &planStage{run: r, source: source, asked: r.Spec}
 	r.stage.onLine = p.printed.Add
+	if r.Spec.Op == Plan && !hasStep(r.Spec.Stack.Workflow.Plan, stack.StepPlan) {
+		p.scripted, r.stage.beforeEngine = map[string]scriptedPlan{}, p.notePlan
+		if r.Spec.Stack.Terragrunt {
+			r.stage.beforeRun = func() error { return p.renderUnit(ctx) }
+		}
+	}
 	// A step may print a secret before a built-in one has read the variables. Any error comes up there.
 	early, _ := variables.Prepare(source.Dir(), r.Spec.Stack, r.Spec.Flags, r.dir.VarFile())
 	r.concealInputs(r.Spec.Stack, early)
@@ -59,7 +69,7 @@ func (r *run) planWorkflow(ctx context.Context, source checkout.Stack) error {
 	if err == nil {
 		err = p.finish(ctx, early)
 	}
-	if err == nil || errors.Is(err, errInspected) {
+	if err == nil || errors.Is(err, errInspected) || errors.Is(err, errExcluded) {
 		return nil
 	}
 	r.result.Plan = nil
@@ -180,6 +190,9 @@ func (p *planStage) planUnitStep(ctx context.Context) error {
 	if p.Spec.Op == Inspect {
 		return errInspected
 	}
+	if p.result.Plan == nil {
+		return errExcluded
+	}
 	record, err := disk.ReadJSON[planRecord](p.dir.PlanRecord())
 	p.made = &madePlan{record: record, result: *p.result.Plan}
 	return err
@@ -196,7 +209,9 @@ func (p *planStage) finish(ctx context.Context, early variables.Inputs) error {
 	if p.made.record.State.Local != nil && p.needsOwnBackend() {
 		return p.refuseLocalState()
 	}
+	p.made.result.RunsCommands = p.made.result.RunsCommands || hasCommands(p.Spec.Stack.Workflow.Apply)
 	if p.Spec.Stack.Terragrunt {
+		p.result.Plan.RunsCommands = p.made.result.RunsCommands
 		p.result.Plan.Diff = joinTexts(p.result.Plan.Diff, p.stage.shown)
 		return nil
 	}

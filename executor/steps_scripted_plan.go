@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,11 +14,13 @@ import (
 	tfjson "github.com/hashicorp/terraform-json"
 
 	"github.com/sluice/sluice/executor/internal/backend"
+	"github.com/sluice/sluice/executor/internal/checkout"
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/journal"
 	"github.com/sluice/sluice/executor/internal/summary"
+	"github.com/sluice/sluice/executor/internal/terragrunt"
 	"github.com/sluice/sluice/executor/internal/variables"
 	"github.com/sluice/sluice/internal/stack"
 )
@@ -25,6 +28,11 @@ import (
 // finishScripted puts on record the plan that run steps have made.
 func (p *planStage) finishScripted(ctx context.Context, inputs variables.Inputs) error {
 	def := p.asked.Stack
+	if p.stage.beforeRun != nil {
+		if err := p.stage.beforeRun(); err != nil {
+			return err
+		}
+	}
 	if len(def.Vars)+len(def.VarFiles) > 0 {
 		p.warn("The workflow has no built-in plan, so the stack's variables and var files reach the engine only if its steps pass them.")
 	}
@@ -47,10 +55,15 @@ func (p *planStage) finishScripted(ctx context.Context, inputs variables.Inputs)
 	}
 
 	made.planned = planned
+	fetched, err := p.noteScriptedBasis(ctx, dirs, &made)
+	if err != nil {
+		return err
+	}
 	plan, diff := planned.JSON, planned.Diff
 	places, shown := slices.Concat(dirs, []string{p.dir.Checkout(), p.dir.Work()}), p.stage.shown
 	if plan == nil {
 		made.result = PlanResult{Opaque: true, Changes: p.printed.Changes(), Digest: p.printed.Digest(places, p.Spec.Source.Commit), Diff: joinTexts("", shown)}
+		made.result.Code, made.result.RunsCommands = fetched, true
 		return p.savePlan(ctx, made)
 	}
 	sum, err := summary.Of(plan, summary.Options{Changes: true, RefreshOnly: p.Spec.Flags.RefreshOnly, Places: places})
@@ -60,13 +73,108 @@ func (p *planStage) finishScripted(ctx context.Context, inputs variables.Inputs)
 	if diff != "" {
 		shown = slices.DeleteFunc(shown, summary.ListsChanges)
 	}
-	made.record.Resources = sum.Resources
+	made.record.Resources, made.record.Counts = sum.Resources, &sum.Counts
 	made.result = PlanResult{
 		Changes: sum.Counts != stack.Counts{} || len(plan.ActionInvocations) > 0 || p.Spec.Flags.RefreshOnly && len(plan.ResourceDrift) > 0,
 		Counts:  sum.Counts, Digest: sum.Digest, Destroys: sum.Destroys, Replaces: sum.Replaces, Diff: joinTexts(diff, shown),
 		CreatesDoubted: createdAmong(p.Spec.Doubted, plan),
+		Code:           fetched, RunsCommands: hasCommands(p.Spec.Stack.Workflow.Apply) || provisions(plan, nil),
 	}
 	return p.savePlan(ctx, made)
+}
+
+// renderUnit is tried before each run step until it works, since a step may write
+// what the unit's config needs. Coming first, it reads no newer outputs than the plan does.
+func (p *planStage) renderUnit(ctx context.Context) error {
+	u, err := p.renderForSteps(ctx, p.Spec, p.source)
+	if err != nil {
+		return context.Cause(ctx)
+	}
+	p.unit, p.stage.beforeRun = u, nil
+	if u.isLeftOut() {
+		return errExcluded
+	}
+	return nil
+}
+
+func (r *run) renderForSteps(ctx context.Context, planned Spec, source checkout.Stack) (*unit, error) {
+	program, err := terragrunt.Find(ctx, r.installer(), planned.Stack.TerragruntVersion, source.Dir())
+	if err != nil {
+		return nil, err
+	}
+	u := r.newUnit(planned, source, program, r.stage.cli)
+	return u, u.render(ctx)
+}
+
+// scriptedPlan is a run step's plan command, and the code from before it could write anything.
+type scriptedPlan struct {
+	call   terragrunt.Call
+	code   []stack.Code
+	source fetchedSource
+}
+
+func (p *planStage) notePlan(call terragrunt.Call) (err error) {
+	if call.Command() != "plan" {
+		return nil
+	}
+	noted := scriptedPlan{call: call}
+	var rendered *terragrunt.Rendered
+	if p.unit != nil {
+		rendered = p.unit.rendered
+	}
+	if noted.code, err = p.fetchedCode(call.Dir); err == nil {
+		noted.source, err = p.readSource(rendered, call.Dir)
+	}
+	p.scripted[call.Dir] = noted
+	return err
+}
+
+// noteScriptedBasis records what can be known of a plan that run steps have made in dirs, and returns its code.
+func (p *planStage) noteScriptedBasis(ctx context.Context, dirs []string, made *madePlan) (fetched []stack.Code, err error) {
+	based := &made.record.Basis
+	if p.unit != nil {
+		based.Rendered, based.Dependencies = true, p.unit.dependencies()
+	}
+	// With no plan through the launcher, the steps have started an engine by its path.
+	if len(p.scripted) == 0 {
+		for _, dir := range dirs {
+			if err := p.notePlan(terragrunt.Call{Args: []string{"plan"}, Dir: dir, Environ: os.Environ()}); err != nil {
+				return nil, err
+			}
+		}
+	}
+	dirs = slices.Sorted(maps.Keys(p.scripted))
+	for _, dir := range dirs {
+		noted := p.scripted[dir]
+		if err := errors.Join(p.pinCode(based, dir), p.pinSource(based, noted.source)); err != nil {
+			return nil, err
+		}
+		for _, piece := range slices.Concat(noted.code, noted.source.code) {
+			if len(dirs) > 1 {
+				unit, _, _ := strings.Cut(dir, "/"+terragrunt.CacheDir+"/")
+				relative, _ := filepath.Rel(p.dir.Checkout(), unit) // Both are absolute.
+				piece.Name += " in " + relative
+			}
+			fetched = withCode(fetched, piece)
+		}
+	}
+	if len(dirs) != 1 {
+		return fetched, nil
+	}
+	based.Dir = dirs[0]
+	call, plan := p.scripted[based.Dir].call, made.planned.JSON
+	if plan != nil {
+		based.Upstream = p.upstreamOf(p.stage.cli, plan, made.record.Variables)
+	}
+	return fetched, p.asCalled(call, func(cli *engine.CLI) error {
+		stored, err := p.storedState(ctx, cli, plan)
+		if err != nil {
+			p.log.Printf("cannot tell what the state held when the steps planned")
+			return context.Cause(ctx)
+		}
+		based.State = p.noteState(stored)
+		return nil
+	})
 }
 
 // readScripted prefers $PLANFILE, which is what gets applied, to $SHOWFILE. It gives no plan if neither can be read.

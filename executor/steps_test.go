@@ -58,7 +58,7 @@ output "made" { value = "it-is-${local.word}" }`})
 		lacks(t, result.Plan.Diff+f.log(plan), "hunter2", "from-a-var-file", "unseen", "pin-1234", "\x1b")
 
 		apply := f.applyOf(plan)
-		contains(t, strings.Join(f.succeed(apply).Warnings, "\n"), `The plan was applied, but step 4 (run) of the workflow "custom" failed`)
+		contains(t, f.succeed(apply).FailedAfter, `step 4 (run) of the workflow "custom" failed: it exited with status 3`)
 		contains(t, f.log(apply), `after: made = "it-is-written"`, "status 3")
 		plan.ID, plan.Op = f.nextID(), executor.Inspect
 		equal(t, "the resources", f.succeed(plan).Resources, 1)

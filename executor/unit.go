@@ -3,6 +3,8 @@ package executor
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -36,6 +38,8 @@ type unit struct {
 	environ []string
 	// printed is what "output -json" gave for each dependency, by its directory.
 	printed map[string][]byte
+	// rendered is nil until render has succeeded.
+	rendered *terragrunt.Rendered
 }
 
 // handover is a call for the unit itself, whose environment this process has taken on.
@@ -71,8 +75,25 @@ func (u *unit) setup(answer func(terragrunt.Call) (terragrunt.Answer, error)) (t
 	return terragrunt.Setup{Dir: u.source.Dir(), Environ: environ, Log: u.log, Engine: answer}, nil
 }
 
+// render evaluates the unit's configuration, and reads its dependencies for all later commands.
+func (u *unit) render(ctx context.Context) error {
+	setup, err := u.setup(func(call terragrunt.Call) (terragrunt.Answer, error) { return u.relay(ctx, call) })
+	if err != nil {
+		return err
+	}
+	rendered, err := u.program.Render(ctx, setup, u.planDir.Scratch())
+	if err == nil {
+		u.rendered, u.result.Excluded = &rendered, rendered.Excluded()
+	}
+	return errors.Join(err, environment.Replace(u.environ))
+}
+
+var errNotRun = errors.New("Terragrunt ran no") //nolint:staticcheck // It is a name.
+
 // drive runs Terragrunt, and reports whether its main step has succeeded.
 func (u *unit) drive(ctx context.Context, s steps) (done bool, err error) {
+	// Older versions read some dependencies in a new directory each time.
+	maps.DeleteFunc(u.printed, func(dir string, _ []byte) bool { return u.isNameless(dir) })
 	var (
 		initialized, attempted bool
 		stepErr                error
@@ -113,7 +134,7 @@ func (u *unit) drive(ctx context.Context, s steps) (done bool, err error) {
 	case stepErr != nil:
 		return false, stepErr
 	case err == nil && !done:
-		return false, failure.New("Terragrunt ran no %s, so the unit must be skipped or excluded; add it to ignore in sluice.yaml", s.args[0])
+		return false, fmt.Errorf("%w %s, as the unit's skip or no_run forbids; change that, or add the unit to ignore in sluice.yaml", errNotRun, s.args[0])
 	}
 	return done, err
 }

@@ -5,9 +5,11 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/sluice/sluice/executor/internal/backend"
 	"github.com/sluice/sluice/executor/internal/disk"
@@ -15,6 +17,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/providers"
 	"github.com/sluice/sluice/executor/internal/terragrunt"
+	"github.com/sluice/sluice/executor/internal/upstream"
 	"github.com/sluice/sluice/executor/internal/variables"
 	"github.com/sluice/sluice/internal/stack"
 )
@@ -22,6 +25,15 @@ import (
 // relay answers the calls that Terragrunt makes for its own ends, most of them
 // to read a dependency's outputs.
 func (u *unit) relay(ctx context.Context, call terragrunt.Call) (terragrunt.Answer, error) {
+	dir := call.Unit(u.source.Dir())
+	asksForAll := call.Command() == "output" && slices.Contains(call.Args, "-json") &&
+		!slices.ContainsFunc(call.Args[1:], func(word string) bool { return !strings.HasPrefix(word, "-") })
+	switch text, known := u.printed[dir]; {
+	case known && call.Command() == "init":
+		return terragrunt.Answer{}, nil
+	case known && asksForAll:
+		return terragrunt.Answer{Stdout: text}, nil
+	}
 	cli, err := u.enter(call)
 	if err != nil {
 		return terragrunt.Answer{}, err
@@ -34,8 +46,8 @@ func (u *unit) relay(ctx context.Context, call terragrunt.Call) (terragrunt.Answ
 		relayed, err = u.initDependency(ctx, cli, call)
 	case "output":
 		relayed, err = u.readOutputs(ctx, cli, call)
-		if err == nil && call.Unit(u.source.Dir()) != u.source.Dir() && slices.Contains(call.Args, "-json") {
-			u.noteOutputs(call.Unit(u.source.Dir()), relayed.Stdout)
+		if err == nil && relayed.Status == 0 && dir != u.source.Dir() && asksForAll {
+			u.noteOutputs(dir, relayed.Stdout)
 		}
 	default:
 		relayed, err = cli.Relay(ctx, call.Args)
@@ -144,4 +156,28 @@ func parseOutputs(text []byte) (outputs terragrunt.Outputs, secrets []string) {
 		}
 	}
 	return outputs, secrets
+}
+
+// isNameless is true of a temporary directory, which does not tell whose outputs were read in it.
+func (u *unit) isNameless(dir string) bool {
+	return filepath.Dir(dir) == filepath.Join(u.source.Dir(), terragrunt.CacheDir)
+}
+
+// dependencies returns what Terragrunt has read of other units, also by way of a dependency's own config.
+func (u *unit) dependencies() []upstream.Reading {
+	var named, nameless []upstream.Reading
+	for _, dir := range slices.Sorted(maps.Keys(u.printed)) {
+		outputs, _ := parseOutputs(u.printed[dir])
+		if u.isNameless(dir) {
+			nameless = append(nameless, upstream.ReadingOf("", outputs))
+			continue
+		}
+		relative, _ := filepath.Rel(u.planDir.Checkout(), dir) // Both are absolute.
+		named = append(named, upstream.ReadingOf("the dependency "+relative, outputs))
+	}
+	slices.SortFunc(nameless, func(a, b upstream.Reading) int { return strings.Compare(fmt.Sprint(a.Outputs), fmt.Sprint(b.Outputs)) })
+	for i := range nameless {
+		nameless[i].Name = fmt.Sprintf("dependency %d of %d", i+1, len(nameless))
+	}
+	return append(named, nameless...)
 }

@@ -17,6 +17,9 @@ import (
 // errInspected ends Terragrunt after init, which is all that an inspection needs of it.
 var errInspected = errors.New("the inspection is complete")
 
+// errExcluded ends the plan of a unit that is left out, which is no failure.
+var errExcluded = errors.New("the unit is excluded")
+
 // planUnit carries out a Plan or an Inspect of a Terragrunt unit.
 //
 // Both ask Terragrunt for a plan, and init is left to happen by itself. Asked for
@@ -35,19 +38,29 @@ func (r *run) planUnit(ctx context.Context, source checkout.Stack) error {
 	r.clock.enter("terragrunt")
 	u := r.newUnit(r.Spec, source, program, cli)
 
+	if r.Spec.Op == Plan {
+		// If this fails, the plan's own error says more.
+		if err := u.render(ctx); err == nil && u.isLeftOut() {
+			return nil
+		}
+	}
 	// Hooks and prevent_destroy go by these.
 	args := []string{"plan", terragrunt.Marker, "-input=false", "-out=" + r.dir.PlanFile()}
 	if r.Spec.Flags.Destroy && r.Spec.Op == Plan {
 		args = append(args, "-destroy")
 	}
 	var (
-		state *initialized
-		made  madePlan
+		state   *initialized
+		made    madePlan
+		fetched fetchedSource
 	)
 	_, err = u.drive(ctx, steps{
 		args: args,
 		init: func(h handover) (err error) {
 			defer r.clock.enter("terragrunt")
+			if fetched, err = r.readSource(u.rendered, h.dir.Dir()); err != nil {
+				return err
+			}
 			state, err = u.initializeUnit(ctx, h)
 			return err
 		},
@@ -60,17 +73,31 @@ func (r *run) planUnit(ctx context.Context, source checkout.Stack) error {
 			return err
 		},
 	})
-	if errors.Is(err, errInspected) {
+	if errors.Is(err, errInspected) || errors.Is(err, errNotRun) && r.result.Excluded.Plan {
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	if made.result.Mocked, err = u.mocked(ctx); err != nil {
+	made.result.Mocked = u.mocked()
+	made.result.Code = withCode(made.result.Code, fetched.code...)
+	made.result.RunsCommands = made.result.RunsCommands || u.rendered == nil || u.rendered.HooksApply()
+	made.record.Unit.Mocked, made.record.Basis.Dependencies = made.result.Mocked, u.dependencies()
+	if err := r.pinSource(&made.record.Basis, fetched); err != nil {
 		return err
 	}
-	made.record.Unit.Mocked = made.result.Mocked
 	return r.savePlan(ctx, made)
+}
+
+// isLeftOut reports whether the rendered unit gets no plan. Someone who names it
+// gets one that could be applied, as from Terragrunt in the unit's own directory.
+func (u *unit) isLeftOut() bool {
+	excluded := u.result.Excluded
+	if !excluded.Plan || u.Spec.Named && !excludesApply(excluded, u.Spec.Flags) {
+		return false
+	}
+	u.log.Printf("the unit's exclude or skip leaves it out of the plan")
+	return true
 }
 
 func (u *unit) initializeUnit(ctx context.Context, h handover) (*initialized, error) {
@@ -146,31 +173,14 @@ func namesStateFile(option string) bool {
 }
 
 // mocked names the dependencies whose mocks may have gone into the plan.
-func (u *unit) mocked(ctx context.Context) ([]string, error) {
+func (u *unit) mocked() []string {
+	if u.rendered == nil {
+		u.warn("Terragrunt could not render the unit, so Sluice must assume that the plan has mock outputs in it.")
+		return []string{"(unknown)"}
+	}
 	read := map[string]terragrunt.Outputs{}
 	for dir, text := range u.printed {
 		read[dir], _ = parseOutputs(text)
 	}
-	setup, err := u.setup(func(call terragrunt.Call) (terragrunt.Answer, error) {
-		text, known := u.printed[call.Unit(u.source.Dir())]
-		switch {
-		case known && call.Command() == "init":
-			return terragrunt.Answer{}, nil
-		case known && call.Command() == "output":
-			return terragrunt.Answer{Stdout: text}, nil
-		}
-		return u.relay(ctx, call)
-	})
-	if err != nil {
-		return nil, err
-	}
-	rendered, err := u.program.Render(ctx, setup, u.dir.Scratch())
-	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
-	}
-	if err != nil {
-		u.warn("Terragrunt could not render the unit, so Sluice must assume that the plan has mock outputs in it.")
-		return []string{"(unknown)"}, nil //nolint:nilerr // The plan is still worth showing.
-	}
-	return rendered.Mocked(u.source.Dir(), read), nil
+	return u.rendered.Mocked(u.source.Dir(), read)
 }

@@ -79,7 +79,7 @@ inputs = {
 	equal(t, "the digest of an equal plan", f.succeed(f.spec(asUnit, targeted)).Plan.Digest, result.Plan.Digest)
 
 	apply := f.applyOf(plan)
-	contains(t, strings.Join(f.succeed(apply).Warnings, "\n"), "hooks failed")
+	equal(t, "FailedAfter", f.succeed(apply).FailedAfter, `Terragrunt's after_hook "apply" failed`)
 	contains(t, f.log(apply), "hook-42")
 	contains(t, server.state("/app"), "during-plan", "registry.opentofu.org")
 	f.expect(f.applyOf(plan), executor.Failed, "already used")
@@ -220,7 +220,6 @@ func TestUnitRefusals(t *testing.T) {
 		"a protected unit":     {config: terraform("") + "prevent_destroy = true", destroy: true, headline: "prevent_destroy"},
 		"a hook's workspace":   {config: terraform(hook("before", "plan", "terraform workspace new other")), headline: "change its state"},
 		"a workspace variable": {config: terraform("extra_arguments \"w\" {\ncommands = [\"plan\"]\nenv_vars = { TF_WORKSPACE = \"other\" }\n}"), headline: "sets TF_WORKSPACE"},
-		"an excluded unit":     {config: terraform("") + "exclude {\nif = true\nno_run = true\nactions = [\"all\"]\n}", headline: "ran no plan"},
 		"a replaced plan":      {config: terraform(hook("before", "apply", "echo >>${get_repo_root()}/../plan.tfplan")), atApply: true, headline: "has been replaced"},
 		"an ignored failure": {
 			config:   terraform("") + "inputs = { n = \"x\" }\nerrors {\nignore \"all\" { ignorable_errors = [\".*\"] }\n}",

@@ -1,15 +1,30 @@
 package executor
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+
+	tfjson "github.com/hashicorp/terraform-json"
 
 	"github.com/sluice/sluice/executor/internal/backend"
 	"github.com/sluice/sluice/executor/internal/checkout"
 	"github.com/sluice/sluice/executor/internal/disk"
+	"github.com/sluice/sluice/executor/internal/engine"
+	"github.com/sluice/sluice/executor/internal/environment"
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/localstate"
+	"github.com/sluice/sluice/executor/internal/planfile"
+	"github.com/sluice/sluice/executor/internal/upstream"
+	"github.com/sluice/sluice/executor/internal/variables"
+	"github.com/sluice/sluice/internal/stack"
 )
 
 // copyUpstreamStates puts the kept states of spec's upstream stacks where their
@@ -49,6 +64,112 @@ func (r *run) copyUpstreamStates(ctx context.Context, spec Spec, own string) err
 				return failure.Wrap(err, "cannot copy the local state of %s", def.Name)
 			}
 		}
+	}
+	return nil
+}
+
+// upstreamRecord is what it takes to read a plan's data sources again as the plan did.
+type upstreamRecord struct {
+	Readings  []upstream.Reading         `json:"readings"`
+	Variables map[string]json.RawMessage `json:"variables"`
+	// A plan with either of these keeps, unread, the stored values of what it leaves out.
+	Targets  []string `json:"targets,omitempty"`
+	Excludes []string `json:"excludes,omitempty"`
+}
+
+// upstreamOf returns nil for a plan that has read no other state.
+func (r *run) upstreamOf(cli *engine.CLI, plan *tfjson.Plan, inputs variables.Inputs) *upstreamRecord {
+	record := &upstreamRecord{Readings: upstream.Readings(plan), Variables: map[string]json.RawMessage{}}
+	if len(record.Readings) == 0 {
+		return nil
+	}
+	var err error
+	if record.Targets, record.Excludes, err = planfile.Targeting(r.dir.PlanFile(), cli.Binary().Engine == stack.Tofu); err != nil {
+		record.Targets = r.Spec.Flags.Targets
+	}
+	for name, variable := range plan.Variables {
+		value, _ := json.Marshal(variable.Value) //nolint:errchkjson // It came from JSON.
+		// The JSON has null or the default for an ephemeral variable, whose value the apply brings.
+		if !inputs.Ephemeral || variable.Value != nil && !isDefault(plan, name, value) {
+			record.Variables[name] = value
+		}
+	}
+	return record
+}
+
+func isDefault(plan *tfjson.Plan, name string, value []byte) bool {
+	if plan.Config == nil || plan.Config.RootModule == nil || plan.Config.RootModule.Variables[name] == nil {
+		return false
+	}
+	text, err := json.Marshal(plan.Config.RootModule.Variables[name].Default)
+	return err == nil && bytes.Equal(text, value)
+}
+
+// checkUpstream has the engine read the plan's data sources again, in a plan of those
+// alone. Only the stack's own code knows their providers, keys and relative paths.
+func (r *run) checkUpstream(ctx context.Context, cli *engine.CLI, record planRecord) error {
+	planned := record.Basis.Upstream
+	if planned == nil {
+		return nil
+	}
+	var names []string
+	for _, reading := range planned.Readings {
+		names = append(names, reading.Name)
+	}
+	r.log.Printf("reading %s again", listed(names))
+	plan, err := r.planUpstream(ctx, cli, record, names)
+	if err != nil {
+		return failure.Wrap(err, "cannot read %s again, so nothing was applied; see that the apply's environment can read what the plan's did, and plan again", listed(names))
+	}
+	changed, unread := upstream.Compare(planned.Readings, upstream.Readings(plan))
+	// The engine has put these off, or no longer has them, as what they depend on has changed.
+	return upstreamError(append(changed, unread...), nil)
+}
+
+// missingTarget is how the engines ask for the two ends of a move that a targeted plan leaves out.
+var missingTarget = regexp.MustCompile(`(?m)^\s+-target=(".*")$`)
+
+func (r *run) planUpstream(ctx context.Context, cli *engine.CLI, record planRecord, addresses []string) (plan *tfjson.Plan, err error) {
+	planned, environ := record.Basis.Upstream, os.Environ()
+	scratch, err := os.MkdirTemp(r.temp, "upstream-")
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(scratch), environment.Replace(environ)) }()
+	values := filepath.Join(scratch, "planned.tfvars.json")
+	options := engine.PlanOptions{
+		Out: filepath.Join(scratch, "plan"), VarFiles: append(slices.Clone(record.Variables.Files), values), Unseen: true,
+		Flags: stack.Flags{Targets: planned.Targets, NoRefresh: record.Spec.Flags.NoRefresh, RefreshOnly: record.Spec.Flags.RefreshOnly},
+	}
+	if len(planned.Targets)+len(planned.Excludes) == 0 {
+		options.Flags.Targets = addresses
+	}
+	errs := []error{disk.WriteJSON(values, planned.Variables), cli.ShareVarFiles(options.VarFiles, record.Variables.Constants)}
+	for _, address := range planned.Excludes {
+		errs = append(errs, engine.AddArguments("plan", "-exclude="+address))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	made, err := cli.Plan(ctx, options)
+	if err == nil || !missingTarget.MatchString(err.Error()) {
+		return made.JSON, err
+	}
+	for _, match := range missingTarget.FindAllStringSubmatch(err.Error(), -1) {
+		address, _ := strconv.Unquote(match[1]) // The engine refuses an empty one.
+		options.Flags.Targets = append(slices.Clip(options.Flags.Targets), address)
+	}
+	r.log.Printf("disregard the error above; reading them with the moved resources")
+	made, err = cli.Plan(ctx, options)
+	return made.JSON, err
+}
+
+func upstreamError(changed, unread []string) error {
+	switch {
+	case len(changed) > 0:
+		return outdated("outputs that the plan read have changed: %s", listed(changed))
+	case len(unread) > 0:
+		return failure.New("cannot read the outputs of %s again, so nothing was applied; see that the apply's environment can read what the plan's did, and plan again", listed(unread))
 	}
 	return nil
 }

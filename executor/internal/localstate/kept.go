@@ -27,6 +27,9 @@ import (
 // rewrite a state in place, so a full disk or a kill can cut it short.
 const PreviousSuffix = ".previous"
 
+// ErrChanged means that an apply has found another state than its plan was made on.
+var ErrChanged = errors.New("the state has changed since this plan was made")
+
 // Place holds the kept states.
 type Place struct {
 	Dir string
@@ -164,7 +167,7 @@ func (k Kept) secure(planned Copy) error {
 	}
 	// The engine's own check passes any plan that was made on an empty state.
 	if revision(text) != planned.Revision {
-		return failure.New("the state has changed since this plan was made; plan again")
+		return ErrChanged
 	}
 	if text == nil {
 		if text, err = os.ReadFile(planned.Path); errors.Is(err, fs.ErrNotExist) || err == nil && len(text) == 0 {

@@ -120,6 +120,37 @@ func (s *Store) Installed(dir string) ([]Package, error) {
 	return packages, nil
 }
 
+// Present returns the packages that are installed in dir, whoever ran its init. It
+// reads a package only if neither the store nor the lock file has its hash.
+func (s *Store) Present(dir string) ([]Package, error) {
+	var packages []Package
+	for i, root := range installDirs(dir) {
+		slots, err := fs.Glob(os.DirFS(root), "*/*/*/*/"+Platform)
+		if err != nil {
+			return nil, err
+		}
+		for _, slot := range slots {
+			actual, err := filepath.EvalSymlinks(filepath.Join(root, slot))
+			if errors.Is(err, fs.ErrNotExist) {
+				continue
+			}
+			p := packageAt(path.Dir(path.Dir(slot)), path.Base(path.Dir(slot)), filepath.Base(filepath.Dir(actual)))
+			if err == nil && actual != s.dir(p) {
+				var locked []string
+				if i == 0 { // Terraform 0.13 ignores the lock file.
+					locked = ReadLock(dir).hashesOf(p)
+				}
+				p.Hash, err = hashOf(actual, locked)
+			}
+			if err != nil {
+				return nil, err
+			}
+			packages = append(packages, p)
+		}
+	}
+	return packages, nil
+}
+
 // ErrBypassed means that init has installed a provider without the plugin cache.
 var ErrBypassed = errors.New("init installed it without the plugin cache")
 

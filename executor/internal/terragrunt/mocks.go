@@ -1,26 +1,16 @@
 package terragrunt
 
 import (
-	"context"
 	"encoding/json"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/sluice/sluice/executor/internal/disk"
 )
 
 // Outputs are a unit's real outputs, by name.
 type Outputs = map[string]json.RawMessage
-
-// Rendered is a unit's evaluated configuration.
-type Rendered struct {
-	Dependencies map[string]dependency `json:"dependency"`
-	// Locals hold the configurations that read_terragrunt_config gave.
-	Locals json.RawMessage `json:"locals"`
-}
 
 type dependency struct {
 	Path     string                     `json:"config_path"`
@@ -30,19 +20,6 @@ type dependency struct {
 	Commands []string                   `json:"mock_outputs_allowed_terraform_commands"`
 	Merge    bool                       `json:"mock_outputs_merge_with_state"`
 	Strategy string                     `json:"mock_outputs_merge_strategy_with_state"`
-}
-
-// Render evaluates the unit's configuration, by way of the file scratch.
-func (p Program) Render(ctx context.Context, setup Setup, scratch string) (Rendered, error) {
-	defer os.Remove(scratch)
-	args := []string{"render", "--json", "--write", "--out", scratch}
-	if p.RenderJSON {
-		args = []string{"render-json", "--terragrunt-json-out", scratch}
-	}
-	if err := p.Run(ctx, setup, args...); err != nil {
-		return Rendered{}, err
-	}
-	return disk.ReadJSON[Rendered](scratch)
 }
 
 // Mocked names the dependencies of the unit in dir whose mocks a plan may have

@@ -2,12 +2,8 @@ package terragrunt
 
 import (
 	"context"
-	"encoding/gob"
 	"errors"
-	"net"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -36,39 +32,28 @@ func (p Program) Run(ctx context.Context, setup Setup, args ...string) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	// A socket's path must be short, which one in the data directory need not be.
-	private, err := os.MkdirTemp("", "sluice-")
+	standIn, err := Listen(ctx)
 	if err != nil {
 		return failure.Wrap(err, "cannot prepare for terragrunt")
 	}
-	defer os.RemoveAll(private)
-	standIn, socket := filepath.Join(private, standInName), filepath.Join(private, "socket")
-	self, selfErr := os.Executable()
-	listener, err := new(net.ListenConfig).Listen(ctx, "unix", socket)
-	if err != nil {
-		return failure.Wrap(err, "cannot prepare for terragrunt")
-	}
-	defer listener.Close()
+	defer standIn.Close()
 
 	said := setup.Log.Stream()
 	cmd := exec.CommandContext(context.WithoutCancel(ctx), p.Path, args...)
-	cmd.Dir, cmd.Env = setup.Dir, append(p.environ(setup.Environ, standIn), socketVariable+"="+socket, "PWD="+setup.Dir)
+	cmd.Dir, cmd.Env = setup.Dir, append(p.environ(setup.Environ, standIn.Program), SocketVariable+"="+standIn.Socket, "PWD="+setup.Dir)
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = said, said, strayPatience
 	setup.Log.Printf("terragrunt %s", args[0])
-	if err = errors.Join(selfErr, os.Symlink(self, standIn)); err == nil {
-		err = contain.Child(cmd.Start)
-	}
-	if err != nil {
+	if err := contain.Child(cmd.Start); err != nil {
 		return failure.Wrap(err, "cannot start terragrunt")
 	}
 	exited := make(chan error, 1)
 	go func() {
 		err := cmd.Wait()
-		_ = listener.Close() // This ends serve.
+		standIn.Close() // This ends Serve.
 		exited <- err
 	}()
 
-	stopped := serve(ctx, listener, func(call Call) (Answer, error) {
+	stopped := standIn.Serve(ctx, func(call Call) (Answer, error) {
 		call.Caller = cmd.Process.Pid
 		return setup.Engine(call)
 	})
@@ -84,34 +69,6 @@ func (p Program) Run(ctx context.Context, setup Setup, args ...string) error {
 		return nil
 	}
 	return failure.Wrap(errors.New(said.Text()), "terragrunt %s failed%s", args[0], reasonIn(said.Text()))
-}
-
-// serve gives nil once the listener is closed.
-func serve(ctx context.Context, listener net.Listener, engine func(Call) (Answer, error)) error {
-	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
-	for {
-		conn, err := listener.Accept()
-		switch {
-		case ctx.Err() != nil:
-			return context.Cause(ctx)
-		case errors.Is(err, net.ErrClosed):
-			return nil
-		case err != nil:
-			return failure.Wrap(err, "cannot hear from terragrunt")
-		}
-		var call Call
-		// A stand-in that cannot be heard or answered fails, and Terragrunt says so.
-		if gob.NewDecoder(conn).Decode(&call) == nil {
-			answer, err := engine(call)
-			if err != nil {
-				process.KillAll() // First, or Terragrunt would see a failure and run its error hooks.
-				_ = conn.Close()
-				return err
-			}
-			_ = gob.NewEncoder(conn).Encode(answer)
-		}
-		_ = conn.Close()
-	}
 }
 
 // reasonIn words the failures that are known, without any of Terragrunt's text,

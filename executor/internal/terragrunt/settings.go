@@ -9,7 +9,7 @@ import (
 // ownSetting matches the variables that would make runs share files, run other
 // units or code, write to a backend, or go around the stand-in. Other names pass,
 // since repositories use this prefix for variables of their own.
-var ownSetting = regexp.MustCompile(`^(` + socketVariable + `|(TG|TERRAGRUNT)_(` +
+var ownSetting = regexp.MustCompile(`^(` + SocketVariable + `|(TG|TERRAGRUNT)_(` +
 	`TF_?PATH|NON_INTERACTIVE|NO_COLOR|NO_TIPS|NO_AUTO_(INIT|RETRY|PROVIDER_CACHE_DIR)|AUTO_(INIT|RETRY)|` +
 	`DOWNLOAD(_DIR)?|PROVIDER_CACHE(_.*)?|(JSON_)?OUT_DIR|REPORT_.*|(INPUTS_)?DEBUG|DEBUG_INPUTS|` +
 	`ALL|GRAPH|FILTER(_.*)?|CONFIG|WORKING_DIR|SOURCE|SOURCE_UPDATE|EXPERIMENT_MODE|` +

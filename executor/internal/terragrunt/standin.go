@@ -8,12 +8,16 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+
+	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/executor/internal/process"
 )
 
 const (
 	// standInName is the name of a link to this very program.
-	standInName    = "sluice-engine"
-	socketVariable = "SLUICE_ENGINE_SOCKET"
+	standInName = "sluice-engine"
+	// SocketVariable tells a stand-in where its supervisor listens.
+	SocketVariable = "SLUICE_ENGINE_SOCKET"
 )
 
 // Terragrunt gives its engine no argument that could choose a subcommand, so the
@@ -34,7 +38,7 @@ func init() {
 
 func handOver(ctx context.Context) (Answer, error) {
 	dir, dirErr := os.Getwd()
-	conn, err := new(net.Dialer).DialContext(ctx, "unix", os.Getenv(socketVariable))
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", os.Getenv(SocketVariable))
 	if err := errors.Join(dirErr, err); err != nil {
 		return Answer{}, err
 	}
@@ -49,4 +53,65 @@ func handOver(ctx context.Context) (Answer, error) {
 	var answer Answer
 	err = gob.NewDecoder(conn).Decode(&answer)
 	return answer, err
+}
+
+// StandIn is a program that hands its arguments, directory and environment to this process, and ends as it is told to.
+type StandIn struct {
+	Program, Socket string
+	listener        net.Listener
+}
+
+// Listen makes a stand-in.
+func Listen(ctx context.Context) (*StandIn, error) {
+	// A socket's path must be short, which one in the data directory need not be.
+	private, err := os.MkdirTemp("", "sluice-")
+	if err != nil {
+		return nil, err
+	}
+	s := &StandIn{Program: filepath.Join(private, standInName), Socket: filepath.Join(private, "socket")}
+	self, err := os.Executable()
+	if err == nil {
+		err = os.Symlink(self, s.Program)
+	}
+	if err == nil {
+		s.listener, err = new(net.ListenConfig).Listen(ctx, "unix", s.Socket)
+	}
+	if err != nil {
+		return nil, errors.Join(err, os.RemoveAll(private))
+	}
+	return s, nil
+}
+
+// Close can be repeated.
+func (s *StandIn) Close() {
+	_ = s.listener.Close()                   // It may be closed already.
+	_ = os.RemoveAll(filepath.Dir(s.Socket)) // It also goes with the run's temporary directory.
+}
+
+// Serve answers the calls, one at a time, and returns nil after Close. An error of engine ends all that the run has started.
+func (s *StandIn) Serve(ctx context.Context, engine func(Call) (Answer, error)) error {
+	defer context.AfterFunc(ctx, s.Close)()
+	for {
+		conn, err := s.listener.Accept()
+		switch {
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case errors.Is(err, net.ErrClosed):
+			return nil
+		case err != nil:
+			return failure.Wrap(err, "cannot hear from terragrunt")
+		}
+		var call Call
+		// A stand-in that cannot be heard or answered fails, and Terragrunt says so.
+		if gob.NewDecoder(conn).Decode(&call) == nil {
+			answer, err := engine(call)
+			if err != nil {
+				process.KillAll() // First, or Terragrunt would see a failure and run its error hooks.
+				_ = conn.Close()
+				return err
+			}
+			_ = gob.NewEncoder(conn).Encode(answer)
+		}
+		_ = conn.Close()
+	}
 }
