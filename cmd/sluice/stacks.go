@@ -15,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/impact"
 )
 
@@ -84,12 +85,13 @@ func writeStacksJSON(w io.Writer, stacks []impact.Stack) error {
 		Because   []string `json:"because"`
 		Workflow  string   `json:"workflow,omitempty"`
 		Removed   bool     `json:"removed"`
+		Excluded  []string `json:"excluded,omitempty"`
 		Error     string   `json:"error,omitempty"`
 	}
 	rows := []row{}
 	for _, s := range stacks {
 		rows = append(rows, row{
-			Name: s.Name, Dir: s.Dir, Workspace: s.Workspace, Removed: s.Removed, Error: s.Error,
+			Name: s.Name, Dir: s.Dir, Workspace: s.Workspace, Removed: s.Removed, Error: s.Error, Excluded: excludedActions(s),
 			DependsOn: append([]string{}, s.DependsOn...),
 			Because:   append([]string{}, s.Because...),
 		})
@@ -141,6 +143,10 @@ func writeStacksTable(w io.Writer, report *impact.Report, changesOnly bool) erro
 
 func reportStackProblems(w io.Writer, report *impact.Report) error {
 	writeWarnings(w, "", report.Warnings)
+	for _, name := range report.Unexplained {
+		writeWarnings(w, "", []string{name + " looks like infrastructure, but no stack reads it, so a pull request would stay pending; " +
+			"claim it with var_files, tenants or watch in " + config.Filename + ", or list it under ignore"})
+	}
 	failed := 0
 	for _, s := range report.Stacks {
 		writeWarnings(w, s.Name, s.Warnings)
@@ -173,7 +179,23 @@ func stackLabel(s impact.Stack) string {
 	if s.Removed {
 		return oneLine(s.Name) + " (removed)"
 	}
+	if actions := excludedActions(s); len(actions) > 0 {
+		return oneLine(s.Name) + " (excluded from " + strings.Join(actions, ", ") + ")"
+	}
 	return oneLine(s.Name)
+}
+
+func excludedActions(s impact.Stack) (actions []string) {
+	if s.Excluded.Plan {
+		actions = append(actions, "plan")
+	}
+	if s.Excluded.Apply {
+		actions = append(actions, "apply")
+	}
+	if s.Excluded.Destroy {
+		actions = append(actions, "destroy")
+	}
+	return actions
 }
 
 func firstFew(names []string) string {

@@ -23,6 +23,10 @@ const (
 	jsonValues
 	templateText
 	plainText
+	scriptText
+	lockText
+	toolVersionsText
+	miseText
 )
 
 // facts are what discovery needs from one blob. They do not depend on its
@@ -47,6 +51,9 @@ type facts struct {
 	managesSomething bool
 	// hasWork is set if one of the file's blocks can show in a plan.
 	hasBlocks, hasWork bool
+
+	// engines are those that a lock file or a list of tools names. Code names OpenTofu by syntax that only it has.
+	engines engines
 
 	// values are those of a var file or a backend config file.
 	values map[string]cty.Value
@@ -94,7 +101,7 @@ type remoteState struct {
 
 var (
 	fileSchema = &hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{
-		{Type: "terraform"}, {Type: "locals"}, {Type: "import"}, {Type: "removed"},
+		{Type: "terraform"}, {Type: "locals"}, {Type: "import"}, {Type: "removed"}, {Type: "language"},
 		{Type: "module", LabelNames: []string{"name"}},
 		{Type: "provider", LabelNames: []string{"name"}},
 		{Type: "variable", LabelNames: []string{"name"}},
@@ -107,7 +114,7 @@ var (
 	}}
 	terraformSchema = &hcl.BodySchema{
 		Attributes: []hcl.AttributeSchema{{Name: "required_version"}},
-		Blocks:     []hcl.BlockHeaderSchema{{Type: "backend", LabelNames: []string{"type"}}, {Type: "cloud"}},
+		Blocks:     []hcl.BlockHeaderSchema{{Type: "backend", LabelNames: []string{"type"}}, {Type: "cloud"}, {Type: "encryption"}},
 	}
 )
 
@@ -116,6 +123,16 @@ func parse(source []byte, as format) *facts {
 	switch as {
 	case plainText:
 		f.text = string(source)
+	case scriptText:
+		for _, text := range pathsIn(string(source)) {
+			f.words = append(f.words, word{text, rolePath})
+		}
+	case lockText:
+		f.readLock(source)
+	case toolVersionsText:
+		f.readToolVersions(source)
+	case miseText:
+		f.readMise(source)
 	case templateText:
 		// The name of every function that reads has "file" in it.
 		if bytes.Contains(source, []byte("file")) {
@@ -128,7 +145,7 @@ func parse(source []byte, as format) *facts {
 		body, f.fault = hclsafe.Parse(source, as == jsonCode)
 		for _, block := range f.content(body, fileSchema).Blocks {
 			f.hasBlocks = true
-			f.hasWork = f.hasWork || !slices.Contains([]string{"terraform", "provider", "variable", "locals"}, block.Type)
+			f.hasWork = f.hasWork || !slices.Contains([]string{"terraform", "provider", "variable", "locals", "language"}, block.Type)
 			f.readBlock(block, source)
 		}
 	}
@@ -149,7 +166,13 @@ func (f *facts) readBlock(block *hcl.Block, source []byte) {
 	}
 	fields := fieldsOf(block.Body)
 	s := scanner{facts: f, role: roleArgument, loops: loopsOf(fields)}
+	for _, inner := range blocksOf(block.Body) {
+		f.engines.tofu = f.engines.tofu || inner.Type == "lifecycle" && inner.Body.Attributes["enabled"] != nil
+	}
 	switch block.Type {
+	case "language":
+		f.engines.tofu = true
+		return
 	case "locals":
 		s.role, s.loops = roleDefinition, nil
 		for _, local := range fields {
@@ -168,9 +191,13 @@ func (f *facts) readBlock(block *hcl.Block, source []byte) {
 		}
 	case "provider":
 		f.configuresProvider = true
+		f.engines.tofu = f.engines.tofu || find(fields, "for_each") != nil
 	case "resource":
 		f.managesSomething = true
 	case "data":
+		if name := find(fields, "filename"); name != nil && (block.Labels[0] == "local_file" || block.Labels[0] == "local_sensitive_file") {
+			s.add(roleFile, name, nil)
+		}
 		if block.Labels[0] == "terraform_remote_state" || block.Labels[0] == tfeOutputs {
 			// Its path leads to a state, and says nothing of the code beside that.
 			s.onlyReads = true
@@ -198,6 +225,10 @@ func (f *facts) readTerraform(block *hcl.Block) {
 		}
 	}
 	for _, inner := range content.Blocks {
+		if inner.Type == "encryption" {
+			f.engines.tofu = true
+			continue
+		}
 		f.backend = &backend{kind: inner.Type, config: asObject(inner.Body)}
 		if inner.Type == "backend" {
 			f.backend.kind = inner.Labels[0]

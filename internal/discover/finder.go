@@ -24,13 +24,17 @@ const (
 type Finder struct {
 	parsed *lru.Cache[blobKey, *facts]
 	units  *terragrunt.Reader
+	env    Environment
 }
 
-// NewFinder gives a Finder with an empty cache.
-func NewFinder() *Finder {
+// NewFinder gives a Finder with an empty cache, for runs that get no variables.
+func NewFinder() *Finder { return NewFinderIn(Environment{}) }
+
+// NewFinderIn is NewFinder for runs that get env.
+func NewFinderIn(env Environment) *Finder {
 	// New fails only for a size below one.
 	parsed, _ := lru.New[blobKey, *facts](cachedBlobs)
-	return &Finder{parsed: parsed, units: terragrunt.NewReader()}
+	return &Finder{parsed: parsed, units: terragrunt.NewReader(env.featureFlags()...), env: env}
 }
 
 // blobKey is a blob and the way to read it.

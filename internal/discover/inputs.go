@@ -18,6 +18,8 @@ type inputGroup struct {
 	linked           []*inputGroup
 	faults, warnings []string
 	stacks           []*Stack
+	// vague means that a file's being here is no sign that it is meant for these stacks.
+	vague bool
 }
 
 type groupKey struct {
@@ -29,12 +31,15 @@ type groupKey struct {
 
 // ownedGroup holds the files of a stack's or a module's directory.
 func (b *builder) ownedGroup(dir string) *inputGroup {
-	return b.group(groupKey{ownedBy: dir}, func(*inputGroup) (files []git.File) {
+	return b.group(groupKey{ownedBy: dir}, func(g *inputGroup) (files []git.File) {
+		// The root owns whatever no other directory does.
+		g.vague = dir == "."
 		// To ignore a directory that is in use only says that it is no stack.
 		ignoreApplies := !b.config.Ignores(dir)
 		for _, file := range b.tree.dirs[dir].owned {
 			required := path.Dir(file.Path) == dir && isLoadedUnasked(file.Path)
-			optional := IsMarkdown(file.Path) || b.isNamed(dir, file.Path) || ignoreApplies && b.config.Ignores(file.Path)
+			optional := IsMarkdown(file.Path) || b.isNamed(dir, file.Path) || ignoreApplies && b.config.Ignores(file.Path) ||
+				!b.tree.dirs[dir].bare && (isSettingsFile(file.Path) || b.tree.isWrapperFile(file.Path))
 			if required || !optional {
 				files = append(files, file)
 			}
@@ -70,33 +75,42 @@ func (b *builder) watchGroup(dir, glob string) *inputGroup {
 // selectionGroup includes the links on the way to the selection's root.
 func (b *builder) selectionGroup(s selection) *inputGroup {
 	return b.group(groupKey{selection: s}, func(g *inputGroup) []git.File {
+		g.vague = s.omit&omitAbout != 0
 		actual, through, _ := b.tree.resolve(s.root)
 		for _, link := range through {
 			g.linked = append(g.linked, b.entryGroup(link))
 		}
-		if len(through) > 0 {
+		// A link that a stack only may read does not fail it.
+		if len(through) > 0 && !g.vague {
 			b.checkLink(g, through[0].Path)
 		}
-		return slices.DeleteFunc(b.tree.selected(s), func(file git.File) bool { return file.Path != actual && b.omits(s.omit, file.Path) })
+		return slices.DeleteFunc(b.tree.selected(s), func(file git.File) bool { return file.Path != actual && b.omits(s, file.Path) })
 	})
 }
 
-func (b *builder) omits(omit omission, file string) bool {
-	if omit&omitMarkdown != 0 && IsMarkdown(file) {
+func (b *builder) omits(s selection, file string) bool {
+	has := func(omit omission) bool { return s.omit&omit != 0 }
+	switch {
+	case has(omitMarkdown) && IsMarkdown(file),
+		has(omitAbout) && (isAbout(file) || b.config.Ignores(file)),
+		has(omitWrappers|omitNamed) && b.tree.isWrapperFile(file),
+		has(omitNamed) && isSettingsFile(file) && s.ending() == "",
+		has(omitInfrastructure) && (IsCode(file) || isSettingsFile(file) || isHCL(file) || generatorInput.MatchString(file)),
+		has(omitApplications) && b.isApplicationFile(file),
+		has(omitKnown) && slices.ContainsFunc(b.layout.groupsOf[file], func(g *inputGroup) bool { return !g.vague }):
 		return true
-	}
-	if omit&(omitNamed|omitOwned) == 0 {
+	case !has(omitNamed | omitOwned):
 		return false
 	}
 	owner, isOwned := nearest(path.Dir(file), func(dir string) bool { return b.tree.dirs[dir] != nil && !b.tree.dirs[dir].bare })
-	return omit&omitOwned != 0 && isOwned && owner != "." || omit&omitNamed != 0 && b.isNamed(owner, file)
+	return has(omitOwned) && isOwned && owner != "." || has(omitNamed) && b.isNamed(owner, file)
 }
 
 // entryGroup holds one link or submodule, and not what it leads to.
 func (b *builder) entryGroup(file git.File) *inputGroup {
 	key := groupKey{entry: file.Path}
 	if b.groups[key] == nil {
-		b.groups[key] = &inputGroup{}
+		b.groups[key] = &inputGroup{vague: true}
 		b.register(b.groups[key], []git.File{file})
 	}
 	return b.groups[key]
@@ -111,9 +125,15 @@ func (b *builder) group(key groupKey, list func(*inputGroup) []git.File) *inputG
 	files := list(g)
 	b.register(g, files)
 	for _, file := range files {
-		if file.Mode == git.Symlink {
-			g.linked = append(g.linked, b.pathGroup(file.Path))
+		if file.Mode != git.Symlink {
+			continue
 		}
+		// What is behind a link counts as it would in the link's place.
+		behind := selection{root: file.Path, match: matchAll, omit: key.omit}
+		if key.ownedBy != "" {
+			behind.omit = omitMarkdown | omitNamed
+		}
+		g.linked = append(g.linked, b.selectionGroup(behind))
 	}
 	return g
 }

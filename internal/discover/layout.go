@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"sync"
 
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/git"
@@ -21,6 +22,11 @@ type Layout struct {
 
 	groupsOf map[string][]*inputGroup
 	byDir    map[string][]*Stack
+
+	tree   *Tree
+	config *config.Config
+	// roots says of each directory with code whether discovery takes it for a stack.
+	roots map[string]bool
 }
 
 // Stack is a root module in one workspace.
@@ -34,6 +40,10 @@ type Stack struct {
 	State stack.StateID
 	// Backend is what State would be in the default workspace.
 	Backend stack.StateID
+	// Locators is, where State is only the stack's place, a hash of what its backend's settings are or may come from.
+	Locators string
+	// Excluded is what a unit's config, or a dependent's, is known to leave it out of.
+	Excluded stack.Exclusion
 	// Reads are the states that its terraform_remote_state and tfe_outputs
 	// blocks are known to read, sorted, each equal to the State of the stack that writes it.
 	Reads []stack.StateID
@@ -48,6 +58,9 @@ type Stack struct {
 	// Files is a hash of the input files' paths, modes and contents.
 	Files string
 }
+
+// NeverRuns reports whether a unit is left out of both plans and applies.
+func (s *Stack) NeverRuns() bool { return s.Excluded.Plan && s.Excluded.Apply }
 
 // In gives the stacks of one directory.
 func (l *Layout) In(dir string) []*Stack { return l.byDir[dir] }
@@ -67,6 +80,12 @@ type builder struct {
 	config   *config.Config
 	repoName string
 	layout   *Layout
+	// unitEngine is what the server's environment tells Terragrunt to run, if anything.
+	unitEngine stack.Engine
+	// engines are what the files choose, by directory.
+	engines map[string]engineChoice
+	// environments are those of the layout's stacks, in their order.
+	environments []*runEnvironment
 
 	groups map[groupKey]*inputGroup
 	// named are the var and backend files. Such a file belongs to the stacks
@@ -74,6 +93,10 @@ type builder struct {
 	named map[namedFile]bool
 	// tenantFiles are those that a tenant names. They are not any directory's.
 	tenantFiles map[string]bool
+	// sources are the directories that the globs of units' sources match.
+	sources map[string][]string
+	// applications are the directories of applications, worked out when first needed.
+	applications func() map[string]bool
 	// blobs are the files other than code that have been read.
 	blobs map[blobKey]*facts
 	// localStates are the stacks' local states, by the path of the file.
@@ -87,26 +110,35 @@ type builder struct {
 type namedFile struct{ stackDir, path string }
 
 // Layout applies cfg to a tree of repo, whose name is "host/owner/name". What
-// is wrong with one stack is that stack's Error.
-func (f *Finder) Layout(ctx context.Context, repo *git.Repo, name string, tree *Tree, cfg *config.Config) (*Layout, error) {
-	resolution := cfg.Resolve(tree.roots(cfg), tree.filesBelow)
+// is wrong with one stack is that stack's Error. workflows are the server's.
+func (f *Finder) Layout(ctx context.Context, repo *git.Repo, name string, tree *Tree, cfg *config.Config, workflows ...stack.Workflow) (*Layout, error) {
+	roots := tree.roots(cfg)
+	resolution := cfg.Resolve(roots, tree.filesBelow)
 	tree = tree.withBareDirs(resolution.Stacks)
 	b := &builder{
-		tree:        tree,
-		config:      cfg,
-		repoName:    name,
-		layout:      &Layout{Resolution: resolution, groupsOf: make(map[string][]*inputGroup, len(tree.files)), byDir: map[string][]*Stack{}},
-		groups:      map[groupKey]*inputGroup{},
-		named:       map[namedFile]bool{},
-		tenantFiles: map[string]bool{},
-		localStates: map[string]stack.StateID{},
-		written:     map[stack.StateID]bool{},
-		incomplete:  map[string][]incompleteBackend{},
+		tree:       tree,
+		config:     cfg,
+		repoName:   name,
+		engines:    map[string]engineChoice{},
+		unitEngine: f.env.unitEngine(),
+		layout: &Layout{
+			Resolution: resolution, groupsOf: make(map[string][]*inputGroup, len(tree.files)), byDir: map[string][]*Stack{},
+			tree: tree, config: cfg, roots: roots,
+		},
+		sources:      map[string][]string{},
+		applications: sync.OnceValue(tree.applicationDirs),
+		groups:       map[groupKey]*inputGroup{},
+		named:        map[namedFile]bool{},
+		tenantFiles:  map[string]bool{},
+		localStates:  map[string]stack.StateID{},
+		written:      map[stack.StateID]bool{},
+		incomplete:   map[string][]incompleteBackend{},
 	}
-	b.warnOfStackFiles()
 	var requests []request
 	for _, configured := range resolution.Stacks {
 		requests = append(requests, b.add(configured)...)
+		workflow := cmp.Or(config.Workflows(workflows).Find(configured.Choice.Name), cfg.Workflows().Find(configured.Choice.Name))
+		b.environments = append(b.environments, f.env.of(configured.Definition, workflow))
 	}
 	var err error
 	if b.blobs, err = f.read(ctx, repo, requests); err != nil {
@@ -116,14 +148,19 @@ func (f *Finder) Layout(ctx context.Context, repo *git.Repo, name string, tree *
 	if err != nil {
 		return nil, err
 	}
+	tracers := make([]*tracer, len(found))
 	for i, s := range b.layout.Stacks {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		b.trace(s, resolution.Stacks[i], found[i])
+		tracers[i] = b.trace(s, resolution.Stacks[i], b.environments[i], found[i])
 	}
+	b.exclude(tracers)
 	for i, s := range b.layout.Stacks {
-		b.connect(s, found[i].upstream)
+		tracers[i].finish()
+		if !s.NeverRuns() {
+			b.connect(s, found[i].upstream)
+		}
 		slices.Sort(s.Warnings)
 		s.Warnings = slices.Compact(s.Warnings)
 	}
@@ -134,7 +171,12 @@ func (f *Finder) Layout(ctx context.Context, repo *git.Repo, name string, tree *
 func (b *builder) add(configured config.Stack) (requests []request) {
 	s := &Stack{Definition: configured.Definition, Autoplan: configured.Autoplan, Guards: configured.Guards, Choice: configured.Choice,
 		DependsOn: configured.DependsOn, Rollout: configured.Rollout}
-	s.Engine = cmp.Or(s.Engine, b.tree.defaultEngine(s.Dir))
+	if s.Engine == "" {
+		if _, chosen := b.engines[s.Dir]; !chosen {
+			b.engines[s.Dir] = b.tree.chooseEngine(s.Dir, b.unitEngine)
+		}
+		s.Engine = b.engines[s.Dir].engine
+	}
 	s.Terragrunt = b.tree.unitAt(s.Dir) != nil
 	if !configured.JobsVariableSet && b.tree.declaresFlag(s.Definition, stack.DefaultJobsVariable) {
 		s.OneShot.Variable, s.OneShot.Implied = stack.DefaultJobsVariable, true
@@ -171,7 +213,7 @@ func (f *Finder) surveyAll(ctx context.Context, repo *git.Repo, b *builder) ([]*
 	}
 	for round := 0; round < maxRounds && len(pending) > 0; round++ {
 		err := inParallel(ctx, len(pending), func(i int) {
-			found[pending[i]] = b.tree.survey(b.layout.Stacks[pending[i]].Definition, b.blobs)
+			found[pending[i]] = b.tree.survey(b.layout.Stacks[pending[i]].Definition, b.environments[pending[i]], b.blobs)
 		})
 		if err != nil {
 			return nil, err
@@ -185,13 +227,13 @@ func (f *Finder) surveyAll(ctx context.Context, repo *git.Repo, b *builder) ([]*
 			return nil, err
 		}
 		maps.Copy(b.blobs, fetched)
-		readsFiles := func(template request) bool { return len(fetched[template.key()].sites) > 0 }
+		readsFiles := func(r request) bool { return len(fetched[r.key()].sites)+len(fetched[r.key()].words) > 0 }
 		pending = slices.DeleteFunc(pending, func(i int) bool {
 			return len(found[i].missing) == 0 && !slices.ContainsFunc(found[i].unseen, readsFiles)
 		})
 	}
 	for _, i := range pending {
-		found[i].warnings = append(found[i].warnings, "Its files lead on to other files in too long a chain to follow; add the rest to watch in "+config.Filename)
+		found[i].giveUp("Its files lead on to other files in too long a chain to follow")
 	}
 	return found, nil
 }

@@ -189,18 +189,3 @@ func (t *Tree) nearestFile(dir string, names ...string) (found string) {
 	})
 	return found
 }
-
-func (t *Tree) defaultEngine(dir string) stack.Engine {
-	if unit := t.unitAt(dir); unit != nil && unit.Engine != "" {
-		return unit.Engine
-	}
-	for _, root := range t.rootModules(dir) {
-		if d := t.dirs[root]; d != nil && d.has(func(file codeFile) bool { return isTofuCode(file.path) }) {
-			return stack.Tofu
-		}
-	}
-	if path.Base(t.nearestFile(dir, tofuVersionFile, terraformVersionFile)) == tofuVersionFile {
-		return stack.Tofu
-	}
-	return stack.Terraform
-}

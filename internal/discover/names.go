@@ -11,6 +11,7 @@ const (
 	terraformVersionFile = ".terraform-version"
 	lockFile             = ".terraform.lock.hcl"
 	unitConfig           = "terragrunt.hcl"
+	stackFile            = "terragrunt.stack.hcl"
 )
 
 // IsMarkdown reports whether a file is prose, which selects no stack.

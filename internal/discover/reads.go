@@ -10,17 +10,16 @@ import (
 
 var globSyntax = regexp.MustCompile(`\*\*/|[*?]|\[[^\]]*\]|\{.*\}`)
 
-// selectionsOf gives what a function reads, and reports whether that is all.
-func (s *scope) selectionsOf(found site) (selections []selection, certain bool) {
+// selectionsOf gives what a function reads, and makes a guess where that may not be all.
+func (s *scope) selectionsOf(found site) (selections []selection) {
 	patterns := []string{""}
 	if found.role == roleFileset && found.detail != nil {
 		patterns = s.shapes(found.detail)
 	}
-	certain = true
 	for _, shape := range s.shapes(found.path) {
 		for _, pattern := range patterns {
 			if s.steps++; s.exhausted() {
-				return selections, false
+				return selections
 			}
 			full := shape
 			if pattern != "" {
@@ -33,7 +32,7 @@ func (s *scope) selectionsOf(found site) (selections []selection, certain bool) 
 				if ending := path.Clean(full[strings.LastIndex(full, wildcard)+1:]); strings.Contains(ending, "/") && !strings.Contains(ending, "..") {
 					selections = append(selections, selection{root: ".", match: matchEnding, pattern: ending[strings.IndexByte(ending, '/'):]})
 				} else {
-					certain = false
+					s.guessAnywhere(selection{pattern: full}.ending())
 				}
 			case !inside:
 			case pattern != "" && !strings.Contains(shape+pattern, wildcard):
@@ -42,13 +41,16 @@ func (s *scope) selectionsOf(found site) (selections []selection, certain bool) 
 				}
 			default:
 				selected, isNarrow := s.narrow(shapeSelection(name), s.dir)
-				if certain = certain && isNarrow; isNarrow || selected.root != "." {
+				if !isNarrow {
+					s.guessAnywhere("")
+				}
+				if isNarrow || selected.root != "." {
 					selections = append(selections, selected)
 				}
 			}
 		}
 	}
-	return selections, certain
+	return selections
 }
 
 // narrow keeps a guess from taking in other stacks. It reports false if the
@@ -85,6 +87,10 @@ func (s *scope) visitMention(found site) {
 		}
 	}
 	for _, shape := range s.shapes(found.path) {
+		// What comes from a resource is most often a file that the plan itself writes.
+		if found.takesFile && s.caller == nil && strings.Trim(shape, wildcard+"./") == "" && strings.Contains(shape, wildcard) && refersTo(found.path, "var") {
+			s.guessAnywhere("")
+		}
 		for _, w := range appendWords(nil, shape, found.role) {
 			for _, dir := range dirs {
 				if s.steps++; s.exhausted() {
@@ -119,9 +125,15 @@ func (s *survey) mention(w word, dir, moduleDir string) {
 	if err != nil || name == config.Filename {
 		return
 	}
-	switch _, isFile := s.tree.File(actual); {
+	switch file, isFile := s.tree.File(actual); {
 	case isFile:
 		s.note(selection{root: name})
+		if w.role == rolePath && s.unknown == nil {
+			atSite := s.atSite
+			s.atSite = false
+			s.readScript(file)
+			s.atSite = atSite
+		}
 	case len(s.tree.below(actual)) == 0:
 		if len(through) > 0 {
 			s.note(selection{root: name})

@@ -34,43 +34,41 @@ func inputsOf(layout *Layout, tree *Tree, s *Stack, wanted func(string) bool) st
 func everything(string) bool { return true }
 
 func TestWhatCodeReads(t *testing.T) {
-	const unsure = true
+	// anyData is what a path may be of which nothing is known.
+	const anyData = "bin/lib.sh bin/run.sh d/a.json d/b.json d/c.yaml d/inner.tpl d/my file d/notes.md d/outer.tpl d/sub/e.json hop"
 	// Each case is the code of one stack, two levels down, in a repository of these files.
 	content := files{
 		"d/a.json": `{"next": "../../d/b.json"}`, "d/b.json": "", "d/c.yaml": "name: b", "d/notes.md": "", "d/sub/e.json": "", "d/my file": "",
 		"d/outer.tpl": `${templatefile("${dir}/inner.tpl", {name = "a"})}`, "d/inner.tpl": `${file("../../d/${name}.json")}`,
 		"bin/run.sh": "", "bin/lib.sh": "", "bin/README.md": "", "hop": gittest.Link("d/sub"),
-		"modules/named/x.tf": declares("name", `default = "b"`) + uses(`file("${path.module}/../../d/${var.name}.json")`),
-		"modules/bare/x.tf":  uses(`file("../../d/a.json")`), "modules/given/x.tf": declares("p", "") + uses(`file(var.p)`),
+		"modules/named/x.tf":    declares("name", `default = "b"`) + uses(`file("${path.module}/../../d/${var.name}.json")`),
+		"modules/optional/x.tf": declares("p", "default = null") + uses(`var.p == null ? "" : file(var.p)`),
+		"modules/object/x.tf":   declares("o", "type = object({f = optional(string, \"b\")})\ndefault = {}") + uses(`file("../../d/${try(var.o.f, "a")}.json")`),
+		"modules/bare/x.tf":     uses(`file("../../d/a.json")`), "modules/given/x.tf": declares("p", "") + uses(`file(var.p)`),
 	}
-	cases := map[string]struct {
-		code, want string
-		unsure     bool
-	}{
-		"bare":          {code: uses(`filesha256("../../d/a.json")`), want: "d/a.json"},
-		"path values":   {code: uses(`[file("${path.root}/../../d/a.json"), filebase64("${path.cwd}/../../d/b.json")]`), want: "d/a.json d/b.json"},
-		"markdown":      {code: uses(`fileexists("../../d/notes.md")`), want: "d/notes.md"},
-		"locals":        {code: "locals {\n d = \"${path.module}/../../d\"\n f = \"${local.d}/a.json\"\n}\n" + uses(`file(local.f)`), want: "d/a.json"},
-		"long local":    {code: "locals {\n d = trimspace(<<-T\n" + strings.Repeat(" ", 200) + "a\nT\n)\n}\n" + uses(`file("../../d/${local.d}.json")`), want: "d/a.json"},
-		"functions":     {code: uses(`file(format("%s/%s.json", abspath("../../d"), lower("A")))`), want: "d/a.json"},
-		"either branch": {code: uses(`file("../../d/${x.y.z ? "a" : "b"}.json")`), want: "d/a.json d/b.json"},
-		"unknown key":   {code: "locals {\n m = {x = {f = \"a\", g = \"b\"}}\n}\n" + uses(`file("../../d/${local.m[x.y.z].f}.json")`), want: "d/a.json"},
-		"partly known":  {code: uses(`file("../../d/${x.y.z}.json")`), want: "d/a.json d/b.json d/sub/e.json"},
-		"partly format": {code: uses(`file(format("../../d/%s.yaml", x.y.z))`), want: "d/c.yaml"},
-		"only a name":   {code: uses(`file("${x.y.z}/e.json")`), want: "d/sub/e.json"},
-		"unknown":       {code: uses(`file(x.y.z)`), unsure: unsure},
-		"anywhere":      {code: uses(`file("../../${x.y.z}")`), unsure: unsure},
-		"local cycle":   {code: "locals {\n a = local.b\n b = local.a\n}\n" + uses(`file(local.a)`), unsure: unsure},
-		"outside":       {code: uses(`[file("~/.ssh/id.pub"), file("/etc/hosts"), file("../../../x")]`)},
-		"null":          {code: declares("p", "default = null") + uses(`var.p == null ? "" : file(var.p)`)},
-		"fileset":       {code: uses(`fileset("../../d", "*.{json,md}")`), want: "d/a.json d/b.json d/notes.md"},
-		"over fileset":  {code: uses(`[for f in fileset(path.module, "../../d/sub/*") : file(f)]`), want: "d/sub/e.json"},
-		"for_each":      {code: uses("file(\"../../d/${each.key}.json\")\nfor_each = toset([\"b\"])"), want: "d/b.json"},
-		"count":         {code: uses("file(\"../../d/${[\"a\", \"b\"][count.index]}.json\")\ncount = 1"), want: "d/a.json"},
-		"dynamic":       {code: uses("1\ndynamic \"x\" {\nfor_each = [\"a\"]\ncontent {\ny = file(\"../../d/${x.value}.json\")\n}\n}"), want: "d/a.json"},
-		"optional": {
-			code: declares("o", "type = object({f = optional(string, \"b\")})\ndefault = {}") + uses(`file("../../d/${try(var.o.f, "a")}.json")`), want: "d/b.json",
-		},
+	cases := map[string]struct{ code, want string }{
+		"bare":            {code: uses(`filesha256("../../d/a.json")`), want: "d/a.json"},
+		"path values":     {code: uses(`[file("${path.root}/../../d/a.json"), filebase64("${path.cwd}/../../d/b.json")]`), want: "d/a.json d/b.json"},
+		"markdown":        {code: uses(`fileexists("../../d/notes.md")`), want: "d/notes.md"},
+		"locals":          {code: "locals {\n d = \"${path.module}/../../d\"\n f = \"${local.d}/a.json\"\n}\n" + uses(`file(local.f)`), want: "d/a.json"},
+		"long local":      {code: "locals {\n d = trimspace(<<-T\n" + strings.Repeat(" ", 200) + "a\nT\n)\n}\n" + uses(`file("../../d/${local.d}.json")`), want: "d/a.json"},
+		"functions":       {code: uses(`file(format("%s/%s.json", abspath("../../d"), lower("A")))`), want: "d/a.json"},
+		"either branch":   {code: uses(`file("../../d/${x.y.z ? "a" : "b"}.json")`), want: "d/a.json d/b.json"},
+		"unknown key":     {code: "locals {\n m = {x = {f = \"a\", g = \"b\"}}\n}\n" + uses(`file("../../d/${local.m[x.y.z].f}.json")`), want: "d/a.json"},
+		"partly known":    {code: uses(`file("../../d/${x.y.z}.json")`), want: "d/a.json d/b.json d/sub/e.json"},
+		"partly format":   {code: uses(`file(format("../../d/%s.yaml", x.y.z))`), want: "d/c.yaml"},
+		"only a name":     {code: uses(`file("${x.y.z}/e.json")`), want: "d/sub/e.json"},
+		"unknown":         {code: uses(`file(x.y.z)`), want: anyData},
+		"anywhere":        {code: uses(`file("../../${x.y.z}")`), want: anyData},
+		"local cycle":     {code: "locals {\n a = local.b\n b = local.a\n}\n" + uses(`file(local.a)`), want: anyData},
+		"outside":         {code: uses(`[file("~/.ssh/id.pub"), file("/etc/hosts"), file("../../../x")]`)},
+		"null":            {code: callsWith("../../modules/optional", "")},
+		"fileset":         {code: uses(`fileset("../../d", "*.{json,md}")`), want: "d/a.json d/b.json d/notes.md"},
+		"over fileset":    {code: uses(`[for f in fileset(path.module, "../../d/sub/*") : file(f)]`), want: "d/sub/e.json"},
+		"for_each":        {code: uses("file(\"../../d/${each.key}.json\")\nfor_each = toset([\"b\"])"), want: "d/b.json"},
+		"count":           {code: uses("file(\"../../d/${[\"a\", \"b\"][count.index]}.json\")\ncount = 1"), want: "d/a.json"},
+		"dynamic":         {code: uses("1\ndynamic \"x\" {\nfor_each = [\"a\"]\ncontent {\ny = file(\"../../d/${x.value}.json\")\n}\n}"), want: "d/a.json"},
+		"optional":        {code: calls("../../modules/object"), want: "d/b.json"},
 		"from json":       {code: uses(`file(jsondecode(file("../../d/a.json")).next)`), want: "d/a.json d/b.json"},
 		"from yaml":       {code: uses(`file("../../d/${yamldecode(file("../../d/c.yaml")).name}.json")`), want: "d/b.json d/c.yaml"},
 		"templates":       {code: uses(`templatefile("../../d/outer.tpl", {dir = "../../d", id = x.y.z})`), want: "d/a.json d/inner.tpl d/outer.tpl"},
@@ -89,10 +87,6 @@ func TestWhatCodeReads(t *testing.T) {
 		"a root local":    {code: "locals {\n root = \"${path.module}/../..\"\n}\n" + uses(`"${local.root}/bin/run.sh"`), want: "bin/run.sh"},
 		"a description":   {code: declares("v", `description = "See ../../d/notes.md"`) + resource},
 		"a state's path":  {code: "locals {\n other = \"../bare\"\n}\n" + readsState("local", `config = {path = "${local.other}/terraform.tfstate"}`)},
-		"too costly": {
-			code: uses(`[for a in range(999) : [for b in range(999) : file("../../d/sub/${a}${b}")]]`) + "locals {\n a = file(\"../../d/a.json\")\n}\n",
-			want: "d/a.json d/sub/e.json", unsure: unsure,
-		},
 	}
 	for name, c := range cases {
 		content["s/"+name+"/x.tf"] = c.code
@@ -106,9 +100,7 @@ func TestWhatCodeReads(t *testing.T) {
 			equal(t, inputsOf(layout, tree, s, func(name string) bool {
 				return path.Dir(name) != s.Dir && !strings.HasPrefix(name, "modules/")
 			}), c.want)
-			if len(s.Warnings) > 0 != c.unsure {
-				t.Errorf("warnings: %q", s.Warnings)
-			}
+			equal(t, s.Warnings, nil)
 		})
 	}
 }
@@ -154,7 +146,7 @@ func TestInputsOfWholeRepositories(t *testing.T) {
 		},
 		"a source from a variable": {
 			files{"a/x.tofu": declares("kind", `default = "pg"`) + calls("../db/${var.kind}"), "db/pg/x.tf": "", "db/my/x.tf": ""},
-			map[string]string{"a": "a/x.tofu db/pg/x.tf", "db/my": "db/my/x.tf"},
+			map[string]string{"a": "a/x.tofu db/my/x.tf db/pg/x.tf", "db/my": "db/my/x.tf"},
 		},
 		"a link to a stack is one only if it is named": {
 			files{
@@ -181,12 +173,14 @@ func TestInputsOfWholeRepositories(t *testing.T) {
 }
 
 func TestModulesThatMultiplyAreEvaluatedOnce(t *testing.T) {
-	content := files{"a/x.tf": calls("../modules/0"), "modules/40/x.tf": uses(`file("../f")`), "f": ""}
+	content := files{"a/x.tf": calls("../modules/0"), "modules/40/x.tf": uses(`file("../f")`), "f": "", "b/x.tf": "", "README.md": ""}
 	for i := range 40 {
 		content[fmt.Sprintf("modules/%d/x.tf", i)] = callsWith(fmt.Sprint("../", i+1), "count = 9")
 	}
 	layout, _ := layOut(t, content)
-	equal(t, len(layout.Users("f")), 1)
+	for name, want := range map[string]bool{"f": true, "b/x.tf": true, "README.md": false} {
+		equal(t, slices.Contains(layout.Users(name), layout.Stacks[0]), want)
+	}
 	equal(t, strings.Contains(fmt.Sprint(layout.Stacks[0].Warnings), "too costly"), true)
 }
 

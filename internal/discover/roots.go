@@ -38,7 +38,7 @@ func (t *Tree) roots(cfg *config.Config) map[string]bool {
 		case cfg.Ignores(dir):
 			roots[dir] = false
 		case d.unit != nil:
-			roots[dir] = !d.unit.Excluded && !t.isSample(dir)
+			roots[dir] = !t.isSample(dir)
 		case onlyLends, sourced[dir], hasUnits && isUnder(dir, "modules", "_modules") && d.awaitsBackend():
 			roots[dir] = false
 		case d.hasBackend():

@@ -3,6 +3,7 @@ package discover
 import (
 	"cmp"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/zclconf/go-cty/cty/function"
 
 	"github.com/sluice/sluice/internal/hclsafe"
+	"github.com/sluice/sluice/internal/stack"
 )
 
 // checkoutRoot stands for the checkout's absolute path, which is not known yet.
@@ -123,6 +125,14 @@ func (in *instance) variable(name string) cty.Value {
 	if !ok || in.coarse {
 		return cty.DynamicVal
 	}
+	if in.caller == nil && !in.isFixed(name) {
+		if in.unknown != nil && in.unknown(name) {
+			return cty.DynamicVal
+		}
+		if in.assumed != nil {
+			in.assumed[name] = true
+		}
+	}
 	value, given := in.given(declared)
 	if !given || declared.rejectsNull && value.IsNull() {
 		// Terragrunt's inputs may set any variable.
@@ -135,6 +145,15 @@ func (in *instance) variable(name string) cty.Value {
 		return value
 	}
 	return in.budget.Conform(value, declared.kind())
+}
+
+// isFixed reports whether a root module's variable has a value that the environment cannot override.
+func (s *survey) isFixed(name string) bool {
+	inFile := slices.ContainsFunc(s.varFiles, func(file *facts) bool {
+		_, ok := file.values[name]
+		return ok
+	})
+	return inFile && !s.env.outranksVarFiles() || slices.ContainsFunc(s.definition.Vars, func(v stack.Setting) bool { return v.Name == name })
 }
 
 func isString(kind expression) bool { return hcl.ExprAsKeyword(kind) == "string" }

@@ -42,7 +42,21 @@ const (
 	omitNamed
 	// omitOwned leaves out what belongs to a directory with code.
 	omitOwned
+	// omitWrappers leaves out the files of tools that run the engine, and that Sluice does not read.
+	omitWrappers
+	// omitAbout marks a guess. It leaves out READMEs and their kin, and what the config ignores.
+	omitAbout
+	// omitInfrastructure leaves out code, configs and var files.
+	omitInfrastructure
+	omitApplications
+	// omitKnown leaves out what some stack is known to read.
+	omitKnown
 )
+
+// ending gives the extension that every match has, or "" if it may have any.
+func (s selection) ending() string {
+	return path.Ext(s.pattern[strings.LastIndexAny(s.pattern, "*?]}"+wildcard)+1:])
+}
 
 // fromRoot resolves a path, or the shape of one, against dir. It reports false
 // for one outside the repository.

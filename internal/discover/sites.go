@@ -54,8 +54,9 @@ func roleOfArgument(name string) role {
 // site is an expression whose value is, or may hold, a path.
 type site struct {
 	role role
-	line int
 	path expression
+	// takesFile means that path is an argument whose name says that it is a file or a directory to be read.
+	takesFile bool
 	// detail is a template's variables, a fileset's pattern, or the directory in
 	// which a command runs. It may be nil.
 	detail expression
@@ -143,6 +144,7 @@ func (s scanner) scanField(f field) {
 	_, isLiteral := literalText(f.expr)
 	if s.role > roleArgument && !s.onlyReads && (!isLiteral || s.workingDir != nil) && !holds(f.expr, isRead) {
 		s.add(s.role, f.expr, s.workingDir)
+		s.facts.sites[len(s.facts.sites)-1].takesFile = s.role == roleBundle && strings.HasPrefix(f.name, "source_") || hasSuffix(f.name, "_file", "filename", "file_path")
 		s.onlyReads = true
 	}
 	s.scan(f.expr)
@@ -226,7 +228,7 @@ func (s scanner) addIfPath(expr expression) bool {
 func (s scanner) add(as role, path, detail expression) {
 	// More loops than this are left unbound, which makes their names unknown.
 	const maxLoops = 6
-	found := site{role: as, line: path.Range().Start.Line, path: path, detail: detail}
+	found := site{role: as, path: path, detail: detail}
 	for _, l := range slices.Backward(s.loops[max(0, len(s.loops)-maxLoops):]) {
 		uses := func(expr expression) bool { return refersTo(expr, l.key, l.name) }
 		if uses(path) || uses(detail) || slices.ContainsFunc(found.loops, func(inner loop) bool { return uses(inner.over) }) {

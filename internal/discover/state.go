@@ -2,6 +2,8 @@ package discover
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"path"
 	"slices"
@@ -160,8 +162,33 @@ func (t *tracer) identify() {
 		})
 		t.incomplete[combined.family()] = append(t.incomplete[combined.family()], incompleteBackend{t.stack, known})
 	}
+	if !located {
+		t.stack.Locators = t.locators(combined)
+	}
 	t.stack.Backend, _ = combined.identify(t.repoName, inDefault)
 	if file, known := combined.localFile(t.dir, t.stack.Workspace); known && stack.Backend(*combined).Local() {
 		t.localStates[file] = t.stack.State
 	}
+}
+
+// locators hashes the settings of a backend that do not locate a state, and the files that others may come from.
+func (t *tracer) locators(backend *settings) string {
+	sources := slices.Clone(t.found.runFiles)
+	hasUnknown := slices.ContainsFunc(backend.Settings, func(s stack.Setting) bool { return s.Value == wildcard })
+	if unit := t.tree.unitAt(t.dir); unit != nil && len(unit.Unknown) > 0 {
+		sources = append(sources, unit.BackendFiles...)
+	} else {
+		t.locatedByInputs = hasUnknown
+	}
+	if backend.Type == "" && len(sources) == 0 {
+		return ""
+	}
+	hash := sha256.New()
+	fmt.Fprintf(hash, "%q %q", backend.Type, backend.Settings)
+	for _, name := range sources {
+		if file, err := t.tree.open(name); err == nil {
+			fmt.Fprintf(hash, "%q %s", name, file.ID)
+		}
+	}
+	return hex.EncodeToString(hash.Sum(nil))
 }

@@ -1,13 +1,11 @@
 package discover
 
 import (
-	"fmt"
 	"path"
 	"strings"
 
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/hclsafe"
 	"github.com/sluice/sluice/internal/stack"
 )
@@ -22,6 +20,12 @@ type findings struct {
 	// bases are directories that a definition names. One counts whole only if
 	// the code is not seen to pick something out of it.
 	bases map[string]bool
+	// guesses are what it may read besides.
+	guesses map[selection]bool
+	// runFiles are those that steps name, other than var files.
+	runFiles []string
+	// unnamed are the var and backend files that a script may load, unless they are another stack's.
+	unnamed []string
 	// sources are the known values of computed module sources. An unknown one is a wildcard.
 	sources map[callKey][]string
 	// backend is nil if there is no block, or its settings cannot be read.
@@ -44,6 +48,7 @@ type survey struct {
 	findings
 	tree       *Tree
 	blobs      map[blobKey]*facts
+	env        *runEnvironment
 	definition stack.Definition
 	// home is the root module's directory, against which paths are resolved.
 	home string
@@ -55,19 +60,32 @@ type survey struct {
 	visited map[string]bool
 	// coarse leaves variables and loops unknown, and visits each module once.
 	coarse bool
+
+	// assumed are the root module's variables whose values were used, though the environment can override them.
+	assumed map[string]bool
+	// unknown is set in a further pass, and picks the variables that it takes to be overridden.
+	unknown func(variable string) bool
+	// computed are the reads that come from expressions, and atSite is set while those are visited.
+	computed map[selection]bool
+	atSite   bool
+	// scripts are those that have been looked into.
+	scripts map[string]bool
 }
 
-func (t *Tree) survey(definition stack.Definition, blobs map[blobKey]*facts) *findings {
+func (t *Tree) survey(definition stack.Definition, env *runEnvironment, blobs map[blobKey]*facts) *findings {
 	roots := t.rootModules(definition.Dir)
-	s := &survey{tree: t, blobs: blobs, definition: definition, home: roots[0]}
-	s.reads, s.bases = map[selection]bool{}, map[string]bool{}
+	s := &survey{tree: t, blobs: blobs, env: env, definition: definition, home: roots[0]}
+	s.reads, s.bases, s.computed, s.assumed = map[selection]bool{}, map[string]bool{}, map[selection]bool{}, map[string]bool{}
 	s.readVarFiles()
+	s.readEnvironment()
+	s.guessUnitReads()
 	s.run(roots)
 	if s.exhausted() {
 		s.budget, s.steps, s.coarse = hclsafe.Budget{}, 0, true
 		s.run(roots)
-		s.warnings = []string{fmt.Sprintf("%s is too costly to evaluate in full, so it may read more than is known; use watch and depends_on in %s",
-			definition.Dir, config.Filename)}
+		s.giveUp(definition.Dir + " is too costly to evaluate in full")
+	} else {
+		s.guessOverrides(roots)
 	}
 	found := s.findings
 	return &found
@@ -80,7 +98,7 @@ func (s *survey) run(roots []string) {
 			continue
 		}
 		root := &scope{instance: &instance{survey: s, dir: dir, module: s.tree.dirs[dir].module(s.definition.Engine)}}
-		if !s.coarse && root.module.backend != nil {
+		if !s.coarse && s.unknown == nil && root.module.backend != nil {
 			s.backend = root.settingsOf(root.module.backend)
 		}
 		root.visit()
@@ -110,6 +128,9 @@ func (s *survey) exhausted() bool { return s.steps > maxSteps || s.budget.Spent(
 func (s *survey) note(selected selection) {
 	if selected.match == matchFile || s.reads[selected] || s.search(selected) {
 		s.reads[selected] = true
+		if s.atSite && s.computed != nil {
+			s.computed[selected] = true
+		}
 	}
 }
 

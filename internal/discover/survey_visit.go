@@ -6,7 +6,6 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/git"
 	"github.com/sluice/sluice/internal/hclsafe"
 )
@@ -20,12 +19,14 @@ func (s *scope) visit() {
 	s.visited[s.dir] = true
 	s.steps++
 	for _, file := range s.module.files {
-		if isFirst {
+		if isFirst && s.unknown == nil {
 			s.noteConstants(file)
 		}
-		s.visitSites(file.path, file.sites, nil)
+		s.atSite = true
+		s.visitSites(file.sites, nil)
+		s.atSite = false
 	}
-	if !s.dormant && !s.coarse {
+	if !s.dormant && !s.coarse && s.unknown == nil {
 		for _, block := range s.module.states {
 			s.repeat(loopsOf(block.fields), func(inner *scope) { inner.readState(block) })
 		}
@@ -61,6 +62,9 @@ func (s *scope) visitCall(c locatedCall) {
 		}
 	}
 	name, local := c.localPath(s.dir)
+	if !local || c.computed != nil && c.source == "" {
+		s.guessBelow(s.home)
+	}
 	if !local {
 		return
 	}
@@ -98,33 +102,27 @@ func (s *scope) call(dir string, c locatedCall, dormant bool) {
 	(&scope{instance: &instance{survey: s.survey, dir: dir, module: module, caller: s, args: c.args, dormant: dormant}}).visit()
 }
 
-// visitSites evaluates the sites of a file, which is the last of templates if it is one.
-func (s *scope) visitSites(file string, sites []site, templates []string) {
+// visitSites evaluates the sites of a file. templates are those that lead to it.
+func (s *scope) visitSites(sites []site, templates []string) {
 	for _, found := range sites {
 		s.repeat(found.loops, func(inner *scope) {
 			if found.role < roleFile {
 				inner.visitMention(found)
 				return
 			}
-			selections, certain := inner.selectionsOf(found)
-			if !certain && !s.dormant {
-				s.warn("%s:%d: the path that is read here cannot be worked out; if it lies outside the stack's directory and modules, add it to watch in %s",
-					file, found.line, config.Filename)
-			}
-			for _, selected := range selections {
+			for _, selected := range inner.selectionsOf(found) {
 				s.note(selected)
-				if found.role == roleTemplate && found.detail != nil {
+				if selected.omit&omitMarkdown != 0 && selected.ending() == "" {
+					withMarkdown := selected
+					withMarkdown.omit &^= omitMarkdown
+					s.guess(withoutApplications(withMarkdown))
+				}
+				// In a further pass, to look into every template that a guess matches would take stacks times templates.
+				if found.role == roleTemplate && found.detail != nil && (s.unknown == nil || selected.match == matchFile) {
 					inner.visitTemplates(selected, found.detail, templates)
 				}
 			}
 		})
-	}
-}
-
-func (s *survey) warn(format string, args ...any) {
-	const maxWarnings = 20
-	if warning := fmt.Sprintf(format, args...); len(s.warnings) < maxWarnings && !slices.Contains(s.warnings, warning) {
-		s.warnings = append(s.warnings, warning)
 	}
 }
 
@@ -143,7 +141,7 @@ func (s *scope) visitTemplates(selected selection, variables expression, outer [
 		} else if len(template.sites) > 0 {
 			inner := s.bind("", s.eval(variables), variables)
 			inner.isTemplate = true
-			inner.visitSites(file.Path, template.sites, append(slices.Clip(outer), file.Path))
+			inner.visitSites(template.sites, append(slices.Clip(outer), file.Path))
 		}
 	}
 }

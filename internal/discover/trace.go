@@ -22,28 +22,33 @@ type tracer struct {
 	stack *Stack
 	// dir is the stack's directory with links followed.
 	dir   string
+	env   *runEnvironment
 	found *findings
+	// chosenEngine means that the config names the engine.
+	chosenEngine bool
 
 	inputs  []*inputGroup
 	used    map[*inputGroup]bool
 	visited map[string]bool
 	faults  []string
+	// locatedByInputs means that any input may have a say in where the state is.
+	locatedByInputs bool
 }
 
-// trace completes s with its inputs, constraints, state and error.
-func (b *builder) trace(s *Stack, configured config.Stack, found *findings) {
+// trace finds what s is known to read, its constraints and its state.
+func (b *builder) trace(s *Stack, configured config.Stack, env *runEnvironment, found *findings) *tracer {
 	dir, through, _ := b.tree.resolve(s.Dir)
-	t := &tracer{builder: b, stack: s, dir: dir, found: found, used: map[*inputGroup]bool{}, visited: map[string]bool{}}
+	t := &tracer{builder: b, stack: s, dir: dir, env: env, found: found, chosenEngine: configured.Engine != "",
+		used: map[*inputGroup]bool{}, visited: map[string]bool{}}
 	if configured.Error != "" {
 		t.faults = append(t.faults, configured.Error)
 	}
 	for _, link := range through {
 		t.use(b.entryGroup(link))
 	}
-	if d := b.tree.dirs[dir]; d.unit != nil {
-		t.traceUnit(d.unit)
-	} else if !d.bare && len(d.module(s.Engine).files) == 0 {
-		t.fail("%s has only .tofu files, which Terraform does not read; set engine: tofu in %s", s.Dir, config.Filename)
+	t.traceEngine()
+	if unit := b.tree.dirs[dir].unit; unit != nil {
+		t.traceUnit(unit)
 	}
 	t.visit(dir, nil)
 	t.useVersionFiles()
@@ -59,6 +64,11 @@ func (b *builder) trace(s *Stack, configured config.Stack, found *findings) {
 		t.use(b.watchGroup(s.Dir, glob))
 	}
 	t.useReads()
+	for _, name := range found.unnamed {
+		if !b.isNamed(dir, name) {
+			t.use(b.pathGroup(name))
+		}
+	}
 	t.faults = append(t.faults, found.faults...)
 	s.Warnings = append(s.Warnings, found.warnings...)
 	if found.workspaceUse != "" && s.Workspace == stack.DefaultWorkspace && !configured.WorkspaceSet {
@@ -69,10 +79,21 @@ func (b *builder) trace(s *Stack, configured config.Stack, found *findings) {
 
 	slices.Sort(s.Constraints)
 	s.Constraints = slices.Compact(s.Constraints)
-	if len(t.faults) > 0 {
-		s.Error = t.faults[0]
+	return t
+}
+
+// finish adds what the stack may read, which depends on what all stacks are known to.
+func (t *tracer) finish() {
+	for guess := range t.found.guesses {
+		t.use(t.selectionGroup(guess))
 	}
-	s.Files = t.digest()
+	if len(t.faults) > 0 {
+		t.stack.Error = t.faults[0]
+	}
+	t.stack.Files = t.digest()
+	if t.locatedByInputs {
+		t.stack.Locators += t.stack.Files
+	}
 }
 
 // digest does not depend on the order in which the inputs were found, nor on
@@ -149,6 +170,7 @@ func (t *tracer) visit(dir string, callers []string) {
 	}
 	t.visited[dir] = true
 	m := t.tree.dirs[dir].module(t.stack.Engine)
+	t.checkTofuFiles(dir)
 	t.faults = append(t.faults, m.faults...)
 	t.stack.Constraints = append(t.stack.Constraints, m.constraints...)
 	t.use(t.ownedGroup(dir))
@@ -208,12 +230,13 @@ func (t *tracer) followSource(where, source string, callers []string) {
 // name, and of those that they call. Their faults and constraints do not count,
 // since most of them are not in use.
 func (t *tracer) followComputed(where, start string) {
-	parent, ok := t.enter(where, start)
-	if !ok {
-		return
+	if parent, ok := t.enter(where, start); ok {
+		t.useModules(t.tree.modulesWithin(parent))
 	}
-	t.stack.Warnings = append(t.stack.Warnings, where+" is computed, so every local module that it could name counts as an input")
-	pending := t.tree.modulesWithin(parent)
+}
+
+func (t *tracer) useModules(dirs []string) {
+	pending := slices.Clone(dirs)
 	for seen := map[string]bool{}; len(pending) > 0; pending = pending[1:] {
 		dir := pending[0]
 		if seen[dir] || t.tree.dirs[dir] == nil {

@@ -28,6 +28,10 @@ type Tree struct {
 	dirs map[string]*codeDir
 	// testDirs are the directories that hold the engine's test files, or Go's.
 	testDirs map[string]bool
+	// locks and tools are the lock files and the lists of tools, by the directory that they speak for.
+	locks    map[string]toolFile
+	tools    map[string][]toolFile
+	wrappers wrappers
 }
 
 type codeDir struct {
@@ -68,7 +72,7 @@ func (f *Finder) Scan(ctx context.Context, repo *git.Repo, commit string) (*Tree
 		return nil, err
 	}
 	t := &Tree{files: files, targets: map[string]string{}, gateways: map[string]bool{},
-		dirs: map[string]*codeDir{}, testDirs: map[string]bool{}}
+		dirs: map[string]*codeDir{}, testDirs: map[string]bool{}, locks: map[string]toolFile{}, tools: map[string][]toolFile{}}
 	if err := f.readLinks(ctx, repo, t); err != nil {
 		return nil, err
 	}
@@ -88,6 +92,7 @@ func (t *Tree) assignOwners() {
 		if isTestFile(file.Path) {
 			t.testDirs[dir] = true
 		}
+		t.noteWrapper(file.Path)
 		if owner := t.ownerOf(dir); owner != nil {
 			owner.owned = append(owner.owned, file)
 		}
@@ -135,6 +140,11 @@ func (f *Finder) readCode(ctx context.Context, repo *git.Repo, t *Tree) error {
 		d.code = append(d.code, file)
 	}
 	for _, file := range t.files {
+		if as, _, ok := engineFormat(file.Path); ok {
+			if content, err := t.open(file.Path); err == nil {
+				names, requests = append(names, file.Path), append(requests, request{content, as})
+			}
+		}
 		if !IsCode(file.Path) || file.Mode == git.Submodule || isCached(file.Path) {
 			continue
 		}
@@ -154,7 +164,14 @@ func (f *Finder) readCode(ctx context.Context, repo *git.Repo, t *Tree) error {
 		return err
 	}
 	for i, r := range requests {
-		add(codeFile{path: names[i], actual: r.file.Path, facts: known[r.key()]})
+		switch as, dir, namesEngines := engineFormat(names[i]); {
+		case !namesEngines:
+			add(codeFile{path: names[i], actual: r.file.Path, facts: known[r.key()]})
+		case as == lockText:
+			t.locks[dir] = toolFile{names[i], known[r.key()]}
+		default:
+			t.tools[dir] = append(t.tools[dir], toolFile{names[i], known[r.key()]})
+		}
 	}
 	return nil
 }

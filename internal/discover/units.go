@@ -5,8 +5,12 @@ import (
 	"errors"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/git"
 	"github.com/sluice/sluice/internal/hclsafe"
 	"github.com/sluice/sluice/internal/stack"
@@ -60,16 +64,6 @@ func (t *Tree) addUnits(dirs []string, units []terragrunt.Unit) {
 		hasWork := t.dirs[dir] != nil || unit.GeneratesCode || len(unit.Faults) > 0
 		if unit.Standalone && !parents[dir] || hasWork && !included[dir] {
 			t.dir(dir).unit = unit
-		}
-	}
-}
-
-// warnOfStackFiles names the files whose units exist only once Terragrunt generates them.
-func (b *builder) warnOfStackFiles() {
-	for _, file := range b.tree.files {
-		if path.Base(file.Path) == "terragrunt.stack.hcl" && !isCached(file.Path) && !b.config.Ignores(file.Path) {
-			b.layout.Resolution.Warnings = append(b.layout.Resolution.Warnings,
-				file.Path+" is not read, so its units are planned only if they are committed; add the file to ignore once they are.")
 		}
 	}
 }
@@ -144,9 +138,9 @@ func (t *Tree) rootModules(dir string) []string {
 
 // traceUnit adds what the unit's Terragrunt config reads and says.
 func (t *tracer) traceUnit(unit *terragrunt.Unit) {
-	t.faults = append(t.faults, unit.Faults...)
+	t.faults = slices.Concat(t.faults, unit.Faults, unit.Unfamiliar)
 	t.stack.Warnings = append(t.stack.Warnings, unit.Warnings...)
-	t.stack.Units = unit.Dependencies
+	t.traceDependencies(unit)
 	if unit.Constraint != "" {
 		t.stack.Constraints = append(t.stack.Constraints, unit.Constraint)
 	}
@@ -155,17 +149,125 @@ func (t *tracer) traceUnit(unit *terragrunt.Unit) {
 	}
 	for _, glob := range unit.Globs {
 		selected := globSelection(".", glob)
-		if !IsMarkdown(glob) {
-			selected.omit = omitMarkdown
+		// Such a glob says no more than "something around this unit".
+		if strings.HasSuffix(glob, "*") && within(selected.root, t.dir) {
+			selected.omit = omitMarkdown | omitWrappers
 		}
 		t.use(t.selectionGroup(selected))
 	}
 	if unit.Module != "" {
 		t.followSource(path.Join(t.dir, unitConfig)+": the source", unit.Module, nil)
 	}
+	for _, glob := range unit.Sources {
+		t.useModules(t.modulesMatching(glob))
+	}
 	for _, dir := range unit.Calls {
 		t.followSource(path.Join(t.dir, unitConfig)+": the source of a generated module", dir, nil)
 	}
+}
+
+// modulesMatching gives the directories with code that a unit's source could be.
+func (b *builder) modulesMatching(glob string) []string {
+	dirs, known := b.sources[glob]
+	if !known {
+		for dir, d := range b.tree.dirs {
+			if d.unit == nil && (!d.hasBackend() || d.awaitsBackend()) && doublestar.MatchUnvalidated(glob, dir) {
+				dirs = append(dirs, dir)
+			}
+		}
+		b.sources[glob] = dirs
+	}
+	return dirs
+}
+
+func (t *tracer) traceDependencies(unit *terragrunt.Unit) {
+	if unit.UnknownDependency != "" && len(t.stack.DependsOn) == 0 {
+		t.fail("%s: the dependency's directory cannot be worked out; name its stack under depends_on in %s", unit.UnknownDependency, config.Filename)
+	}
+	for _, dir := range unit.Dependencies {
+		members := t.tree.unitsOf(dir)
+		if file := path.Join(dir, stackFile); len(members) == 0 && !t.config.Ignores(file) {
+			t.fail("%s depends on the units of %s, which are not committed; commit what `terragrunt stack generate` writes, "+
+				"or add that file to ignore in %s if they are applied elsewhere", t.dir, file, config.Filename)
+		}
+		t.stack.Units = append(t.stack.Units, slices.DeleteFunc(members, func(member string) bool { return member == t.dir })...)
+	}
+}
+
+// unitsOf gives the directories that a dependency on dir stands for: itself, or the units below a stack file.
+func (t *Tree) unitsOf(dir string) (dirs []string) {
+	if _, ok := t.File(path.Join(dir, stackFile)); !ok || t.unitAt(dir) != nil {
+		return []string{dir}
+	}
+	for _, file := range t.below(dir) {
+		if isUnitConfig(file.Path) && t.unitAt(path.Dir(file.Path)) != nil {
+			dirs = append(dirs, path.Dir(file.Path))
+		}
+	}
+	return slices.Compact(dirs)
+}
+
+// exclude marks the units that `terragrunt run --all` would leave out. It needs every stack traced.
+func (b *builder) exclude(tracers []*tracer) {
+	byDir := map[string][]*tracer{}
+	for _, t := range tracers {
+		byDir[t.dir] = append(byDir[t.dir], t)
+	}
+	for _, t := range tracers {
+		unit := b.tree.unitAt(t.dir)
+		if unit == nil {
+			continue
+		}
+		exclusion := unit.Flagged
+		if t.env.maySetFlags() {
+			exclusion = unit.Exclusion
+		}
+		t.stack.Excluded = either(t.stack.Excluded, exclusion.Unit)
+		if either(exclusion.Dependencies, exclusion.Doubtful) == (stack.Exclusion{}) {
+			continue
+		}
+		for _, named := range unit.Dependencies {
+			for _, dir := range b.tree.unitsOf(named) {
+				for _, dependency := range byDir[b.tree.actualDir(dir)] {
+					dependency.excludeWith(t, exclusion, slices.Contains(unit.Direct, named))
+				}
+			}
+		}
+	}
+	for _, t := range tracers {
+		if t.stack.NeverRuns() {
+			t.faults, t.stack.Warnings = nil, nil
+		}
+	}
+}
+
+// excludeWith applies the exclude_dependencies of a dependent, which may not be certain to depend on this unit.
+func (t *tracer) excludeWith(dependent *tracer, exclusion terragrunt.Exclusion, certain bool) {
+	if t == dependent {
+		return
+	}
+	// The change that lifts the exclusion has to plan this unit.
+	unit := t.tree.unitAt(dependent.dir)
+	for _, name := range unit.Inputs {
+		if hasSuffix(name, ".hcl", ".hcl.json") {
+			t.use(t.pathGroup(name))
+		}
+	}
+	doubtful := exclusion.Doubtful
+	if certain {
+		t.stack.Excluded = either(t.stack.Excluded, exclusion.Dependencies)
+	} else {
+		doubtful = either(doubtful, exclusion.Dependencies)
+	}
+	t.stack.Excluded.Destroy = t.stack.Excluded.Destroy || doubtful.Destroy && !doubtful.Plan && !doubtful.Apply
+	if doubtful.Plan || doubtful.Apply {
+		t.fail("%s: only a run of %s could tell whether its exclude_dependencies leaves this unit out; "+
+			"drop exclude_dependencies there, and give this unit an exclude block of its own", exclusion.Where, dependent.dir)
+	}
+}
+
+func either(a, b stack.Exclusion) stack.Exclusion {
+	return stack.Exclusion{Plan: a.Plan || b.Plan, Apply: a.Apply || b.Apply, Destroy: a.Destroy || b.Destroy}
 }
 
 // declaredBackend gives Terragrunt's settings over those of the code's own block.

@@ -19,6 +19,7 @@ func (c *comparison) report(trusted *authority) *Report {
 		Owners:    trusted.owners(),
 		Warnings:  slices.Concat(c.warnings, c.result.Resolution.Warnings, c.postponedSteps(trusted, subjects), c.postponedGuards(subjects)),
 	}
+	report.Unexplained = c.result.Unexplained(c.editedPaths(), report.Unclaimed)
 	report.Policy.Translated = c.resultConfig.Filename() != config.Filename
 	report.Policy.Hooks = trusted.pins.Hooks(c.trusted.config)
 	if trusted.pins.StepsFrom() == config.FromPullRequest {
@@ -42,6 +43,8 @@ func (c *comparison) report(trusted *authority) *Report {
 			Because:     s.because,
 			Removed:     s.removed,
 			OnBase:      onBase[s.Address()],
+			Repointed:   s.isRepointed(),
+			Excluded:    s.Excluded,
 			Error:       cmp.Or(s.Error, s.steps.fault),
 			Warnings:    s.warnings(c.newConfig.Filename()),
 			Autoplan:    s.Autoplan,
@@ -82,6 +85,18 @@ func (c *comparison) unclaimed(subjects []*subject) []string {
 		}
 	}
 	return paths
+}
+
+func (c *comparison) editedPaths() []string {
+	paths := make([]string, len(c.edits))
+	for i, edit := range c.edits {
+		paths[i] = edit.Path
+	}
+	return paths
+}
+
+func (s *subject) isRepointed() bool {
+	return s.inBase == nil || s.inBase.State != s.State || s.inBase.Locators != s.Locators
 }
 
 func (s *subject) warnings(configFile string) []string {

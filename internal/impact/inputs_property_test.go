@@ -23,6 +23,8 @@ type knownRepo struct {
 	stacks []string
 	// readers are the stacks that read a path, or would if it existed.
 	readers map[string][]string
+	// guessers are the stacks with a path that the environment can change, which other changes to data may select too.
+	guessers []string
 	// data are the paths that may become anything, and code those that must stay valid.
 	data, code []string
 	serial     int
@@ -80,6 +82,7 @@ func (r *knownRepo) addRead(root, dir string, readers []string) {
 		before = fmt.Sprintf("locals {\n  d%d = %q\n}\n", id, "${path.module}/"+upFrom(dir)+path.Dir(name))
 		value(`%s("${local.d%d}/%s")`, function, id, path.Base(name))
 	case "default":
+		r.guessers = append(r.guessers, readers...)
 		before = fmt.Sprintf("variable \"v%d\" {\n  default = %q\n}\n", id, name)
 		value(`%s("%s${var.v%d}")`, function, upFrom(root), id)
 	case "each":
@@ -231,7 +234,8 @@ func TestExactlyTheReadersOfAChangeAreSelected(t *testing.T) {
 				if s.Error != "" || s.Removed {
 					rt.Fatalf("%s is removed or broken: %s", s.Name, s.Error)
 				}
-				if len(s.Because) > 0 {
+				isGuess := slices.Contains(r.guessers, s.Name) && !slices.Contains(want, s.Name) && !slices.Contains(r.code, append(altered[i], "")[0])
+				if len(s.Because) > 0 && !isGuess {
 					got = append(got, s.Name)
 				}
 			}

@@ -39,7 +39,7 @@ func TestChangesAreMappedToTheStacksThatReadThem(t *testing.T) {
 			files{"a/x.tf": evaluates(`fileset("../p", "*.json")`), "p/old.json": ""},
 			files{"p/old.json": deleted, "p/new.json": "", "p/new.txt": ""}, "a[p/new.json p/old.json] unclaimed[p/new.txt]",
 		},
-		"a path that is wholly unknown": {files{"a/x.tf": evaluates("file(x.y.z)"), "f": ""}, files{"f": "1"}, "a unclaimed[f]"},
+		"a path that is wholly unknown": {files{"a/x.tf": evaluates("file(x.y.z)"), "f": ""}, files{"f": "1"}, "a[f]"},
 		"an edited tenant":              {tenants, files{"a/t/x.tfvars": "n = 1"}, "a:x[a/t/x.tfvars] a:y"},
 		"an added tenant":               {tenants, files{"a/t/z.tfvars": ""}, "a:x a:y +a:z[a/t/z.tfvars]"},
 		"a deleted tenant":              {tenants, files{"a/t/x.tfvars": deleted}, "-a:x[a/t/x.tfvars] a:y"},

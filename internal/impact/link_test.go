@@ -177,10 +177,6 @@ func TestReadsThatTakeMoreThanAnEqualState(t *testing.T) {
 			files{"app/x.tf": byInput, "net/x.tf": s3("net"), "app/terragrunt.hcl": "inputs = {k = \"net\"}\nterraform {\n  extra_arguments \"v\" { arguments = [\"-var=k=db\"] }\n}\n"},
 			[]string{`app: app/x.tf:2: the state that terraform_remote_state "n"` + advice},
 		},
-		"a Terragrunt stack file": {
-			files{"live/terragrunt.stack.hcl": ""},
-			[]string{"live/terragrunt.stack.hcl is not read, so its units are planned only if they are committed; add the file to ignore once they are."},
-		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

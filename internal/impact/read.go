@@ -134,7 +134,7 @@ func (r reader) layout(ctx context.Context, files, rules *revision) (*discover.L
 	if layout, ok := r.layouts.Get(key); ok {
 		return layout, nil
 	}
-	layout, err := r.finder.Layout(ctx, r.repo, r.name, files.tree, rules.configFor(files).Under(r.covering))
+	layout, err := r.finder.Layout(ctx, r.repo, r.name, files.tree, rules.configFor(files).Under(r.covering), r.workflows...)
 	if err == nil {
 		r.layouts.Add(key, layout)
 	}

@@ -11,6 +11,7 @@ type Report struct {
 	// Unclaimed are the changed paths that are no stack's input.
 	Unclaimed []string
 	// Unexplained are those of Unclaimed that look like infrastructure, and that the config does not ignore.
+	// They include a terragrunt.stack.hcl whose units may read a changed config.
 	Unexplained []string
 	// Policy and Owners come from the trusted commit and the operator's pins.
 	Policy stack.Policy

@@ -93,7 +93,9 @@ func (c *comparison) subjects(claimed claims) []*subject {
 		survives[s.inBase], inUse[s.State] = true, true
 	}
 
-	gone := slices.DeleteFunc(slices.Clone(c.base.Stacks), func(s *discover.Stack) bool { return survives[s] || inUse[s.State] })
+	gone := slices.DeleteFunc(slices.Clone(c.base.Stacks), func(s *discover.Stack) bool {
+		return survives[s] || inUse[s.State] || s.NeverRuns()
+	})
 	inChanged, underOldConfig = match(c.base.Stacks, c.changed.Stacks), match(c.base.Stacks, c.changedUnderOldConfig.Stacks)
 	for _, old := range gone {
 		s := &subject{Stack: old, inBase: old, removed: true, because: claimed.of(old, inChanged[old], underOldConfig[old])}

@@ -1,6 +1,7 @@
 package terragrunt
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/zclconf/go-cty/cty"
@@ -25,8 +26,14 @@ func (e *evaluation) setBackend(b *backend) { e.unit.Backend, e.unit.Unknown = &
 func (s *scope) findBackend() {
 	b, layer := s.generatedBackend()
 	if state, stateLayer := s.remoteState(); stateLayer != nil {
+		s.ownBackend = layer == s
 		b, layer = s.withRemoteState(b, state), stateLayer
+		encryption := fieldOf(state, "encryption")
+		s.unit.Encrypts = state.IsKnown() && !encryption.IsNull()
 	}
+	// A role can decide the account, after which a bucket is often named.
+	s.ownBackend = s.ownBackend || layer == s || s.doc.root.attributes["iam_role"] != nil ||
+		slices.ContainsFunc(s.doc.root.all("terraform"), func(b *block) bool { return len(b.all("extra_arguments")) > 0 })
 	if s.mayBeOverridden(layer) {
 		b = unknownBackend()
 	}

@@ -23,6 +23,8 @@ type document struct {
 	// template is set instead of root for what templatefile reads.
 	template expression
 	calls    []call
+	// unknownLines have attributes or blocks that are not known, if this is a config.
+	unknownLines []int
 	// value is set instead for plain text and decoded data.
 	value cty.Value
 	size  int
@@ -79,7 +81,7 @@ func (b *block) expressions() []expression {
 }
 
 func configOf(root *block, f *hclsafe.Fault) *document {
-	d := &document{fault: f, root: root, locals: map[string]expression{}}
+	d := &document{fault: f, root: root, locals: map[string]expression{}, unknownLines: root.unknownLines()}
 	for _, locals := range root.all("locals") {
 		maps.Copy(d.locals, locals.attributes)
 	}
@@ -87,7 +89,7 @@ func configOf(root *block, f *hclsafe.Fault) *document {
 	return d
 }
 
-// call is a use of a function that reads a file or runs a program.
+// call is a use of a function that reads a file, runs a program or is not known.
 type call struct {
 	*hclsyntax.FunctionCallExpr
 	// loops are the for expressions whose variables it can see, outermost first.
@@ -118,7 +120,7 @@ func (f *callFinder) Enter(node hclsyntax.Node) hcl.Diagnostics {
 		// The walk wraps the parts of a loop that see its variables.
 		f.loops = append(slices.Clip(f.loops), f.entered[len(f.entered)-1])
 	case *hclsyntax.FunctionCallExpr:
-		if isTraced(node.Name) {
+		if isTraced(node.Name) || !isKnownFunction(node.Name) {
 			f.calls = append(f.calls, call{node, f.loops, f.guards > 0})
 		}
 	}

@@ -1,6 +1,7 @@
 package terragrunt
 
 import (
+	"fmt"
 	"path"
 	"regexp"
 	"slices"
@@ -12,9 +13,7 @@ import (
 
 // describe fills in the unit from its own config.
 func (s *scope) describe() {
-	s.unit.Standalone = len(s.includes) > 0 || slices.ContainsFunc(s.doc.root.all("terraform"), func(b *block) bool {
-		return b.attributes["source"] != nil
-	})
+	s.unit.Standalone = s.standsAlone() || s.auto != nil && s.auto.standsAlone()
 	dirs := append([]string{s.dir}, s.findModules()...)
 	for _, layer := range s.layers() {
 		layer.traceMentions(dirs)
@@ -24,7 +23,7 @@ func (s *scope) describe() {
 	s.findGeneratedCode(dirs)
 	s.findValues()
 	s.findEngine()
-	s.unit.Excluded = s.isExcluded()
+	s.unit.Exclusion = s.findExclusion()
 	// Terragrunt fetches the outputs for the dependency blocks of what it reads, too.
 	for _, name := range sortedKeys(s.configs) {
 		if name != s.name {
@@ -36,6 +35,12 @@ func (s *scope) describe() {
 			inc.findDependencies(false)
 		}
 	}
+}
+
+func (s *scope) standsAlone() bool {
+	return len(s.includes) > 0 || slices.ContainsFunc(s.doc.root.all("terraform"), func(b *block) bool {
+		return b.attributes["source"] != nil
+	})
 }
 
 // remoteSource matches a forced getter, a URL, an scp address or a leading host name.
@@ -57,8 +62,11 @@ func (s *scope) findModules() []string {
 			continue
 		}
 		if hasHole(given) {
-			source.claimPath(at, s.dir, given+"/"+hole)
-			source.warnUnknown(at)
+			glob, ok := globOf(s.dir, given)
+			if !ok {
+				glob = "**"
+			}
+			s.unit.Sources = append(s.unit.Sources, glob)
 			continue
 		}
 		top, _, _ := strings.Cut(given, "//")
@@ -69,8 +77,7 @@ func (s *scope) findModules() []string {
 			source.complain(at, errEscapes)
 			continue
 		case len(spellings) > 1:
-			s.claim(module)
-			source.warnUnknown(at)
+			s.unit.Sources = append(s.unit.Sources, escape(module))
 		default:
 			s.unit.Module, s.unit.Copied = module, copied
 		}
@@ -130,7 +137,7 @@ func (s *scope) dependOn(line int, given string, certain bool) {
 	}
 	switch {
 	case hasHole(given):
-		s.warn(line, at.subject+" cannot be worked out; name it under depends_on")
+		s.unit.UnknownDependency = fmt.Sprintf("%s:%d", s.name, line)
 	case !ok:
 		s.complain(at, errEscapes)
 	case !s.files.IsDir(dir):
@@ -139,6 +146,9 @@ func (s *scope) dependOn(line int, given string, certain bool) {
 		s.complain(at, errMissing)
 	case dir != s.unitDir:
 		s.unit.Dependencies = append(s.unit.Dependencies, dir)
+		if certain {
+			s.unit.Direct = append(s.unit.Direct, dir)
+		}
 	}
 }
 
@@ -151,7 +161,7 @@ func (s *scope) findEngine() {
 		case strings.Contains(base, string(stack.Terraform)):
 			s.unit.Engine = stack.Terraform
 		case name != "":
-			binary.warn(lineOf(binary.expr), "terraform_binary is not known to be terraform or tofu; set engine")
+			s.unit.UnknownEngine = fmt.Sprintf("%s:%d", binary.name, lineOf(binary.expr))
 		}
 	}
 	if constraint, ok := s.inherited("", "terraform_version_constraint"); ok {
@@ -159,23 +169,4 @@ func (s *scope) findEngine() {
 			constraint.warn(lineOf(constraint.expr), "terraform_version_constraint cannot be worked out; set version")
 		}
 	}
-}
-
-func (s *scope) isExcluded() bool {
-	// A parent sets skip to keep itself from being run, and not all versions pass it on.
-	if skip, _ := truthOf(s.value(s.doc.root.attributes["skip"])); skip {
-		return true
-	}
-	condition, ok := s.inherited("exclude", "if")
-	if !ok || s.mayBeOverridden(condition.scope) {
-		return false
-	}
-	if holds, _ := truthOf(condition.value(condition.expr)); !holds {
-		return false
-	}
-	covered := map[string]bool{}
-	if actions, ok := s.inherited("exclude", "actions"); ok {
-		s.eachString(actions.value(actions.expr), func(action string) { covered[action] = true })
-	}
-	return covered["all"] || covered["all_except_output"] || covered["plan"] && covered["apply"]
 }

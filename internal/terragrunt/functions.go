@@ -171,9 +171,10 @@ func readTfvarsFile(s *scope, given string, _ []cty.Value) (cty.Value, error) {
 	return cty.DynamicVal, nil
 }
 
-func getEnv(s *scope, _ string, args []cty.Value) (cty.Value, error) {
+func getEnv(s *scope, name string, args []cty.Value) (cty.Value, error) {
+	s.unit.Variables = append(s.unit.Variables, name)
 	if len(args) > 1 {
-		if s.metDefault = true; s.guessing {
+		if s.metDefault = true; s.assumed == allDefaults {
 			return args[1], nil
 		}
 	}

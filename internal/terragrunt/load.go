@@ -75,16 +75,50 @@ func (e *evaluation) load(name string) (*scope, error) {
 	}
 	s := e.newScope(name, doc, path.Dir(name))
 	e.configs[name], s.loading = s, true
-	for _, block := range doc.root.all("include") {
-		if e.spend(stepsPerInclude) {
+	s.follow()
+	s.loading = false
+	return s, nil
+}
+
+// follow reads what a config includes, and claims what it reads.
+func (s *scope) follow() {
+	for _, block := range s.doc.root.all("include") {
+		if s.spend(stepsPerInclude) {
 			s.include(block)
 		}
 	}
+	s.autoInclude()
 	// Values that were worked out so far could not see the includes.
 	clear(s.known)
+	s.checkNames()
 	s.trace()
-	s.loading = false
-	return s, nil
+}
+
+// AutoInclude is the file that Terragrunt, from 1.1, merges over the config beside it.
+const AutoInclude = "terragrunt.autoinclude.hcl"
+
+func isAutoInclude(name string) bool { return path.Base(name) == AutoInclude }
+
+func (s *scope) autoInclude() {
+	name := path.Join(s.home, AutoInclude)
+	if isAutoInclude(s.name) || !s.isFile(name) || !s.enter() {
+		return
+	}
+	defer s.leave()
+	doc, err := s.open(name, nativeConfig)
+	if err != nil {
+		s.report(&s.unit.Faults, name, 0, "the file "+err.Error())
+		return
+	}
+	s.noteInclude(name)
+	s.auto = s.newScope(name, doc, s.dir)
+	// An included file's autoinclude can include nothing, least of all that file.
+	if s.loading {
+		s.auto.follow()
+	} else {
+		s.auto.checkNames()
+		s.auto.trace()
+	}
 }
 
 // readConfig loads what read_terragrunt_config is given.
@@ -126,8 +160,7 @@ func (s *scope) include(b *block) {
 	for _, given := range s.spell(expr, maxSpellings) {
 		at := site{line: lineOf(expr), subject: "the included file", guarded: !certain}
 		if hasHole(given) {
-			s.claimPath(at, s.dir, given)
-			s.warnUnknown(at)
+			s.claimConfigs(at, given)
 			continue
 		}
 		parent, err := s.openInclude(given)
@@ -157,6 +190,8 @@ func (s *scope) openInclude(given string) (*scope, error) {
 	if nested := doc.root.all("include"); len(nested) > 0 {
 		parent.fail(nested[0].line, "Terragrunt does not allow an include in an included file")
 	}
+	parent.autoInclude()
+	parent.checkNames()
 	parent.trace()
 	return parent, nil
 }
@@ -167,9 +202,15 @@ func (s *scope) layers() []*scope {
 	for _, inc := range s.includes {
 		if inc.merged && inc.scope != nil {
 			layers = append(layers, inc.scope)
+			if inc.auto != nil {
+				layers = append(layers, inc.auto)
+			}
 		}
 	}
 	layers = append(layers, s)
+	if s.auto != nil {
+		layers = append(layers, s.auto.layers()...)
+	}
 	// Every caller goes through their blocks.
 	for _, layer := range layers {
 		if !s.spend(len(layer.doc.root.blocks)) {

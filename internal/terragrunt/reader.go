@@ -1,10 +1,12 @@
 package terragrunt
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/sluice/sluice/internal/hclsafe"
 )
@@ -12,20 +14,36 @@ import (
 // Reader works out units. It is safe for concurrent use.
 type Reader struct {
 	cache *cache
+	flags map[string]string
 }
 
-// NewReader gives a Reader that remembers what it has parsed lately.
-func NewReader() *Reader { return &Reader{cache: newCache()} }
+// NewReader gives a Reader that remembers what it has parsed lately. flags are
+// the items of TG_FEATURE, each as name=value.
+func NewReader(flags ...string) *Reader {
+	r := &Reader{cache: newCache(), flags: map[string]string{}}
+	for _, flag := range flags {
+		name, value, _ := strings.Cut(flag, "=")
+		r.flags[strings.TrimSpace(name)] = strings.TrimSpace(value)
+	}
+	return r
+}
 
 // Unit works out the unit in dir. Its lists are sorted.
 func (r *Reader) Unit(files Files, dir string) Unit {
 	dir = path.Clean(dir)
-	certain := r.evaluate(files, dir, false)
+	certain := r.evaluate(files, dir, nothing)
 	unit := certain.unit
-	if certain.metDefault && !certain.exhausted {
-		unit = withGuess(unit, r.evaluate(files, dir, true).unit)
+	unit.Flagged = unit.Exclusion
+	if certain.metFlag && !certain.exhausted && unit.Exclusion.Where != "" {
+		unit.Flagged = r.evaluate(files, dir, flagsAsGiven).unit.Exclusion
 	}
-	for _, list := range []*[]string{&unit.Inputs, &unit.Globs, &unit.Includes, &unit.Parents, &unit.Calls, &unit.Dependencies, &unit.Unknown, &unit.Faults, &unit.Warnings} {
+	if (certain.metDefault || certain.metFlag) && !certain.exhausted {
+		unit = withGuess(unit, r.evaluate(files, dir, allDefaults).unit)
+	}
+	for _, list := range []*[]string{
+		&unit.Inputs, &unit.Globs, &unit.Variables, &unit.Includes, &unit.Parents, &unit.Sources, &unit.Calls, &unit.Dependencies,
+		&unit.Direct, &unit.Unknown, &unit.BackendFiles, &unit.Unfamiliar, &unit.Faults, &unit.Warnings,
+	} {
 		slices.Sort(*list)
 		*list = slices.Compact(*list)
 	}
@@ -43,6 +61,17 @@ func withGuess(unit, guess Unit) Unit {
 	unit.Calls = append(unit.Calls, guess.Calls...)
 	unit.Module, unit.Copied = guess.Module, guess.Copied
 	unit.Engine, unit.Constraint = guess.Engine, guess.Constraint
+	unit.UnknownEngine, unit.UnknownDependency = guess.UnknownEngine, guess.UnknownDependency
+	unit.ReadsUnknown = unit.ReadsUnknown || guess.ReadsUnknown
+	unit.Variables = append(unit.Variables, guess.Variables...)
+	unit.Unfamiliar = append(unit.Unfamiliar, guess.Unfamiliar...)
+	unit.BackendFiles = append(unit.BackendFiles, guess.BackendFiles...)
+	if unit.Exclusion.Where == "" {
+		// The block is in a file that only the guess includes.
+		likely := guess.Exclusion
+		unit.Exclusion = Exclusion{Doubtful: cmp.Or(likely.Dependencies, likely.Doubtful), Where: likely.Where}
+		unit.Flagged = unit.Exclusion
+	}
 	unit.Warnings = slices.Concat(guess.Warnings, slices.DeleteFunc(guess.Faults, func(fault string) bool {
 		return slices.Contains(unit.Faults, fault)
 	}))
@@ -61,14 +90,28 @@ const (
 	maxMessages       = 20
 )
 
+// assumption is what a pass takes for granted about a run's environment.
+type assumption int
+
+const (
+	nothing assumption = iota
+	// flagsAsGiven has feature flags be the Reader's, or else their defaults.
+	flagsAsGiven
+	// allDefaults also has get_env give its default.
+	allDefaults
+)
+
 // evaluation is one pass over one unit.
 type evaluation struct {
 	cache   *cache
 	files   Files
 	unitDir string
-	// guessing makes get_env and feature flags give their defaults, and
-	// metDefault says that this would make a difference.
-	guessing, metDefault bool
+	flags   map[string]string
+	assumed assumption
+	// metFlag and metDefault say that assuming more would make a difference.
+	metFlag, metDefault bool
+	// ownBackend means that the unit's own file has a say in where its state is.
+	ownBackend bool
 
 	documents map[cacheKey]*document
 	// configs are those that were read, by path.
@@ -81,9 +124,9 @@ type evaluation struct {
 	inputs, globs map[string]struct{}
 }
 
-func (r *Reader) evaluate(files Files, dir string, guessing bool) *evaluation {
+func (r *Reader) evaluate(files Files, dir string, assumed assumption) *evaluation {
 	e := &evaluation{
-		cache: r.cache, files: files, unitDir: dir, guessing: guessing,
+		cache: r.cache, files: files, unitDir: dir, flags: r.flags, assumed: assumed,
 		documents: map[cacheKey]*document{}, configs: map[string]*scope{}, inputs: map[string]struct{}{}, globs: map[string]struct{}{},
 	}
 	name := e.configIn(dir)
@@ -94,11 +137,14 @@ func (r *Reader) evaluate(files Files, dir string, guessing bool) *evaluation {
 	}
 	if !e.spend(0) {
 		e.globs["**"] = struct{}{}
-		e.unit.Excluded, e.unit.Values = false, nil
+		e.unit.Exclusion, e.unit.Values, e.ownBackend = Exclusion{}, nil, true
 		e.setBackend(unknownBackend())
 		e.unit.Warnings = append(e.unit.Warnings, name+":1: the config is too large to work out, so every change plans this unit")
 	}
 	e.unit.Inputs, e.unit.Globs = slices.Collect(maps.Keys(e.inputs)), slices.Collect(maps.Keys(e.globs))
+	if len(e.unit.Unknown) > 0 {
+		e.unit.BackendFiles = slices.DeleteFunc(slices.Clone(e.unit.Inputs), func(input string) bool { return input == name && !e.ownBackend })
+	}
 	return e
 }
 

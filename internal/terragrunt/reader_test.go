@@ -276,23 +276,45 @@ func TestBackend(t *testing.T) {
 	}
 }
 
-func TestExcluded(t *testing.T) {
-	exclude := func(condition, action string) string {
-		return fmt.Sprintf("exclude {\n if = %s\n actions = [%q]\n}", condition, action)
+func TestExclusion(t *testing.T) {
+	exclude := func(condition, actions, more string) string {
+		return fmt.Sprintf("exclude {\n if = %s\n actions = %s\n %s\n}\n", condition, actions, more)
 	}
-	for _, c := range []struct {
-		root, unit string
-		want       bool
-	}{
-		{"", "skip = true", true},
-		{"skip = true", "", false},
-		{exclude("true", "all"), "", true},
-		{exclude("true", "all"), exclude("false", "all"), false},
-		{"", exclude("true", "destroy"), false},
-		{"", exclude(`get_env("A", "true")`, "all"), false},
-		{`feature "off" { default = true }`, exclude("feature.off.value", "all"), false},
+	const all, spreads, off = `["all"]`, "exclude_dependencies = true", "feature \"off\" { default = true }\n"
+	spell := func(e Exclusion) string {
+		var text string
+		for i, actions := range []stack.Exclusion{e.Unit, e.Dependencies, e.Doubtful} {
+			for j, listed := range []bool{actions.Plan, actions.Apply, actions.Destroy} {
+				if listed {
+					text += []string{"pad", "PAD", "???"}[i][j : j+1]
+				}
+			}
+		}
+		return text
+	}
+	// The unit's own actions are in lower case, its dependencies' in upper, and those in doubt are question marks.
+	for _, c := range []struct{ root, unit, auto, flag, certain, flagged string }{
+		{unit: "skip = true", certain: "pad", flagged: "pad"},
+		{root: "skip = true"},
+		{root: exclude("true", `["all_except_output"]`, ""), certain: "pad", flagged: "pad"},
+		{root: exclude("true", all, ""), unit: exclude("false", all, "")},
+		{root: exclude("true", all, spreads), unit: exclude("true", `["Apply"]`, ""), certain: "a", flagged: "a"},
+		{unit: exclude("true", `["destroy"]`, spreads), certain: "dD", flagged: "dD"},
+		{unit: exclude(`get_env("A", "true")`, all, "")},
+		{unit: exclude(`get_env("A", "true")`, `["apply"]`, spreads), certain: "?", flagged: "?"},
+		{root: off, unit: exclude("feature.off.value", all, spreads), certain: "???", flagged: "padPAD"},
+		{root: off + exclude("feature.off.value", all, ""), flagged: "pad"},
+		{root: off, unit: exclude("feature.off.value", all, ""), flag: "off=false"},
+		{root: off, unit: exclude("!feature.off.value", all, ""), flag: "off=false", flagged: "pad"},
+		{root: off + exclude("feature.off.value", all, ""), unit: `feature "off" { default = false }`},
+		{unit: exclude("true", all, ""), auto: exclude("false", all, "")},
 	} {
-		check(t, c.root+c.unit, c.want, read(tree{unitFile: includeRoot + c.unit, "root.hcl": c.root}).Excluded)
+		files := tree{unitFile: includeRoot + c.unit, "root.hcl": c.root}
+		if c.auto != "" {
+			files["live/app/"+AutoInclude] = c.auto
+		}
+		unit := NewReader(c.flag).Unit(commitOf(files), unitDir)
+		check(t, fmt.Sprint(c), [2]string{c.certain, c.flagged}, [2]string{spell(unit.Exclusion), spell(unit.Flagged)})
 	}
 }
 
@@ -307,7 +329,7 @@ func TestJSON(t *testing.T) {
 		})
 		check(t, include, Unit{
 			Inputs: []string{unitFile + ".json", "live/f", "live/root.hcl"}, Includes: []string{"live/root.hcl"}, Parents: []string{"live/root.hcl"},
-			Standalone: true, Module: "m/vpc", Copied: "m", Dependencies: []string{"live/a"},
+			Standalone: true, Module: "m/vpc", Copied: "m", Dependencies: []string{"live/a"}, Direct: []string{"live/a"},
 			Backend: &stack.Backend{Type: "gcs", Settings: []stack.Setting{{Name: "bucket", Value: "b"}}},
 			Engine:  stack.Tofu, Constraint: ">= 1.8",
 		}, got)
@@ -327,9 +349,9 @@ func TestMessages(t *testing.T) {
 		`a = read_terragrunt_config("../loop.hcl")`:                         {fault: "live/loop.hcl:1: the path given to read_terragrunt_config " + errCycle.Error()},
 		`a = try(read_terragrunt_config(find_in_parent_folders("no")), {})`: {},
 		`a = try(file("/x"), "")`:                                           {warning: at + "the path given to file leaves the repository"},
-		`a = file(get_env("F"))`:                                            {warning: at + "the path given to file cannot be worked out" + watchAdvice},
+		`a = file(get_env("F"))`:                                            {},
 		`include { path = get_env("F", "no.hcl") }`:                         {warning: at + "the included file does not exist"},
-		`dependency "a" { config_path = run_cmd("x") }`:                     {warning: at + "the dependency's directory cannot be worked out; name it under depends_on"},
+		`a = read_more("x")`:                                                {warning: at + "Sluice does not know this function, so every change plans this unit"},
 	} {
 		got := read(tree{unitFile: "\n" + unit, "live/broken.hcl": "locals {\n", "live/loop.hcl": `a = read_terragrunt_config("app/terragrunt.hcl")`})
 		check(t, unit+" faults", want.fault, strings.Join(got.Faults, "\n"))
@@ -356,7 +378,7 @@ func TestCostlyConfigsClaimEverything(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := read(tree{unitFile: unit, "live/app/t": `${templatefile("t", {})}${templatefile("t", {})}`})
-			if !slices.Contains(got.Globs, "**") || len(got.Warnings) == 0 {
+			if !got.ReadsUnknown && (!slices.Contains(got.Globs, "**") || len(got.Warnings) == 0) {
 				t.Errorf("globs %q, warnings %q", got.Globs, got.Warnings)
 			}
 		})

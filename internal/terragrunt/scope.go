@@ -20,8 +20,10 @@ type scope struct {
 	home     string
 	loading  bool
 	includes []include
-	exposed  map[string]*scope
-	known    map[expression]cty.Value
+	// auto is the autoinclude beside the file, or nil.
+	auto    *scope
+	exposed map[string]*scope
+	known   map[expression]cty.Value
 
 	// bound are the variables of loops or of a template, and file is the scope without them.
 	bound map[string]cty.Value
@@ -142,20 +144,6 @@ func objectOf(attributes map[string]expression, evaluate func(expression) cty.Va
 		fields[name] = evaluate(attributes[name])
 	}
 	return cty.ObjectVal(fields)
-}
-
-func (s *scope) features() cty.Value {
-	s.metDefault = true
-	if !s.guessing {
-		return cty.DynamicVal
-	}
-	flags := map[string]cty.Value{}
-	for _, layer := range s.layers() {
-		for _, flag := range layer.doc.root.all("feature") {
-			flags[flag.label] = cty.ObjectVal(map[string]cty.Value{"value": layer.value(flag.attributes["default"])})
-		}
-	}
-	return cty.ObjectVal(flags)
 }
 
 // template gives the scope of what templatefile is given.

@@ -3,6 +3,7 @@ package terragrunt
 import (
 	"errors"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -50,25 +51,25 @@ func (s *scope) complain(at site, err error) {
 	}
 }
 
-const watchAdvice = "; list what it reads under watch"
-
-func (s *scope) warnUnknown(at site) {
-	s.warn(at.line, at.subject+" cannot be worked out"+watchAdvice)
-}
-
 // claimPath claims a path, or a glob for it if it has holes.
 func (s *scope) claimPath(at site, dir, given string) {
 	if hasHole(given) {
 		if glob, ok := globOf(dir, given); ok {
 			s.globs[glob] = struct{}{}
 		} else {
-			s.warnUnknown(at)
+			s.unit.ReadsUnknown = true
 		}
 	} else if name, ok := locate(dir, given); !ok {
 		s.complain(at, errEscapes)
 	} else if given != "" {
 		s.claim(name)
 	}
+}
+
+// claimConfigs claims the configs that a path with holes may be.
+func (s *scope) claimConfigs(at site, given string) {
+	s.claimPath(at, s.dir, given)
+	s.unit.ReadsUnknown, s.unit.ReadsUnknownConfig = true, true
 }
 
 // trace claims what the file's calls read. It goes by the syntax, since
@@ -89,12 +90,20 @@ func (s *scope) trace() {
 func (s *scope) traceCall(c call) {
 	at := site{line: lineOf(c), subject: "the path given to " + c.Name, guarded: c.guarded}
 	switch {
+	case !isTraced(c.Name):
+		s.globs["**"] = struct{}{}
+		s.warn(at.line, "Sluice does not know this function, so every change plans this unit")
 	case c.Name == "run_cmd":
 		s.traceCommand(c)
 	case c.Name == "find_in_parent_folders":
 		s.traceSearch(at, c)
 	case len(c.Args) == 0 || c.ExpandFinal:
-		s.warnUnknown(at)
+		s.unit.ReadsUnknown = true
+	case c.Name == "mark_glob_as_read":
+		// A boundary may come first, and only limits what matches.
+		for _, given := range s.spell(c.Args[len(c.Args)-1], maxSpellings) {
+			s.claimGlob(at, given)
+		}
 	default:
 		if search, ok := asCall(c.Args[0], "find_in_parent_folders"); ok && s.searchFails(search) {
 			// The search has a call of its own, which claims and reports.
@@ -116,9 +125,6 @@ func (s *scope) traceRead(at site, c call, given string) {
 		for _, pattern := range s.spell(c.Args[len(c.Args)-1], maxSpellings) {
 			s.claimPattern(at, s.home, given, pattern)
 		}
-	case "mark_glob_as_read":
-		literal := strings.LastIndexByte(given[:strings.IndexAny(given+"*", "*?[{")], '/') + 1
-		s.claimPattern(at, s.dir, given[:literal]+".", given[literal:])
 	case "fileexists":
 		if name, ok := locate(s.home, given); ok && !s.files.IsDir(name) || hasHole(given) {
 			s.claimPath(at, s.home, given)
@@ -139,20 +145,30 @@ func (s *scope) traceRead(at site, c call, given string) {
 
 func (s *scope) traceConfig(at site, given string, hasDefault bool) {
 	if hasHole(given) {
-		// The files that match may read others, which no glob covers.
-		s.claimPath(at, s.dir, given)
-		s.warnUnknown(at)
+		s.claimConfigs(at, given)
 	} else if _, err := s.readConfig(given); err != nil && (!hasDefault || !errors.Is(err, errMissing)) {
 		s.complain(at, err)
 	}
 }
+
+// claimGlob is for mark_glob_as_read, in which "**" crosses directories even within a name.
+func (s *scope) claimGlob(at site, given string) {
+	literal := strings.LastIndexByte(given[:strings.IndexAny(given+"*", "*?[{")], '/') + 1
+	if given == hole {
+		s.unit.ReadsUnknown = true
+		return
+	}
+	s.claimPattern(at, s.dir, given[:literal]+".", anyDepth.ReplaceAllString(given[literal:], "{*,*/**/*}$1"))
+}
+
+var anyDepth = regexp.MustCompile(`\*\*([^/*])`)
 
 // claimPattern claims what a glob matches below a directory.
 func (s *scope) claimPattern(at site, dir, given, pattern string) {
 	start, ok := globOf(dir, given)
 	switch {
 	case !ok && hasHole(given):
-		s.warnUnknown(at)
+		s.unit.ReadsUnknown = true
 		return
 	case !ok:
 		s.complain(at, errEscapes)

@@ -25,6 +25,11 @@ type Unit struct {
 	Inputs []string
 	// Globs match more files that it may read.
 	Globs []string
+	// ReadsUnknown is set if it reads a path that cannot be worked out, and
+	// ReadsUnknownConfig if that is a config, which may read more.
+	ReadsUnknown, ReadsUnknownConfig bool
+	// Variables are the names that it gives get_env.
+	Variables []string
 	// Includes are the configs that it includes or reads. One that is named
 	// terragrunt.hcl is a parent, and no unit, unless it stands on its own.
 	Includes []string
@@ -35,6 +40,8 @@ type Unit struct {
 	// Module is the directory of a local source, and Copied the one that
 	// Terragrunt copies with it: the part before "//".
 	Module, Copied string
+	// Sources are globs on the directories that a source may be, if it is not known which.
+	Sources []string
 	// GeneratesCode is set if a generate block may write something to plan, and
 	// Calls are the directories of the local modules that such code calls.
 	GeneratesCode bool
@@ -43,15 +50,27 @@ type Unit struct {
 	Values map[string]cty.Value
 	// Dependencies are the directories of dependency and dependencies blocks.
 	Dependencies []string
+	// Direct are those of Dependencies that the unit itself is certain to have.
+	Direct []string
+	// UnknownDependency is the file and line of one whose directory cannot be worked out.
+	UnknownDependency string
 	// Backend is its remote_state, or a generated backend block. It is nil if
 	// there is none. A setting that cannot be worked out is in Unknown.
 	Backend *stack.Backend
 	Unknown []string
+	// BackendFiles are those of Inputs that the Unknown settings could come from.
+	BackendFiles []string
+	// Encrypts is set if remote_state has OpenTofu's encryption.
+	Encrypts bool
 	// Engine and Constraint are set by terraform_binary and terraform_version_constraint.
 	Engine     stack.Engine
 	Constraint string
-	// Excluded is set for a unit that is known to be skipped.
-	Excluded bool
+	// UnknownEngine is the file and line of a terraform_binary that is not known to be either engine.
+	UnknownEngine string
+	// Exclusion holds whatever the feature flags are, and Flagged if they are the Reader's or else their defaults.
+	Exclusion, Flagged Exclusion
+	// Unfamiliar are faults, of blocks and attributes that a later Terragrunt may know.
+	Unfamiliar []string
 	// Faults fail the unit, and Warnings do not. Both name a file and line, and quote none of its text.
 	Faults, Warnings []string
 }

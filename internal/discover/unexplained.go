@@ -1,0 +1,181 @@
+package discover
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Unexplained gives the files that look like infrastructure, though no stack claims
+// them and the config does not ignore them. unclaimed are those of the changed paths that
+// select no stack. A deleted file has nothing left to explain.
+func (l *Layout) Unexplained(changed, unclaimed []string) (names []string) {
+	inDoubt := func(name string) bool {
+		_, exists := l.tree.File(name)
+		return exists && !isCached(name) && !l.tree.contents.InSubmodule(name) && !l.config.Ignores(name)
+	}
+	for _, name := range unclaimed {
+		if inDoubt(name) && l.looksLikeInfrastructure(name) {
+			names = append(names, name)
+		}
+	}
+	// The units of a stack file include the configs above them, whoever else does.
+	for _, file := range l.tree.wrappers.stackFiles {
+		isAbove := func(name string) bool {
+			return isHCL(name) && !l.tree.isWrapperFile(name) && !isUnitConfig(name) && within(path.Dir(name), file)
+		}
+		if inDoubt(file) && len(l.Users(file)) == 0 && slices.ContainsFunc(changed, isAbove) && len(l.tree.unitsOf(path.Dir(file))) == 0 {
+			names = append(names, file)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (l *Layout) looksLikeInfrastructure(name string) bool {
+	dir := path.Dir(name)
+	switch {
+	case IsCode(name):
+		return l.isStrayCode(dir)
+	case hasSampleName(dir) || l.tree.testDirs[dir] && isUnder(path.Base(dir), "test", "tests"):
+		return false
+	case isAutoVarFile(name) && l.tree.dirs[dir] != nil:
+		return l.isStrayCode(dir)
+	}
+	return isSettingsFile(name) || isHCL(name) || l.tree.isWrapperFile(name) || generatorInput.MatchString(name)
+}
+
+// isStrayCode reports whether code that no stack uses is more than an example, or a module that is not called yet.
+func (l *Layout) isStrayCode(dir string) bool {
+	d := l.tree.dirs[dir]
+	switch {
+	case d == nil || l.tree.isSample(dir):
+		return false
+	case l.roots[dir]:
+		// It would be a stack, but for the config.
+		return len(l.In(dir)) == 0
+	case d.onlyDeclares() && !isUnder(dir, "modules", "_modules", "module", "terraform-modules"):
+		// Something may copy it into stacks.
+		return true
+	}
+	// A wrapper may call any module.
+	return slices.ContainsFunc(l.tree.wrappers.all, func(file string) bool { return !l.config.Ignores(file) })
+}
+
+// generatorInput is code or a var file that something renders or decrypts.
+var generatorInput = regexp.MustCompile(`\.(tf|tofu|tfvars)(\.json)?\.(j2|jinja2?|erb|tmpl|tpl|tftpl|gotmpl|jsonnet|enc|gpg|age|sops)$`)
+
+func isVarFile(name string) bool { return hasSuffix(name, ".tfvars", ".tfvars.json") }
+
+// isSettingsFile reports whether a file holds variables or a backend's settings, and so does nothing until it is named.
+func isSettingsFile(name string) bool {
+	return isVarFile(name) || strings.HasSuffix(name, ".tfbackend") ||
+		hasSuffix(name, ".hcl", ".conf", ".config") && backendFile.MatchString(path.Base(name))
+}
+
+var backendFile = regexp.MustCompile(`^(backend([._-].*)?|.*[._-]backend)\.hcl$|^backend\.conf(ig)?$`)
+
+// isHCL leaves out the files of tools that have no part in a plan.
+func isHCL(name string) bool {
+	return hasSuffix(name, ".hcl", ".hcl.json") && !strings.HasPrefix(path.Base(name), ".") && !isTestFile(name) &&
+		!hasSuffix(name, ".pkr.hcl", ".pkrvars.hcl", ".nomad.hcl", ".tfmock.hcl", ".tfquery.hcl", "docker-bake.hcl", "docker-bake.override.hcl")
+}
+
+// wrappers are the signs of tools that run the engine, and whose own files Sluice does not read.
+type wrappers struct {
+	// all are the files that show such a tool, and stackFiles those that are Terragrunt's.
+	all, stackFiles []string
+	// terraspace and cdktf are the directories of projects.
+	terraspace, cdktf []string
+	atmos             bool
+}
+
+func isWrapperConfig(name string) bool {
+	switch path.Base(name) {
+	case stackFile, "terragrunt.autoinclude.stack.hcl", "atmos.yaml", "atmos.yml", ".atmos.yaml", "cdktf.json", "cdktn.json", "Terrafile":
+		return true
+	}
+	return hasSuffix(name, ".tm.hcl", ".tmgen", ".tfstack.hcl", ".tfcomponent.hcl", ".tfdeploy.hcl") ||
+		strings.HasSuffix(name, ".tm") && slices.Contains([]string{"stack.tm", "terramate.tm", "config.tm"}, path.Base(name))
+}
+
+func (t *Tree) noteWrapper(name string) {
+	w, dir := &t.wrappers, path.Dir(name)
+	switch base := path.Base(name); {
+	case base == "app.rb" && path.Base(dir) == "config" && len(t.below(path.Join(dir, "../app/stacks"))) > 0:
+		w.terraspace = append(w.terraspace, path.Dir(dir))
+	case !isWrapperConfig(name) || isCached(name) || hasSampleName(dir) || t.contents.InSubmodule(name):
+		return
+	case base == stackFile:
+		w.stackFiles = append(w.stackFiles, name)
+	case strings.HasPrefix(base, "cdkt"):
+		w.cdktf = append(w.cdktf, dir)
+	case strings.Contains(base, "atmos"):
+		w.atmos = true
+	}
+	w.all = append(w.all, name)
+}
+
+// isWrapperFile reports whether a file is a wrapper's config, or one of the files from which that makes stacks.
+func (t *Tree) isWrapperFile(name string) bool {
+	if len(t.wrappers.all) == 0 {
+		return false
+	}
+	inTerraspace := func(dir string) bool {
+		return within(path.Join(dir, "config"), name) && !IsCode(name) && !IsMarkdown(name) || within(path.Join(dir, "app"), name) && path.Ext(name) == ".rb"
+	}
+	inCDKTF := func(dir string) bool { return within(dir, name) && slices.Contains(sourceExtensions, path.Ext(name)) }
+	return isWrapperConfig(name) || slices.ContainsFunc(t.wrappers.terraspace, inTerraspace) || slices.ContainsFunc(t.wrappers.cdktf, inCDKTF) ||
+		t.wrappers.atmos && hasSuffix(name, ".yaml", ".yml", ".yaml.tmpl") && isUnder(path.Dir(name), "stacks")
+}
+
+var aboutNames = strings.Fields(`readme changelog changes history license licence notice copying authors maintainers contributors
+	contributing codeowners code_of_conduct security support pull_request_template`)
+
+// isAbout reports whether a file tells people about the repository.
+func isAbout(name string) bool {
+	stem, _, _ := strings.Cut(path.Base(name), ".")
+	isProse := IsMarkdown(name) || slices.Contains([]string{"", ".txt", ".rst", ".adoc"}, path.Ext(name)) && stem == strings.ToUpper(stem)
+	return isProse && slices.Contains(aboutNames, strings.ToLower(stem)) || IsMarkdown(name) && isHidden(name)
+}
+
+func isHidden(name string) bool { return name[0] == '.' || strings.Contains(name, "/.") }
+
+var (
+	sourceExtensions = strings.Fields(`.c .cc .clj .cpp .cs .css .dart .ex .exs .go .h .hpp .java .js .jsx .kt .kts .less .m .mjs .cjs
+		.php .py .rb .rs .sass .scala .scss .svelte .swift .ts .tsx .vue`)
+	manifests = strings.Fields(`package.json go.mod pyproject.toml setup.py requirements.txt Cargo.toml pom.xml build.gradle
+		build.gradle.kts Gemfile composer.json mix.exs`)
+	buildFiles = strings.Fields(`Makefile Dockerfile Jenkinsfile Justfile justfile Taskfile.yml docker-compose.yml docker-compose.yaml
+		compose.yaml go.sum package-lock.json pnpm-lock.yaml yarn.lock tsconfig.json Cargo.lock Gemfile.lock poetry.lock uv.lock
+		renovate.json mkdocs.yml mise.toml atlantis.yaml`)
+)
+
+// isApplicationFile reports whether a file is source code, or is there to build, check or package it.
+func (b *builder) isApplicationFile(name string) bool {
+	base := path.Base(name)
+	if isHidden(name) || slices.Contains(sourceExtensions, path.Ext(name)) || slices.Contains(manifests, base) || slices.Contains(buildFiles, base) {
+		return true
+	}
+	applications := b.applications()
+	_, found := nearest(path.Dir(name), func(dir string) bool { return applications[dir] })
+	return found
+}
+
+// applicationDirs gives the directories that have a package's manifest, and no infrastructure code in or below them.
+func (t *Tree) applicationDirs() map[string]bool {
+	dirs := map[string]bool{}
+	for _, file := range t.files {
+		if slices.Contains(manifests, path.Base(file.Path)) {
+			dirs[path.Dir(file.Path)] = true
+		}
+	}
+	for dir := range t.dirs {
+		nearest(dir, func(above string) bool {
+			delete(dirs, above)
+			return false
+		})
+	}
+	return dirs
+}
