@@ -129,7 +129,7 @@ func New(config Config) (*Server, error) {
 		runNames: names,
 		config:   config, log: config.Logger, store: markingStore{config.Store}, forges: map[string]*forge{},
 		mirrors:  &mirrors{dir: filepath.Join(config.DataDir, "mirrors")},
-		analyzer: impact.NewAnalyzer(config.Pins, config.Workflows...), readers: semaphore.NewWeighted(maxReaders),
+		analyzer: impact.NewAnalyzer(config.Pins, config.Workflows...).In(config.runEnvironment()), readers: semaphore.NewWeighted(maxReaders),
 		unverified: rate.NewLimiter(rate.Every(10*time.Second), 20), underway: newUnderway(),
 	}
 	s.preparations = &preparations{running: map[string]runningHooks{}}

@@ -72,15 +72,22 @@ func analyzeWorkTree(ctx context.Context, dir, since string) (*workTree, error) 
 		return nil, err
 	}
 	defer snapshot.Close()
-	base := snapshot.Tree
+	result, err := snapshot.Complete(ctx, snapshot.Tree)
+	if err != nil {
+		return nil, err
+	}
+	base := result
 	if since != "" {
 		if base, err = branchPoint(ctx, checkout, since); err != nil {
+			return nil, err
+		}
+		if base, err = snapshot.Complete(ctx, base); err != nil {
 			return nil, err
 		}
 	}
 	ownSteps := []config.Pin{{Repos: []string{workTreeName}, StepsFrom: config.FromPullRequest}}
 	full, err := impact.NewAnalyzer(ownSteps).Analyze(ctx, snapshot.Repo, impact.Change{
-		Repo: workTreeName, Base: base, Changed: snapshot.Tree, Result: snapshot.Tree, Trusted: base,
+		Repo: workTreeName, Base: base, Changed: result, Result: result, Trusted: base,
 	})
 	if err != nil {
 		return nil, err

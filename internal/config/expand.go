@@ -93,6 +93,7 @@ func (x *expander) newStack(dir string, m member, common stackKeys, layers []lay
 	expandWorkspace := strings.NewReplacer("{dir}", dir, "{name}", cmp.Or(name, dir)).Replace
 	tenant := cmp.Or(s.Tenant, expandWorkspace(m.name), "{tenant}")
 	s.Workspace = strings.ReplaceAll(expandWorkspace(workspace), "{tenant}", tenant)
+	s.NamesDefault = s.Workspace == stack.DefaultWorkspace && (keys.Workspace != "" || m.name == stack.DefaultWorkspace)
 	s.Name = strings.NewReplacer("{tenant}", tenant, "{workspace}", s.Workspace).Replace(cmp.Or(name, dir))
 	namesMember := keys.Name != common.Name || namesTenant(name) || strings.Contains(name, "{workspace}") && !ownBackend
 	switch {

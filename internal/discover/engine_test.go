@@ -45,9 +45,9 @@ func TestSignsOfAnEngine(t *testing.T) {
 			"mixed/.tool-versions points to OpenTofu, but mixed/a/.terraform.lock.hcl to Terraform" + conflict,
 		},
 		"settled": {files{".tool-versions": "opentofu 1.11.5", "a/.terraform.lock.hcl": terraformLock}, "tofu"},
-		"module": {
+		"callee": {
 			files{"a/y.tf": calls("../m"), "m/x.tf": "", "m/y.tofu": resource},
-			"module/m/y.tofu is for OpenTofu, and Terraform would not read it; set engine in sluice.yaml, to tofu or terraform",
+			"callee/m/y.tofu is for OpenTofu, and Terraform would not read it; set engine in sluice.yaml, to tofu or terraform",
 		},
 	} {
 		content[dir+"/a/x.tf"], want[dir+"/a"] = resource, c.want

@@ -140,7 +140,7 @@ func (b *builder) group(key groupKey, list func(*inputGroup) []git.File) *inputG
 
 func (b *builder) register(g *inputGroup, files []git.File) {
 	hash := sha256.New()
-	for _, file := range files {
+	for _, file := range b.tree.contents.WithSubmodules(files) {
 		// The config counts through the definitions, so that editing a guard plans nothing.
 		if file.Path != b.config.Filename() {
 			hash.Write([]byte(file.Path + "\x00" + string(file.Mode) + "\x00" + file.ID + "\x00"))

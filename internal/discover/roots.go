@@ -35,7 +35,7 @@ func (t *Tree) roots(cfg *config.Config) map[string]bool {
 	for dir, d := range t.dirs {
 		onlyLends := !d.has(func(file codeFile) bool { return !linked[file.path] || file.managesSomething })
 		switch {
-		case cfg.Ignores(dir):
+		case cfg.Ignores(dir), t.contents.InSubmodule(dir):
 			roots[dir] = false
 		case d.unit != nil:
 			roots[dir] = !t.isSample(dir)
@@ -75,7 +75,7 @@ func (t *Tree) addLinkedRoots(cfg *config.Config, roots map[string]bool) {
 		if d == nil || isCached(link) {
 			continue
 		}
-		standsAlone := t.ownerOf(path.Dir(link)) == nil && !calledThrough[link] && !cfg.Ignores(link) && !hasSampleName(link)
+		standsAlone := t.ownerOf(path.Dir(link)) == nil && !calledThrough[link] && !cfg.Ignores(link) && !hasSampleName(link) && !t.contents.InSubmodule(link)
 		roots[link] = standsAlone && !roots[target] && d.hasBackend() && d.unit == nil && !d.awaitsBackend()
 	}
 }

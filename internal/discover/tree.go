@@ -32,6 +32,8 @@ type Tree struct {
 	locks    map[string]toolFile
 	tools    map[string][]toolFile
 	wrappers wrappers
+	// contents tell which of the files come from submodules.
+	contents git.Contents
 }
 
 type codeDir struct {
@@ -73,6 +75,9 @@ func (f *Finder) Scan(ctx context.Context, repo *git.Repo, commit string) (*Tree
 	}
 	t := &Tree{files: files, targets: map[string]string{}, gateways: map[string]bool{},
 		dirs: map[string]*codeDir{}, testDirs: map[string]bool{}, locks: map[string]toolFile{}, tools: map[string][]toolFile{}}
+	if t.contents, err = repo.Contents(ctx, commit); err != nil {
+		return nil, err
+	}
 	if err := f.readLinks(ctx, repo, t); err != nil {
 		return nil, err
 	}
@@ -183,6 +188,9 @@ func (t *Tree) File(name string) (git.File, bool) {
 	}
 	return git.File{}, false
 }
+
+// Source returns the commit to which submodules and LFS files were added to make this one, if any.
+func (t *Tree) Source() string { return t.contents.Source }
 
 // Paths gives the sorted paths of all files.
 func (t *Tree) Paths() []string { return t.filesBelow(".") }

@@ -1,6 +1,7 @@
 package impact
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -79,7 +80,7 @@ func (r reader) compare(ctx context.Context, change Change) (*comparison, error)
 		c.warnings = append(c.warnings, "The base's config cannot be read, so stacks are selected under the new one alone: "+base.mistake.Error())
 	}
 	c.oldConfig, c.newConfig, c.resultConfig = oldConfig.config, newConfig.config, result.config
-	if c.baseIsTrusted, err = r.wasTrusted(ctx, change); err != nil {
+	if c.baseIsTrusted, err = r.wasTrusted(ctx, change, cmp.Or(base.tree.Source(), change.Base)); err != nil {
 		return nil, err
 	}
 	for _, wanted := range []struct {
@@ -99,15 +100,15 @@ func (r reader) compare(ctx context.Context, change Change) (*comparison, error)
 }
 
 // wasTrusted reports whether the change is merged, and its base a past tip of the default branch.
-func (r reader) wasTrusted(ctx context.Context, change Change) (bool, error) {
+func (r reader) wasTrusted(ctx context.Context, change Change, base string) (bool, error) {
 	if change.Result != change.Trusted || change.Base == change.Trusted {
 		return false, nil
 	}
-	common, err := r.repo.MergeBase(ctx, change.Base, change.Trusted)
+	common, err := r.repo.MergeBase(ctx, base, change.Trusted)
 	if errors.Is(err, git.ErrUnrelated) {
 		return false, nil
 	}
-	return common == change.Base, err
+	return common == base, err
 }
 
 func (r reader) view(ctx context.Context, commit string) (view, error) {

@@ -44,6 +44,8 @@ type Definition struct {
 	// Workspace is never empty.
 	Workspace string `json:"workspace"`
 	Tenant    string `json:"tenant,omitempty"`
+	// NamesDefault is set if the config asks for the default workspace by name, which may then be new beside others.
+	NamesDefault bool `json:"names_default,omitempty"`
 
 	// Terragrunt marks a unit, which the terragrunt program runs on top of Engine.
 	Terragrunt bool   `json:"terragrunt,omitempty"`
