@@ -20,6 +20,8 @@ func (s *Server) endRun(ctx context.Context, id string, result executor.Result) 
 	err := s.store.Update(ctx, func(tx store.Tx) {
 		run, _ = tx.Run(id)
 		run.Result, run.Ended, run.Dropped = &result, now, run.Dropped || run.Drift != nil
+		// An import's id can be a connection string, and is of no more use.
+		run.Spec.Edit.ID = s.masker.Mask(run.Spec.Edit.ID)
 		tx.PutRun(run)
 		if prepares(run.Spec) {
 			return

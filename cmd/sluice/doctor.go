@@ -52,7 +52,7 @@ func examine(ctx context.Context, o serveOptions, repos []string, out io.Writer)
 	}
 	setup.Repos = repos
 	setup.Environ = slices.DeleteFunc(os.Environ(), func(variable string) bool {
-		return strings.HasPrefix(variable, "SLUICE_") || masker.Mask(variable) != variable
+		return strings.HasPrefix(variable, "SLUICE_") || masker.Holds(variable)
 	})
 	counts := map[doctor.Level]int{}
 	doctor.Examine(ctx, setup, func(f doctor.Finding) {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+
+	"github.com/sluice/sluice/internal/secret"
 )
 
 // logFormat is the value of --log-format.
@@ -24,7 +26,20 @@ func (f *logFormat) UnmarshalText(text []byte) error {
 func (f logFormat) MarshalText() ([]byte, error) { return []byte(f), nil }
 
 func (o *serveOptions) logger(to io.Writer) *slog.Logger {
-	options := &slog.HandlerOptions{Level: o.LogLevel}
+	var secrets []string
+	for _, value := range o.secretValues() {
+		secrets = append(secrets, value.Reveal())
+	}
+	masker := new(secret.Masker).With(secrets...)
+	options := &slog.HandlerOptions{Level: o.LogLevel, ReplaceAttr: func(_ []string, attr slog.Attr) slog.Attr {
+		if err, isError := attr.Value.Any().(error); isError {
+			return slog.String(attr.Key, masker.Mask(err.Error()))
+		}
+		if attr.Value.Kind() == slog.KindString {
+			return slog.String(attr.Key, masker.Mask(attr.Value.String()))
+		}
+		return attr
+	}}
 	if o.LogFormat == jsonLog {
 		return slog.New(slog.NewJSONHandler(to, options))
 	}
