@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/terragrunt"
 	"github.com/sluice/sluice/executor/internal/variables"
+	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -30,7 +31,7 @@ func (s Spec) editOperands() []string {
 
 // edit carries out an Import or a StateRm.
 func (r *run) edit(ctx context.Context) error {
-	r.concealSettings([]stack.Setting{{Name: "id", Value: r.Spec.Edit.ID}})
+	r.log.Masker().Learn(secret.Credentials(r.Spec.Edit.ID)...)
 	r.clock.enter("checkout")
 	source, err := r.checkOut(ctx)
 	if err != nil {

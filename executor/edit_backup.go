@@ -50,7 +50,11 @@ func (r *run) withBackup(ctx context.Context, cli *engine.CLI, dir checkout.Stac
 	if err != nil {
 		return failure.Wrap(err, "cannot read the state to copy it, so nothing was changed; check the backend and its credentials")
 	}
-	if err := r.backUpForEdit(found); err != nil {
+	err = r.backUpForEdit(found, func() (stored []byte, err error) {
+		stored, _, err = cli.Encrypt(ctx, found, r.spareBackend())
+		return stored, err
+	})
+	if err != nil {
 		return err
 	}
 	err = change()
@@ -60,14 +64,19 @@ func (r *run) withBackup(ctx context.Context, cli *engine.CLI, dir checkout.Stac
 	return err
 }
 
-func (r *run) backUpForEdit(found []byte) error {
+// backUpForEdit writes the state as stored returns it, which is encrypted if the backend's is.
+func (r *run) backUpForEdit(found []byte, stored func() ([]byte, error)) error {
 	// For a backend that has no state, some engines print a blank one.
 	state, err := parseSnapshot(found)
 	if len(bytes.TrimSpace(found)) == 0 || err == nil && state.Lineage == "" && len(state.Resources) == 0 && state.Encrypted == "" {
 		r.log.Printf("there is no state yet, and so none to copy")
 		return r.flush()
 	}
-	if err := putBackup(filepath.Join(r.keptDir(), editBackup(r.Spec)), found); err != nil {
+	text, err := stored()
+	if err != nil {
+		return failure.Wrap(err, "cannot encrypt a copy of the state, so nothing was changed; check the stack's key provider")
+	}
+	if err := putBackup(filepath.Join(r.keptDir(), editBackup(r.Spec)), text); err != nil {
 		return failure.Wrap(err, "cannot save a copy of the state, so nothing was changed; check the data directory's room")
 	}
 	if err := r.flush(); err != nil {
@@ -98,7 +107,7 @@ func (r *run) changeKept(ctx context.Context, copyPath string, change func() err
 	case held.Damaged || len(held.Found) > 0 && !bytes.Equal(held.Found, found):
 		return failure.New("the kept local state has changed since this run began, so nothing was changed; comment again")
 	}
-	if err := r.backUpForEdit(found); err != nil {
+	if err := r.backUpForEdit(found, func() ([]byte, error) { return found, nil }); err != nil {
 		return err
 	}
 	if err := change(); err != nil {

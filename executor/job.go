@@ -23,6 +23,8 @@ type job struct {
 	LockTimeout time.Duration     `json:"lock_timeout"`
 	// Bounds is nil for a run that is not contained.
 	Bounds *bounds `json:"bounds,omitempty"`
+	// Secrets are the server's own. They are only for the masker, in case the repository has one in it.
+	Secrets []string `json:"secrets,omitempty"`
 	// GitAccess is for private modules.
 	GitAccess environment.GitAccess `json:"git_access,omitzero"`
 	// Retry marks the attempt that follows a kill.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"path/filepath"
 	"time"
 
 	"github.com/sluice/sluice/executor/internal/contain"
@@ -19,6 +20,11 @@ const answerGrace = 30 * time.Second
 
 // beginJournal puts on disk all that a recovery needs to know of the plan.
 func (r *run) beginJournal(ctx context.Context, cli *engine.CLI, record planRecord, options engine.ApplyOptions) (*journal.Writer, error) {
+	plan, err := cli.ShowSaved(ctx, options.PlanFile, record.Variables.Files)
+	if err != nil {
+		return nil, failure.Wrap(err, "cannot read the saved plan, so nothing was applied; plan again")
+	}
+	r.applying = plan
 	base, err := baseState(ctx, cli, record, options.StateFile)
 	if err != nil {
 		return nil, failure.Wrap(err, "cannot read the state, so nothing was applied")
@@ -27,12 +33,23 @@ func (r *run) beginJournal(ctx context.Context, cli *engine.CLI, record planReco
 	if err := r.flush(); err != nil {
 		return nil, failure.Wrap(err, "cannot secure the state, so nothing was applied")
 	}
-	setup := journal.Setup{Share: r.flushJournal, Plan: record.Steps, Mask: r.log.Masker().Mask, Header: journal.Header{
+	setup := journal.Setup{Share: r.flushJournal, Plan: record.Steps.WithValues(plan), Masker: r.log.Masker(), Header: journal.Header{
 		Run: r.Spec.ID, EngineVersion: cli.Binary().Version, Jobs: record.Jobs,
 		Base: bytes.TrimSpace(base), Refreshed: journal.Refreshed(options.PlanFile),
 	}}
 	for _, p := range record.Relay.Packages {
 		setup.Relayed = append(setup.Relayed, p.Address)
+	}
+	err = cli.WithVarFiles(record.Variables.Files, record.Variables.Constants, func() error {
+		key, holder := journal.NewKey()
+		sealed, encrypted, err := cli.Encrypt(ctx, holder, r.spareBackend())
+		if encrypted {
+			setup.Key, setup.Header.SealedKey = key, sealed
+		}
+		return err
+	})
+	if err != nil {
+		return nil, failure.Wrap(err, "cannot encrypt the apply's journal, so nothing was applied; check the stack's key provider, and plan again")
 	}
 	writer, err := journal.Create(r.dir.Journal(), setup)
 	if err != nil {
@@ -40,6 +57,9 @@ func (r *run) beginJournal(ctx context.Context, cli *engine.CLI, record planReco
 	}
 	return writer, nil
 }
+
+// spareBackend is the directory in which the engine encrypts and decrypts copies of the state.
+func (r *run) spareBackend() string { return filepath.Join(r.planDir.Work(), "decrypt") }
 
 // baseState needs no lock: the engine refuses the plan if the state changes before it takes one.
 func baseState(ctx context.Context, cli *engine.CLI, record planRecord, keptFile string) ([]byte, error) {
@@ -61,6 +81,7 @@ func (r *run) applyJournalled(ctx context.Context, cli *engine.CLI, writer *jour
 		// As the last observer, it learns of the others' objections to an answer.
 		r.relay.Observe(writer)
 	}
+	options.Plan, options.Relayed = r.applying, writer.Relayed()
 	others := options.OnEvent
 	options.OnEvent = func(event engine.Event) {
 		writer.Note(event)

@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/localstate"
 	"github.com/sluice/sluice/executor/internal/process"
+	"github.com/sluice/sluice/executor/internal/sensitive"
 	"github.com/sluice/sluice/executor/internal/tether"
 	"github.com/sluice/sluice/internal/stack"
 )
@@ -97,7 +98,9 @@ func (r *run) readKept(ctx context.Context, repo string, def stack.Definition) (
 	if err != nil {
 		return nil, err
 	}
-	return kept.Read(ctx)
+	text, err := kept.Read(ctx)
+	sensitive.StateFile(r.log.Masker(), text)
+	return text, err
 }
 
 // bringPlan rebuilds a leased run's working directory. One without a bundle

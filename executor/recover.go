@@ -154,8 +154,10 @@ func (c *recovery) carryOut(ctx context.Context) error {
 func (c *recovery) acceptAsIs(ctx context.Context) error {
 	var found []byte
 	err := c.withState(ctx, func(s *stateAccess) (err error) {
-		found, err = c.backUp(ctx, s)
-		return err
+		if found, err = c.backUp(ctx, s); err != nil {
+			return err
+		}
+		return c.unseal(ctx, s)
 	})
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -170,6 +172,9 @@ func (c *recovery) acceptAsIs(ctx context.Context) error {
 	c.progress.Report, c.progress.AsIs = Recovery{Backup: c.progress.Report.Backup}, true
 	if c.account == nil {
 		return nil
+	}
+	if c.account.SealedKey != nil {
+		c.account.Base, c.account.Refreshed = nil, nil
 	}
 	if c.progress.Report.Orphans, err = repair.Orphans(found, *c.account); err != nil {
 		c.log.Printf("%v", err)

@@ -20,6 +20,8 @@ type recoveryProgress struct {
 	TookStranded bool `json:"took_stranded,omitempty"`
 	// BackedUp is set once the state has been copied, or found not to exist.
 	BackedUp bool `json:"backed_up,omitempty"`
+	// BackupSum is the checksum of that state, of which the copy may be encrypted.
+	BackupSum string `json:"backup_sum,omitempty"`
 	// Locks are those that they may have taken.
 	Locks []lockClaim `json:"locks,omitempty"`
 	// Report is written ahead of what it tells, which afterwards leaves no trace.

@@ -1,8 +1,8 @@
 package executor
 
 import (
-	"bytes"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
@@ -21,6 +21,9 @@ const stateBackup = "terraform.tfstate"
 // restore gives the state all that the apply has done.
 func (c *recovery) restore(ctx context.Context, s *stateAccess) error {
 	found, err := c.backUp(ctx, s)
+	if err == nil {
+		err = c.unseal(ctx, s)
+	}
 	if err == nil && s.held == nil {
 		if err = c.freeLock(ctx, s); err == nil {
 			found, err = s.pull(ctx)
@@ -51,7 +54,7 @@ func (c *recovery) restore(ctx context.Context, s *stateAccess) error {
 	}
 	report.Restored, report.Tainted, report.Orphans = nil, repaired.Tainted, repaired.Orphans
 	for _, step := range repaired.Restored {
-		report.Restored = append(report.Restored, Step{Action: string(step.Action), Address: step.Address, Failed: step.Failed})
+		report.Restored = append(report.Restored, Step{Action: string(step.Action), Address: step.Shown, Failed: step.Failed})
 	}
 	saved, err := c.push(ctx, s, found, repaired.State)
 	if err != nil {
@@ -59,6 +62,33 @@ func (c *recovery) restore(ctx context.Context, s *stateAccess) error {
 	}
 	if again, err := repair.Repair(saved, *c.account); err != nil || again.State != nil {
 		return notSaved(err)
+	}
+	return nil
+}
+
+// unseal opens the journal of an encrypted state.
+func (c *recovery) unseal(ctx context.Context, s *stateAccess) error {
+	if c.account == nil || c.account.SealedKey == nil {
+		return nil
+	}
+	holder, err := s.cli.Decrypt(ctx, c.account.SealedKey, c.spareBackend())
+	if err == nil {
+		err = c.account.Unseal(holder)
+	}
+	if err != nil {
+		return failure.Wrap(err, "cannot decrypt the apply's journal; give the stack the key that the apply had and recover again, or %s", byHand)
+	}
+	return nil
+}
+
+// keepPulled writes a backup of a state that the engine has given in plain form, encrypted again if the state is.
+func (c *recovery) keepPulled(ctx context.Context, s *stateAccess, name string, plain []byte) error {
+	stored, _, err := s.cli.Encrypt(ctx, plain, c.spareBackend())
+	if err != nil {
+		return failure.Wrap(err, "cannot encrypt a copy of the state; check the stack's key provider, and recover again")
+	}
+	if err := c.keep(name, stored); err != nil {
+		return dataDirFailure(err)
 	}
 	return nil
 }
@@ -82,9 +112,15 @@ func (c *recovery) backUp(ctx context.Context, s *stateAccess) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		return found, c.keepFound(found)
+		return found, c.keepFound(found, func() error { return c.keepPulled(ctx, s, stateBackup, found) })
 	}
-	if err := c.keepFound(s.held.Found); err != nil {
+	err := c.keepFound(s.held.Found, func() error {
+		if err := c.keep(stateBackup, s.held.Found); err != nil {
+			return dataDirFailure(err)
+		}
+		return nil
+	})
+	if err != nil {
 		return nil, err
 	}
 	if s.held.Damaged && !c.Spec.AsIs {
@@ -100,19 +136,21 @@ func (c *recovery) backUp(ctx context.Context, s *stateAccess) ([]byte, error) {
 	return s.pull(ctx)
 }
 
-func (c *recovery) keepFound(found []byte) error {
+func (c *recovery) keepFound(found []byte, keep func() error) error {
 	if c.progress.BackedUp {
 		return nil
 	}
 	if len(found) > 0 {
-		if err := c.keep(stateBackup, found); err != nil {
-			return dataDirFailure(err)
+		if err := keep(); err != nil {
+			return err
 		}
-		c.progress.Report.Backup = c.backup(stateBackup)
+		c.progress.Report.Backup, c.progress.BackupSum = c.backup(stateBackup), checksumOf(found)
 	}
 	c.progress.BackedUp = true
 	return c.saveProgress()
 }
+
+func checksumOf(state []byte) string { return fmt.Sprintf("%x", sha256.Sum256(state)) }
 
 // pushErrored pushes the state that the backend had refused, and gives what it then holds.
 func (c *recovery) pushErrored(ctx context.Context, s *stateAccess, found []byte) ([]byte, error) {
@@ -146,7 +184,7 @@ func (c *recovery) pushLeft(ctx context.Context, s *stateAccess, found []byte, l
 	text := left.text
 	state, err := parseSnapshot(text)
 	if state.Encrypted != "" {
-		if text, err = s.cli.Decrypt(ctx, text, filepath.Join(c.planDir.Work(), "decrypt")); err == nil {
+		if text, err = s.cli.Decrypt(ctx, text, c.spareBackend()); err == nil {
 			state, err = parseSnapshot(text)
 		}
 	}
@@ -178,15 +216,17 @@ func (c *recovery) pushLeft(ctx context.Context, s *stateAccess, found []byte, l
 // push replaces found, and gives the state as it is read back. The new state
 // has the very next serial, so the engine refuses it after anybody else's write.
 func (c *recovery) push(ctx context.Context, s *stateAccess, found, state []byte) ([]byte, error) {
-	var keepErr error
 	// The state may have changed since the first recovery's copy.
-	if first, _ := contain.ReadOutside(filepath.Join(c.keptDir(), c.backup(stateBackup))); s.held == nil && len(found) > 0 && !bytes.Equal(first, found) {
+	if s.held == nil && len(found) > 0 && checksumOf(found) != c.progress.BackupSum {
 		replaced, _ := parseSnapshot(found)
-		keepErr = c.keep(fmt.Sprintf("serial-%d.tfstate", replaced.Serial), found)
+		if err := c.keepPulled(ctx, s, fmt.Sprintf("serial-%d.tfstate", replaced.Serial), found); err != nil {
+			return nil, err
+		}
 	}
-	file := c.planDir.Scratch()
+	// The state is plain, and the temporary directory goes even after a kill.
+	file := filepath.Join(c.temp, "repaired.tfstate")
 	defer os.Remove(file)
-	if err := errors.Join(keepErr, disk.WriteFile(file, state)); err != nil {
+	if err := disk.WriteFile(file, state); err != nil {
 		return nil, dataDirFailure(err)
 	}
 	err := c.locking(engine.PushOperation, func() error {

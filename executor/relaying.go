@@ -67,7 +67,7 @@ func (r *run) relayProviders(ctx context.Context, store *providers.Store, dir st
 	if r.relay == nil {
 		// An engine that a provider starts would write through the links in that cache.
 		environ := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, providers.CacheVariable+"=") })
-		host := relay.Host{Dir: dir, Temp: r.temp, Environ: environ, Report: func(text string) { r.log.Printf("%s", text) }}
+		host := relay.Host{Dir: dir, Temp: r.temp, Environ: environ, Learn: r.log.Masker().Learn, Report: func(text string) { r.log.Printf("%s", text) }}
 		if r.relay, err = relay.New(host); err != nil {
 			return err
 		}

@@ -7,6 +7,8 @@ import (
 	"os"
 	"strings"
 
+	tfjson "github.com/hashicorp/terraform-json"
+
 	"github.com/sluice/sluice/executor/internal/cache"
 	"github.com/sluice/sluice/executor/internal/checkout"
 	"github.com/sluice/sluice/executor/internal/contain"
@@ -46,13 +48,15 @@ type run struct {
 	pristine checkout.Tree
 	// carried is nil unless the working directory was rebuilt from a bundle.
 	carried *bundleNote
-	stage   stage
-	clock   stopwatch
-	result  Result
+	// applying is the saved plan's JSON, once an apply has read it.
+	applying *tfjson.Plan
+	stage    stage
+	clock    stopwatch
+	result   Result
 }
 
 func (r *run) begin() error {
-	masker, err := secret.NewMasker(environment.Secrets(os.Environ()), r.Spec.Redact)
+	masker, err := secret.NewMasker(r.Secrets, r.Spec.Redact)
 	if err != nil {
 		return err
 	}
@@ -74,10 +78,14 @@ func (r *run) begin() error {
 	paths := strings.NewReplacer(
 		r.planDir.Checkout()+"/", "", r.planDir.Checkout(), ".", r.planDir.Work()+"/", "", r.dir.Kept()+"/", "", r.DataDir+"/", "<data-dir>/")
 	r.log, err = output.CreateLog(r.dir.Log(), masker, paths)
-	if err == nil && r.Retry {
+	if err != nil {
+		return err
+	}
+	r.log.Conceal(environment.Secrets(os.Environ())...)
+	if r.Retry {
 		r.log.Printf("%s", retryNotice)
 	}
-	return err
+	return nil
 }
 
 // command is what a person asks for to have a failed run made again.
@@ -152,6 +160,8 @@ func (r *run) exportEnvironment(ctx context.Context) error {
 			return err
 		}
 	}
+	// The sets may have named other files.
+	r.log.Masker().Learn(environment.StoredCredentials()...)
 	return errors.Join(r.exportGitAccess(), environment.Settle())
 }
 

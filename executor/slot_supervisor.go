@@ -20,6 +20,7 @@ import (
 // the decision to start and the child's end can the run be taken for dead.
 func (s *Slot) runSupervisor(ctx context.Context, dir rundir.Dir, j job, life *disk.Lock) error {
 	e := s.executor
+	j.Secrets = e.config.secrets()
 	input, err := json.Marshal(j)
 	if err != nil {
 		return err

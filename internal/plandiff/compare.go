@@ -1,6 +1,7 @@
 package plandiff
 
 import (
+	"encoding/json"
 	"maps"
 	"reflect"
 	"regexp"
@@ -9,6 +10,8 @@ import (
 	"strings"
 
 	tfjson "github.com/hashicorp/terraform-json"
+
+	"github.com/sluice/sluice/internal/secret"
 )
 
 const (
@@ -17,9 +20,14 @@ const (
 	attributeBytes = 64
 	// A shorter sensitive value, such as "1", is in too many others by chance.
 	minEcho = 4
+	// A longer value is no common word.
+	maxCommon = 64
 )
 
-var plainKey = regexp.MustCompile(`^[A-Za-z_][\w-]*$`)
+var (
+	plainKey = regexp.MustCompile(`^[A-Za-z_][\w-]*$`)
+	lastKey  = regexp.MustCompile(`([\w-]+|\["[\w.-]+"\])$`)
+)
 
 // node is one place in a change's values, which are decoded JSON. The last three
 // mirror them, with true where all below is unknown or sensitive.
@@ -93,6 +101,15 @@ func (c *comparison) add(path string, n node) {
 	}
 	a := Attribute{Path: clip(path, maxStored), Unknown: anyTrue(n.unknown), ForcesReplacement: forces}
 	a.Sensitive = c.unmarked || anyTrue(n.beforeMarks) || anyTrue(n.afterMarks) || c.echoes(n.before) || c.echoes(n.after)
+	// A common value is masked only under certain names.
+	name := strings.Trim(lastKey.FindString(path), `["]`)
+	a.Sensitive = a.Sensitive || slices.ContainsFunc([]any{n.before, n.after}, func(value any) bool {
+		text := spell(value)
+		if _, isNumber := value.(json.Number); isNumber && c.mask(text) != text {
+			return true
+		}
+		return len(text) <= maxCommon && c.mask(text) == text && strings.HasSuffix(strings.TrimSuffix(c.mask(name+" = "+text), `"`), secret.Masked)
+	})
 	if !a.Sensitive {
 		a.setValues(n.before, n.after, c.mask)
 	}

@@ -6,8 +6,10 @@ import (
 	"time"
 
 	"github.com/hashicorp/terraform-exec/tfexec"
+	tfjson "github.com/hashicorp/terraform-json"
 
 	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/executor/internal/output"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -21,6 +23,9 @@ type ApplyOptions struct {
 	StateFile string
 	// VarFiles are for ephemeral variables, which a saved plan does not hold.
 	VarFiles []string
+	// Plan is what ShowSaved made of PlanFile, and Relayed are the providers whose answers the masker learns from at once.
+	Plan    *tfjson.Plan
+	Relayed []string
 	// OnEvent, if set, gets the events in order and one at a time. The engine's
 	// output waits for it, but the engine's work does not.
 	OnEvent func(Event)
@@ -60,14 +65,39 @@ func (c *CLI) Apply(ctx context.Context, o ApplyOptions) (Applied, error) {
 	}
 	stdout := c.setup.Log.Stream()
 	stderr, dump := c.setup.Log.ApplyErrorStream()
-	events := &eventReader{stdout: stdout, stderr: stderr, onEvent: o.OnEvent, plain: !c.binary.atLeast("0.15.3")}
+	events := &eventReader{stdout: stdout, stderr: stderr, onEvent: o.OnEvent, masker: c.masker(), plain: !c.binary.atLeast("0.15.3")}
 	if !events.plain {
 		// terraform-exec needs the version, and would ask for it in the midst of the apply's output.
 		if _, err := c.version(ctx); err != nil {
 			return Applied{}, err
 		}
 	}
-	err := c.run(ctx, command{name: "apply", stdout: stdout, stderr: stderr, onExit: o.OnExit}, func(ctx context.Context) error {
+	// Errors come at the end anyway.
+	stderr.Hold(output.AnyKeys)
+	unseen := o.makesUnseenSecrets()
+	if unseen {
+		stdout.Hold(output.AnyKeys)
+	}
+	printed := func() []byte {
+		if events.state != nil {
+			return events.state
+		}
+		return dump.State()
+	}
+	learn := func(ctx context.Context, failed *Error) error {
+		if !unseen && (failed == nil || !stderr.Holds()) {
+			return nil
+		}
+		err := c.learnApplied(ctx, o, printed())
+		switch {
+		case !unseen:
+			return nil // The plan has told of no secret that is still unknown.
+		case err == nil && failed != nil && failed.disorderly():
+			return errors.New("the engine did not save its state")
+		}
+		return err
+	}
+	err := c.run(ctx, command{name: "apply", stdout: stdout, stderr: stderr, onExit: o.OnExit, learn: learn}, func(ctx context.Context) error {
 		defer events.flush()
 		if events.plain {
 			c.tf.SetStdout(events)
@@ -86,9 +116,5 @@ func (c *CLI) Apply(ctx context.Context, o ApplyOptions) (Applied, error) {
 	if !failed.disorderly() {
 		events.failUnfinished()
 	}
-	applied := Applied{Unsaved: failed.disorderly() || failed.reports("Failed to persist state to backend"), Dump: events.state}
-	if applied.Dump == nil {
-		applied.Dump = dump.State()
-	}
-	return applied, err
+	return Applied{Unsaved: failed.disorderly() || failed.reports(notPersisted), Dump: printed()}, err
 }

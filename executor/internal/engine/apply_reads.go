@@ -9,29 +9,7 @@ import (
 
 	"github.com/hashicorp/terraform-exec/tfexec"
 	tfjson "github.com/hashicorp/terraform-json"
-
-	"github.com/sluice/sluice/internal/stack"
 )
-
-// ShowSaved reads a plan that an earlier run made with varFiles. It gives sensitive values in clear.
-func (c *CLI) ShowSaved(ctx context.Context, planFile string, varFiles []string) (plan *tfjson.Plan, err error) {
-	// These may need variables for a module's source or for the plan's key.
-	if c.binary.atLeast("1.15") || c.binary.Engine == stack.Tofu && c.binary.atLeast("1.8") {
-		// An engine that a provisioner starts later must not inherit them.
-		const name = "TF_CLI_ARGS_show"
-		defer func(before string) { err = errors.Join(err, os.Setenv(name, before)) }(os.Getenv(name))
-		for _, file := range varFiles {
-			if err := AddArguments("show", "-var-file="+file); err != nil {
-				return nil, err
-			}
-		}
-	}
-	err = c.run(ctx, command{name: "show"}, func(ctx context.Context) (err error) {
-		plan, err = c.tf.ShowPlanFile(ctx, planFile, tfexec.JSONNumber(true))
-		return err
-	})
-	return plan, err
-}
 
 // CanRefreshOnly reports whether the engine can do Vanished.
 func (c *CLI) CanRefreshOnly() bool { return c.binary.atLeast("0.15.4") }
@@ -69,6 +47,15 @@ func (c *CLI) Vanished(ctx context.Context, addresses []string, stateFile string
 
 // PullBase is PullState before an apply. The variables are the plan's, as for ShareVarFiles.
 func (c *CLI) PullBase(ctx context.Context, varFiles []string, constants bool) (state []byte, err error) {
+	err = c.WithVarFiles(varFiles, constants, func() (err error) {
+		state, err = c.PullState(ctx)
+		return err
+	})
+	return state, err
+}
+
+// WithVarFiles is ShareVarFiles for the commands that use runs, and no later ones.
+func (c *CLI) WithVarFiles(varFiles []string, constants bool, use func() error) (err error) {
 	// An engine that a provisioner starts later must not inherit them.
 	before := os.Environ()
 	defer func() {
@@ -84,7 +71,7 @@ func (c *CLI) PullBase(ctx context.Context, varFiles []string, constants bool) (
 		}
 	}()
 	if err := c.ShareVarFiles(varFiles, constants); err != nil {
-		return nil, err
+		return err
 	}
-	return c.PullState(ctx)
+	return use()
 }

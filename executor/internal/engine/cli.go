@@ -5,6 +5,8 @@ import (
 	"errors"
 	"io"
 	"os/exec"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -13,6 +15,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/cache"
 	"github.com/sluice/sluice/executor/internal/output"
 	"github.com/sluice/sluice/executor/internal/process"
+	"github.com/sluice/sluice/executor/internal/sensitive"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -38,6 +41,8 @@ type CLI struct {
 	setup  Setup
 	binary Binary
 	tf     *tfexec.Terraform
+	// upstream has the outputs of each remote state that was asked, and nil if it did not answer.
+	upstream map[string]map[string]sensitive.Output
 }
 
 func newCLI(setup Setup, binary Binary) (*CLI, error) {
@@ -52,7 +57,7 @@ func newCLI(setup Setup, binary Binary) (*CLI, error) {
 	if err := tf.SetEnableLegacyPipeClosing(true); err != nil {
 		return nil, err
 	}
-	return &CLI{setup: setup, binary: binary, tf: tf}, nil
+	return &CLI{setup: setup, binary: binary, tf: tf, upstream: map[string]map[string]sensitive.Output{}}, nil
 }
 
 // Binary is the program that c runs.
@@ -66,6 +71,9 @@ type command struct {
 	stderr *output.Stream
 	// onExit is optional.
 	onExit func()
+	// learn, if set, is called after the command, and before the streams pass on what they
+	// hold. If it fails once the engine has been at work, that is left out of the log.
+	learn func(ctx context.Context, failure *Error) error
 }
 
 func (c *CLI) run(ctx context.Context, cmd command, call func(context.Context) error) error {
@@ -80,7 +88,6 @@ func (c *CLI) run(ctx context.Context, cmd command, call func(context.Context) e
 	if cmd.stdout != nil {
 		c.setup.Log.Printf("%s %s", c.binary.Engine, cmd.name)
 		c.tf.SetStdout(cmd.stdout)
-		defer cmd.stdout.Close()
 	}
 	stopping := func() bool { return cmd.stderr.Stopping() || cmd.stdout != nil && cmd.stdout.Stopping() }
 	err := c.guard(stopping).Run(ctx, call)
@@ -90,15 +97,41 @@ func (c *CLI) run(ctx context.Context, cmd command, call func(context.Context) e
 	if c.setup.AfterCommand != nil {
 		c.setup.AfterCommand()
 	}
-	cmd.stderr.Close()
+	streams := slices.DeleteFunc([]*output.Stream{cmd.stdout, cmd.stderr}, func(s *output.Stream) bool { return s == nil })
+	for _, stream := range streams {
+		stream.EndLine()
+	}
 	if err == nil && stopping() {
 		// Some versions exit with 0 after leaving the rest of the work undone.
 		err = errors.New("it was interrupted")
 	}
+	failed := c.failure(cmd.name, err)
+	if cmd.learn != nil {
+		ctx, cancel := ToLearn(ctx)
+		defer cancel()
+		if err := cmd.learn(ctx, failed); err != nil && cmd.stdout != nil && cmd.stdout.SawProgress() {
+			for _, stream := range streams {
+				stream.Withhold(holdsNoValue)
+			}
+			cause, _, _ := strings.Cut(err.Error(), "\n")
+			cmd.stderr.Note("[Sluice left out the engine's messages, since it could not learn which values in them are sensitive: " + cause + "]")
+		}
+	}
+	for _, stream := range streams {
+		stream.Close()
+	}
+	if failed == nil {
+		return nil
+	}
+	failed.stderr = cmd.stderr.Text()
+	return failed
+}
+
+func (c *CLI) failure(name string, err error) *Error {
 	if err == nil {
 		return nil
 	}
-	failed := &Error{command: string(c.binary.Engine) + " " + cmd.name, stderr: cmd.stderr.Text()}
+	failed := &Error{command: string(c.binary.Engine) + " " + name}
 	// terraform-exec's own text holds all of stderr, unmasked.
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		failed.status, _ = exit.Sys().(syscall.WaitStatus)

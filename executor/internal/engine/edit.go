@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/sluice/sluice/executor/internal/output"
 )
 
 // EditOptions are those of a command that changes the state without a plan.
@@ -23,7 +25,7 @@ func (c *CLI) Import(ctx context.Context, address, id string, varFiles []string,
 	for _, file := range varFiles {
 		options = append(options, "-var-file="+file)
 	}
-	return c.edit(ctx, "import", o, options, address, id)
+	return c.edit(ctx, "import", o, varFiles, options, address, id)
 }
 
 // Remove has the state forget the addresses, under the backend's lock.
@@ -32,7 +34,7 @@ func (c *CLI) Remove(ctx context.Context, addresses []string, o EditOptions) err
 	if err := os.Setenv("TF_CLI_ARGS_state_rm", os.Getenv("TF_CLI_ARGS_state_pull")); err != nil {
 		return err
 	}
-	return c.edit(ctx, "state rm", o, nil, addresses...)
+	return c.edit(ctx, "state rm", o, nil, nil, addresses...)
 }
 
 // WouldRemove gives the instances that Remove would take.
@@ -50,11 +52,14 @@ func (c *CLI) WouldRemove(ctx context.Context, addresses []string) ([]string, er
 	return instances, err
 }
 
-func (c *CLI) edit(ctx context.Context, name string, o EditOptions, options []string, operands ...string) error {
+func (c *CLI) edit(ctx context.Context, name string, o EditOptions, varFiles, options []string, operands ...string) error {
 	args := slices.Concat(strings.Fields(name), o.ExtraArgs, options,
 		[]string{"-no-color", "-lock=true", "-lock-timeout=" + o.LockTimeout.String(), "--"}, operands)
 	stdout, stderr := c.setup.Log.Stream(), c.setup.Log.Stream()
-	return c.run(ctx, command{name: name, stdout: stdout, stderr: stderr}, func(ctx context.Context) error {
+	stdout.Hold(output.NoKeys)
+	stderr.Hold(output.NoKeys)
+	learn := func(ctx context.Context, _ *Error) error { return c.LearnState(ctx, varFiles) }
+	return c.run(ctx, command{name: name, stdout: stdout, stderr: stderr, learn: learn}, func(ctx context.Context) error {
 		cmd := exec.CommandContext(ctx, c.binary.Path, args...)
 		cmd.Env = append(slices.DeleteFunc(os.Environ(), withheld.MatchString), "TF_IN_AUTOMATION=1", "TF_INPUT=0")
 		cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = c.setup.Dir, stdout, stderr, c.setup.StopGrace

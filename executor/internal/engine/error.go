@@ -7,6 +7,12 @@ import (
 	"syscall"
 )
 
+// The engines' words for a state that may not be saved.
+const (
+	notPersisted  = "Failed to persist state to backend"
+	twoInterrupts = "Two interrupts received"
+)
+
 // publicSummaries are the engines' own fixed words. Any other summary may be a
 // provider's, and those quote values.
 var publicSummaries = []string{
@@ -81,5 +87,5 @@ func (e *Error) reports(summary string) bool {
 
 // disorderly tells whether the engine ended without the chance to save its state.
 func (e *Error) disorderly() bool {
-	return e.status.Signaled() || e.status.ExitStatus() > 1 || strings.Contains(e.stderr, "Two interrupts received")
+	return e.status.Signaled() || e.status.ExitStatus() > 1 || strings.Contains(e.stderr, twoInterrupts)
 }

@@ -4,16 +4,19 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 
 	tfjson "github.com/hashicorp/terraform-json"
 
 	"github.com/sluice/sluice/executor/internal/output"
+	"github.com/sluice/sluice/internal/secret"
 )
 
 const (
-	interruptLine = "Interrupt received."
+	interruptLine  = "Interrupt received."
+	suppressedLine = "(output suppressed due to "
 	// The keys of a message are sorted.
 	messageStart = `{"@`
 	brokenMark   = "[Sluice left out a message that it could not read]"
@@ -63,6 +66,9 @@ type eventReader struct {
 	state []byte
 	// unfinished is what a plain engine has begun and not completed.
 	unfinished []Event
+	// masker, if set, tells whether the secret in a command is known. secretive are the resources whose provisioners have one.
+	masker    *secret.Masker
+	secretive []string
 }
 
 func (r *eventReader) Write(chunk []byte) (int, error) {
@@ -117,9 +123,13 @@ func (r *eventReader) readMessage(line string) {
 		r.stdout.AddNow(m.Text)
 		r.tell(m.Hook.event(m.Type))
 	case ProvisionProgress:
+		if address := m.Hook.Resource.Address; strings.HasPrefix(m.Hook.Output, suppressedLine) && !slices.Contains(r.secretive, address) {
+			r.secretive = append(r.secretive, address)
+		}
 		r.stdout.AddNow(m.Hook.Resource.Address + " (" + m.Hook.Provisioner + "): " + m.Hook.Output)
 		r.tell(m.Hook.event(m.Type))
 	case Diagnostic:
+		m.Diagnostic.Detail = r.withoutSecretCommand(m.Diagnostic)
 		if m.Diagnostic.Severity == tfjson.DiagnosticSeverityWarning {
 			r.stdout.AddDiagnostic(m.Diagnostic)
 		} else {
@@ -136,6 +146,17 @@ func (r *eventReader) readMessage(line string) {
 	}
 }
 
+var failedCommand = regexp.MustCompile(`(?s)^Error running command '(.*?)': (?:exit status|signal|exec|fork|chdir)`)
+
+// withoutSecretCommand masks all of a command whose secret is in no plan or state, as when the code computes it.
+func (r *eventReader) withoutSecretCommand(d tfjson.Diagnostic) string {
+	at := failedCommand.FindStringSubmatchIndex(d.Detail)
+	if at == nil || !slices.Contains(r.secretive, d.Address) || r.masker.Holds(d.Detail[at[2]:at[3]]) {
+		return d.Detail
+	}
+	return d.Detail[:at[2]] + secret.Masked + d.Detail[at[3]:]
+}
+
 func (r *eventReader) readOutputs(outputs map[string]output.Value) {
 	for name, value := range outputs {
 		if value.Sensitive {
@@ -148,7 +169,7 @@ func (r *eventReader) readOutputs(outputs map[string]output.Value) {
 
 func (r *eventReader) readText(text string) {
 	said := strings.TrimSpace(text)
-	if strings.HasPrefix(said, "Two interrupts received") {
+	if strings.HasPrefix(said, twoInterrupts) {
 		r.stderr.Add(text)
 		return
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/hashicorp/terraform-exec/tfexec"
 
 	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/executor/internal/sensitive"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -164,5 +165,6 @@ func (c *CLI) PullState(ctx context.Context) ([]byte, error) {
 		state, err = c.tf.StatePull(ctx)
 		return err
 	})
+	sensitive.StateFile(c.masker(), []byte(state))
 	return []byte(state), err
 }

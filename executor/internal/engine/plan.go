@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"bytes"
 	"context"
 	"errors"
 
@@ -10,6 +9,7 @@ import (
 
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/executor/internal/output"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -48,7 +48,21 @@ func (c *CLI) Plan(ctx context.Context, o PlanOptions) (Planned, error) {
 		stdout = nil
 	}
 	stderr := c.setup.Log.Stream()
-	err := c.run(ctx, command{name: "plan", stdout: stdout, stderr: stderr}, func(ctx context.Context) (err error) {
+	stderr.Hold(output.NoKeys)
+	if stdout != nil {
+		stdout.Hold(output.NoKeys)
+	}
+	var showErr error
+	learn := func(ctx context.Context, failed *Error) error {
+		if failed != nil || !disk.Exists(o.Out) {
+			return c.learnFailedPlan(ctx, o)
+		}
+		if planned.Text, showErr = c.show(ctx, o.Out, nil); showErr == nil {
+			planned.JSON, showErr = c.LearnShown(ctx, planned.Text, o.Out)
+		}
+		return showErr
+	}
+	err := c.run(ctx, command{name: "plan", stdout: stdout, stderr: stderr, learn: learn}, func(ctx context.Context) (err error) {
 		planned.Changes, err = c.tf.Plan(ctx, o.arguments()...)
 		return err
 	})
@@ -63,17 +77,7 @@ func (c *CLI) Plan(ctx context.Context, o PlanOptions) (Planned, error) {
 		return planned, failure.Wrap(errors.New(stderr.Text()), "%s plan crashed and saved no plan", c.binary.Engine)
 	}
 
-	err = c.run(ctx, command{name: "show"}, func(ctx context.Context) (err error) {
-		// terraform-exec asks once, and within show would print the answer before the plan.
-		if _, _, err := c.tf.Version(ctx, false); err != nil {
-			return err
-		}
-		var text bytes.Buffer
-		c.tf.SetStdout(&text)
-		planned.JSON, err = c.tf.ShowPlanFile(ctx, o.Out, tfexec.JSONNumber(true))
-		planned.Text = text.Bytes()
-		return err
-	})
+	err = showErr
 	if err == nil && planned.Changes && !o.Unseen && diff.String() == "" {
 		// This version words its plans in a way that Diff does not know.
 		err = c.run(ctx, command{name: "show"}, func(ctx context.Context) error {

@@ -34,6 +34,7 @@ func (c *CLI) Relay(ctx context.Context, args []string) (Relayed, error) {
 		return cmd.Run()
 	})
 	relayed := Relayed{Stdout: stdout.Bytes(), Stderr: stderr.Bytes()}
+	c.learnPrinted(args, relayed.Stdout)
 	if exit, failed := errors.AsType[*exec.ExitError](err); failed {
 		relayed.Status, err = max(exit.ExitCode(), 1), nil
 	}

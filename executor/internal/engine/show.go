@@ -17,6 +17,9 @@ func (c *CLI) ShowJSON(ctx context.Context, planFile string) ([]byte, error) {
 	if err == nil && shown.Status != 0 {
 		err = failure.Wrap(errors.New(strings.TrimSpace(string(shown.Stderr))), "%s show failed", c.binary.Engine)
 	}
+	if err == nil {
+		_, _ = c.LearnShown(ctx, shown.Stdout, planFile) // The caller finds out if it is no plan.
+	}
 	return shown.Stdout, err
 }
 

@@ -6,26 +6,23 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/sluice/sluice/internal/secret"
 )
 
 // minSecretLength keeps words such as "true" and "prod" from being masked everywhere.
 const minSecretLength = 6
 
-var (
-	namePattern = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.-]*$`)
-	secretName  = regexp.MustCompile(`(?i)token|secret|passw|passphrase|credential|conn(ection)?_str|(api|access|private)key|_key(_|$)|(^|_)(pass|pat|auth|authorization|dsn|sas)(_|$)|_pwd$|^TF_ENCRYPTION$`)
-	// pointerName is for a variable that says where a secret is.
-	pointerName = regexp.MustCompile(`(?i)_(file|path|dir|sock|name|prefix|suffix|arn)$|^GOOGLE_APPLICATION_CREDENTIALS$`)
-)
+var namePattern = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.-]*$`)
 
 // ValidName reports whether name can be set in an environment.
 func ValidName(name string) bool { return namePattern.MatchString(name) }
 
 // Holds reports whether text contains one of the secrets, plainly or as in a URL.
 func Holds(text string, secrets []string) bool {
-	return slices.ContainsFunc(secrets, func(secret string) bool {
-		secret = strings.TrimSpace(secret)
-		return secret != "" && (strings.Contains(text, secret) || strings.Contains(text, url.QueryEscape(secret)))
+	return slices.ContainsFunc(secrets, func(value string) bool {
+		value = strings.TrimSpace(value)
+		return value != "" && (strings.Contains(text, value) || strings.Contains(text, url.QueryEscape(value)))
 	})
 }
 
@@ -50,18 +47,14 @@ func Scrub(environ, secrets []string) (kept, withheld []string) {
 func Maskable(value string) bool { return len(strings.TrimSpace(value)) >= minSecretLength }
 
 // SecretsOf gives what looks secret in a setting: its whole value, going by its
-// name, and the password of a URL under any name.
+// name, and the credentials of a URL under any name.
 func SecretsOf(name, value string) []string {
-	var secrets []string
-	// The rest of a TF_TOKEN_ name is a host's, and can end in anything.
-	if strings.HasPrefix(name, "TF_TOKEN_") || secretName.MatchString(name) && !pointerName.MatchString(name) {
+	secrets := secret.InURLs(value)
+	if secret.IsSecretName(name) {
 		secrets = append(secrets, value)
 	}
-	if address, err := url.Parse(value); err == nil {
-		password, _ := address.User.Password()
-		secrets = append(secrets, password)
-	}
-	return slices.DeleteFunc(secrets, func(secret string) bool { return !Maskable(secret) })
+	// A switch such as SKIP_CREDENTIALS_VALIDATION=true is named like a secret too.
+	return slices.DeleteFunc(secrets, func(text string) bool { return !Maskable(text) && secret.Common(text) })
 }
 
 // Secrets gives what looks secret in an environment.

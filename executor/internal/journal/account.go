@@ -40,6 +40,8 @@ type Header struct {
 	// Refreshed is the state that the plan starts from, with its refresh, moves
 	// and imports, in the same form. It is empty if the plan file is encrypted.
 	Refreshed json.RawMessage `json:"refreshed,omitempty"`
+	// SealedKey is set for an encrypted state. Base, Refreshed and the answers' values can then be read only after Unseal.
+	SealedKey json.RawMessage `json:"sealed_key,omitempty"`
 	// Jobs are the plan's.
 	Jobs []stack.PlannedJob `json:"jobs,omitempty"`
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice/sluice/executor/internal/origin"
 	"github.com/sluice/sluice/executor/internal/relay"
+	"github.com/sluice/sluice/executor/internal/sensitive"
 )
 
 // catalog has the plan's values, which stay out of the journal. It never changes.
@@ -20,6 +21,8 @@ type catalog struct {
 	// changes goes by the index of the step, and creates by its address.
 	changes []*tfjson.Change
 	creates map[string]*tfjson.Change
+	// replacing has the creates that are half of a replacement, with true if they depend on a secret that the apply makes.
+	replacing map[*tfjson.Change]bool
 }
 
 type kind struct {
@@ -38,6 +41,13 @@ func stepsOf(setup Setup) ([]plannedStep, catalog) {
 		stored map[string]string
 	)
 	c := catalog{models: map[kind][]*tfjson.ResourceChange{}, likes: map[model]int{}, creates: map[string]*tfjson.Change{}}
+	c.replacing = map[*tfjson.Change]bool{}
+	makesSecrets := map[string]bool{}
+	for _, planned := range setup.Plan.Changes {
+		if sensitive.Pending(planned.Change) {
+			makesSecrets[instanceKey.ReplaceAllString(planned.Address, "")] = true
+		}
+	}
 	firsts := map[[sha256.Size]byte]int{}
 	for _, planned := range setup.Plan.Changes {
 		if planned.Provider == "" {
@@ -52,14 +62,17 @@ func stepsOf(setup Setup) ([]plannedStep, catalog) {
 				continue
 			}
 			s := plannedStep{
-				Resource: planned.Resource, Shown: setup.Mask(planned.Address), Action: action, Deposed: planned.Deposed,
+				Resource: planned.Resource, Shown: setup.Masker.Mask(planned.Address), Action: action, Deposed: planned.Deposed,
 				Replaces: len(actions) > 1, CreateFirst: len(actions) > 1 && actions[0] == tfjson.ActionCreate,
 				Relayed: slices.Contains(setup.Relayed, planned.Source), Provisions: planned.Provisions && action == tfjson.ActionCreate,
 			}
 			change := half(*planned.Change, action)
 			s.PriorID, _ = follow(change.Before, "id").(string)
 			if action == tfjson.ActionCreate {
-				s.Planned, c.creates[s.Address] = describe(change.After, []*tfjson.Change{change}, setup.Mask), change
+				s.Planned, c.creates[s.Address] = describe(change.After, []*tfjson.Change{change}, setup.Masker.Mask), change
+			}
+			if action == tfjson.ActionCreate && s.Replaces {
+				c.replacing[change] = slices.ContainsFunc(planned.Dependencies, func(address string) bool { return makesSecrets[address] })
 			}
 			values, _ := json.Marshal(change) // It came from JSON.
 			sum, seen := sha256.Sum256(append(values, planned.Source+" "+s.Type...)), false
@@ -82,7 +95,7 @@ func editsOf(setup Setup) []plannedStep {
 	for _, planned := range setup.Plan.Changes {
 		for _, action := range planned.Change.Actions {
 			if !isStep(action) {
-				edits = append(edits, plannedStep{Resource: planned.Resource, Shown: setup.Mask(planned.Address), Action: action, Deposed: planned.Deposed})
+				edits = append(edits, plannedStep{Resource: planned.Resource, Shown: setup.Masker.Mask(planned.Address), Action: action, Deposed: planned.Deposed})
 			}
 		}
 	}

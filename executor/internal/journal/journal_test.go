@@ -18,6 +18,7 @@ import (
 
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/relay"
+	"github.com/sluice/sluice/internal/secret"
 )
 
 var thing = cty.Object(map[string]cty.Type{"id": cty.String, "name": cty.String})
@@ -42,7 +43,7 @@ type story struct {
 
 func begin(t *testing.T, changes ...plannedChange) story {
 	path := filepath.Join(t.TempDir(), "journal")
-	w, err := Create(path, Setup{Plan: &Plan{Changes: changes}, Relayed: []string{"p"}, Mask: strings.NewReplacer("hunter2", "***").Replace})
+	w, err := Create(path, Setup{Plan: &Plan{Changes: changes}, Relayed: []string{"p"}, Masker: new(secret.Masker).With("hunter2")})
 	must(t, err)
 	w.patience = 0
 	t.Cleanup(func() { _, _ = w.Close() })

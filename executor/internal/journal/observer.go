@@ -14,6 +14,7 @@ import (
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 
 	"github.com/sluice/sluice/executor/internal/relay"
+	"github.com/sluice/sluice/executor/internal/sensitive"
 )
 
 // turnPatience is mostly a millisecond's wait, but the engine holds its events back while it saves the state.
@@ -25,8 +26,10 @@ func (*Writer) Watches(_, _ string) bool { return true }
 // Before returns once the call is on disk.
 func (w *Writer) Before(_ context.Context, change *relay.Change) error {
 	c := &callRecord{Type: change.Type, Action: actionOf(change), Fits: w.catalog.fitting(change)}
+	planned, changes := decoded(change.Planned), w.catalog.changesOf(c.Fits)
+	w.learn(change.Type, planned, changes)
 	if c.Action == tfjson.ActionCreate {
-		c.Planned = describe(decoded(change.Planned), w.catalog.changesOf(c.Fits), w.mask)
+		c.Planned = describe(planned, changes, w.masker.Mask)
 	}
 	w.mu.Lock()
 	c.Number = len(w.ledger.calls) + 1
@@ -116,18 +119,28 @@ func (w *Writer) answerTo(c callRecord, change *relay.Change, reply relay.Reply)
 	}
 
 	values, changes := decoded(object), w.catalog.changesOf(c.Fits)
+	w.learn(change.Type, values, changes)
 	a.ID, _ = follow(values, "id").(string)
 	if c.Action == tfjson.ActionCreate {
-		a.Made = describe(values, changes, w.mask)
+		a.Made = describe(values, changes, w.masker.Mask)
 	}
 	var marks []any
 	for _, planned := range changes {
 		marks = append(marks, planned.AfterSensitive)
+		if afterSecret, replaces := w.catalog.replacing[planned]; replaces {
+			marks = append(marks, lostMarks(decoded(change.Planned), planned.AfterUnknown, func(text string) bool { return afterSecret || w.masker.Holds(text) }))
+		}
 	}
 	if paths := sensitivePaths(object, marks, nil); len(paths) > 0 {
 		a.Sensitive, pathsErr = json.Marshal(paths)
 	}
-	return a, errors.Join(priorErr, newErr, identityErr, pathsErr)
+	return a, errors.Join(priorErr, newErr, identityErr, pathsErr, w.key.seal(a.secrets()...))
+}
+
+func (w *Writer) learn(resourceType string, values any, changes []*tfjson.Change) {
+	for _, change := range changes {
+		sensitive.Object{Type: resourceType, Values: values, Marks: change.AfterSensitive}.Learn(w.masker)
+	}
 }
 
 // encoded spells an object as a state file does.
@@ -142,7 +155,7 @@ func encoded(object cty.Value, schema cty.Type) (json.RawMessage, error) {
 func decoded(object cty.Value) (values any) {
 	object = cty.UnknownAsNull(object)
 	if text, err := encoded(object, object.Type()); err == nil {
-		_ = json.Unmarshal(text, &values) // It has just been encoded, or is null.
+		values = sensitive.Decode(text)
 	}
 	return values
 }

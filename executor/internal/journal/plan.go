@@ -5,11 +5,14 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	tfjson "github.com/hashicorp/terraform-json"
+
+	"github.com/sluice/sluice/executor/internal/origin"
 )
 
-// Plan is what a journal needs of a saved plan. It has sensitive values in clear.
+// Plan is what a journal needs of a saved plan. It has sensitive values in clear, unless the plan's file is encrypted.
 type Plan struct {
 	Changes []plannedChange `json:"changes"`
 }
@@ -67,7 +70,29 @@ func Outline(plan *tfjson.Plan, file string) *Plan {
 			},
 		})
 	}
+	if saved.encrypted {
+		for _, c := range outline.Changes {
+			c.Change.Before, c.Change.After = nil, nil
+		}
+	}
 	return outline
+}
+
+// WithValues returns the outline with the values of the plan's JSON, which that of an encrypted plan lacks.
+func (p *Plan) WithValues(plan *tfjson.Plan) *Plan {
+	changes := map[origin.Object]*tfjson.Change{}
+	for _, c := range plan.ResourceChanges {
+		changes[origin.Object{Address: c.Address, Deposed: c.DeposedKey}] = c.Change
+	}
+	whole := &Plan{Changes: slices.Clone(p.Changes)}
+	for i, c := range whole.Changes {
+		if shown := changes[origin.Object{Address: c.Address, Deposed: c.Deposed}]; shown != nil {
+			change := *c.Change
+			change.Before, change.After = shown.Before, shown.After
+			whole.Changes[i].Change = &change
+		}
+	}
+	return whole
 }
 
 func providerAddress(source, alias string) string {

@@ -3,6 +3,7 @@ package journal
 import (
 	"archive/zip"
 	"encoding/json"
+	"errors"
 	"io/fs"
 	"path"
 	"strings"
@@ -23,11 +24,14 @@ const (
 )
 
 // planFile tells what a plan's JSON does not. An encrypted one tells nothing.
-type planFile struct{ archive *zip.ReadCloser }
+type planFile struct {
+	archive   *zip.ReadCloser
+	encrypted bool
+}
 
 func openPlanFile(file string) planFile {
-	archive, _ := zip.OpenReader(file) // An encrypted plan is no archive.
-	return planFile{archive}
+	archive, err := zip.OpenReader(file)
+	return planFile{archive: archive, encrypted: errors.Is(err, zip.ErrFormat)}
 }
 
 func (p planFile) close() {

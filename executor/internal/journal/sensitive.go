@@ -8,6 +8,8 @@ import (
 	tfjson "github.com/hashicorp/terraform-json"
 	"github.com/zclconf/go-cty/cty"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
+
+	"github.com/sluice/sluice/executor/internal/sensitive"
 )
 
 // Marks, here, are a plan's after_sensitive: the value's shape, with true where it is sensitive.
@@ -23,9 +25,9 @@ func marksAfter(change *tfjson.Change) any {
 
 func eitherMarks(a, b any) any {
 	switch {
-	case a == true || !marksAny(b):
+	case a == true || !sensitive.Any(b):
 		return a
-	case b == true || !marksAny(a):
+	case b == true || !sensitive.Any(a):
 		return b
 	}
 	if elements, ok := a.([]any); ok {
@@ -79,18 +81,28 @@ func elementMarks(marks any, i int) any {
 	return marks == true
 }
 
-func marksAny(marks any) bool {
-	switch marks := marks.(type) {
-	case []any:
-		return slices.ContainsFunc(marks, marksAny)
+// lostMarks returns the marks that Terraform leaves out of a replacement's plan: those of the
+// values that were not known yet. given is the object as the engine has since worked it out from the code.
+func lostMarks(given, unknown any, isSecret func(text string) bool) any {
+	switch given := given.(type) {
+	case string:
+		return unknown == true && isSecret(given)
+	case json.Number:
+		return unknown == true && isSecret(given.String())
 	case map[string]any:
-		for _, member := range marks {
-			if marksAny(member) {
-				return true
-			}
+		marks := map[string]any{}
+		for name, member := range given {
+			marks[name] = lostMarks(member, memberMarks(unknown, name), isSecret)
 		}
+		return marks
+	case []any:
+		marks := make([]any, len(given))
+		for i, element := range given {
+			marks[i] = lostMarks(element, elementMarks(unknown, i), isSecret)
+		}
+		return marks
 	}
-	return marks == true
+	return false
 }
 
 // pathStep is one as a state file spells it.
@@ -102,7 +114,7 @@ type pathStep struct {
 // sensitivePaths gives the paths that any of the marks cover. It takes the
 // value, because a state tells a map's key from an attribute and a plan does not.
 func sensitivePaths(value cty.Value, marks []any, path []pathStep) [][]pathStep {
-	if !slices.ContainsFunc(marks, marksAny) {
+	if !slices.ContainsFunc(marks, sensitive.Any) {
 		return nil
 	}
 	kind := value.Type()

@@ -15,6 +15,7 @@ import (
 
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/relay"
+	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -30,7 +31,10 @@ type Setup struct {
 	Plan   *Plan
 	// Relayed are the source addresses of the providers whose calls the writer is shown.
 	Relayed []string
-	Mask    func(string) string
+	// Masker learns the sensitive values that pass, and masks what is shown of them.
+	Masker *secret.Masker
+	// Key, if set, seals the journal. The header must have its SealedKey.
+	Key Key
 	// Share, if set, returns once all that is written is also safe off this machine.
 	Share func() error
 }
@@ -38,7 +42,9 @@ type Setup struct {
 // Writer keeps the journal of a running apply. It is a relay.Observer, and safe for concurrent use.
 type Writer struct {
 	file    *file
-	mask    func(string) string
+	masker  *secret.Masker
+	relayed []string
+	key     Key
 	share   func() error
 	catalog catalog
 	// patience is how long an answer may keep those like it from the engine.
@@ -63,11 +69,18 @@ func Create(path string, setup Setup) (*Writer, error) {
 	first := opening{Header: setup.Header}
 	first.Version, first.Began, first.Who = version, time.Now(), LockHolder()
 	w := &Writer{
-		mask: setup.Mask, share: setup.Share, patience: turnPatience, unsynced: make(chan struct{}, 1),
+		masker: setup.Masker, relayed: setup.Relayed, key: setup.Key, share: setup.Share, patience: turnPatience, unsynced: make(chan struct{}, 1),
 		open: map[*relay.Change]*call{}, turns: map[*call]time.Time{}, changed: make(chan struct{}),
 	}
 	first.Steps, w.catalog = stepsOf(setup)
 	first.Edits = editsOf(setup)
+	// A release that knows no seal must find no state that it can read, and so repair nothing.
+	if w.key != nil && len(first.Base) == 0 {
+		first.Base = []byte(" ")
+	}
+	if err := w.key.seal(first.secrets()...); err != nil {
+		return nil, err
+	}
 	line, err := frame(first)
 	if err != nil {
 		return nil, err
@@ -87,6 +100,9 @@ func Create(path string, setup Setup) (*Writer, error) {
 	w.stop = func() { cancel(); keeping.Wait() }
 	return w, nil
 }
+
+// Relayed returns the setup's.
+func (w *Writer) Relayed() []string { return w.relayed }
 
 // LockHolder is what an engine of this process's user calls itself in a lock. Like the engines, it leaves out what it cannot find.
 func LockHolder() string {
@@ -181,7 +197,7 @@ func (w *Writer) Note(event engine.Event) {
 		e.ID = event.IDValue
 	}
 	if change := w.catalog.creates[e.Address]; change != nil && e.Action == tfjson.ActionCreate {
-		e.Made = describe(map[string]any{"id": e.ID}, []*tfjson.Change{change}, w.mask)
+		e.Made = describe(map[string]any{"id": e.ID}, []*tfjson.Change{change}, w.masker.Mask)
 	}
 	w.add(record{Event: e})
 	select {

@@ -31,7 +31,8 @@ type Diff struct {
 func (l *Log) PlanStream(refreshOnly bool) (*Stream, *Diff) {
 	diff := &Diff{log: l, drift: refreshOnly, text: newClip(maxDiff)}
 	stream := l.Stream()
-	stream.divert = diff.take
+	stream.filter = func(line string) (string, bool) { return line, !diff.take(line) }
+	stream.uncut = true
 	return stream, diff
 }
 

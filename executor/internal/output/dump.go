@@ -38,9 +38,9 @@ func (d *StateDump) take(line string) bool {
 		d.opened, d.inside = false, stateVersion.MatchString(line)
 		if d.inside {
 			d.state = []byte("{\n")
-			d.stream.emit(DumpMark)
+			d.stream.take(DumpMark)
 		} else {
-			d.stream.emit("{")
+			d.stream.take("{")
 		}
 	}
 	if d.inside {
@@ -50,7 +50,7 @@ func (d *StateDump) take(line string) bool {
 	}
 	if oneLineState.MatchString(line) {
 		d.state = []byte(line + "\n")
-		d.stream.emit(DumpMark)
+		d.stream.take(DumpMark)
 		return true
 	}
 	d.opened = line == "{"

@@ -19,7 +19,8 @@ const (
 // the end is kept, apart from a plan's text, which is never cut. It is safe for
 // concurrent use.
 type Log struct {
-	paths *strings.Replacer
+	paths  *strings.Replacer
+	masker *secret.Masker
 
 	mu       sync.Mutex
 	file     *os.File
@@ -28,7 +29,6 @@ type Log struct {
 	tail     tail
 	// err is kept for Close, since an engine whose output is not drained blocks.
 	err        error
-	masker     *secret.Masker
 	quoted     *secret.Masker
 	valueFiles []string
 }
@@ -39,15 +39,11 @@ func CreateLog(path string, masker *secret.Masker, paths *strings.Replacer) (*Lo
 	if err != nil {
 		return nil, err
 	}
-	return &Log{paths: paths, file: file, headRoom: logHead, tail: tail{limit: logTail}, masker: masker}, nil
+	return &Log{paths: paths, file: file, headRoom: logHead, tail: tail{limit: logTail}, masker: masker.With()}, nil
 }
 
 // Conceal masks the values everywhere from now on.
-func (l *Log) Conceal(values ...string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.masker = l.masker.With(values...)
-}
+func (l *Log) Conceal(values ...string) { l.masker.LearnUnmarked(values...) }
 
 // ConcealInDiagnostics masks the values where a diagnostic quotes them, and the
 // lines of the files where it shows them.
@@ -65,15 +61,11 @@ func (l *Log) ConcealInDiagnostics(values, files []string) {
 	l.valueFiles = append(l.valueFiles, files...)
 }
 
-// Masker masks all that is concealed everywhere.
-func (l *Log) Masker() *secret.Masker {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.masker
-}
+// Masker is the run's one masker. What it learns is masked in all that the run writes from then on.
+func (l *Log) Masker() *secret.Masker { return l.masker }
 
 // Clean shortens the paths in text and masks it.
-func (l *Log) Clean(text string) string { return l.Masker().Mask(l.paths.Replace(text)) }
+func (l *Log) Clean(text string) string { return l.masker.Mask(l.paths.Replace(text)) }
 
 // Printf adds a line of Sluice's own.
 func (l *Log) Printf(format string, args ...any) {

@@ -32,11 +32,12 @@ func (l *Log) ScriptStream(hide bool, redact *secret.Masker, onLine func(string)
 			onLine(line)
 		}
 		if !hide {
-			// The log's secrets go first, since a pattern could take only a part of one.
-			stream.emit(redact.Mask(l.Masker().Mask(line)))
+			stream.take(line)
 		}
 		return true
 	}
+	// The log's secrets go first, since a pattern could take only a part of one.
+	stream.filter = func(line string) (string, bool) { return redact.Mask(l.masker.Mask(line)), true }
 	return &ScriptStream{Stream: stream}
 }
 

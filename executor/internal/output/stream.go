@@ -16,7 +16,12 @@ type Stream struct {
 	// writing lets Add be called while the command writes.
 	writing sync.Mutex
 	// divert sees each line first, as it was printed, and reports whether it took it.
-	divert      func(line string) bool
+	divert func(line string) bool
+	// filter, if set, sees each line once it is no longer held, and returns what is to be logged of it.
+	filter func(line string) (kept string, ok bool)
+	// quiet keeps the text from the log.
+	quiet bool
+	hold
 	diagnostics diagnostics
 	partial     []byte
 	// paragraph holds back the lines of a diagnostic's prose.
@@ -34,6 +39,13 @@ func (l *Log) Stream() *Stream {
 func (l *Log) Unlogged() *Stream {
 	stream := l.Stream()
 	stream.divert = func(string) bool { return true }
+	return stream
+}
+
+// Quiet starts a stream that only keeps its Text.
+func (l *Log) Quiet() *Stream {
+	stream := l.Stream()
+	stream.quiet = true
 	return stream
 }
 
@@ -59,11 +71,17 @@ func (s *Stream) AddNow(text string) {
 	s.endParagraph()
 }
 
-// Close passes on a last line that has no end.
-func (s *Stream) Close() {
+// EndLine takes a last line that has no end.
+func (s *Stream) EndLine() {
 	if len(s.partial) > 0 {
 		s.endLine()
 	}
+}
+
+// Close passes on all that is left, masked with what the masker knows by now.
+func (s *Stream) Close() {
+	s.EndLine()
+	s.release()
 	s.endParagraph()
 }
 
@@ -81,12 +99,20 @@ func (s *Stream) endLine() {
 		s.stopping.Store(true)
 	}
 	if !s.divert(line) {
-		s.emit(line)
+		s.take(line)
 	}
 }
 
 func (s *Stream) emit(line string) {
 	const maxParagraph = 200
+	// A program that is given a URL may go on to print its credential alone.
+	s.log.masker.Learn(secret.InURLs(line)...)
+	if s.filter != nil {
+		var ok bool
+		if line, ok = s.filter(line); !ok {
+			return
+		}
+	}
 	if s.diagnostics.isProse(line) && len(s.paragraph) < maxParagraph {
 		s.paragraph = append(s.paragraph, line)
 		return
@@ -118,6 +144,8 @@ func (s *Stream) mask(line string) string {
 }
 
 func (s *Stream) pass(line string) {
-	s.log.add(line + "\n")
+	if !s.quiet {
+		s.log.add(line + "\n")
+	}
 	s.kept.add(line + "\n")
 }

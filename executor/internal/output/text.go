@@ -8,7 +8,6 @@ import (
 
 	"github.com/hashicorp/hcl/v2/hclwrite"
 	tfjson "github.com/hashicorp/terraform-json"
-	"github.com/zclconf/go-cty/cty"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 )
 
@@ -68,23 +67,16 @@ func (s *Stream) AddOutputs(outputs map[string]Value) {
 	}
 	s.Add("\nOutputs:\n")
 	for _, name := range slices.Sorted(maps.Keys(outputs)) {
-		s.Add(name + " = " + s.spell(outputs[name]))
+		s.Add(name + " = " + spell(outputs[name]))
 	}
 }
 
-func (s *Stream) spell(output Value) string {
+func spell(output Value) string {
 	if output.Sensitive {
 		return "<sensitive>"
 	}
 	if output.Value.IsNull() {
 		return "null"
 	}
-	// Once it is quoted, a secret may no longer be found. Only the function could fail.
-	masked, _ := cty.Transform(output.Value.Value, func(_ cty.Path, value cty.Value) (cty.Value, error) {
-		if value.Type() == cty.String && !value.IsNull() {
-			return cty.StringVal(s.log.Clean(value.AsString())), nil
-		}
-		return value, nil
-	})
-	return string(hclwrite.TokensForValue(masked).Bytes())
+	return string(hclwrite.TokensForValue(output.Value.Value).Bytes())
 }

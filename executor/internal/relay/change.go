@@ -59,6 +59,7 @@ func observeChange(ctx context.Context, x exchange) (frame, error) {
 		mourn(observers, change)
 		return withComplaint(answer, fmt.Errorf("cannot read the provider's reply\n%w", err)), nil
 	}
+	x.provider.relay.learn(t, reply.New)
 	for _, observer := range observers {
 		if err := observer.After(ctx, change, reply); err != nil {
 			answer, reply.Failed = withComplaint(answer, err), true

@@ -65,6 +65,8 @@ func (p *provider) handle(_ any, call grpc.ServerStream) error {
 		return answer(call, reply)
 	case name == "ReadResource" && p.relay.holds.Load().inForce():
 		return p.intercept(call, method, p.processFor(s, false), p.relay.holds.Load().read)
+	case name == openCall:
+		return p.intercept(call, method, p.processFor(s, false), learnOpened)
 	case name == "Stop", name == "StopProvider":
 		if running := p.existing(s); running != nil {
 			return p.forward(call, method, running)

@@ -31,6 +31,8 @@ type Host struct {
 	Temp string
 	// Report takes what a provider that crashed had printed.
 	Report func(text string)
+	// Learn, if set, gets the values that a schema marks sensitive in the answers that no plan has, before the engine does.
+	Learn func(values ...string)
 }
 
 // Relay serves the providers of one run.

@@ -43,18 +43,25 @@ const (
 type resourceType struct {
 	object  cty.Type
 	version int64
+	// block is its schema.
+	block []byte
 }
 
 // resourceType reads a type that is on offer out of the schema reply.
 func (s *schemas) resourceType(name string) (resourceType, error) {
-	if known, ok := s.types.Load(name); ok {
+	return s.typeIn(resourceSchemasField, name)
+}
+
+func (s *schemas) typeIn(kind protowire.Number, name string) (resourceType, error) {
+	key := fmt.Sprint(kind, " ", name)
+	if known, ok := s.types.Load(key); ok {
 		return known.(resourceType), nil //nolint:forcetypeassert // Only this function stores.
 	}
 	reply, err := s.reply(schemaCall(s.Protocol))
 	if err != nil {
 		return resourceType{}, err
 	}
-	schema, found := entryIn(reply, resourceSchemasField, name)
+	schema, found := entryIn(reply, kind, name)
 	if !found {
 		return resourceType{}, fmt.Errorf("the provider has no schema for %s", name)
 	}
@@ -62,8 +69,8 @@ func (s *schemas) resourceType(name string) (resourceType, error) {
 	if err != nil {
 		return resourceType{}, fmt.Errorf("the schema of %s: %w", name, err)
 	}
-	t := resourceType{object: object, version: wire.Int(schema, schemaVersionField)}
-	s.types.Store(name, t)
+	t := resourceType{object: object, version: wire.Int(schema, schemaVersionField), block: wire.Message(schema, schemaBlockField)}
+	s.types.Store(key, t)
 	return t, nil
 }
 

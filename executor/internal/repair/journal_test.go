@@ -12,6 +12,7 @@ import (
 	events "github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/journal"
 	"github.com/sluice/sluice/executor/internal/repair"
+	"github.com/sluice/sluice/internal/secret"
 )
 
 // The engine has saved a forget, a move and a create, and was killed before it told of the create's end.
@@ -37,7 +38,7 @@ func TestASnapshotAheadOfTheEventsIsLeftAsItIs(t *testing.T) {
 	}
 	path := filepath.Join(t.TempDir(), "journal")
 	writer, err := journal.Create(path, journal.Setup{
-		Plan: journal.Outline(&plan, "encrypted"), Mask: strings.Clone, Header: journal.Header{Base: state(1, "forgotten=1", "old=2")},
+		Plan: journal.Outline(&plan, "encrypted"), Masker: new(secret.Masker), Header: journal.Header{Base: state(1, "forgotten=1", "old=2")},
 	})
 	if err != nil {
 		t.Fatal(err)

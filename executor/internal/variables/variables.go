@@ -18,6 +18,8 @@ import (
 	"github.com/sluice/sluice/executor/internal/environment"
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/module"
+	"github.com/sluice/sluice/executor/internal/sensitive"
+	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -151,16 +153,7 @@ func (in *Inputs) NoteOptions(dir string, engine stack.Engine, options []string)
 }
 
 // SecretsIn gives what to mask of a sensitive value.
-func SecretsIn(text json.RawMessage) []string {
-	var (
-		in    Inputs
-		value ctyjson.SimpleJSONValue
-	)
-	if json.Unmarshal(text, &value) == nil {
-		in.note(declaration{sensitive: true}, value.Value)
-	}
-	return in.Secrets
-}
+func SecretsIn(text json.RawMessage) []string { return sensitive.Texts(sensitive.Decode(text)) }
 
 // Restore gives the environment's variables the values that the plan holds. Some
 // engines refuse a saved plan when they differ.
@@ -204,11 +197,11 @@ func (in *Inputs) note(declared declaration, value cty.Value) {
 	case value.Type() == cty.Number:
 		text = value.AsBigFloat().Text('f', -1)
 	}
-	if !environment.Maskable(text) {
-		return
+	if environment.Maskable(text) {
+		in.Values = append(in.Values, text)
 	}
-	in.Values = append(in.Values, text)
-	if declared.secret() {
+	// The engine keeps these out of its diff, where a common word would be masked by chance.
+	if declared.secret() && !secret.Common(text) {
 		in.Secrets = append(in.Secrets, text)
 	}
 }
