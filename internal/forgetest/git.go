@@ -61,6 +61,11 @@ func (g gitDir) ask(ctx context.Context, args ...string) (bool, error) {
 	return err == nil, err
 }
 
+// Submodule returns the content that makes a path a submodule at a commit.
+func Submodule(commit string) string { return submoduleMark + commit }
+
+const submoduleMark = "\x00submodule "
+
 // commit writes files on top of parent, which may be empty, and points ref at the result.
 func (g gitDir) commit(ctx context.Context, ref, parent string, files Files) (string, error) {
 	var stream strings.Builder
@@ -76,6 +81,10 @@ func (g gitDir) commit(ctx context.Context, ref, parent string, files Files) (st
 		content, mode := files[path], "100644"
 		if content == Deleted {
 			fmt.Fprintf(&stream, "D %s\n", strconv.Quote(path))
+			continue
+		}
+		if commit, ok := strings.CutPrefix(content, submoduleMark); ok {
+			fmt.Fprintf(&stream, "M 160000 %s %s\n", commit, strconv.Quote(path))
 			continue
 		}
 		if target, ok := strings.CutPrefix(content, symlinkMark); ok {

@@ -28,6 +28,7 @@ HTTP_PORT = %[2]s
 ROOT_URL = http://127.0.0.1:%[2]s/
 LOCAL_ROOT_URL = http://127.0.0.1:%[2]s/
 DISABLE_SSH = true
+LFS_START_SERVER = true
 OFFLINE_MODE = true
 GRACEFUL_HAMMER_TIME = 1s
 [database]

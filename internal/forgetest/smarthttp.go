@@ -8,9 +8,9 @@ import (
 	"strings"
 )
 
-// serveGit serves fetches through git http-backend.
+// serveGit serves fetches through git http-backend, and LFS objects.
 func (d *double) serveGit(w http.ResponseWriter, request *http.Request) {
-	path, _, isGit := strings.Cut(strings.TrimPrefix(request.URL.Path, "/"), ".git/")
+	path, rest, isGit := strings.Cut(strings.TrimPrefix(request.URL.Path, "/"), ".git/")
 	r := d.repo(path)
 	_, password, hasLogin := request.BasicAuth()
 	switch {
@@ -23,6 +23,10 @@ func (d *double) serveGit(w http.ResponseWriter, request *http.Request) {
 	case hasLogin && !d.dialect.admitsGit(r, password), !hasLogin && !r.public:
 		w.Header().Set("WWW-Authenticate", `Basic realm="git"`)
 		http.Error(w, "invalid credentials", http.StatusUnauthorized)
+		return
+	}
+	if name, isLFS := strings.CutPrefix(rest, "info/lfs/objects/"); isLFS {
+		d.serveLFS(w, request, r, name)
 		return
 	}
 	// CGI cannot take the chunked body of a large request.

@@ -246,6 +246,15 @@ func (c *completion) readAttributes(ctx context.Context, attributes, files []Fil
 	if len(attributes) == 0 {
 		return nil, nil, nil
 	}
+	// git skips a byte order mark in its author's file, but not in an index.
+	for i, file := range attributes {
+		if file.Size > maxSettingsSize {
+			continue
+		}
+		if attributes[i].ID, err = c.rewrite(ctx, file.ID, func(text string) string { return strings.TrimPrefix(text, "\ufeff") }); err != nil {
+			return nil, nil, err
+		}
+	}
 	var names strings.Builder
 	for _, file := range files {
 		// git stops at a path that leaves the repository.
@@ -351,18 +360,28 @@ func (c *completion) override(ctx context.Context, files []File, attributes map[
 		}
 	}
 	for i, added := range lines {
-		blobs, err := c.repo.Blobs(ctx, files[i].ID)
-		if err != nil {
-			return err
-		}
 		slices.Sort(added)
-		id, err := c.repo.run(ctx, invocation{args: []string{"hash-object", "-w", "--stdin"}, stdin: string(blobs[0]) + "\n" + strings.Join(added, "")})
+		id, err := c.rewrite(ctx, files[i].ID, func(text string) string { return text + "\n" + strings.Join(added, "") })
 		if err != nil {
 			return err
 		}
-		files[i].ID = strings.TrimSpace(string(id))
+		files[i].ID = id
 	}
 	return nil
+}
+
+// rewrite returns the id of a blob with its text changed.
+func (c *completion) rewrite(ctx context.Context, id string, change func(string) string) (string, error) {
+	blobs, err := c.repo.Blobs(ctx, id)
+	if err != nil {
+		return "", err
+	}
+	text := change(string(blobs[0]))
+	if text == string(blobs[0]) {
+		return id, nil
+	}
+	out, err := c.repo.run(ctx, invocation{args: []string{"hash-object", "-w", "--stdin"}, stdin: text})
+	return strings.TrimSpace(string(out)), err
 }
 
 const lfsConfigFile = ".lfsconfig"

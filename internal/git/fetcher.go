@@ -247,7 +247,7 @@ func (f *fetching) accessTo(ctx context.Context, address url.URL) (Access, error
 		if address.Scheme == "ssh" {
 			access.URL = overHTTPS(address)
 		}
-		access.Advice = "Sluice reads other hosts than its forges without a credential, so make it public or copy it to the forge"
+		access.Advice = cmp.Or(access.Advice, "Sluice reads any host but its forges without a credential, so make it public or copy it to the forge")
 	}
 	// A password in the address is the repository's own to use.
 	if password, _ := login.Password(); password != "" {
