@@ -82,6 +82,12 @@ func (w *pullWorker) readSource(ctx context.Context, o occasion) (store.Source, 
 	}
 	unprepared := change.Result
 	warnings, err := w.prepareChange(ctx, mirror, &change, o)
+	if _, failed := errors.AsType[*hookError](err); failed {
+		// What is missing may well be why they failed.
+		if contents, _ := mirror.Contents(ctx, unprepared); len(contents.Missing) > 0 {
+			err = fmt.Errorf("%w\n%s", err, contents.Missing[0].Problem)
+		}
+	}
 	if change.Result != unprepared {
 		// This also tells that hooks have run. Without them, the commit's Contents name the raw one.
 		source.RawCommit = source.Commit
