@@ -14,24 +14,24 @@ import (
 	"github.com/sluice/sluice/executor/internal/sensitive"
 )
 
-// engineCallsName is the file beside the steps' engine, to which that adds its directory whenever a command may read a state.
+// engineCallsName is the file beside the steps' engine, to which that adds
+// a line with its workspace and its directory whenever a command may read a state.
 const engineCallsName = "engine-calls"
 
 // noteEngineCall is the part of the engine's launcher that does so.
 const noteEngineCall = `case $1 in
 init | version | -v | -version | --version | fmt | validate | get | workspace) ;;
--chdir=*) (cd "${1#-chdir=}" && pwd) >>"${0%/*}/` + engineCallsName + `" ;;
-*) pwd >>"${0%/*}/` + engineCallsName + `" ;;
+*) (case $1 in -chdir=*) CDPATH= cd -- "${1#-chdir=}" ;; esac && printf '%s %s\n' "$TF_WORKSPACE" "$PWD") >>"${0%/*}/` + engineCallsName + `" ;;
 esac 2>/dev/null
 `
 
 // holdEngineOutput holds a step's output back from when it starts an engine. The function
 // that it returns is for the step's end, and learns the secrets of the plans and states that the step has used.
 func (r *run) holdEngineOutput(ctx context.Context, stream *output.ScriptStream) (learn func()) {
-	calls := filepath.Join(r.stepsBin(), engineCallsName)
 	if r.stage.cli == nil {
 		return func() {}
 	}
+	calls := filepath.Join(r.stepsBin(), engineCallsName)
 	_ = os.Remove(calls) // At worst more is held and read than need be.
 	stream.HoldOnce(output.NoKeys, func() bool { return disk.Exists(calls) })
 	return func() {
@@ -39,8 +39,9 @@ func (r *run) holdEngineOutput(ctx context.Context, stream *output.ScriptStream)
 		text, _ := os.ReadFile(calls) // Most steps start no engine.
 		ctx, cancel := engine.ToLearn(ctx)
 		defer cancel()
-		for _, dir := range slices.Compact(slices.Sorted(strings.Lines(string(text)))) {
-			r.learnFromStepIn(ctx, strings.TrimSuffix(dir, "\n"))
+		for _, call := range slices.Compact(slices.Sorted(strings.Lines(string(text)))) {
+			workspace, dir, _ := strings.Cut(strings.TrimSuffix(call, "\n"), " ")
+			r.learnFromStepIn(ctx, dir, workspace)
 		}
 		if ctx.Err() != nil && stream.SawProgress() {
 			stream.Withhold(func(string) bool { return false })
@@ -50,10 +51,15 @@ func (r *run) holdEngineOutput(ctx context.Context, stream *output.ScriptStream)
 }
 
 // learnFromStepIn reads what it can. The step may have removed its directory, or had credentials of its own.
-func (r *run) learnFromStepIn(ctx context.Context, dir string) {
+func (r *run) learnFromStepIn(ctx context.Context, dir, workspace string) {
 	cli, err := r.engineIn(dir)
 	if err != nil {
 		return
+	}
+	// Sluice's own commands are not given TF_WORKSPACE.
+	if selected := cli.Selected(); workspace != "" && workspace != selected && disk.Exists(filepath.Join(dir, ".terraform")) {
+		_ = cli.Select(workspace)
+		defer func() { _ = cli.Select(selected) }()
 	}
 	if file := r.planDir.PlanFile(); disk.Exists(file) {
 		_, _ = cli.ShowSaved(ctx, file, nil)
