@@ -115,7 +115,12 @@ func (t *Tree) chooseEngine(dir string, unitEngine stack.Engine) engineChoice {
 	if file := t.rootHas(dir, func(file codeFile) bool { return file.engines.tofu && !isTofuCode(file.path) }); file != "" {
 		tofu = "the syntax of " + file
 	}
-	if lock, ok := t.locks[t.actualDir(dir)]; ok && lock.engines.tofu {
+	// A unit's own lock file is copied over that of its source.
+	lock, ok := t.locks[t.actualDir(dir)]
+	if !ok {
+		lock, ok = t.locks[t.rootModules(dir)[0]]
+	}
+	if ok && lock.engines.tofu {
 		tofu = cmp.Or(tofu, lock.path)
 	} else if ok && lock.engines.terraform {
 		terraform = lock.path

@@ -243,6 +243,10 @@ func (s *survey) readScript(file git.File) {
 		s.unseen = append(s.unseen, r)
 		return
 	}
+	// No variable has a say in what a script names.
+	atSite := s.atSite
+	s.atSite = false
+	defer func() { s.atSite = atSite }()
 	for _, w := range script.words {
 		for _, dir := range []string{s.workDir(), path.Dir(file.Path), "."} {
 			if named, ok := s.noteFile(dir, w.text); ok {

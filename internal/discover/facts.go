@@ -72,6 +72,8 @@ type variable struct {
 	// kind and fallback are the type and the default. Either may be nil.
 	kind, fallback deferred
 	rejectsNull    bool
+	// defaultPath is the default, if that is plainly a path.
+	defaultPath string
 }
 
 // call is a module block.
@@ -243,6 +245,9 @@ func variableOf(block *hcl.Block, fields []field, source []byte) variable {
 		switch f.name {
 		case "default":
 			v.fallback = postpone(f, source)
+			if text, _ := literalText(f.expr); isExplicit(text) {
+				v.defaultPath = text
+			}
 		case "type":
 			if text, quoted := literalText(f.expr); quoted && !isNative {
 				f.expr = hclsafe.ParseExpression([]byte(text))

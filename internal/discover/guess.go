@@ -69,19 +69,27 @@ func (s *survey) guessUnitReads() {
 
 // guessOverrides evaluates the stack again without the values that the environment can override.
 func (s *survey) guessOverrides(roots []string) {
-	assumed := slices.Collect(maps.Keys(s.assumed))
-	if slices.ContainsFunc(assumed, s.env.sets) {
-		s.guessWithout(roots, s.env.sets, 0, 0)
-	}
-	if !slices.ContainsFunc(assumed, func(name string) bool { return !s.env.sets(name) }) {
-		return
-	}
 	// Where all of the environment is known, nothing suggests that the stack reads what another is known to.
 	omit := omitKnown
 	if s.env.Hidden {
 		omit = 0
 	}
-	s.guessWithout(roots, func(string) bool { return true }, omit, omitMarkdown)
+	assumed := slices.Collect(maps.Keys(s.assumed))
+	if slices.ContainsFunc(assumed, s.env.sets) {
+		s.guessWithout(roots, s.env.sets, 0, 0)
+	}
+	if slices.ContainsFunc(assumed, func(name string) bool { return !s.env.sets(name) }) {
+		s.guessWithout(roots, func(string) bool { return true }, omit, omitMarkdown)
+	}
+	if s.tree.dirs[s.home] == nil {
+		return
+	}
+	// Such a path may go to a provider or a remote module, and so be read by no expression.
+	for name, v := range s.tree.dirs[s.home].module(s.definition.Engine).variables {
+		if file, inside := fromRoot(s.home, v.defaultPath); v.defaultPath != "" && inside && !s.isFixed(name) && path.Ext(file) != "" {
+			s.guessBeside(selection{root: file}, omit)
+		}
+	}
 }
 
 // guessWithout adds what is read if some variables are unknown. omitIfVague is for paths of which nothing is then known.
@@ -116,19 +124,22 @@ func (s *survey) guessWithout(roots []string, unknown func(variable string) bool
 		}
 		s.guess(selected)
 	}
-	// Another value is likely to name a file or directory beside the default's.
 	for selected := range s.computed {
-		if again.reads[selected] || selected.root == "." {
-			continue
+		if !again.reads[selected] && selected.root != "." {
+			s.guessBeside(selected, omit)
 		}
-		beside := selection{root: path.Dir(selected.root), match: matchAll, omit: omit | omitInfrastructure}
-		if extension := path.Ext(selected.root); selected.match == matchFile && extension != "" {
-			beside.match, beside.pattern = matchGlob, "*"+strings.Map(withoutGlobSyntax, extension)
-		} else if within(beside.root, s.home) {
-			continue
-		}
-		s.guess(beside)
 	}
+}
+
+// guessBeside is for a default: another value is likely to name a like file, or a directory, beside it.
+func (s *survey) guessBeside(selected selection, omit omission) {
+	beside := selection{root: path.Dir(selected.root), match: matchAll, omit: omit | omitInfrastructure}
+	if extension := path.Ext(selected.root); selected.match == matchFile && extension != "" {
+		beside.match, beside.pattern = matchGlob, "*"+strings.Map(withoutGlobSyntax, extension)
+	} else if within(beside.root, s.home) {
+		return
+	}
+	s.guess(beside)
 }
 
 func withoutGlobSyntax(r rune) rune {

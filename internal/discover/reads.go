@@ -113,7 +113,10 @@ func (s *survey) mention(w word, dir, moduleDir string) {
 	}
 	if strings.Contains(name, wildcard) {
 		if selected, isNarrow := s.narrow(shapeSelection(name), moduleDir); isNarrow && isExplicit(w.text) && w.text[0] != wildcard[0] {
-			selected.omit |= omitNamed | omitMarkdown
+			selected.omit |= omitNamed
+			if !IsMarkdown(name) {
+				selected.omit |= omitMarkdown
+			}
 			if w.role == roleDefinition {
 				selected.omit |= omitOwned
 			}
@@ -129,10 +132,7 @@ func (s *survey) mention(w word, dir, moduleDir string) {
 	case isFile:
 		s.note(selection{root: name})
 		if w.role == rolePath && s.unknown == nil {
-			atSite := s.atSite
-			s.atSite = false
 			s.readScript(file)
-			s.atSite = atSite
 		}
 	case len(s.tree.below(actual)) == 0:
 		if len(through) > 0 {

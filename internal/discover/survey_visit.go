@@ -112,11 +112,6 @@ func (s *scope) visitSites(sites []site, templates []string) {
 			}
 			for _, selected := range inner.selectionsOf(found) {
 				s.note(selected)
-				if selected.omit&omitMarkdown != 0 && selected.ending() == "" {
-					withMarkdown := selected
-					withMarkdown.omit &^= omitMarkdown
-					s.guess(withoutApplications(withMarkdown))
-				}
 				// In a further pass, to look into every template that a guess matches would take stacks times templates.
 				if found.role == roleTemplate && found.detail != nil && (s.unknown == nil || selected.match == matchFile) {
 					inner.visitTemplates(selected, found.detail, templates)

@@ -141,7 +141,16 @@ func (t *tracer) useReads() {
 		return cmp.Or(cmp.Compare(a.root, b.root), cmp.Compare(a.pattern, b.pattern), cmp.Compare(a.match, b.match), cmp.Compare(a.omit, b.omit))
 	})
 	for _, read := range reads {
-		t.use(t.selectionGroup(read))
+		t.useRead(read)
+	}
+}
+
+// useRead is for what the code names. Whatever is given a directory may read the Markdown in it.
+func (t *tracer) useRead(read selection) {
+	t.use(t.selectionGroup(read))
+	if read.omit&omitMarkdown != 0 && read.ending() == "" {
+		read.omit &^= omitMarkdown
+		t.found.guess(read)
 	}
 }
 

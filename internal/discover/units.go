@@ -145,7 +145,14 @@ func (t *tracer) traceUnit(unit *terragrunt.Unit) {
 		t.stack.Constraints = append(t.stack.Constraints, unit.Constraint)
 	}
 	for _, name := range slices.Concat(unit.Inputs, unit.Includes) {
-		t.use(t.pathGroup(name))
+		switch _, isFile := t.tree.File(name); {
+		case path.Base(name) == stackFile && !t.config.Ignores(name):
+			// To plan this unit does not account for the units of that file.
+		case isFile || len(t.tree.below(t.tree.actualDir(name))) == 0:
+			t.use(t.pathGroup(name))
+		default:
+			t.useRead(selection{root: name, match: matchAll, omit: omitMarkdown | omitWrappers})
+		}
 	}
 	for _, glob := range unit.Globs {
 		selected := globSelection(".", glob)

@@ -132,9 +132,11 @@ func TestWhatRemoteCodeCanRead(t *testing.T) {
 		yaml:     "stacks: [{dir: a, tenants: t/*.tfvars}]",
 		"a/x.tf": calls(remoteModule), "a/t/x.tfvars": "", "a/t/y.tfvars": "", "a/nested/x.tf": code, "a/shared": "->../shared",
 		"b/x.tf": calls("../modules/m"), "modules/m/x.tf": calls("acme/vpc/aws"), "local/x.tf": code,
-		"unit/terragrunt.hcl": remoteUnit, "shared/motd.md": "",
+		"unit/terragrunt.hcl": remoteUnit, "shared/motd.md": "", "pages/prod.md": "", "policies/dev.json": "",
+		"given/x.tf": variable("p", "../policies/dev.json") + strings.Replace(calls(remoteModule), "}", "policy = var.p\npages_dir = \"../pages\"\n}", 1),
 	}, map[string]string{
 		"a/docs/prod.md": "a:x a:y", "shared/motd.md": "a:x a:y", "a/nested/f.json": "a/nested a:x a:y", "a/nested/x.tf": "a/nested", "a/t/x.tfvars": "a:x",
+		"pages/prod.md": "given", "pages/README.md": "", "policies/prod.json": "given",
 		"b/prod.md": "b", "unit/docs/prod.md": "unit", "local/prod.md": "", "a/README.md": "", "docs/prod.md": "",
 	})
 }

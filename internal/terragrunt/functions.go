@@ -174,6 +174,10 @@ func readTfvarsFile(s *scope, given string, _ []cty.Value) (cty.Value, error) {
 func getEnv(s *scope, name string, args []cty.Value) (cty.Value, error) {
 	s.unit.Variables = append(s.unit.Variables, name)
 	if len(args) > 1 {
+		// What takes the place of a path is another, whatever reads it.
+		if fallback, _ := hclsafe.Text(args[1]); strings.Contains(fallback, "../") || strings.HasPrefix(fallback, checkoutPath) {
+			s.unit.ReadsUnknown = s.unit.ReadsUnknown || path.Ext(fallback) != ""
+		}
 		if s.metDefault = true; s.assumed == allDefaults {
 			return args[1], nil
 		}

@@ -1,6 +1,7 @@
 package terragrunt
 
 import (
+	"path"
 	"slices"
 	"strings"
 )
@@ -52,6 +53,10 @@ func (b *block) unknownLines() (lines []int) {
 
 // checkNames notes what could order, exclude or feed the unit in a way that is not known.
 func (s *scope) checkNames() {
+	// read_terragrunt_config takes these too, which have other schemas.
+	if base := path.Base(s.name); base == "terragrunt.stack.hcl" || base == "terragrunt.values.hcl" {
+		return
+	}
 	for _, line := range s.doc.unknownLines {
 		s.report(&s.unit.Unfamiliar, s.name, line,
 			"Sluice does not know this block or attribute, so it cannot tell what the unit reads or waits for; correct or remove it, or upgrade Sluice")
