@@ -220,6 +220,7 @@ func TestPin(t *testing.T) {
 	pin := config.Pin{Repos: []string{"gitlab.com/Acme/*", "!gitlab.com/acme/sandbox"}}
 	for repo, want := range map[string]bool{
 		"gitlab.com/acme/Infra": true, "gitlab.com/acme/team/infra": true, "gitlab.com/acme/sandbox": false, "gitlab.com/acme2/infra": false,
+		"gitlab.com:8443/acme/infra": true, "gitlab.com:8443/acme/sandbox": false,
 	} {
 		if pin.Covers(repo) != want {
 			t.Errorf("Covers(%q) = %t", repo, !want)

@@ -3,6 +3,7 @@ package config
 import (
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -71,12 +72,16 @@ func (p Pin) check() *badValue {
 	)
 }
 
+var hostPort = regexp.MustCompile(`^([^/]*):\d+/`)
+
 // Covers reports whether the pin holds for repo, which is "host/owner/name".
+// As in the allowlist, a glob need not name the host's port.
 func (p Pin) Covers(repo string) bool {
-	covered := false
+	repo = strings.ToLower(repo)
+	portless, covered := hostPort.ReplaceAllString(repo, "$1/"), false
 	for _, glob := range p.Repos {
 		glob, excludes := strings.CutPrefix(strings.ToLower(glob), "!")
-		if MatchesOrIsUnder(glob, strings.ToLower(repo)) {
+		if MatchesOrIsUnder(glob, repo) || MatchesOrIsUnder(glob, portless) {
 			if excludes {
 				return false
 			}
