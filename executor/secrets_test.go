@@ -308,3 +308,21 @@ func TestSensitiveOutputsOfADependencyAreMaskedAfterTheyChange(t *testing.T) {
 	contains(t, f.succeed(plan).Plan.Diff, `"***" -> "***"`)
 	lacks(t, f.shown(plan), "pa55word", "4821", "line-of-key", `"admin"`)
 }
+
+func TestMessagesAreLeftOutIfTheirSecretsCannotBeLearned(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, files{"app/main.tf": newPassword}, withWrapper(t, `if [ "$1" = show ] && [ -e unreadable ]; then exit 1; fi`))
+	f.succeed(f.planned())
+	f.commit(files{"app/unreadable": "", "app/check.tf": `
+output "o" {
+  value = 1
+  precondition {
+    condition     = random_password.p.length == 0
+    error_message = nonsensitive(random_password.p.result)
+  }
+}`})
+	plan := f.spec()
+	contains(t, f.expect(plan, executor.Failed).Error, "left out the engine's messages", "show failed")
+	contains(t, f.log(plan), "random_password.p: Refreshing state...")
+	lacks(t, f.shown(plan), passwordIn(t, read(t, f.data(keptState("default")))))
+}

@@ -2,6 +2,7 @@ package secret
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -116,5 +117,26 @@ func BenchmarkThousandsOfValues(b *testing.B) {
 		if strings.Contains(masker.Mask(text), "42") {
 			b.Fatal("a value is left")
 		}
+	}
+}
+
+func TestMaskFieldsMasksACopy(t *testing.T) {
+	type kind string
+	type inner struct {
+		Texts  []string
+		ByName map[string]string
+		Digest string
+		Kind   kind
+	}
+	type outer struct{ Inner *inner }
+	value := func(text string) outer {
+		return outer{&inner{Texts: []string{text}, ByName: map[string]string{"a": text}, Digest: "hunter2", Kind: "hunter2"}}
+	}
+	original := value("hunter2")
+	if got := MaskFields(new(Masker).With("hunter2"), original, "Digest"); !reflect.DeepEqual(got, value(Masked)) {
+		t.Errorf("got %+v", got.Inner)
+	}
+	if !reflect.DeepEqual(original, value("hunter2")) {
+		t.Errorf("the original has become %+v", original.Inner)
 	}
 }

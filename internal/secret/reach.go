@@ -113,7 +113,7 @@ func isPartOfName(before, value, after string) bool {
 	}
 	const identifier = "abcdefghijklmnopqrstuvwxyz0123456789_"
 	if !strings.ContainsFunc(value, unicode.IsLetter) {
-		continues := len(after) > 1 && strings.Contains("-.", after[:1]) && strings.Contains(hex, after[1:2])
+		continues := len(after) > 1 && (after[0] == '-' || after[0] == '.') && strings.Contains(hex, after[1:2])
 		return ends(before, "-.", hex) || continues || ends(before, "[", identifier)
 	}
 	return wordOrNumber.MatchString(value) &&

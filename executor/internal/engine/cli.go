@@ -106,10 +106,12 @@ func (c *CLI) run(ctx context.Context, cmd command, call func(context.Context) e
 		err = errors.New("it was interrupted")
 	}
 	failed := c.failure(cmd.name, err)
-	if cmd.learn != nil {
+	atWork := cmd.stdout != nil && cmd.stdout.SawProgress()
+	// A command that is stopped before its work may be waiting for the backend, which would hold up the stop.
+	if cmd.learn != nil && (atWork || failed == nil || ctx.Err() == nil) {
 		ctx, cancel := ToLearn(ctx)
 		defer cancel()
-		if err := cmd.learn(ctx, failed); err != nil && cmd.stdout != nil && cmd.stdout.SawProgress() {
+		if err := cmd.learn(ctx, failed); err != nil && atWork {
 			for _, stream := range streams {
 				stream.Withhold(holdsNoValue)
 			}

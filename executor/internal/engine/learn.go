@@ -100,7 +100,7 @@ func (c *CLI) learnPlan(ctx context.Context, plan *tfjson.Plan, file string) {
 	sensitive.Former(c.masker(), plan)
 }
 
-// unrefreshed returns the objects of the state from before a plan's refresh, if that has data sources.
+// unrefreshed returns the objects of the state from before a plan's refresh, if that has read other states.
 func (c *CLI) unrefreshed(ctx context.Context, planFile string) []sensitive.Object {
 	var text []byte
 	if archive, err := zip.OpenReader(planFile); err == nil {
@@ -110,7 +110,7 @@ func (c *CLI) unrefreshed(ctx context.Context, planFile string) []sensitive.Obje
 		// The plan is encrypted. If the state cannot be read, there is no more to learn.
 		text, _, _ = c.stateCommand(ctx, "state pull", c.setup.Log.Unlogged(), nil)
 	}
-	if !bytes.Contains(text, []byte(`"data"`)) {
+	if !bytes.Contains(text, []byte(`"`+remoteStateType+`"`)) && !bytes.Contains(text, []byte(`"tfe_outputs"`)) {
 		return nil
 	}
 	return sensitive.StateFile(c.masker(), text)
