@@ -99,6 +99,7 @@ func (a *Analyzer) Analyze(ctx context.Context, repo *git.Repo, change Change) (
 	}
 	report := c.report(newAuthority(change, c.trusted, r.covering, a.workflows))
 	c.addCheckouts(report, base, result)
+	report.maskTexts()
 	a.reports.Add(change, report)
 	return report, nil
 }
