@@ -71,13 +71,14 @@ func (s *Server) access(ctx context.Context, own vcs.Repo, address url.URL) (git
 	repo.Path = strings.TrimPrefix(repo.Path, "/")
 
 	// A forge serves a repository that has moved under its old name too, so both names have to be allowed.
-	if err := s.allowlist.check(repo); err != nil {
-		anonymous.Advice = err.Error() + ", so it is read without a credential; add it there, or make it public"
-		return anonymous, nil //nolint:nilerr // It may be public.
+	allowed := func(repo vcs.Repo) bool { return s.allowlist.check(repo) == nil }
+	if !allowed(repo) {
+		anonymous.Advice = repo.String() + " is not on this server's --repo-allowlist, so it is read without a credential; add it there, or make it public"
+		return anonymous, nil
 	}
 	info, err := forge.Repo(ctx, repo)
 	moved := vcs.Repo{Host: repo.Host, Path: info.Path}
-	if err == nil && s.allowlist.check(moved) != nil {
+	if err == nil && !allowed(moved) {
 		anonymous.Advice = "it has moved off this server's --repo-allowlist, so it is read without a credential; add its new name there, or make it public"
 		return anonymous, nil
 	}

@@ -186,13 +186,12 @@ func (f *fetching) recentFailure(note string) string {
 	return failed.reason
 }
 
-func (f *fetching) fail(note, reason string) string {
+func (f *fetching) fail(note, reason string) {
 	now := time.Now()
 	f.failures.Add(note, failure{reason: reason, at: now})
 	if f.failedAt.IsZero() {
 		f.failedAt = now
 	}
-	return reason
 }
 
 // newDownloads makes a directory on the mirror's disk, as the system's temporary one may be in memory.
@@ -401,7 +400,7 @@ func limitSize(ctx context.Context, dir string, limit int64) (_ context.Context,
 						size += info.Size()
 					}
 				}
-				return nil //nolint:nilerr // git renames its files meanwhile.
+				return nil // git renames its files meanwhile.
 			})
 			if size > limit {
 				cancel(errTooMuch)

@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/sluice/sluice/executor/internal/disk"
 )
 
 // submoduleTrailer is how the message of a commit names a submodule whose files
@@ -16,8 +18,8 @@ const submoduleTrailer = "Sluice-Submodule: %s %q %q %q\n"
 // addSubmoduleRepos gives each submodule the .git that it has in a developer's
 // checkout. Else git would answer there for the outer repository, and a fileset would lack a file.
 func addSubmoduleRepos(ctx context.Context, root string) error {
-	if _, err := os.Lstat(filepath.Join(root, ".gitmodules")); err != nil {
-		return nil //nolint:nilerr // It has no submodules.
+	if !disk.Exists(filepath.Join(root, ".gitmodules")) {
+		return nil
 	}
 	message, err := gitOutput(ctx, "", "-C", root, "cat-file", "commit", "HEAD")
 	if err != nil {
