@@ -326,3 +326,34 @@ output "o" {
 	contains(t, f.log(plan), "random_password.p: Refreshing state...")
 	lacks(t, f.shown(plan), passwordIn(t, read(t, f.data(keptState("default")))))
 }
+
+func TestAnUpstreamWorkspaceIsAskedAndNeverMadeAgain(t *testing.T) {
+	eachEngine(t, func(t *testing.T, engine stack.Engine) {
+		const object = "/bucket/env:/blue/db"
+		server := newStateServer(t)
+		server.with(func() {
+			server.states[object] = `{"version": 4, "terraform_version": "1.5.0", "serial": 1, "lineage": "db", "outputs": {
+"host": {"type": "string", "value": "db.example.test"}, "password": {"type": "string", "value": "first-pa55word", "sensitive": true}}}`
+		})
+		settings := regexp.MustCompile(`(?s)"s3" \{(.*)\}\s*\}`).FindStringSubmatch(server.s3Backend())[1]
+		f := newFixture(t, files{"app/main.tf": `
+data "terraform_remote_state" "db" {
+  backend   = "s3"
+  workspace = "blue"
+  config = {
+    key = "db"` + settings + `}
+}
+resource "terraform_data" "a" { input = data.terraform_remote_state.db.outputs }`})
+		f.engine = engine
+		plan := f.spec()
+		contains(t, f.succeed(plan).Plan.Diff, `host     = "db.example.test"`, `password = "***"`)
+		f.succeed(f.applyOf(plan))
+
+		server.with(func() { delete(server.states, object) })
+		f.commit(files{"app/main.tf": ""})
+		plan = f.spec()
+		contains(t, f.succeed(plan).Plan.Diff, `password = "***"`)
+		contains(t, f.log(plan), "so all are masked: its workspace does not exist")
+		equal(t, "the upstream state", server.state(object), "")
+	})
+}

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/sensitive"
@@ -137,26 +138,34 @@ func (c *CLI) backendOutputs(ctx context.Context, backend, workspace string, set
 	type blocks[T any] map[string]T
 	config, err := json.Marshal(blocks[blocks[blocks[blocks[json.RawMessage]]]]{"terraform": {"backend": {backend: settings}}})
 	noProviders := filepath.Join(dir, "no-providers")
-	if err := errors.Join(err, os.WriteFile(filepath.Join(dir, "main.tf.json"), config, 0o600), os.Mkdir(noProviders, 0o700)); err != nil {
+	selection := filepath.Join(dir, ".terraform", "environment")
+	// Unlike TF_WORKSPACE, this selection makes init look whether the workspace exists.
+	err = errors.Join(err, disk.PutFile(selection, []byte(workspace)),
+		os.WriteFile(filepath.Join(dir, "main.tf.json"), config, 0o600), os.Mkdir(noProviders, 0o700))
+	if err != nil {
 		return nil, err
 	}
 	var printed bytes.Buffer
 	run := func(args ...string) error {
 		printed.Reset()
-		return c.run(ctx, command{name: args[0], stderr: c.setup.Log.Unlogged()}, func(ctx context.Context) error {
+		return c.run(ctx, command{name: args[0], stderr: c.setup.Log.Quiet()}, func(ctx context.Context) error {
 			cmd := exec.CommandContext(ctx, c.binary.Path, args...)
 			cmd.Env = append(slices.DeleteFunc(os.Environ(), ownOptions.MatchString), "TF_IN_AUTOMATION=1", "TF_INPUT=0")
-			if workspace != stack.DefaultWorkspace {
-				cmd.Env = append(cmd.Env, "TF_WORKSPACE="+workspace)
-			}
 			cmd.Dir, cmd.Stdout, cmd.WaitDelay = dir, &printed, c.setup.StopGrace
 			return cmd.Run()
 		})
 	}
 	// It sets the backend up, and then fails for want of the state's providers, which outputs do not need.
-	_ = run("init", "-no-color", "-input=false", "-plugin-dir="+noProviders)
+	err = run("init", "-no-color", "-input=false", "-plugin-dir="+noProviders)
+	// Reading a workspace that is gone would create it. Where just one other is left, init selects that.
+	failed, ok := errors.AsType[*Error](err)
+	selected, _ := os.ReadFile(selection)
+	if ok && missingWorkspace.MatchString(failed.stderr) || workspace != stack.DefaultWorkspace && string(bytes.TrimSpace(selected)) != workspace {
+		return nil, errors.New("its workspace does not exist")
+	}
 	if err := run("output", "-json", "-no-color"); err != nil {
-		return nil, err
+		line, _, _ := strings.Cut(err.Error(), "\n") // The rest can quote the settings.
+		return nil, errors.New(line)
 	}
 	var outputs map[string]sensitive.Output
 	if json.Unmarshal(printed.Bytes(), &outputs) != nil {
