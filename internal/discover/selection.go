@@ -102,7 +102,8 @@ func (t *Tree) selected(s selection) (files []git.File) {
 	}
 	prefix := actual + "/"
 	for _, file := range t.below(actual) {
-		if name := strings.TrimPrefix(file.Path, prefix); s.matches(name) || t.hidesFiles(file) && s.reachesInto(name) {
+		if name := strings.TrimPrefix(file.Path, prefix); s.matches(name) || t.hidesFiles(file) && s.reachesInto(name) ||
+			s.match == matchEnding && file.Mode == git.Submodule {
 			files = append(files, file)
 		}
 	}
