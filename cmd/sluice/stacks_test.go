@@ -141,3 +141,16 @@ stderr: warning: hooks run only on the server; run the prepare hooks yourself to
 stderr: warning: b: sluice.yaml:3: workflow: "corporate" is not defined; add it under workflows, unless it is one of the server's
 `, c.Dir, "--changed-since", "main")
 }
+
+func TestStacksNamesExcludedUnitsAndUnexplainedFiles(t *testing.T) {
+	c := gittest.New(t)
+	start := c.Commit(gittest.Files{"a/x.tf": "", "a/terragrunt.hcl": "exclude {\n if = true\n actions = [\"apply\"]\n}"})
+	c.Commit(gittest.Files{"a/x.tf": "# edited", "a/acme.tfvars": ""})
+	expectStacks(t, `
+NAME                     DIR  WORKSPACE  ENGINE                  BECAUSE
+a (excluded from apply)  a    default    terraform (terragrunt)  a/x.tf
+
+Changed, but no stack's input: a/acme.tfvars
+stderr: warning: a/acme.tfvars looks like infrastructure, but no stack reads it, so a pull request would stay pending; `+
+		"claim it with var_files, tenants or watch in sluice.yaml, or list it under ignore\n", c.Dir, "--changed-since", start)
+}

@@ -5,18 +5,22 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/sluice/sluice/internal/config"
 )
 
 // Unexplained gives the files that look like infrastructure, though no stack claims
 // them and the config does not ignore them. unclaimed are those of the changed paths that
 // select no stack. A deleted file has nothing left to explain.
-func (l *Layout) Unexplained(changed, unclaimed []string) (names []string) {
+func (l *Layout) Unexplained(base *Layout, changed, unclaimed []string) (names []string) {
 	inDoubt := func(name string) bool {
 		_, exists := l.tree.File(name)
 		return exists && !isCached(name) && !l.tree.contents.InSubmodule(name) && !l.config.Ignores(name)
 	}
 	for _, name := range unclaimed {
-		if inDoubt(name) && l.looksLikeInfrastructure(name) {
+		// Atlantis's file has no other way to leave a directory out, so only a new one is in doubt.
+		leftOut := l.config.Filename() != config.Filename && isLoadedUnasked(name) && base.roots[path.Dir(name)]
+		if inDoubt(name) && !leftOut && l.looksLikeInfrastructure(name) {
 			names = append(names, name)
 		}
 	}

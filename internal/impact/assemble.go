@@ -19,7 +19,7 @@ func (c *comparison) report(trusted *authority) *Report {
 		Owners:    trusted.owners(),
 		Warnings:  slices.Concat(c.warnings, c.result.Resolution.Warnings, c.postponedSteps(trusted, subjects), c.postponedGuards(subjects)),
 	}
-	report.Unexplained = c.result.Unexplained(c.editedPaths(), report.Unclaimed)
+	report.Unexplained = c.result.Unexplained(c.base, c.editedPaths(), report.Unclaimed)
 	report.Policy.Translated = c.resultConfig.Filename() != config.Filename
 	report.Policy.Hooks = trusted.pins.Hooks(c.trusted.config)
 	if trusted.pins.StepsFrom() == config.FromPullRequest {

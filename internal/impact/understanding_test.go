@@ -180,6 +180,9 @@ func TestWhatLooksLikeInfrastructure(t *testing.T) {
 	t.Run("code that the config leaves out", func(t *testing.T) {
 		wantReaders(t, impact.NewAnalyzer(nil), files{yaml: "discover: false\nignore: [old]", "a/x.tf": code, "old/x.tf": code},
 			map[string]string{"a/x.tf": "?", "old/x.tf": ""})
+		wantReaders(t, impact.NewAnalyzer(nil), files{
+			"atlantis.yaml": "version: 3\nprojects: [{dir: a, autoplan: {when_modified: ['*.tf', ../vars/a.tfvars]}}]", "a/x.tf": code, "old/x.tf": code,
+		}, map[string]string{"new/x.tf": "?", "old/x.tf": "", "vars/a.tfvars": "a", "vars/b.tfvars": "?"})
 	})
 }
 
