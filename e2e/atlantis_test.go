@@ -54,16 +54,19 @@ workflows:
 			"app/env/dev.tfvars": `size = "small"`, "app/env/prod.tfvars": `zone = "eu"`,
 			"unlisted/main.tf": resource("one"),
 		})
-		p := t.open(files{"app/main.tf": code("two"), "unlisted/main.tf": resource("two")})
+		p := t.open(files{"app/main.tf": code("two")})
 		live := p.awaitAtlantis("atlantis/plan")
 		wantText(t.T, live, row("app:dev", "planned"), row("production", "planned"), "atlantis.yaml:3",
 			"two-dev-small-common", "two-prod-argument-eu", "two-test-argument-common")
-		wantNoText(t.T, live, "`unlisted` |")
 		p.say(author, "atlantis apply", "**Applied**", "`app:dev`", "`app:test`", "`production`")
 		p.awaitAtlantis("atlantis/apply")
 
 		p.push(files{"app/env/prod.tfvars": `zone = "us"`})
-		p.awaitComment(`"two-prod-argument-eu" -> "two-prod-argument-us"`, row("app:dev", "applied"))
+		wantText(t.T, p.awaitComment(`"two-prod-argument-eu" -> "two-prod-argument-us"`), row("app:dev", "applied"))
+
+		// A directory that no project lists is not planned, and is named.
+		p.push(files{"unlisted/main.tf": resource("two")})
+		wantNoText(t.T, p.awaitComment("`unlisted/main.tf`"), "`unlisted` |")
 	})
 }
 
