@@ -340,3 +340,27 @@ data "terraform_remote_state" "net" {
 	f.outdated(reader, "data.terraform_remote_state.net (id)")
 	f.succeed(f.planned(afterNet, plain, targeted))
 }
+
+func TestAnotherMachineChecksWhatThePlanWasMadeFrom(t *testing.T) {
+	t.Parallel()
+	remote, server := newModuleRepo(t), newStateServer(t)
+	server.with(func() { server.states["/net"] = upstreamState })
+	inner := remote.publish(movingModule("echo ran-$((1))"))
+	must(t, os.Chmod(filepath.Join(remote.source, "sub", "run.sh"), 0o700))
+	remote.publish(files{"source/link": "-> main.tf", "source/main.tf": calling("m", inner) + fmt.Sprintf(`
+data "terraform_remote_state" "net" {
+  backend = "http"
+  config  = { address = "%s/net" }
+}`, server.URL)})
+	h := newHandover(t, files{"app/terragrunt.hcl": server.remoteState() + fmt.Sprintf(`terraform { source = "git::file://%s//source?ref=moving" }`, remote.source)})
+	plan := h.spec(asUnit)
+	first := h.newWorker(h.depot).succeed(h.spec(asUnit)).Plan
+	equal(t, "the code", codeNames(first), "Terragrunt's source, module.m, provider hashicorp/external")
+	equal(t, "the code on another machine", fmt.Sprint(h.newWorker(h.depot).succeed(plan).Plan.Code), fmt.Sprint(first.Code))
+	must(t, os.RemoveAll(remote.source))
+
+	server.replace("/net", "net-one", "net-two")
+	equal(t, "Outdated", h.newApplier().expect(h.applyOf(plan), executor.Failed, "data.terraform_remote_state.net (id)").Outdated, true)
+	server.replace("/net", "net-two", "net-one")
+	contains(t, h.applyElsewhere(plan), "ran-1")
+}

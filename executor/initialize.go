@@ -114,7 +114,7 @@ func (r *run) openLocal(ctx context.Context, cli *engine.CLI, source checkout.St
 	def := r.Spec.Stack
 	staged, err := kept.Stage(ctx, source, used, def.Workspace, r.dir.StateCopies())
 	if err == nil {
-		err = r.checkLocalWorkspace(kept, staged)
+		err = r.checkLocalWorkspace(kept, staged, localWorkspaces(kept, source, used))
 	}
 	if err == nil {
 		err = cli.Select(def.Workspace)

@@ -170,7 +170,7 @@ func (r *run) makePlan(ctx context.Context, cli *engine.CLI, dir checkout.Stack,
 	}}
 	planned, jobs, err := planner.plan(ctx)
 	if err != nil {
-		return madePlan{}, err
+		return madePlan{}, r.explainFailedPlan(ctx, cli, dir, state, err)
 	}
 	places := []string{r.dir.Checkout()}
 	if r.Spec.Stack.Terragrunt {
@@ -180,11 +180,17 @@ func (r *run) makePlan(ctx context.Context, cli *engine.CLI, dir checkout.Stack,
 	sum, err := summary.Of(planned.JSON, summary.Options{
 		Changes: planned.Changes, RefreshOnly: flags.RefreshOnly, Places: places, CleanUp: jobs.With(stack.JobCleanUp),
 	})
-	checksum, sumErr := disk.Checksum(r.dir.PlanFile())
-	if err := errors.Join(err, sumErr); err != nil {
+	if err != nil {
+		return madePlan{}, err
+	}
+	checksum, err := disk.Checksum(r.dir.PlanFile())
+	if err != nil {
 		return madePlan{}, failure.Wrap(err, "cannot read the plan")
 	}
 	stored, err := r.storedState(ctx, cli, planned.JSON)
+	if err == nil && r.Spec.doubtsDefault(state.Workspace, state.backend) {
+		err = r.checkEmptyDefault(ctx, cli, dir, state.backend, stored)
+	}
 	if err != nil {
 		return madePlan{}, err
 	}
@@ -192,7 +198,10 @@ func (r *run) makePlan(ctx context.Context, cli *engine.CLI, dir checkout.Stack,
 		// The engines list the outputs that the code gives now, not those that the state loses.
 		sum.Counts.Outputs = stored.Outputs
 	}
-	based := basis{State: r.noteState(stored), Upstream: r.upstreamOf(cli, planned.JSON, inputs)}
+	based := basis{State: r.noteState(stored)}
+	if based.Upstream, err = r.upstreamOf(cli, planned, inputs); err != nil {
+		return madePlan{}, err
+	}
 	if err := r.pinCode(&based, dir.Dir()); err != nil {
 		return madePlan{}, err
 	}

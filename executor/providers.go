@@ -1,12 +1,16 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
+	"path/filepath"
 
 	"github.com/sluice/sluice/executor/internal/cache"
 	"github.com/sluice/sluice/executor/internal/engine"
+	"github.com/sluice/sluice/executor/internal/environment"
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/module"
 	"github.com/sluice/sluice/executor/internal/providers"
@@ -24,6 +28,21 @@ type supply struct {
 }
 
 func (r *run) cache() *cache.Cache { return cache.For(r.DataDir, r.planDir.Work()) }
+
+// cacheScope goes into the name of each entry that the run could sway. While it is
+// empty, such an entry follows from its name and the server's settings alone. Later
+// the run shares only with those of its own commit, which have the same code.
+func (r *run) cacheScope() string {
+	if r.stage.exposed {
+		return r.Spec.Source.Repo + " " + r.Spec.Source.Commit
+	}
+	return ""
+}
+
+// schemaScope is cacheScope for a provider's schemas. The providers that were started before it could answer in its place.
+func (r *run) schemaScope(before []providers.Package) string {
+	return fmt.Sprint(r.cacheScope(), before)
+}
 
 // supplyProviders comes before init. It has the providers selected and stored,
 // and then either relayed or linked to where init finds them.
@@ -45,6 +64,8 @@ func (r *run) supplyProviders(ctx context.Context, cli *engine.CLI, dir string) 
 	selected, err := r.selectProviders(ctx, cli, s)
 	// A provider is code that the repository has chosen.
 	store.Expose()
+	// So is a backend's helper, which the init that follows can start.
+	defer func() { r.stage.exposed = true }()
 	if err != nil || s.store == nil {
 		return s, err
 	}
@@ -70,12 +91,19 @@ func (r *run) selectProviders(ctx context.Context, cli *engine.CLI, s *supply) (
 		s.plain = "Sluice cannot read the code: " + err.Error()
 		return nil, nil //nolint:nilerr // The run goes on the plain way.
 	}
+	if config.InitRunsCode {
+		r.stage.exposed = true
+		s.store.Expose()
+	}
 	if s.config = config; !config.Needed {
 		return nil, nil
 	}
 	var installErr error
-	binary := cli.Binary()
-	selected, err := s.store.Select(ctx, s.dir, r.Spec.Source.Repo+" "+string(binary.Engine)+" "+binary.Version, config, func() error {
+	binary, scope := cli.Binary(), r.cacheScope()
+	if config.Irregular {
+		scope = r.Spec.Source.Commit
+	}
+	selected, err := s.store.Select(ctx, s.dir, fmt.Sprintf("%q %q %s %s", r.Spec.Source.Repo, scope, binary.Engine, binary.Version), config, func() error {
 		installErr = cli.InstallProviders(ctx)
 		return installErr
 	})
@@ -90,14 +118,26 @@ func (r *run) selectProviders(ctx context.Context, cli *engine.CLI, s *supply) (
 }
 
 func (r *run) fetchModules(ctx context.Context, cli *engine.CLI, dir string) error {
-	var getErr error
-	err := module.Fetcher{Cache: r.cache(), Repo: r.Spec.Source.Repo, Engine: cli.Binary().Engine, Dir: dir, Get: func() error {
-		getErr = cli.Get(ctx)
-		return getErr
-	}}.Fetch(ctx)
-	if err != nil && getErr == nil && ctx.Err() == nil {
-		return failure.Wrap(cache.Explain(err), "cannot store the modules")
+	err := module.Restorer{
+		Cache: r.cache(), Repo: r.Spec.Source.Repo, Scope: r.cacheScope(), Engine: cli.Binary().Engine, Dir: dir,
+		Spare: filepath.Join(r.temp, "module"), Get: func(spare string) error { return r.getAlone(ctx, cli, spare) },
+	}.Restore(ctx)
+	if err != nil {
+		return cmp.Or(context.Cause(ctx), failure.Wrap(cache.Explain(err), "cannot store the modules"))
 	}
+	return cli.Get(ctx)
+}
+
+// getAlone fetches the modules of a directory that is not the stack's. The stack's own get reports what fails.
+func (r *run) getAlone(ctx context.Context, cli *engine.CLI, dir string) (err error) {
+	environ := os.Environ()
+	defer func() { err = errors.Join(err, environment.Replace(environ)) }()
+	bare, err := cli.With(engine.Setup{Dir: dir, Log: r.log, StopGrace: r.StopGrace})
+	// These can name the stack's files and variables.
+	if err := errors.Join(err, os.Unsetenv("TF_CLI_ARGS"), os.Unsetenv("TF_CLI_ARGS_get"), os.Unsetenv("TF_ENCRYPTION")); err != nil {
+		return err
+	}
+	_, err = bare.Relay(ctx, []string{"get"})
 	return err
 }
 

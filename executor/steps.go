@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/executor/internal/providers"
 	"github.com/sluice/sluice/executor/internal/terragrunt"
 	"github.com/sluice/sluice/internal/stack"
 )
@@ -35,6 +36,8 @@ type stage struct {
 	onLine func(string)
 	// staleRelay is set once the relay's providers would lack a variable.
 	staleRelay bool
+	// exposed is set once anything that the repository chose may have run, or has set a variable.
+	exposed bool
 	// beforeRun, if set, precedes each run step.
 	beforeRun func() error
 	// beforeEngine, if set, can refuse a plan, an apply or a destroy that a step is about to start.
@@ -66,7 +69,7 @@ func (r *run) stepsBin() string { return filepath.Join(r.planDir.Work(), "steps-
 func (r *run) beginSteps(cli *engine.CLI, dir checkout.Stack, def stack.Definition) error {
 	binary := cli.Binary()
 	name := string(binary.Engine)
-	r.stage = stage{cli: cli, dir: dir.Dir(), builtIn: true, vars: []stack.Setting{
+	r.stage = stage{cli: cli, dir: dir.Dir(), builtIn: true, exposed: r.stage.exposed, vars: []stack.Setting{
 		{Name: "WORKSPACE", Value: def.Workspace}, {Name: "PROJECT_NAME", Value: def.Name}, {Name: "REPO_REL_DIR", Value: def.Dir},
 		{Name: "PLANFILE", Value: r.planDir.PlanFile()}, {Name: "SHOWFILE", Value: r.showFile()}, {Name: "COMMENT_ARGS", Value: commentArgs(r.Spec)},
 		{Name: "ENGINE_NAME", Value: name}, {Name: "ENGINE_VERSION", Value: binary.Version}, {Name: "ENGINE_PATH", Value: filepath.Join(r.stepsBin(), name)},
@@ -76,13 +79,25 @@ func (r *run) beginSteps(cli *engine.CLI, dir checkout.Stack, def stack.Definiti
 		r.stage.builtIn = r.Spec.Op == Import || r.Spec.Op == StateRm || hasStep(slices.Concat(w.Plan, w.Apply), stack.StepInit, stack.StepPlan, stack.StepApply)
 	}
 	launcher := []byte(engineLauncher(binary.Path, dir.Dir()))
-	err := errors.Join(os.MkdirAll(r.stepsBin(), 0o700),
+	err := errors.Join(r.unshareCaches(), os.MkdirAll(r.stepsBin(), 0o700),
 		os.WriteFile(filepath.Join(r.stepsBin(), name), launcher, 0o700), os.WriteFile(filepath.Join(r.stepsBin(), name+binary.Version), launcher, 0o700))
 	if err != nil {
 		return failure.Wrap(err, "cannot prepare the engine for the workflow's steps")
 	}
 	return nil
 }
+
+// unshareCaches keeps the programs that steps start from the caches that the
+// server's own settings name, which every run would both write and execute.
+func (r *run) unshareCaches() error {
+	errs := []error{terragrunt.UnshareCaches(), os.MkdirAll(r.stepsPluginCache(), 0o700)}
+	if os.Getenv(providers.CacheVariable) != "" {
+		errs = append(errs, os.Setenv(providers.CacheVariable, r.stepsPluginCache()))
+	}
+	return errors.Join(errs...)
+}
+
+func (r *run) stepsPluginCache() string { return r.planDir.OtherPluginCache("steps") }
 
 // runStage takes the steps in order, until one fails. Those that drive the engine are left to builtIn.
 func (r *run) runStage(ctx context.Context, steps []stack.Step, builtIn func(stack.Step) error) error {
@@ -91,6 +106,7 @@ func (r *run) runStage(ctx context.Context, steps []stack.Step, builtIn func(sta
 			return context.Cause(ctx)
 		}
 		r.stage.step = fmt.Sprintf("step %d (%s) of the workflow %q", i+1, describeStep(step), r.stage.workflow)
+		r.stage.exposed = r.stage.exposed || slices.Contains([]stack.StepKind{stack.StepRun, stack.StepEnv, stack.StepMultiEnv}, step.Kind)
 		var err error
 		switch step.Kind {
 		case stack.StepRun:

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice/sluice/executor/internal/environment"
 	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/executor/internal/providers"
 	"github.com/sluice/sluice/executor/internal/script"
 	"github.com/sluice/sluice/internal/stack"
 )
@@ -23,6 +24,9 @@ func (r *run) stepVariables() []stack.Setting {
 	vars := append(slices.Clone(r.stage.vars), stack.Setting{Name: "PATH", Value: r.stepsBin() + string(os.PathListSeparator) + os.Getenv("PATH")})
 	if r.relay != nil {
 		vars = append(vars, stack.Setting{Name: stepRelayVariable, Value: r.relay.Reattach()})
+	}
+	if os.Getenv(providers.CacheVariable) == "" && providers.ConfiguresCache() {
+		vars = append(vars, stack.Setting{Name: providers.CacheVariable, Value: r.stepsPluginCache()})
 	}
 	// Terragrunt would take any tofu that it finds.
 	if os.Getenv("TG_TF_PATH") == "" && os.Getenv("TERRAGRUNT_TFPATH") == "" {

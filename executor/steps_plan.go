@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/environment"
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/summary"
+	"github.com/sluice/sluice/executor/internal/terragrunt"
 	"github.com/sluice/sluice/executor/internal/variables"
 	"github.com/sluice/sluice/internal/stack"
 )
@@ -48,6 +49,10 @@ func (r *run) planWorkflow(ctx context.Context, source checkout.Stack) error {
 	r.useEngine(cli)
 	if err := r.beginSteps(cli, source, r.Spec.Stack); err != nil {
 		return err
+	}
+	if r.Spec.Stack.Terragrunt {
+		// A download goes to all runs, so it comes before a step can name a proxy for it. A step may yet put one on PATH.
+		_, _ = terragrunt.Find(ctx, r.installer(), r.Spec.Stack.TerragruntVersion, source.Dir())
 	}
 	p := &planStage{run: r, source: source, asked: r.Spec}
 	r.stage.onLine = p.printed.Add

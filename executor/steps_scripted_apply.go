@@ -57,6 +57,9 @@ func (r *run) applyByScript(ctx context.Context, source checkout.Stack, record p
 		return &unsavedError{line: "the backend did not take the state, which is kept in backups/" + r.Spec.ID + " in " + r.keptIn(), details: err}
 	case unsaved, failed != nil && failed.Killed:
 		return &unsavedError{line: r.stage.step + " did not end in order, so the state may not be saved", details: err}
+	// With no known backend, that is most likely the only record of what was applied.
+	case len(kept) > 0 && err == nil && record.Basis.State == nil:
+		err = &afterError{line: "the steps wrote a state in the working directory, where no later plan finds it; it is kept in backups/" + r.Spec.ID + " in " + r.keptIn() + ", so move it to a remote backend"}
 	case len(kept) > 0:
 		r.warn("The steps wrote a state in the working directory, where no later plan finds it. It is kept in backups/%s in %s; move it to a remote backend.", r.Spec.ID, r.keptIn())
 	}

@@ -68,14 +68,14 @@ func (p *planStage) finishScripted(ctx context.Context, inputs variables.Inputs)
 	}
 	sum, err := summary.Of(plan, summary.Options{Changes: true, RefreshOnly: p.Spec.Flags.RefreshOnly, Places: places})
 	if err != nil {
-		return failure.Wrap(err, "cannot read the plan")
+		return err
 	}
 	if diff != "" {
 		shown = slices.DeleteFunc(shown, summary.ListsChanges)
 	}
 	made.record.Resources, made.record.Counts = sum.Resources, &sum.Counts
 	made.result = PlanResult{
-		Changes: sum.Counts != stack.Counts{} || len(plan.ActionInvocations) > 0 || p.Spec.Flags.RefreshOnly && len(plan.ResourceDrift) > 0,
+		Changes: sum.Counts != stack.Counts{} || p.Spec.Flags.RefreshOnly && len(plan.ResourceDrift) > 0,
 		Counts:  sum.Counts, Digest: sum.Digest, Destroys: sum.Destroys, Replaces: sum.Replaces, Diff: joinTexts(diff, shown),
 		CreatesDoubted: createdAmong(p.Spec.Doubted, plan),
 		Code:           fetched, RunsCommands: hasCommands(p.Spec.Stack.Workflow.Apply) || provisions(plan, nil),
@@ -164,7 +164,9 @@ func (p *planStage) noteScriptedBasis(ctx context.Context, dirs []string, made *
 	based.Dir = dirs[0]
 	call, plan := p.scripted[based.Dir].call, made.planned.JSON
 	if plan != nil {
-		based.Upstream = p.upstreamOf(p.stage.cli, plan, made.record.Variables)
+		if based.Upstream, err = p.upstreamOf(p.stage.cli, made.planned, made.record.Variables); err != nil {
+			return nil, err
+		}
 	}
 	return fetched, p.asCalled(call, func(cli *engine.CLI) error {
 		stored, err := p.storedState(ctx, cli, plan)
@@ -173,7 +175,12 @@ func (p *planStage) noteScriptedBasis(ctx context.Context, dirs []string, made *
 			return context.Cause(ctx)
 		}
 		based.State = p.noteState(stored)
-		return nil
+		used, readErr := backend.Read(based.Dir)
+		dir, err := p.source.Below(based.Dir)
+		if readErr != nil || err != nil || !p.Spec.doubtsDefault(cli.Selected(), used) {
+			return readErr
+		}
+		return p.checkEmptyDefault(ctx, cli, dir, used, stored)
 	})
 }
 

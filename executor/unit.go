@@ -59,6 +59,7 @@ type steps struct {
 }
 
 func (r *run) newUnit(planned Spec, source checkout.Stack, program terragrunt.Program, cli *engine.CLI) *unit {
+	r.stage.exposed = true
 	return &unit{
 		run: r, planned: planned, source: source, program: program, engine: cli,
 		environ: os.Environ(), printed: map[string][]byte{},

@@ -78,12 +78,16 @@ type upstreamRecord struct {
 }
 
 // upstreamOf returns nil for a plan that has read no other state.
-func (r *run) upstreamOf(cli *engine.CLI, plan *tfjson.Plan, inputs variables.Inputs) *upstreamRecord {
-	record := &upstreamRecord{Readings: upstream.Readings(plan), Variables: map[string]json.RawMessage{}}
-	if len(record.Readings) == 0 {
-		return nil
+func (r *run) upstreamOf(cli *engine.CLI, planned engine.Planned, inputs variables.Inputs) (*upstreamRecord, error) {
+	plan := planned.JSON
+	readings, err := upstream.Readings(plan, planned.Text)
+	if err != nil {
+		return nil, failure.Wrap(err, "cannot tell which outputs the plan has read")
 	}
-	var err error
+	if len(readings) == 0 {
+		return nil, nil
+	}
+	record := &upstreamRecord{Readings: readings, Variables: map[string]json.RawMessage{}}
 	if record.Targets, record.Excludes, err = planfile.Targeting(r.dir.PlanFile(), cli.Binary().Engine == stack.Tofu); err != nil {
 		record.Targets = r.Spec.Flags.Targets
 	}
@@ -94,7 +98,7 @@ func (r *run) upstreamOf(cli *engine.CLI, plan *tfjson.Plan, inputs variables.In
 			record.Variables[name] = value
 		}
 	}
-	return record
+	return record, nil
 }
 
 func isDefault(plan *tfjson.Plan, name string, value []byte) bool {
@@ -117,11 +121,15 @@ func (r *run) checkUpstream(ctx context.Context, cli *engine.CLI, record planRec
 		names = append(names, reading.Name)
 	}
 	r.log.Printf("reading %s again", listed(names))
-	plan, err := r.planUpstream(ctx, cli, record, names)
+	var now []upstream.Reading
+	made, err := r.planUpstream(ctx, cli, record, names)
+	if err == nil {
+		now, err = upstream.Readings(made.JSON, made.Text)
+	}
 	if err != nil {
 		return failure.Wrap(err, "cannot read %s again, so nothing was applied; see that the apply's environment can read what the plan's did, and plan again", listed(names))
 	}
-	changed, unread := upstream.Compare(planned.Readings, upstream.Readings(plan))
+	changed, unread := upstream.Compare(planned.Readings, now)
 	// The engine has put these off, or no longer has them, as what they depend on has changed.
 	return upstreamError(append(changed, unread...), nil)
 }
@@ -129,11 +137,11 @@ func (r *run) checkUpstream(ctx context.Context, cli *engine.CLI, record planRec
 // missingTarget is how the engines ask for the two ends of a move that a targeted plan leaves out.
 var missingTarget = regexp.MustCompile(`(?m)^\s+-target=(".*")$`)
 
-func (r *run) planUpstream(ctx context.Context, cli *engine.CLI, record planRecord, addresses []string) (plan *tfjson.Plan, err error) {
+func (r *run) planUpstream(ctx context.Context, cli *engine.CLI, record planRecord, addresses []string) (made engine.Planned, err error) {
 	planned, environ := record.Basis.Upstream, os.Environ()
 	scratch, err := os.MkdirTemp(r.temp, "upstream-")
 	if err != nil {
-		return nil, err
+		return made, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(scratch), environment.Replace(environ)) }()
 	values := filepath.Join(scratch, "planned.tfvars.json")
@@ -149,19 +157,18 @@ func (r *run) planUpstream(ctx context.Context, cli *engine.CLI, record planReco
 		errs = append(errs, engine.AddArguments("plan", "-exclude="+address))
 	}
 	if err := errors.Join(errs...); err != nil {
-		return nil, err
+		return made, err
 	}
-	made, err := cli.Plan(ctx, options)
+	made, err = cli.Plan(ctx, options)
 	if err == nil || !missingTarget.MatchString(err.Error()) {
-		return made.JSON, err
+		return made, err
 	}
 	for _, match := range missingTarget.FindAllStringSubmatch(err.Error(), -1) {
 		address, _ := strconv.Unquote(match[1]) // The engine refuses an empty one.
 		options.Flags.Targets = append(slices.Clip(options.Flags.Targets), address)
 	}
 	r.log.Printf("disregard the error above; reading them with the moved resources")
-	made, err = cli.Plan(ctx, options)
-	return made.JSON, err
+	return cli.Plan(ctx, options)
 }
 
 func upstreamError(changed, unread []string) error {

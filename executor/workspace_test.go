@@ -2,6 +2,7 @@ package executor_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -116,4 +117,31 @@ func TestTenantsRunSideBySide(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAnEmptyDefaultBesideUnclaimedWorkspacesIsNotPlanned(t *testing.T) {
+	eachWay(t, func(t *testing.T, engine stack.Engine, way ...func(*executor.Spec)) {
+		server := newStateServer(t)
+		server.with(func() {
+			server.states["/bucket/env:/acme/app"], server.states["/bucket/env:/globex/app"] = committedState, committedState
+		})
+		backend := strings.Replace(server.s3Backend(), "region", "key = \"app\"\nregion", 1)
+		f := newFixture(t, files{"app/terragrunt.hcl": "", "app/main.tf": backend + oneResource, "app/acme.tfvars": "", "app/globex.tfvars": ""})
+		f.engine = engine
+		with := func(more ...func(*executor.Spec)) executor.Spec { return f.spec(slices.Concat(way, more)...) }
+		result := f.expect(with(named), executor.Failed, `the default workspace is empty, while the backend has "acme", "globex"`)
+		contains(t, result.Error, `- {dir: "app", workspaces: ["acme", "globex"], var_files: ["{workspace}.tfvars"]}`)
+		f.succeed(with(claiming("acme", "globex")))
+	})
+}
+
+func TestAnEmptyLocalDefaultBesideUnclaimedWorkspacesIsNotPlanned(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, files{"app/main.tf": oneResource + `variable "name" {}`, "app/terraform.tfstate.d/acme/terraform.tfstate": committedState})
+	name := withVar("name", "any")
+	f.succeed(f.planned(name, inWorkspace("globex"), claiming("acme")))
+	f.expect(f.spec(), executor.Failed, `the backend has "acme", "globex"`)
+	contains(t, strings.Join(f.succeed(f.spec(name, readOnly)).Warnings, "\n"), "The default workspace is empty")
+	f.succeed(f.planned(name, func(s *executor.Spec) { s.Stack.NamesDefault = true }))
+	f.succeed(f.spec(name))
 }

@@ -22,7 +22,7 @@ const (
 
 var (
 	moduleCall  = regexp.MustCompile(`module\.[^.\[]+(?:\[(?:"(?:[^"\\]|\\.)*"|[^\]]*)\])?`)
-	actionSigns = map[string]string{"create": "+", "update": "~", "delete": "−", "replace": "±", "read": "←", "move": "→", "import": "↓", "forget": "·", "drift": "~"}
+	actionSigns = map[string]string{"create": "+", "update": "~", "delete": "−", "replace": "±", "read": "←", "move": "→", "import": "↓", "forget": "·", "drift": "~", "invoke": "!", "unknown": "?"}
 	reasons     = map[string]string{
 		"replace_because_tainted":           "it is tainted",
 		"replace_because_cannot_update":     "the provider cannot update it in place",

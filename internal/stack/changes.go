@@ -12,6 +12,8 @@ type Counts struct {
 	Outputs int `json:"outputs,omitempty"`
 	// CleanUp counts the finished jobs that are removed. Destroy leaves them out.
 	CleanUp int `json:"clean_up,omitempty"`
+	// Invoke counts Terraform's actions, by which a provider does something that no state records.
+	Invoke int `json:"invoke,omitempty"`
 }
 
 // Plus adds two totals.
@@ -23,6 +25,7 @@ func (c Counts) Plus(other Counts) Counts {
 		Import:  c.Import + other.Import,
 		Move:    c.Move + other.Move,
 		Forget:  c.Forget + other.Forget,
+		Invoke:  c.Invoke + other.Invoke,
 		Outputs: c.Outputs + other.Outputs,
 		CleanUp: c.CleanUp + other.CleanUp,
 	}

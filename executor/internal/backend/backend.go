@@ -112,3 +112,8 @@ func Route(b stack.Backend) string {
 
 // MayExecute reports whether the backend can run plans and applies by itself.
 func MayExecute(b stack.Backend) bool { return slices.Contains([]string{"remote", "cloud"}, b.Type) }
+
+// HasWorkspaces reports whether the backend can have named workspaces beside a default one.
+func HasWorkspaces(b stack.Backend) bool {
+	return !MayExecute(b) && !slices.Contains([]string{"http", "artifactory", "etcd"}, b.Type)
+}

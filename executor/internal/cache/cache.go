@@ -42,6 +42,8 @@ type record struct {
 	// Shape is a hash of the files' names, sizes and times, which shows damage
 	// without reading a gigabyte.
 	Shape string `json:"shape"`
+	// Modes is a hash of the files' modes, which Landlock lets any run change. Older records lack it.
+	Modes string `json:"modes,omitempty"`
 }
 
 func idOf(name string) string {
@@ -83,7 +85,7 @@ func (c *Cache) Use(ctx context.Context, name string) (bool, error) {
 		return true, nil
 	}
 	found, measureErr := measure(c.Path(name))
-	if whole := err == nil && measureErr == nil && found.Shape == known.Shape; !whole {
+	if whole := err == nil && measureErr == nil && found.Shape == known.Shape && (known.Modes == "" || found.Modes == known.Modes); !whole {
 		return false, nil
 	}
 	now := time.Now()

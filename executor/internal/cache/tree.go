@@ -13,7 +13,7 @@ import (
 
 func measure(dir string) (record, error) {
 	var found record
-	shape := sha256.New()
+	shape, modes := sha256.New(), sha256.New()
 	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
@@ -22,11 +22,12 @@ func measure(dir string) (record, error) {
 		if err != nil {
 			return err
 		}
+		fmt.Fprintln(modes, info.Mode()&(fs.ModeType|0o500))
 		found.Bytes += info.Size()
 		_, err = fmt.Fprintf(shape, "%q %d %d\n", strings.TrimPrefix(path, dir), info.Size(), info.ModTime().UnixNano())
 		return err
 	})
-	found.Shape = hex.EncodeToString(shape.Sum(nil))
+	found.Shape, found.Modes = hex.EncodeToString(shape.Sum(nil)), hex.EncodeToString(modes.Sum(nil))
 	return found, err
 }
 

@@ -2,6 +2,7 @@ package module
 
 import (
 	"maps"
+	"net/url"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -26,7 +27,8 @@ var (
 
 	// The name becomes that of a directory.
 	validName    = regexp.MustCompile(`^[\pL_][\pL\pN_-]*$`)
-	commitRef    = regexp.MustCompile(`[?&]ref=([0-9a-f]{40}|[0-9a-f]{64})(&|$)`)
+	commitID     = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
+	gitSource    = regexp.MustCompile(`^(git::|git@|github\.com/|bitbucket\.org/)`)
 	exactVersion = regexp.MustCompile(`^\s*=?\s*v?\d+\.\d+\.\d+(-[0-9A-Za-z.-]+)?\s*$`)
 )
 
@@ -68,5 +70,15 @@ func (c call) local() bool {
 
 // pinned reports whether a source can only ever give the same files. A tag can move.
 func (c call) pinned() bool {
-	return c.source != computed && (commitRef.MatchString(c.source) || exactVersion.MatchString(c.version))
+	return c.source != computed && (c.commit() != "" || exactVersion.MatchString(c.version))
+}
+
+// commit returns the commit that a git source asks for, or "".
+func (c call) commit() string {
+	_, rawQuery, _ := strings.Cut(c.source, "?")
+	query, err := url.ParseQuery(rawQuery)
+	if ref := query.Get("ref"); err == nil && gitSource.MatchString(c.source) && !query.Has("archive") && commitID.MatchString(ref) {
+		return ref
+	}
+	return ""
 }

@@ -11,6 +11,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hashicorp/hcl/v2/hclwrite"
+	"github.com/zclconf/go-cty/cty"
+
 	"github.com/sluice/sluice/executor/internal/cache"
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/internal/stack"
@@ -49,45 +52,25 @@ func Dirs(dir string) ([]string, error) {
 	return dirs, err
 }
 
-// Fetcher installs a root module's modules, and fetches a pinned one only once.
-type Fetcher struct {
+// Restorer installs a root module's pinned modules from the cache, and leaves the others to the engine.
+//
+// A module that the cache lacks is fetched alone, in a directory that has nothing of the repository in it.
+type Restorer struct {
 	Cache *cache.Cache
 	// Repo keeps a private module from repositories whose credentials could not fetch it.
-	Repo   string
+	Repo string
+	// Scope is the same for runs that may share entries.
+	Scope  string
 	Engine stack.Engine
 	Dir    string
-	// Get has the engine fetch what is missing.
-	Get func() error
+	// Spare is a directory to fetch in, which need not exist.
+	Spare string
+	// Get has the engine fetch what it can for a root module.
+	Get func(dir string) error
 }
 
-// Fetch gives the directory its own copy of every module, since plans write beside them.
-func (f Fetcher) Fetch(ctx context.Context) error {
-	missing, err := f.restore(ctx)
-	if err != nil {
-		return err
-	}
-	if !missing {
-		return f.Get()
-	}
-	turn, err := f.Cache.Lock(ctx, "modules/"+f.Repo)
-	if err != nil {
-		return err
-	}
-	defer turn.Release()
-	if missing, err = f.restore(ctx); err != nil {
-		return err
-	}
-	if !missing {
-		turn.Release()
-	}
-	if err := f.Get(); err != nil {
-		return err
-	}
-	return f.keep(ctx)
-}
-
-func (f Fetcher) entry(c call) string {
-	return filepath.Join(StoreOf(f.Repo), fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", []string{string(f.Engine), c.source, c.version}))))
+func (f Restorer) entry(c call) string {
+	return filepath.Join(StoreOf(f.Repo), fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", []string{f.Scope, string(f.Engine), c.source, c.version}))))
 }
 
 // StoreOf gives the directory of a repository's modules, from the data directory.
@@ -96,7 +79,7 @@ func StoreOf(repo string) string {
 }
 
 // walk visits the calls below a module; visit gives the directory of each that it wants followed.
-func (f Fetcher) walk(parent record, visit func(c call, key string, parent record) (*record, error)) error {
+func (f Restorer) walk(parent record, visit func(c call, key string, parent record) (*record, error)) error {
 	if strings.Count(parent.Key, ".") > maxDepth {
 		return nil
 	}
@@ -112,13 +95,13 @@ func (f Fetcher) walk(parent record, visit func(c call, key string, parent recor
 	return nil
 }
 
-// restore installs what the cache has, and reports whether it lacks a pinned module.
-func (f Fetcher) restore(ctx context.Context) (missing bool, err error) {
+// Restore gives the directory its own copy of each, since plans write beside their modules.
+func (f Restorer) Restore(ctx context.Context) error {
 	if err := wipe.Dir(filepath.Join(f.Dir, modulesDir)); err != nil {
-		return false, err
+		return err
 	}
 	installed := manifest{Modules: []record{{Dir: "."}}}
-	err = f.walk(installed.Modules[0], func(c call, key string, parent record) (*record, error) {
+	err := f.walk(installed.Modules[0], func(c call, key string, parent record) (*record, error) {
 		var module record
 		switch {
 		case ctx.Err() != nil:
@@ -127,11 +110,14 @@ func (f Fetcher) restore(ctx context.Context) (missing bool, err error) {
 			// The engine forgets all below a module that the manifest lacks.
 			module = record{Key: key, Source: localSource(c.source), Dir: path.Join(parent.Dir, c.source)}
 		case c.pinned():
-			found, err := f.Cache.Use(ctx, f.entry(c))
-			if missing = missing || !found; !found || err != nil {
-				return nil, err
+			entry, err := f.Cache.Get(ctx, f.entry(c), func(entry string) error { return f.fill(entry, c) })
+			if errors.Is(err, errNotFetched) {
+				return nil, nil
 			}
-			if module, err = f.copyOut(f.Cache.Path(f.entry(c)), key); err != nil {
+			if err == nil {
+				module, err = f.copyOut(entry, key)
+			}
+			if err != nil {
 				return nil, err
 			}
 		default:
@@ -141,9 +127,9 @@ func (f Fetcher) restore(ctx context.Context) (missing bool, err error) {
 		return &module, nil
 	})
 	if err != nil {
-		return false, err
+		return err
 	}
-	return missing, errors.Join(os.MkdirAll(filepath.Join(f.Dir, modulesDir), 0o700), disk.WriteJSON(manifestPath(f.Dir), installed))
+	return errors.Join(os.MkdirAll(filepath.Join(f.Dir, modulesDir), 0o700), disk.WriteJSON(manifestPath(f.Dir), installed))
 }
 
 // localSource spells a path as the engine does.
@@ -156,7 +142,7 @@ func localSource(source string) string {
 	return source
 }
 
-func (f Fetcher) copyOut(entry, key string) (record, error) {
+func (f Restorer) copyOut(entry, key string) (record, error) {
 	module, err := disk.ReadJSON[record](filepath.Join(entry, recordFile))
 	if err != nil {
 		return module, err
@@ -165,26 +151,41 @@ func (f Fetcher) copyOut(entry, key string) (record, error) {
 	return module, os.CopyFS(filepath.Join(f.Dir, modulesDir, key), os.DirFS(filepath.Join(entry, filesDir)))
 }
 
-// keep stores the pinned modules that the engine has just fetched, before any plan can write to them.
-func (f Fetcher) keep(ctx context.Context) error {
-	installed, err := disk.ReadJSON[manifest](manifestPath(f.Dir))
-	if err != nil {
+var errNotFetched = errors.New("the engine did not fetch what the call is pinned to")
+
+func (f Restorer) fill(entry string, c call) error {
+	const key = "wanted"
+	code := hclwrite.NewEmptyFile()
+	block := code.Body().AppendNewBlock("module", []string{key}).Body()
+	block.SetAttributeValue("source", cty.StringVal(c.source))
+	if c.version != "" {
+		block.SetAttributeValue("version", cty.StringVal(c.version))
+	}
+	defer func() { _ = wipe.Dir(f.Spare) }()
+	if err := errors.Join(wipe.Dir(f.Spare), disk.PutFile(filepath.Join(f.Spare, "main.tf"), code.Bytes())); err != nil {
 		return err
 	}
-	return f.walk(record{Dir: "."}, func(c call, key string, _ record) (*record, error) {
-		at := slices.IndexFunc(installed.Modules, func(module record) bool { return module.Key == key })
-		if at < 0 {
-			return nil, nil
+	if err := f.Get(f.Spare); err != nil {
+		return err
+	}
+	// The engine lists what it has fetched, even if it then misses the call's arguments.
+	installed, _ := disk.ReadJSON[manifest](manifestPath(f.Spare))
+	at := slices.IndexFunc(installed.Modules, func(module record) bool { return module.Key == key })
+	if at < 0 {
+		return errNotFetched
+	}
+	module, top := installed.Modules[at], path.Join(modulesDir, key)
+	within, err := filepath.Rel(top, module.Dir)
+	if err != nil || !filepath.IsLocal(within) {
+		return errNotFetched
+	}
+	// A branch or a tag can be named like a commit.
+	if commit := c.commit(); commit != "" {
+		if head, _ := os.ReadFile(filepath.Join(f.Spare, top, ".git", "HEAD")); strings.TrimSpace(string(head)) != commit {
+			return errNotFetched
 		}
-		module, top := installed.Modules[at], path.Join(modulesDir, key)
-		within, err := filepath.Rel(top, module.Dir)
-		if err == nil && c.pinned() && filepath.IsLocal(within) {
-			_, err = f.Cache.Get(ctx, f.entry(c), func(entry string) error {
-				return errors.Join(
-					disk.WriteJSON(filepath.Join(entry, recordFile), record{Source: module.Source, Version: module.Version, Dir: within}),
-					os.CopyFS(filepath.Join(entry, filesDir), os.DirFS(filepath.Join(f.Dir, top))))
-			})
-		}
-		return &module, err
-	})
+	}
+	return errors.Join(
+		disk.WriteJSON(filepath.Join(entry, recordFile), record{Source: module.Source, Version: module.Version, Dir: within}),
+		os.CopyFS(filepath.Join(entry, filesDir), os.DirFS(filepath.Join(f.Spare, top))))
 }

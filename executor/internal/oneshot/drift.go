@@ -6,6 +6,8 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
+
+	"github.com/sluice/sluice/executor/internal/action"
 )
 
 // updated is false for an update that only marks a value as sensitive, or no longer.
@@ -64,7 +66,7 @@ func hasUnknown(marks any) bool {
 
 // replacedForDrift reports whether all that forces a replacement has drifted.
 func (i instance) replacedForDrift() bool {
-	if i.drift == nil || !i.actions().Replace() || len(i.change.ReplacePaths) == 0 {
+	if i.drift == nil || !action.Replaces(i.actions()) || len(i.change.ReplacePaths) == 0 {
 		return false
 	}
 	return !slices.ContainsFunc(i.change.ReplacePaths, func(path any) bool {

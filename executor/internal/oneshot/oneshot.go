@@ -8,6 +8,7 @@ import (
 
 	tfjson "github.com/hashicorp/terraform-json"
 
+	"github.com/sluice/sluice/executor/internal/action"
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/internal/stack"
 )
@@ -85,10 +86,10 @@ type Verdict struct {
 }
 
 // With gives the addresses of the jobs that have an action.
-func (v Verdict) With(action stack.JobAction) []string {
+func (v Verdict) With(wanted stack.JobAction) []string {
 	var addresses []string
 	for _, job := range v.Jobs {
-		if job.Action == action {
+		if job.Action == wanted {
 			addresses = append(addresses, job.Address)
 		}
 	}
@@ -97,6 +98,14 @@ func (v Verdict) With(action stack.JobAction) []string {
 
 // Plan makes as many plans as the rules need, and one if the stack has no jobs.
 func (r Request) Plan(e Engine) (Verdict, error) {
+	plan := e.Plan
+	e.Plan = func(step Step) (Made, error) {
+		made, err := plan(step)
+		if err != nil {
+			return made, err
+		}
+		return made, r.checkActions(made.Plan)
+	}
 	switch {
 	case r.Flags.Jobs:
 		return r.planRuns(e)
@@ -104,6 +113,20 @@ func (r Request) Plan(e Engine) (Verdict, error) {
 		return r.planDestroy(e)
 	}
 	return r.planOrdinary(e)
+}
+
+// checkActions refuses to guess whether an action runs a job.
+func (r Request) checkActions(plan *tfjson.Plan) error {
+	for _, resource := range plan.ResourceChanges {
+		if !action.OnObject(resource) || action.Known(action.Of(resource)) {
+			continue
+		}
+		if _, recorded := r.record(instance{address: resource.Address, storedAs: resource.PreviousAddress}); recorded || r.Flags.Jobs || r.OneShot.Lists(resource.Address) {
+			return failure.New("the plan has the unknown action %q for the job %s, which might run it; pin an older engine with the stack's version, or upgrade Sluice",
+				action.Of(resource), short(resource.Address))
+		}
+	}
+	return nil
 }
 
 // planDestroy also names the jobs of which only a record is left, so that an apply drops that.

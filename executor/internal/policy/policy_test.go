@@ -66,6 +66,21 @@ func TestProtect(t *testing.T) {
 	}
 }
 
+func TestProtectSeesReplacementsThatDeleteNothingAndUnknownActions(t *testing.T) {
+	plan := planOf(t,
+		change("db.a", `"create","forget"`, ""), change("db.b", `"forget","create"`, ""), change("db.c", `"forget"`, `"deposed":"0a",`),
+		change("db.d", `"forget"`, `"type":"db",`), change("db.new", `"create"`, `"type":"db",`), change("db.e", `"Shred"`, ""), change("db.f", "", ""),
+		change("vm.handed_over", `"forget"`, `"type":"vm",`))
+	want := []string{
+		"protect failure: the plan forgets db.d and creates a new db", "protect failure: the plan forgets the deposed object 0a of db.c",
+		`protect failure: the plan has the unknown action ["Shred"] for db.e`, "protect failure: the plan has the unknown action [] for db.f",
+		"protect failure: the plan replaces db.a", "protect failure: the plan replaces db.b",
+	}
+	if diff := cmp.Diff(want, lines(Judge{Protect: []string{"*"}}.Findings(t.Context(), plan))); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestFindingsBeyondTheBoundStillCount(t *testing.T) {
 	judge := func(last string) []stack.Finding {
 		var changes []string

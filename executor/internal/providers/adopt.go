@@ -75,7 +75,9 @@ func (s *Store) fill(entry string, p Package, from string, archives []string) er
 		// Landlock allows no link to a mirror's file, which the run may only read.
 		return contain.Outside(func() error { return eachFile(from, to, linkFile(from == s.slot(p))) })
 	}
-	if err := eachFile(from, to, disk.CopyFile); err != nil {
+	// The hash does not cover modes, so they must not be the run's to choose.
+	copyProgram := func(source, target string, _ fs.FileMode) error { return disk.CopyFile(source, target, 0o500) }
+	if err := eachFile(from, to, copyProgram); err != nil {
 		return err
 	}
 	if hash, err := dirhash.HashDir(to, "", dirhash.Hash1); err != nil || hash != p.Hash {

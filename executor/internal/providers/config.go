@@ -25,6 +25,10 @@ type Config struct {
 	Words map[string]bool
 	// Needed is false for code that uses no provider but the built-in one.
 	Needed bool
+	// InitRunsCode is set if even an init with no backend may run a program of the code's choosing.
+	InitRunsCode bool
+	// Irregular is set if init goes by more than requirements: by test files, or by files that override others.
+	Irregular bool
 	// requirements differs between configurations for which init could select differently.
 	requirements string
 }
@@ -33,19 +37,20 @@ type Config struct {
 var ErrNotFetched = errors.New("the modules have not been fetched")
 
 var (
-	codeFile = regexp.MustCompile(`^[^.].*\.(tf|tofu)(\.json)?$`)
+	codeFile   = regexp.MustCompile(`^[^.].*\.(tf|tofu)(\.json)?$`)
+	overriding = regexp.MustCompile(`(^|_)override\.|\.tofu(\.json)?$`)
 	// An escape that spells a letter, a digit or an underscore.
 	hiddenLetter = regexp.MustCompile(`\\(u|U0000)00(3[0-9]|[4-7][0-9A-Fa-f])`)
 
 	typeAndName = []string{"type", "name"}
 	fileSchema  = &hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{
-		{Type: "terraform"}, {Type: "check", LabelNames: []string{"name"}},
+		{Type: "terraform"}, {Type: "import"}, {Type: "check", LabelNames: []string{"name"}},
 		{Type: "module", LabelNames: []string{"name"}}, {Type: "provider", LabelNames: []string{"name"}},
 		{Type: "resource", LabelNames: typeAndName}, {Type: "data", LabelNames: typeAndName},
 		{Type: "ephemeral", LabelNames: typeAndName}, {Type: "action", LabelNames: typeAndName},
 	}}
 	innerSchema = &hcl.BodySchema{
-		Attributes: []hcl.AttributeSchema{{Name: "source"}, {Name: "version"}},
+		Attributes: []hcl.AttributeSchema{{Name: "source"}, {Name: "version"}, {Name: "provider"}},
 		Blocks:     []hcl.BlockHeaderSchema{{Type: "required_providers"}, {Type: "data", LabelNames: typeAndName}},
 	}
 )
@@ -65,16 +70,27 @@ func ReadConfig(dir string) (Config, error) {
 	}
 	delete(r.modules, "")
 	config := Config{Words: r.words, Needed: len(r.modules) > 0, requirements: fmt.Sprintf("%q", slices.Sorted(maps.Keys(r.modules)))}
+	// OpenTofu's external key providers and methods are commands, and a state store is a provider.
+	config.InitRunsCode = r.escaped || r.words["encryption"] && r.words["external"] && (r.words["key_provider"] || r.words["method"]) || r.words["state_store"]
+	config.Irregular = r.overrides || hasTests(dir)
 	if r.escaped {
 		config.Words = nil
 	}
 	return config, nil
 }
 
+func hasTests(dir string) bool {
+	return slices.ContainsFunc(slices.Concat(module.FileNames(dir), module.FileNames(filepath.Join(dir, "tests"))), func(name string) bool {
+		return strings.Contains(name, ".tftest.") || strings.Contains(name, ".tofutest.")
+	})
+}
+
 type reader struct {
 	fetched, escaped bool
-	pending          []string
-	seen, words      map[string]bool
+	// overrides is set if a file may hide what another says of a module or a resource.
+	overrides   bool
+	pending     []string
+	seen, words map[string]bool
 	// modules holds each module's requirements, and needs those of the one being read.
 	modules, needs map[string]bool
 }
@@ -88,6 +104,7 @@ func (r *reader) readModule(dir string) error {
 	entries, err := os.ReadDir(dir)
 	for _, entry := range entries {
 		if err == nil && codeFile.MatchString(entry.Name()) && !entry.IsDir() {
+			r.overrides = r.overrides || overriding.MatchString(entry.Name())
 			err = r.readFile(dir, entry.Name())
 		}
 	}
@@ -144,7 +161,7 @@ func (r *reader) readBlock(block *hcl.Block, dir, file string, text []byte) erro
 	case "terraform", "check":
 		for _, nested := range inner.Blocks {
 			if nested.Type == "data" {
-				r.imply(nested.Labels[0])
+				r.implyFor(nested)
 				continue
 			}
 			attributes, _ := nested.Body.JustAttributes()
@@ -153,9 +170,28 @@ func (r *reader) readBlock(block *hcl.Block, dir, file string, text []byte) erro
 			}
 		}
 	default:
-		r.imply(block.Labels[0])
+		r.implyFor(block)
 	}
 	return nil
+}
+
+// implyFor notes the provider that a block names, or else its type's.
+func (r *reader) implyFor(block *hcl.Block) {
+	inner, _, _ := block.Body.PartialContent(innerSchema)
+	named := inner.Attributes["provider"]
+	switch {
+	case named == nil && len(block.Labels) > 0:
+		r.imply(block.Labels[0])
+	case named != nil:
+		references := named.Expr.Variables()
+		if traversal, diagnostics := hcl.AbsTraversalForExpr(named.Expr); !diagnostics.HasErrors() {
+			references = []hcl.Traversal{traversal}
+		}
+		// The old spelling, in quotes, gives none.
+		if r.overrides = r.overrides || len(references) == 0; len(references) > 0 {
+			r.imply(references[0].RootName())
+		}
+	}
 }
 
 // imply notes the provider that a type's name stands for.

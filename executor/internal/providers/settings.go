@@ -45,3 +45,6 @@ func WhyPrivate(dir string) string {
 	}
 	return ""
 }
+
+// ConfiguresCache reports whether the CLI configuration may name a plugin cache.
+func ConfiguresCache() bool { return strings.Contains(installSettings(), "plugin_cache_dir") }

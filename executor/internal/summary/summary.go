@@ -3,13 +3,16 @@ package summary
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
 	tfjson "github.com/hashicorp/terraform-json"
 
+	"github.com/sluice/sluice/executor/internal/action"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -49,17 +52,23 @@ type effect struct {
 	Action   *tfjson.ActionInvocation
 }
 
-// Of sums a plan up.
+// ErrDeferred is for a plan whose apply would leave the stack half done, with nothing to show for the rest.
+var ErrDeferred = errors.New("the plan puts some changes off until a later plan; plan without -allow-deferral, and with -target for what must come first")
+
+// Of sums a plan up. An action that it does not know counts as a destroy.
 func Of(plan *tfjson.Plan, o Options) (Summary, error) {
-	s := Summary{Resources: priorResources(plan)}
+	if len(plan.DeferredChanges) > 0 {
+		return Summary{}, ErrDeferred
+	}
+	s := Summary{Resources: priorResources(plan), Counts: stack.Counts{Invoke: len(plan.ActionInvocations)}}
 	var effects []effect
 	for _, resource := range plan.ResourceChanges {
-		if managed(resource) && s.count(resource, o.CleanUp) {
+		if action.OnObject(resource) && s.count(resource, o.CleanUp) {
 			effects = append(effects, resourceEffect("resource", resource))
 		}
 	}
 	for _, resource := range plan.ResourceDrift {
-		if o.RefreshOnly && managed(resource) {
+		if o.RefreshOnly && action.OnObject(resource) {
 			effects = append(effects, resourceEffect("drift", resource))
 		}
 	}
@@ -69,8 +78,8 @@ func Of(plan *tfjson.Plan, o Options) (Summary, error) {
 			effects = append(effects, effect{Kind: "output", Address: name, Change: change})
 		}
 	}
-	for _, action := range plan.ActionInvocations {
-		effects = append(effects, effect{Kind: "action", Action: action})
+	for _, invocation := range plan.ActionInvocations {
+		effects = append(effects, effect{Kind: "action", Action: invocation})
 	}
 	s.OnlyCleanUp = s.Counts.CleanUp > 0 && s.Counts == stack.Counts{CleanUp: len(effects)}
 	var err error
@@ -78,15 +87,9 @@ func Of(plan *tfjson.Plan, o Options) (Summary, error) {
 	return s, err
 }
 
-func managed(resource *tfjson.ResourceChange) bool {
-	return resource.Mode == tfjson.ManagedResourceMode && resource.Change != nil
-}
-
 // count adds a resource to the totals, and reports whether anything happens to it.
 func (s *Summary) count(resource *tfjson.ResourceChange, cleanUp []string) bool {
-	actions := resource.Change.Actions
-	moved := resource.PreviousAddress != "" && resource.PreviousAddress != resource.Address
-	imported := resource.Change.Importing != nil
+	actions, moved, imported := action.Of(resource), action.Moves(resource), action.Imports(resource)
 	cleaned := actions.Delete() && resource.DeposedKey == "" && slices.Contains(cleanUp, resource.Address)
 	tally := func(total *int, happens bool) {
 		if happens {
@@ -95,13 +98,15 @@ func (s *Summary) count(resource *tfjson.ResourceChange, cleanUp []string) bool 
 	}
 	tally(&s.Counts.Add, slices.Contains(actions, tfjson.ActionCreate))
 	tally(&s.Counts.Change, actions.Update())
-	tally(&s.Counts.Destroy, slices.Contains(actions, tfjson.ActionDelete) && !cleaned)
+	tally(&s.Counts.Destroy, slices.Contains(actions, tfjson.ActionDelete) && !cleaned || !action.Known(actions))
 	tally(&s.Counts.CleanUp, cleaned)
 	tally(&s.Counts.Forget, slices.Contains(actions, tfjson.ActionForget))
 	tally(&s.Counts.Move, moved)
 	tally(&s.Counts.Import, imported)
 	switch {
-	case actions.Replace():
+	case !action.Known(actions):
+		s.Destroys = append(s.Destroys, resource.Address+" (unknown action)")
+	case action.Replaces(actions):
 		s.Replaces = append(s.Replaces, resource.Address)
 	case actions.Delete() && resource.DeposedKey != "":
 		s.Destroys = append(s.Destroys, resource.Address+" (deposed)")
@@ -112,7 +117,7 @@ func (s *Summary) count(resource *tfjson.ResourceChange, cleanUp []string) bool 
 }
 
 func resourceEffect(kind string, resource *tfjson.ResourceChange) effect {
-	change := *resource.Change
+	change := *cmp.Or(resource.Change, &tfjson.Change{})
 	// These explain a change, and their order can differ between equal plans.
 	change.ReplacePaths, change.GeneratedConfig = nil, ""
 	return effect{
@@ -151,12 +156,12 @@ func priorResources(plan *tfjson.Plan) int {
 		total = moduleResources(plan.PriorState.Values.RootModule)
 	}
 	for _, resource := range plan.ResourceChanges {
-		if managed(resource) && resource.Change.Importing != nil {
+		if action.OnObject(resource) && action.Imports(resource) {
 			total--
 		}
 	}
 	for _, resource := range plan.ResourceDrift {
-		if managed(resource) && resource.Change.Actions.Delete() {
+		if action.OnObject(resource) && action.Of(resource).Delete() {
 			total++
 		}
 	}

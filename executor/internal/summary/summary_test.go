@@ -2,10 +2,14 @@ package summary
 
 import (
 	"encoding/json"
+	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
 	tfjson "github.com/hashicorp/terraform-json"
+
+	"github.com/sluice/sluice/internal/stack"
 )
 
 func resource(address, change string) string {
@@ -62,5 +66,27 @@ func TestDigest(t *testing.T) {
 				t.Errorf("equal is %t", equal)
 			}
 		})
+	}
+}
+
+func TestNothingUnknownCountsAsHarmless(t *testing.T) {
+	sumOf := func(body string) (Summary, error) {
+		var plan tfjson.Plan
+		if err := json.Unmarshal([]byte(`{"format_version":"1.2",`+body+`}`), &plan); err != nil {
+			t.Fatal(err)
+		}
+		return Of(&plan, Options{CleanUp: []string{"x.c"}})
+	}
+	sum, err := sumOf(changes(
+		resource("x.a", `"actions":["create","forget"]`), resource("x.b", `"actions":["forget","create"]`), resource("x.c", `"actions":["Shred"]`),
+		`{"address":"x.d","mode":"novel","change":{"actions":["delete"]}}`, `{"address":"x.e","mode":"managed"}`,
+		`{"address":"ephemeral.x.f","mode":"ephemeral","change":{"actions":["open"]}}`,
+	) + `,"action_invocations":[{"address":"action.x.reboot"}]`)
+	const want = "[x.a x.b] [x.c (unknown action) x.d x.e (unknown action)]"
+	if got := fmt.Sprint(sum.Replaces, sum.Destroys); err != nil || got != want || sum.Counts != (stack.Counts{Add: 2, Forget: 2, Destroy: 3, Invoke: 1}) {
+		t.Errorf("got %+v, %v", sum, err)
+	}
+	if _, err := sumOf(`"deferred_changes":[{"reason":"absent_prereq"}]`); !errors.Is(err, ErrDeferred) {
+		t.Errorf("deferred changes give %v", err)
 	}
 }

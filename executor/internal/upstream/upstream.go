@@ -48,14 +48,25 @@ type Reading struct {
 	Outputs map[string]string `json:"outputs,omitempty"`
 }
 
-// Readings returns one for each of the plan's DataSources.
-func Readings(plan *tfjson.Plan) []Reading {
+// Readings returns one for each of the plan's DataSources. text is the plan's JSON.
+func Readings(plan *tfjson.Plan, text []byte) ([]Reading, error) {
+	if len(DataSources(plan)) == 0 {
+		return nil, nil
+	}
+	// A plan's own decoding rounds the numbers in its state.
+	exact := struct {
+		State *tfjson.State `json:"prior_state"`
+	}{&tfjson.State{}}
+	exact.State.UseJSONNumber(true)
+	if err := json.Unmarshal(text, &exact); err != nil {
+		return nil, err
+	}
 	var readings []Reading
-	for _, resource := range DataSources(plan) {
+	for _, resource := range DataSources(&tfjson.Plan{PriorState: exact.State, ResourceChanges: plan.ResourceChanges}) {
 		outputs, _ := resource.AttributeValues[outputsAttribute[resource.Type]].(map[string]any) // It is null if there are none.
 		readings = append(readings, ReadingOf(resource.Address, outputs))
 	}
-	return readings
+	return readings, nil
 }
 
 // ReadingOf takes values that have come from JSON.
