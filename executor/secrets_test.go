@@ -117,10 +117,16 @@ resource "terraform_data" "copy" { input = random_password.p.result }
 resource "terraform_data" "use" {
   provisioner "local-exec" { command = "echo got ${terraform_data.copy.output}; false --password ${terraform_data.copy.output}" }
 }`
+	script := func(command string) []stack.Step {
+		return []stack.Step{{Kind: stack.StepRun, Script: stack.Script{Command: command}}}
+	}
 	for name, adjust := range map[string]func(*executor.Spec){
 		"relayed":    func(*executor.Spec) {},
 		"no relay":   func(s *executor.Spec) { s.Stack.NoRelay = true },
 		"terragrunt": func(s *executor.Spec) { s.Stack.Terragrunt = true },
+		"run steps": func(s *executor.Spec) {
+			s.Stack.Workflow = &stack.Workflow{Name: "w", Plan: script("terraform init && terraform plan -out $PLANFILE"), Apply: script("terraform apply $PLANFILE")}
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

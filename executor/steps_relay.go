@@ -30,8 +30,7 @@ const (
 // A plan or an apply starts only once the supervisor has seen it.
 func engineLauncher(program, dir string) string {
 	quote := func(text string) string { return "'" + strings.ReplaceAll(text, "'", `'"'"'`) + "'" }
-	return fmt.Sprintf(`#!/bin/sh
-sluice_dir=. sluice_command=$1
+	return "#!/bin/sh\n" + noteEngineCall + fmt.Sprintf(`sluice_dir=. sluice_command=$1
 case $1 in -chdir=*) sluice_dir=${1#-chdir=} sluice_command=$2 ;; esac
 if [ -n "$%[1]s" ]; then
 	unset %[2]s
@@ -57,7 +56,7 @@ func (r *run) watchEngine(ctx context.Context) (vars []stack.Setting, stop func(
 	if err != nil {
 		return nil, nil, err
 	}
-	answer := func(call terragrunt.Call) (terragrunt.Answer, error) {
+	answer := func(call terragrunt.Call) (terragrunt.Answer, error) { //nolint:unparam // An error would end the whole run.
 		if err := r.stage.beforeEngine(call); err != nil {
 			line, _, _ := strings.Cut(err.Error(), "\n")
 			return terragrunt.Answer{Status: 1, Stderr: []byte("Sluice has refused this command: " + line + "\n")}, nil

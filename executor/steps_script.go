@@ -42,7 +42,9 @@ func (r *run) runScript(ctx context.Context, dir string, s stack.Script, env []s
 	if o.capture != nil {
 		call.Stdout, call.Stderr = &stdout, &stderr
 	}
+	learn := r.holdEngineOutput(ctx, stream)
 	err = call.Run(ctx)
+	learn()
 	switch {
 	case err != nil || o.capture == nil:
 	case stdout.overflowed:

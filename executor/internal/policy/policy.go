@@ -11,6 +11,7 @@ import (
 
 	tfjson "github.com/hashicorp/terraform-json"
 
+	"github.com/sluice/sluice/executor/internal/sensitive"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/stack"
 )
@@ -89,7 +90,10 @@ func (j Judge) publish(found []stack.Finding, plan Plan) []stack.Finding {
 		return cmp.Or(cmp.Compare(a.Set, b.Set), cmp.Compare(a.Severity, b.Severity), cmp.Compare(a.Message, b.Message))
 	})
 	found = bounded(slices.Compact(found))
-	masker := j.Masker.With(sensitiveValues(plan.Parsed)...)
+	masker := j.Masker.With()
+	if plan.Parsed != nil {
+		sensitive.Plan(masker, plan.Parsed)
+	}
 	for i := range found {
 		found[i].Message = clip(masker.Mask(found[i].Message))
 	}
