@@ -39,7 +39,7 @@ func TestWorkspaceIsCreatedOnceWhenAbsent(t *testing.T) {
 			t.Errorf("an existing workspace gave %q and %+v", again.Warnings, again.Plan)
 		}
 
-		stale := f.planned(keyed)
+		stale := f.planned(keyed, claiming("blue", "green"))
 		f.restart(withEnv("AWS_ENDPOINT_URL_S3=" + newStateServer(t).URL))
 		f.expect(stale, executor.Failed, "leads to another state")
 	})

@@ -166,7 +166,7 @@ func TestTheSupervisorFollowsNoLinkToWhatOthersOwn(t *testing.T) {
 			must(t, os.MkdirAll(filepath.Dir(f.data(name)), 0o700))
 			must(t, os.WriteFile(f.data(name), []byte("whole"), 0o600))
 			// An apply's supervisor fills this file, to hold back room.
-			<-f.start(f.planned(planStage(builtIn(stack.StepInit), builtIn(stack.StepPlan), runs("ln -s "+f.data(name)+" ../../reserve")), applyStage(builtIn(stack.StepApply))))
+			<-f.start(f.planned(claiming("blue"), planStage(builtIn(stack.StepInit), builtIn(stack.StepPlan), runs("ln -s "+f.data(name)+" ../../reserve")), applyStage(builtIn(stack.StepApply))))
 			equal(t, name+" is whole", read(t, f.data(name)) == "whole", contained)
 			must(t, os.RemoveAll(f.data("states")))
 		}

@@ -49,7 +49,7 @@ func TestLocalStateIsKept(t *testing.T) {
 			}
 			f := newFixture(t, content)
 			f.engine = test.engine
-			plan := f.spec(inWorkspace(test.workspace))
+			plan := f.spec(inWorkspace(test.workspace), claiming("red"))
 			result := f.succeed(plan)
 			equal(t, "LocalState", result.LocalState, true)
 			equal(t, "the state", result.State, stack.Identify(repo, plan.Stack, stack.Backend{}))
