@@ -209,15 +209,6 @@ func (r *run) applyPlan(ctx context.Context, cli *engine.CLI, source checkout.St
 		return failure.Wrap(err, "cannot set aside room for the state, so nothing was applied")
 	}
 
-	if record.State.Local == nil {
-		found, err := cli.PullBase(ctx, record.Variables.Files, record.Variables.Constants)
-		if err != nil {
-			return failure.Wrap(err, "cannot read the state, so nothing was applied")
-		}
-		if err := record.Basis.checkState(found); err != nil {
-			return err
-		}
-	}
 	writer, err := r.beginJournal(ctx, cli, record, options)
 	if err != nil {
 		return err

@@ -29,6 +29,12 @@ func (r *run) beginJournal(ctx context.Context, cli *engine.CLI, record planReco
 	if err != nil {
 		return nil, failure.Wrap(err, "cannot read the state, so nothing was applied")
 	}
+	// BeginApply has checked a kept state.
+	if record.State.Local == nil {
+		if err := record.Basis.checkState(base); err != nil {
+			return nil, err
+		}
+	}
 	// The kept state may have just been made from a committed one.
 	if err := r.flush(); err != nil {
 		return nil, failure.Wrap(err, "cannot secure the state, so nothing was applied")

@@ -77,7 +77,7 @@ func (r *run) relayProviders(ctx context.Context, store *providers.Store, dir st
 		if programs[i], err = store.Program(p); err != nil {
 			return err
 		}
-		schemas[i], err = r.cache().Get(ctx, schemaEntry(p), func(entry string) error {
+		schemas[i], err = r.cache().Get(ctx, schemaEntry(p, r.schemaScope(packages[:i])), func(entry string) error {
 			return r.relay.FetchSchemas(ctx, p.Address, programs[i], entry)
 		})
 		if err != nil {
@@ -96,10 +96,10 @@ func (r *run) relayProviders(ctx context.Context, store *providers.Store, dir st
 
 var enginesOwn = regexp.MustCompile(`^TF_(VAR_|CLI_ARGS|PLUGIN_CACHE_DIR$|REATTACH_PROVIDERS$)`)
 
-// schemaEntry goes by the package, and by which variables are set: the plugin
+// schemaEntry goes by the package, its scope, and by which variables are set: the plugin
 // SDK calls a required setting optional when the environment gives its
 // default, and some providers have switches for the schema of their next release.
-func schemaEntry(p providers.Package) string {
+func schemaEntry(p providers.Package, scope string) string {
 	var names []string
 	for _, entry := range os.Environ() {
 		name, value, _ := strings.Cut(entry, "=")
@@ -112,7 +112,7 @@ func schemaEntry(p providers.Package) string {
 		}
 	}
 	slices.Sort(names)
-	return filepath.Join("schemas", fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q", p.Hash, names))))
+	return filepath.Join("schemas", fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", p.Hash, scope, names))))
 }
 
 // resumeRelay gives an apply the very providers that its plan had.

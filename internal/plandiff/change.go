@@ -5,7 +5,7 @@ package plandiff
 // Actions are the values of Change.Action, the gravest first. "move" and
 // "import" are for a resource to which nothing else happens, and "drift" is for
 // what a refresh-only plan has found.
-var Actions = []string{"delete", "replace", "update", "create", "forget", "import", "move", "drift", "read"}
+var Actions = []string{"unknown", "delete", "replace", "update", "create", "invoke", "forget", "import", "move", "drift", "read"}
 
 // Change is what a plan does to a resource, or to "output.<name>".
 type Change struct {

@@ -43,6 +43,12 @@ func Write(to io.Writer, plan *tfjson.Plan, o Options) error {
 	for _, resource := range plan.ResourceChanges {
 		add(resource, false)
 	}
+	for _, invocation := range plan.ActionInvocations {
+		change := Change{Address: o.Mask(invocation.Address), Action: "invoke"}
+		arguments := &tfjson.Change{After: invocation.ConfigValues, AfterUnknown: invocation.ConfigUnknown, AfterSensitive: invocation.ConfigSensitive}
+		change.Attributes, change.Omitted = compare(arguments, unmarked, o.Mask)
+		changes = append(changes, change)
+	}
 	if o.RefreshOnly {
 		for _, resource := range plan.ResourceDrift {
 			add(resource, true)
@@ -91,6 +97,10 @@ func actionOf(actions tfjson.Actions) string {
 		return "replace"
 	case len(actions) == 0 || actions.NoOp():
 		return ""
+	case actions[0] == "open": // OpenTofu says that of an ephemeral resource.
+		return "read"
+	case !slices.Contains(Actions, string(actions[0])):
+		return "unknown"
 	}
 	return string(actions[0])
 }

@@ -17,7 +17,7 @@ import (
 // marksAfter takes a replacement to be sensitive wherever the old object was.
 // Terraform's plan of one lacks the marks that come from the configuration.
 func marksAfter(change *tfjson.Change) any {
-	if change.AfterSensitive == nil || !change.Actions.Replace() {
+	if change.AfterSensitive == nil || len(change.Actions) < 2 {
 		return change.AfterSensitive
 	}
 	return eitherMarks(change.AfterSensitive, change.BeforeSensitive)
