@@ -311,3 +311,13 @@ func TestOuterAttributesConvertNothingThatWasAdded(t *testing.T) {
 		equal(t, string(must(os.ReadFile(filepath.Join(c.Dir, "run", name)))(t)), want)
 	}
 }
+
+func TestAServerThatGivesOnlyWholeRefsWillDo(t *testing.T) {
+	s, lib := newSite(t), gittest.New(t)
+	link := forgetest.Submodule(lib.Commit(gittest.Files{"a": "old"}))
+	lib.Commit(gittest.Files{"a": "new"})
+	lib.Git("update-server-info")
+	plain := httptest.NewServer(http.FileServer(http.Dir(lib.Dir)))
+	defer plain.Close()
+	s.want(s.complete(s.push(files{".gitmodules": modules("lib", plain.URL+"/.git"), "lib": link})), files{"lib/a": "old"}, nil)
+}

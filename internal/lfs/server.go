@@ -30,7 +30,7 @@ const (
 // client leaves redirects to send, since Go's own would take a credential to another port or repository.
 var client = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
-// Server is an LFS endpoint. Its errors quote nothing that a server has said,
+// Server is an LFS endpoint. Its errors quote no page or message of a server,
 // since a pull request chooses the server and reads the error.
 type Server struct {
 	// URL is like https://git.example.com/acme/infra.git/info/lfs.
