@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/internal/forgetest"
+	"github.com/sluice/sluice/internal/testtools"
 	"github.com/sluice/sluice/vcs"
 )
 
@@ -113,9 +114,10 @@ func TestWhatCannotBeFetchedFailsTheStacksThatReadIt(t *testing.T) {
 	}, "gitea")
 }
 
-func TestPrepareHooksAndDriftChecksHaveSubmodules(t *testing.T) {
+func TestHooksUnitsDriftChecksAndRemovedStacksHaveSubmodules(t *testing.T) {
 	onOneForge(t, func(t *team) {
-		_, url, commit := t.library("lib", files{"one": "", "two": "", "render.sh": `echo "rendered = \"$(git -C lib rev-parse HEAD)\"" > app/terraform.tfvars`})
+		_, url, commit := t.library("lib", files{"one": "", "two": "", "m/main.tf": t.stack("unit", "from the submodule"), "render.sh": `echo "rendered = \"$(git -C lib rev-parse HEAD)\"" > app/terraform.tfvars`})
+		t.sluice.environ = append(t.sluice.environ, testtools.Environ(t.T, "terraform", "terragrunt")...)
 		t.sluice.configure("drift: {schedule: '@every 1s'}\n")
 		t.begin(files{
 			".gitmodules": gitmodules("lib", url), "lib": forgetest.Submodule(commit),
@@ -127,7 +129,20 @@ resource "terraform_data" "each" {
   for_each = fileset("../lib", "{one,two}")
 }
 `})
-		t.open(files{"app/more.tf": "# A remark.\n"}).awaitPlan(commit)
+		// The server hears of a repository by its first pull request.
+		t.open(files{"README.md": ""})
 		wantText(t.T, t.awaitOnlyIssue(true).Body, "3 to add")
+		t.sluice.stop(syscall.SIGTERM)
+		t.sluice.configure("")
+		t.sluice.start()
+
+		p := t.openApproved(files{"app/more.tf": "# A remark.\n", "unit/terragrunt.hcl": `terraform { source = "../lib//m" }`})
+		p.awaitPlan(commit, "from the submodule")
+		p.comment(author, "sluice apply")
+		p.awaitStatuses(vcs.Success, vcs.Success)
+		p.merge(forgetest.MergeCommit)
+
+		p = t.open(files{"unit": forgetest.Deleted})
+		p.awaitComment(row("unit", "removed"), "1 resource would be orphaned")
 	})
 }
