@@ -172,6 +172,9 @@ func (r *run) makePlan(ctx context.Context, cli *engine.CLI, dir checkout.Stack,
 	if err != nil {
 		return madePlan{}, r.explainFailedPlan(ctx, cli, dir, state, err)
 	}
+	if err := r.checkStateEngine(withCode(slices.Clone(fetched), r.providerCode(r.relayed.Packages)...), planned.JSON); err != nil {
+		return madePlan{}, err
+	}
 	places := []string{r.dir.Checkout()}
 	if r.Spec.Stack.Terragrunt {
 		// Its name holds hashes of the checkout's.
