@@ -185,6 +185,10 @@ func (b *builder) add(configured config.Stack) (requests []request) {
 	b.layout.byDir[s.Dir] = append(b.layout.byDir[s.Dir], s)
 
 	requests = b.tree.versionRequests(s)
+	if s.Terragrunt {
+		_, filters := b.filterFiles(s.Dir)
+		requests = append(requests, filters...)
+	}
 	dir, names := b.tree.actualDir(s.Dir), b.tree.varFiles(s.Definition)
 	for _, file := range s.BackendConfigFiles {
 		names = append(names, path.Join(dir, file))

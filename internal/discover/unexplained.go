@@ -134,17 +134,17 @@ func (t *Tree) isWrapperFile(name string) bool {
 		t.wrappers.atmos && hasSuffix(name, ".yaml", ".yml", ".yaml.tmpl") && isUnder(path.Dir(name), "stacks")
 }
 
-var aboutNames = strings.Fields(`readme changelog changes history license licence notice copying authors maintainers contributors
-	contributing codeowners code_of_conduct security support pull_request_template`)
+var aboutNames = strings.Fields(`CHANGELOG CHANGES HISTORY LICENSE LICENCE NOTICE COPYING AUTHORS MAINTAINERS CONTRIBUTORS
+	CONTRIBUTING CODEOWNERS CODE_OF_CONDUCT SECURITY SUPPORT`)
 
 // isAbout reports whether a file tells people about the repository.
 func isAbout(name string) bool {
 	stem, _, _ := strings.Cut(path.Base(name), ".")
-	isProse := IsMarkdown(name) || slices.Contains([]string{"", ".txt", ".rst", ".adoc"}, path.Ext(name)) && stem == strings.ToUpper(stem)
-	return isProse && slices.Contains(aboutNames, strings.ToLower(stem)) || IsMarkdown(name) && isHidden(name)
+	isProse := IsMarkdown(name) || slices.Contains([]string{"", ".txt", ".rst", ".adoc"}, path.Ext(name))
+	// A "support.md" may well be a page that is deployed.
+	isNamedSo := strings.EqualFold(stem, "readme") || slices.Contains(aboutNames, stem)
+	return isProse && isNamedSo || IsMarkdown(name) && isUnder(name, ".github", ".gitlab", ".gitea", ".forgejo")
 }
-
-func isHidden(name string) bool { return name[0] == '.' || strings.Contains(name, "/.") }
 
 var (
 	sourceExtensions = strings.Fields(`.c .cc .clj .cpp .cs .css .dart .ex .exs .go .h .hpp .java .js .jsx .kt .kts .less .m .mjs .cjs
@@ -159,7 +159,7 @@ var (
 // isApplicationFile reports whether a file is source code, or is there to build, check or package it.
 func (b *builder) isApplicationFile(name string) bool {
 	base := path.Base(name)
-	if isHidden(name) || slices.Contains(sourceExtensions, path.Ext(name)) || slices.Contains(manifests, base) || slices.Contains(buildFiles, base) {
+	if base[0] == '.' || slices.Contains(sourceExtensions, path.Ext(name)) || slices.Contains(manifests, base) || slices.Contains(buildFiles, base) {
 		return true
 	}
 	applications := b.applications()
@@ -167,12 +167,15 @@ func (b *builder) isApplicationFile(name string) bool {
 	return found
 }
 
-// applicationDirs gives the directories that have a package's manifest, and no infrastructure code in or below them.
+// applicationDirs gives the directories that are hidden or have a package's manifest, and no infrastructure code in or below them.
 func (t *Tree) applicationDirs() map[string]bool {
 	dirs := map[string]bool{}
 	for _, file := range t.files {
 		if slices.Contains(manifests, path.Base(file.Path)) {
 			dirs[path.Dir(file.Path)] = true
+		}
+		if top, _, isBelow := strings.Cut(file.Path, "/"); isBelow && top[0] == '.' {
+			dirs[top] = true
 		}
 	}
 	for dir := range t.dirs {

@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/hclsafe"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/terragrunt"
+	"github.com/sluice/sluice/internal/textfile"
 )
 
 // readUnits adds the Terragrunt units to a tree whose code has been read.
@@ -225,6 +226,7 @@ func (b *builder) exclude(tracers []*tracer) {
 		if unit == nil {
 			continue
 		}
+		t.applyFilters()
 		exclusion := unit.Flagged
 		if t.env.maySetFlags() {
 			exclusion = unit.Exclusion
@@ -245,6 +247,44 @@ func (b *builder) exclude(tracers []*tracer) {
 		if t.stack.NeverRuns() {
 			t.faults, t.stack.Warnings = nil, nil
 		}
+	}
+}
+
+// filterFiles gives the files that narrow down `terragrunt run --all` in or above a unit's directory.
+func (b *builder) filterFiles(dir string) (names []string, requests []request) {
+	nearest(b.tree.actualDir(dir), func(above string) bool {
+		for _, base := range []string{terragrunt.ExcludesFile, terragrunt.FiltersFile} {
+			name := path.Join(above, base)
+			if file, err := b.tree.open(name); err == nil && !b.config.Ignores(name) {
+				names, requests = append(names, name), append(requests, request{file, plainText})
+			}
+		}
+		return false
+	})
+	return names, requests
+}
+
+func (t *tracer) applyFilters() {
+	names, requests := t.filterFiles(t.dir)
+	for i, name := range names {
+		content := t.blobs[requests[i].key()]
+		text, err := textfile.Decode([]byte(content.text))
+		leftOut, doubtLine := terragrunt.Filtered(path.Base(name), string(text), relative(path.Dir(name), t.dir))
+		switch {
+		case content.fault != nil:
+			t.faults = append(t.faults, content.fault.In(name))
+		case err != nil:
+			t.fail("%s: %v", name, err)
+		case leftOut:
+			t.stack.Excluded = stack.Exclusion{Plan: true, Apply: true, Destroy: true}
+		case doubtLine > 0:
+			t.fail("%s:%d: Sluice cannot tell whether this filter leaves the unit out; use a path or a name, or add the file to ignore in %s",
+				name, doubtLine, config.Filename)
+		default:
+			continue
+		}
+		// The change that lets the unit run again has to plan it.
+		t.use(t.pathGroup(name))
 	}
 }
 

@@ -137,6 +137,7 @@ func TestWhatRemoteCodeCanRead(t *testing.T) {
 	}, map[string]string{
 		"a/docs/prod.md": "a:x a:y", "shared/motd.md": "a:x a:y", "a/nested/f.json": "a/nested a:x a:y", "a/nested/x.tf": "a/nested", "a/t/x.tfvars": "a:x",
 		"pages/prod.md": "given", "pages/README.md": "", "policies/prod.json": "given",
+		"b/support.md": "b", "b/CHANGELOG.md": "",
 		"b/prod.md": "b", "unit/docs/prod.md": "unit", "local/prod.md": "", "a/README.md": "", "docs/prod.md": "",
 	})
 }
@@ -266,6 +267,12 @@ func TestExcludedUnits(t *testing.T) {
 	equal(t, selection(reports[1]), "far near off unclaimed[skipped/terragrunt.hcl]")
 	equal(t, spell(reports[2]), []string{"near false", "off false"})
 	equal(t, selection(reports[3]), "far[far/terragrunt.hcl] near off skipped")
+
+	listed := maps.Clone(base)
+	listed[".terragrunt-excludes"] = "\ufefffar\r\n"
+	reports = reportsOn(t, impact.NewAnalyzer(nil), listed, edit, files{".terragrunt-excludes": deleted})
+	equal(t, spell(reports[0]), []string{"far true", "near true", "off true", "skipped true"})
+	equal(t, spell(reports[1]), []string{"far false"})
 
 	in := func(env impact.Environment) []string {
 		return spell(reportsOn(t, impact.NewAnalyzer(nil).In(env), base, edit)[0])

@@ -16,7 +16,7 @@ type Exclusion struct {
 	Unit, Dependencies stack.Exclusion
 	// Doubtful are the actions that its dependencies may be left out of, as only a run could tell.
 	Doubtful stack.Exclusion
-	// Where is the file and line of the exclude block.
+	// Where is the file and line of the skip or exclude that holds, or may.
 	Where string
 }
 
@@ -24,8 +24,13 @@ var everyAction = stack.Exclusion{Plan: true, Apply: true, Destroy: true}
 
 func (s *scope) findExclusion() (found Exclusion) {
 	// A parent sets skip to keep itself from being run, and not all versions pass it on.
-	if skip, _ := truthOf(s.value(s.doc.root.attributes["skip"])); skip {
-		return Exclusion{Unit: everyAction}
+	skip := s.doc.root.attributes["skip"]
+	if skips, known := truthOf(s.value(skip)); skips || !known {
+		found.Where = fmt.Sprintf("%s:%d", s.name, lineOf(skip))
+		if skips {
+			found.Unit = everyAction
+			return found
+		}
 	}
 	// The last block replaces the others, but a deep merge keeps their actions if it has none.
 	var last *block

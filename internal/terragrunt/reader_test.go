@@ -296,6 +296,8 @@ func TestExclusion(t *testing.T) {
 	for _, c := range []struct{ root, unit, auto, flag, certain, flagged string }{
 		{unit: "skip = true", certain: "pad", flagged: "pad"},
 		{root: "skip = true"},
+		{root: `inputs = { a = get_env("A", "a") }`, unit: "skip = true", certain: "pad", flagged: "pad"},
+		{root: off, unit: "skip = feature.off.value", flagged: "pad"},
 		{root: exclude("true", `["all_except_output"]`, ""), certain: "pad", flagged: "pad"},
 		{root: exclude("true", all, ""), unit: exclude("false", all, "")},
 		{root: exclude("true", all, spreads), unit: exclude("true", `["Apply"]`, ""), certain: "a", flagged: "a"},
