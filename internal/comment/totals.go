@@ -102,11 +102,11 @@ func total(rows []Row) *stack.Counts {
 }
 
 // tense words the totals of a plan, or of an apply.
-type tense struct{ add, change, destroy, imported, move, forget, cleanUp Markdown }
+type tense struct{ add, change, destroy, imported, move, forget, invoke, cleanUp Markdown }
 
 var (
-	future = tense{"to add", "to change", "to destroy", "to import", "to move", "to forget", "to clean up"}
-	past   = tense{"added", "changed", "destroyed", "imported", "moved", "forgotten", "cleaned up"}
+	future = tense{"to add", "to change", "to destroy", "to import", "to move", "to forget", "to invoke", "to clean up"}
+	past   = tense{"added", "changed", "destroyed", "imported", "moved", "forgotten", "invoked", "cleaned up"}
 )
 
 func tenseOf(rows []Row) tense {
@@ -136,6 +136,7 @@ func (t tense) rare(c stack.Counts) []Markdown {
 	add(c.Import, t.imported)
 	add(c.Move, t.move)
 	add(c.Forget, t.forget)
+	add(c.Invoke, t.invoke)
 	add(c.CleanUp, t.cleanUp)
 	if c.Outputs > 0 && c == (stack.Counts{Outputs: c.Outputs}) {
 		parts = append(parts, Count(c.Outputs, "output")+" "+t.change)
