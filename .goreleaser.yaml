@@ -19,6 +19,7 @@ archives:
     files:
       - LICENSE
       - README.md
+      - CHANGELOG.md
       - docs
       - schema/sluice.schema.json
       - deploy/systemd/sluice.service
