@@ -34,6 +34,12 @@ func (c Claim) Supersedes(earlier Claim) bool {
 	return c.MergedAt.After(earlier.MergedAt)
 }
 
+// Merge is an author's last merged change to a state.
+type Merge struct {
+	Author string    `json:"author"`
+	Seen   time.Time `json:"seen"`
+}
+
 // Lock guards one state.
 type Lock struct {
 	State stack.StateID `json:"state"`
@@ -46,6 +52,8 @@ type Lock struct {
 	Interrupted bool   `json:"interrupted,omitempty"`
 	// Orphans may exist although the state lacks them. They stand from a recovery until the next whole apply.
 	Orphans []stack.Orphan `json:"orphans,omitempty"`
+	// Unapproved are the merges that no approval covered, and whose changes the state may still lack.
+	Unapproved []Merge `json:"unapproved,omitempty"`
 	// ChangedAt is when the last apply ended. Plans from before it are outdated.
 	ChangedAt time.Time `json:"changed_at,omitzero"`
 	// ChangingOutputs is the apply that is changing the state's outputs, and

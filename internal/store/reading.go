@@ -35,9 +35,9 @@ type Reading struct {
 	AlsoLocks []stack.StateID `json:"also_locks,omitempty"`
 	// Copies are the addresses that have proved to hold another state of this lineage.
 	Copies []stack.StateID `json:"copies,omitempty"`
-	// LacksOutputs is set while the state has never been written, though its stack has outputs.
+	// LacksOutputs is set while the state is empty, though its stack has outputs.
 	LacksOutputs bool `json:"lacks_outputs,omitempty"`
-	// InDoubt is set from when a pull request points a stack at the state until an apply there.
+	// InDoubt is set from when a pull request points a stack at the state until an apply there, once a default branch has the address.
 	InDoubt bool `json:"in_doubt,omitempty"`
 }
 

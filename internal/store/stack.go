@@ -67,6 +67,8 @@ type Stack struct {
 	AlsoLocks []stack.StateID `json:"also_locks,omitempty"`
 	// PossibleOwners are the addresses of stacks that State may belong to, and whose guards add to its own.
 	PossibleOwners []string `json:"possible_owners,omitempty"`
+	// Coauthors have merged other changes without an approval, which the plan of this merged pull request holds too.
+	Coauthors []string `json:"coauthors,omitempty"`
 	// Rules are Guards, and those of all other stacks that own State or may own it.
 	Rules stack.Guards `json:"rules"`
 

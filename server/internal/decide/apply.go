@@ -157,6 +157,7 @@ func (d *decision) applyEnded(s *store.Stack, run store.Run) {
 	case executor.Succeeded:
 		s.Phase, s.FailedCheck = store.Applied, nil
 		d.readState(s, run)
+		d.clearUnapproved(s, s.Plan.Flags)
 		// What is destroyed next at the same address is another object.
 		dropSpentWaivers(s, slices.DeleteFunc(slices.Clone(s.Plan.Findings), func(f stack.Finding) bool { return f.Set == stack.ProtectSet }))
 		var detail comment.Markdown

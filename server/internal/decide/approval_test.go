@@ -173,3 +173,30 @@ func TestAPlanOfAnEarlierFormatIsMadeAgain(t *testing.T) {
 		}
 	})
 }
+
+func TestAnAuthorCannotApplyTheirMergeThroughAnothers(t *testing.T) {
+	for _, approved := range []bool{false, true} {
+		story(t, func(w *world) {
+			own := w.open(map[string]int{"a": 1})
+			if w.settle(); approved {
+				w.review(own, "reviewer", true)
+				w.settle()
+			}
+			other := w.open(map[string]int{"a": 2})
+			other.Author = "colleague"
+			for _, p := range []*forgePull{own, other} {
+				w.setState(p, vcs.Merged)
+				w.settle()
+			}
+			if !approved {
+				w.say(other, "author", "apply", "**Did not apply**", "nor from `author`")
+				w.say(other, "reviewer", "apply", "**Applied**")
+				other = w.open(map[string]int{"a": 3})
+				other.Author = "colleague"
+				w.setState(other, vcs.Merged)
+				w.settle()
+			}
+			w.say(other, "author", "apply", "**Applied**")
+		})
+	}
+}

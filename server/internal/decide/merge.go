@@ -6,6 +6,7 @@ import (
 	"github.com/sluice/sluice/internal/comment"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/locks"
 	"github.com/sluice/sluice/vcs"
 )
 
@@ -32,6 +33,7 @@ func (d *decision) observeMerge() {
 		if d.expire(s); settled(s) || s.Dormant {
 			continue
 		}
+		d.noteUnapproved(s)
 		d.reset(s)
 		s.PlanDue = true
 		reviewed := s.ShownAt(store.Moment{Forge: p.MergedAt, Local: d.Now})
@@ -41,6 +43,37 @@ func (d *decision) observeMerge() {
 		if s.Rules.ApplyOn == stack.OnMerge && !s.Removed && !s.OnRequest && reviewed != "" {
 			s.Intent = &store.Intent{Fingerprint: reviewed, Since: d.Now}
 			d.expectOutcome(s)
+		}
+	}
+}
+
+// noteUnapproved remembers whose merge no approval covers, since the plans of other pull requests will hold its changes too.
+func (d *decision) noteUnapproved(s *store.Stack) {
+	if hasPlan(s) && len(d.missingApprovals(s, &store.Intent{Fingerprint: s.Plan.Fingerprint})) == 0 {
+		return
+	}
+	lock, author := d.tx.Lock(s.State), d.pull.Author
+	lock.Unapproved = slices.DeleteFunc(lock.Unapproved, func(merge locks.Merge) bool { return merge.Author == author })
+	lock.Unapproved = append(lock.Unapproved, locks.Merge{Author: author, Seen: d.Now})
+	d.tx.PutLock(lock)
+}
+
+// clearUnapproved forgets the merges that a stack's plan held, once its state matches that plan.
+func (d *decision) clearUnapproved(s *store.Stack, flags stack.Flags) {
+	if lock := d.tx.Lock(s.State); len(lock.Unapproved) > 0 && flags.Ordinary() && !flags.Partial() {
+		lock.Unapproved = slices.DeleteFunc(lock.Unapproved, func(merge locks.Merge) bool { return !merge.Seen.After(s.AsOf) })
+		d.tx.PutLock(lock)
+	}
+}
+
+// noteCoauthors tells a merged stack who else has changes in its plan that nobody approved.
+func (d *decision) noteCoauthors(s *store.Stack) {
+	if s.Coauthors = nil; d.pull.State != vcs.Merged {
+		return
+	}
+	for _, merge := range d.tx.Lock(s.State).Unapproved {
+		if merge.Author != d.pull.Author {
+			s.Coauthors = append(s.Coauthors, merge.Author)
 		}
 	}
 }

@@ -160,6 +160,11 @@ func (d *decision) planEnded(s *store.Stack, run store.Run) {
 		s.Phase, s.Flags, s.PlanDue = store.Idle, flags.Full(), true
 		d.refuse(s, "that plan has no changes any more")
 	default:
+		if failed, found := d.tx.Run(s.FailedApply); found && failed.Result != nil && !s.OwesJobs {
+			// Nothing is left, so what failed came after the changes, as in a script that applies and then tests.
+			s.FailedCheck = &store.FailedCheck{Run: s.FailedApply, Error: firstLine(failed.Result.Error)}
+		}
+		d.clearUnapproved(s, flags)
 		s.Phase, s.Engaged, s.FailedApply = store.NoChanges, false, ""
 		d.endIntent(s, "Had nothing to apply for", "")
 	}

@@ -24,8 +24,10 @@ func (d *decision) readState(s *store.Stack, run store.Run) {
 		return
 	}
 	address := d.readingAt(s.Declared, "")
+	// Some backends write an empty state as soon as they are asked for one.
+	address.LacksOutputs = result.Plan != nil && result.Plan.Counts.Outputs > 0 &&
+		(s.Snapshot.Lineage == "" || result.Resources == 0 && result.Plan.Counts.Add > 0)
 	if s.Snapshot.Lineage == "" {
-		address.LacksOutputs = result.Plan != nil && result.Plan.Counts.Outputs > 0
 		d.putReading(address)
 		return
 	}
@@ -38,15 +40,15 @@ func (d *decision) readState(s *store.Stack, run store.Run) {
 		reading.Snapshot, reading.From, reading.To = *s.Snapshot, run.Started, run.Ended
 	}
 	hasResources := result.Resources > 0 && !applied
-	// An apply has met the guards of all who were in question.
-	reading.InDoubt = !applied && (reading.InDoubt || doubted && hasResources)
+	// An apply has met the guards of all who were in question, but only a default branch can make the state a stack's own.
+	settled := applied && len(d.tx.GuardsOn(s.State)) > 0
+	reading.InDoubt = !settled && (reading.InDoubt || doubted && hasResources)
 	reading.Owned = reading.Owned || applied || !pointed
 	if !result.LocalState {
-		d.compareReadings(&reading, hasResources, doubted)
+		d.compareReadings(&reading, hasResources, doubted || reading.InDoubt)
 	}
 	d.putReading(reading)
 
-	address.LacksOutputs = false
 	if reading.Owned {
 		address.Owned, address.InDoubt = true, false
 	}
@@ -71,7 +73,7 @@ func (d *decision) compareReadings(reading *store.Reading, hasResources, doubted
 			continue
 		}
 		linked := slices.Contains(reading.Aliases, other.State)
-		if !linked && !(hasResources && (doubted || other.Digest == reading.Digest)) {
+		if !linked && !(hasResources && (doubted || other.InDoubt || other.Digest == reading.Digest)) {
 			continue
 		}
 		switch {
@@ -79,11 +81,12 @@ func (d *decision) compareReadings(reading *store.Reading, hasResources, doubted
 			unlink(reading, &other)
 			reading.Copies, other.Copies = append(reading.Copies, other.State), append(other.Copies, reading.State)
 		case len(d.tx.GuardsOn(other.State)) == 0 && len(d.tx.Lock(other.State).Claims) == 0:
-			// Nothing uses that address any more.
+			// That address has no guards or lock to take on, but a pull request that leads there still needs these.
 			unlink(reading, &other)
-		case !linked:
-			reading.Aliases, other.Aliases = append(reading.Aliases, other.State), append(other.Aliases, reading.State)
-			reading.AlsoLocks = append(reading.AlsoLocks, other.State)
+			link(&other, *reading)
+		default:
+			link(reading, other)
+			link(&other, *reading)
 		}
 		d.putReading(other)
 		if linked != slices.Contains(reading.Aliases, other.State) {
@@ -96,6 +99,17 @@ func (d *decision) compareReadings(reading *store.Reading, hasResources, doubted
 func differ(a, b store.Reading) bool {
 	return a.Serial == b.Serial && a.Digest != b.Digest ||
 		a.To.Before(b.From) && b.Serial < a.Serial || b.To.Before(a.From) && a.Serial < b.Serial
+}
+
+// link gives a the guards of b, and its lock unless b takes a's.
+func link(a *store.Reading, b store.Reading) {
+	if slices.Contains(a.Aliases, b.State) {
+		return
+	}
+	a.Aliases = append(a.Aliases, b.State)
+	if !slices.Contains(b.AlsoLocks, a.State) {
+		a.AlsoLocks = append(a.AlsoLocks, b.State)
+	}
 }
 
 func unlink(a, b *store.Reading) {

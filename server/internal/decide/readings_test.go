@@ -198,3 +198,51 @@ func TestAStateEditNeedsAPlanThatHasReadANewState(t *testing.T) {
 		}
 	})
 }
+
+func TestAStateKeepsItsGuardsAtAnAddressThatNobodyHasLocked(t *testing.T) {
+	story(t, func(w *world) {
+		w.guards.Lock = stack.LockOnApply
+		b := withBackend(w)
+		p := b.point("alias")
+		for range 2 {
+			b.read("a")
+			w.say(p, "author", "apply", needsOperator)
+		}
+	})
+}
+
+func TestAStateKeepsItsGuardsWhenItChangesBetweenTwoReadings(t *testing.T) {
+	story(t, func(w *world) {
+		b := withBackend(w)
+		p := b.point("alias")
+		b.snapshots["a"].Serial, b.snapshots["a"].Digest = 2, "more"
+		b.read("a")
+		w.say(p, "author", "apply", needsOperator)
+	})
+}
+
+func TestOneApprovedApplyDoesNotEndTheDoubtForAnUnmergedChange(t *testing.T) {
+	story(t, func(w *world) {
+		b := withBackend(w)
+		p := b.point("alias")
+		w.review(p, "operator", true)
+		w.say(p, "author", "apply", "**Applied**")
+		w.push(p, map[string]int{"b": w.next()})
+		w.settle()
+		w.say(p, "author", "apply", needsOperator)
+	})
+}
+
+func TestAnApplyAtAnAddressOfTheDefaultBranchEndsTheDoubt(t *testing.T) {
+	story(t, func(w *world) {
+		withBackend(w).read("c")
+		w.states["b"] = "alias"
+		p := w.open(map[string]int{"b": 1})
+		w.settle()
+		w.review(p, "operator", true)
+		w.say(p, "author", "apply", "**Applied**")
+		w.push(p, map[string]int{"b": 2})
+		w.settle()
+		w.say(p, "author", "apply", "**Applied**")
+	})
+}

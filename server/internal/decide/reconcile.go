@@ -82,13 +82,16 @@ func (d *decision) review() {
 	d.addDependents()
 	for _, s := range d.pull.Stacks {
 		d.takeOnGuards(s)
+		d.noteCoauthors(s)
 		switch {
 		case s.Done || inApply(s):
 			d.reviewEdit(s)
 		case d.pull.State == vcs.Closed:
 			d.refuse(s, "the pull request was closed")
+			failed := s.FailedCheck
 			d.abandon(s)
-			s.Basis, s.PausedAt = "", ""
+			// Closing and reopening does not deal with a failure.
+			s.Basis, s.PausedAt, s.FailedCheck = "", "", failed
 		case !workable(d.pull):
 			d.suspend(s)
 		default:
@@ -143,7 +146,14 @@ func (d *decision) expire(s *store.Stack) {
 		s.PlanDue = s.PlanDue || s.Phase == store.Idle && whyNoAutoplan(p, s) == ""
 		return
 	}
-	if !dueAfterMerge(p, s) {
+	regenerated := s.Intent != nil && !pushed && p.Source.Prepared && !p.Source.PreparedAfter.Before(s.Intent.Since)
+	switch {
+	case dueAfterMerge(p, s):
+	case regenerated:
+		d.refuse(s, generatedChanged)
+		// With hooks that never write the same files twice, applying by itself would go on for ever.
+		s.OnRequest = s.OnRequest || s.Rules.ApplyOn == stack.OnApproval && !s.Rules.RequireApproved && len(s.Rules.Approvers) == 0
+	default:
 		d.refuse(s, inputsChanged)
 	}
 	if pushed && s.AskedAt != p.Head {
@@ -159,6 +169,9 @@ func (d *decision) expire(s *store.Stack) {
 
 const inputsChanged comment.Markdown = "its inputs have changed since the plan, on this branch, on the base or upstream. " +
 	"Review the new plan, then comment `apply`"
+
+const generatedChanged comment.Markdown = "its inputs have changed since the plan, or the prepare hooks have now written other files. " +
+	"Review the new plan, then comment `apply`. If this repeats, have the hooks leave out what differs each time, such as the date"
 
 // whyNoAutoplan says why a stack waits for a plan command, or "" if it does not.
 func whyNoAutoplan(p *store.Pull, s *store.Stack) comment.Markdown {

@@ -81,7 +81,8 @@ func (w words) unmet(s *store.Stack, intent *store.Intent) []comment.Markdown {
 // approvesByApplying reports whether an apply comment stands for an approval, which a merged pull request can no longer get.
 func (w words) approvesByApplying(s *store.Stack, intent *store.Intent) bool {
 	by := intent.By
-	return w.pull.State == vcs.Merged && by != nil && !strings.EqualFold(by.User, w.pull.Author) && onlyWhatWasMerged(s) &&
+	isBy := func(author string) bool { return strings.EqualFold(by.User, author) }
+	return w.pull.State == vcs.Merged && by != nil && !isBy(w.pull.Author) && !slices.ContainsFunc(s.Coauthors, isBy) && onlyWhatWasMerged(s) &&
 		len(missingApprovers(s, []store.Person{*by}, "%s")) == 0
 }
 
@@ -124,8 +125,13 @@ func (w words) missingApprovals(s *store.Stack, intent *store.Intent) []comment.
 		if len(from) == 0 {
 			from = append(from, "a writer")
 		}
-		return []comment.Markdown{comment.Format("no approval covers this plan%s, so the `apply` has to come from %s, and not from the author",
-			movedHint(moved), comment.Join(from, " who is also "))}
+		need := comment.Format("no approval covers this plan%s, so the `apply` has to come from %s, and not from the author",
+			movedHint(moved), comment.Join(from, " who is also "))
+		if len(s.Coauthors) > 0 {
+			need = comment.Format("%s, nor from %s, whose merged changes it holds too. If that leaves nobody, comment `unlock`, "+
+				"then %s in a new pull request, which can be approved", need, comment.CodeList(s.Coauthors, 5), hint("plan", s))
+		}
+		return []comment.Markdown{need}
 	case p.State == vcs.Merged && intent.By != nil:
 		unmet = append(unmet, "this plan goes beyond what was merged, so the `apply` has to come from someone who approved")
 	}

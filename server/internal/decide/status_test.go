@@ -195,3 +195,25 @@ func TestARenameKeepsAStacksHistory(t *testing.T) {
 		want("a2")
 	})
 }
+
+func TestAnApplyThatFailsWithNothingLeftStaysRed(t *testing.T) {
+	story(t, func(w *world) {
+		w.policy.Automerge = true
+		w.amend = func(spec executor.Spec, result *executor.Result) {
+			if spec.Op == executor.Apply {
+				result.Outcome, result.Error = executor.Failed, "the smoke test failed"
+			}
+		}
+		p := w.ready(1)
+		w.say(p, "author", "apply", "**Failed to apply**")
+		w.wantStatuses(p, vcs.Success, vcs.Failure)
+		for _, state := range []vcs.PullState{vcs.Closed, vcs.Open} {
+			w.setState(p, state)
+			w.settle()
+		}
+		w.wantStatuses(p, vcs.Success, vcs.Failure)
+		w.wantComment(p, "the smoke test failed", "comment `plan -p a` to accept it")
+		w.say(p, "author", "plan -p a", "no changes")
+		w.wantStatuses(p, vcs.Success, vcs.Success)
+	})
+}

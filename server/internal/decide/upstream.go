@@ -8,6 +8,7 @@ import (
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/locks"
+	"github.com/sluice/sluice/vcs"
 )
 
 // changesOutputs reports whether a stack's plan has new outputs that are not known to be in its state.
@@ -154,7 +155,8 @@ func (d *decision) tellWatchers(lock *locks.Lock) {
 
 // awaitsPreparation reports whether the generated files are older than outputs that they may hold.
 func awaitsPreparation(p *store.Pull) bool {
-	return p.Source.Prepared && p.Source.PreparedAfter.Before(p.PrepareAfter)
+	// The commits of a merge that is through are not read again.
+	return p.Source.Prepared && p.Source.PreparedAfter.Before(p.PrepareAfter) && !(p.State == vcs.Merged && p.Finished)
 }
 
 // prepareAfter has the prepare hooks run again, unless they have since a moment.
