@@ -95,7 +95,7 @@ func (b *builder) omits(s selection, file string) bool {
 		has(omitAbout) && (isAbout(file) || b.config.Ignores(file)),
 		has(omitWrappers|omitNamed) && b.tree.isWrapperFile(file),
 		has(omitNamed) && isSettingsFile(file) && s.ending() == "",
-		has(omitInfrastructure) && (IsCode(file) || isSettingsFile(file) || isHCL(file) || generatorInput.MatchString(file)),
+		has(omitInfrastructure) && (IsCode(file) || isSettingsFile(file) || isHCL(file) || generatorInput.MatchString(file) || isEngineFile(file)),
 		has(omitApplications) && b.isApplicationFile(file),
 		has(omitKnown) && slices.ContainsFunc(b.layout.groupsOf[file], func(g *inputGroup) bool { return !g.vague }):
 		return true
@@ -104,6 +104,11 @@ func (b *builder) omits(s selection, file string) bool {
 	}
 	owner, isOwned := nearest(path.Dir(file), func(dir string) bool { return b.tree.dirs[dir] != nil && !b.tree.dirs[dir].bare })
 	return has(omitOwned) && isOwned && owner != "." || has(omitNamed) && b.isNamed(owner, file)
+}
+
+// isEngineFile reports whether a file only pins a directory's engine or providers.
+func isEngineFile(name string) bool {
+	return slices.Contains([]string{lockFile, terraformVersionFile, tofuVersionFile, terragruntVersionFile, toolVersionsFile}, path.Base(name))
 }
 
 // entryGroup holds one link or submodule, and not what it leads to.

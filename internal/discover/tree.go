@@ -32,6 +32,8 @@ type Tree struct {
 	locks    map[string]toolFile
 	tools    map[string][]toolFile
 	wrappers wrappers
+	// stackFiles are Terragrunt's, sorted by path.
+	stackFiles []unitsFile
 	// contents tell which of the files come from submodules.
 	contents git.Contents
 }

@@ -11,30 +11,52 @@ import (
 
 // Unexplained gives the files that look like infrastructure, though no stack claims
 // them and the config does not ignore them. unclaimed are those of the changed paths that
-// select no stack. A deleted file has nothing left to explain.
+// select no stack.
 func (l *Layout) Unexplained(base *Layout, changed, unclaimed []string) (names []string) {
 	inDoubt := func(name string) bool {
-		_, exists := l.tree.File(name)
-		return exists && !isCached(name) && !l.tree.contents.InSubmodule(name) && !l.config.Ignores(name)
+		return !isCached(name) && !l.tree.contents.InSubmodule(name) && !base.tree.contents.InSubmodule(name) && !l.config.Ignores(name)
 	}
 	for _, name := range unclaimed {
 		// Atlantis's file has no other way to leave a directory out, so only a new one is in doubt.
 		leftOut := l.config.Filename() != config.Filename && isLoadedUnasked(name) && base.roots[path.Dir(name)]
-		if inDoubt(name) && !leftOut && l.looksLikeInfrastructure(name) {
+		_, exists := l.tree.File(name)
+		if inDoubt(name) && !leftOut && (exists && l.looksLikeInfrastructure(name) || !exists && l.isLost(base, name, changed)) {
 			names = append(names, name)
 		}
 	}
-	// The units of a stack file include the configs above them, whoever else does.
-	for _, file := range l.tree.wrappers.stackFiles {
-		isAbove := func(name string) bool {
-			return isHCL(name) && !l.tree.isWrapperFile(name) && !isUnitConfig(name) && within(path.Dir(name), file)
+	for _, file := range l.tree.stackFiles {
+		if !inDoubt(file.path) || len(l.Users(file.path)) > 0 {
+			continue
 		}
-		if inDoubt(file) && len(l.Users(file)) == 0 && slices.ContainsFunc(changed, isAbove) && len(l.tree.unitsOf(path.Dir(file))) == 0 {
-			names = append(names, file)
+		// Units that are not there to be read include the configs above them, and the data of those, whoever else does.
+		unseen := len(l.tree.unitsOf(path.Dir(file.path))) == 0
+		isInput := func(name string) bool {
+			isConfig := isHCL(name) || isVarFile(name) || hasSuffix(name, ".yaml", ".yml", ".json") && !isBuildFile(name) && name != config.Filename
+			return file.Reads(name) && !isAbout(name) && !isUnitConfig(name) && name != config.Filename ||
+				unseen && isConfig && !l.tree.isWrapperFile(name) && !isUnitConfig(name) && within(path.Dir(name), file.path)
+		}
+		if slices.ContainsFunc(changed, func(name string) bool { return isInput(name) && !l.config.Ignores(name) }) {
+			names = append(names, file.path)
 		}
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+// isLost reports whether a deleted file may have stood for resources, as a customer's var file does.
+// One that has only moved, or that goes with its directory's code, is accounted for there.
+func (l *Layout) isLost(base *Layout, name string, changed []string) bool {
+	old, _ := base.tree.File(name)
+	if !isVarFile(name) && !base.tree.isWrapperFile(name) || base.config.Ignores(name) || len(base.Users(name)) > 0 || !base.looksLikeInfrastructure(name) {
+		return false
+	}
+	if owner, isOwned := nearest(path.Dir(name), func(dir string) bool { return len(base.In(dir)) > 0 }); isOwned && l.tree.dirs[owner] == nil {
+		return false
+	}
+	return !slices.ContainsFunc(changed, func(other string) bool {
+		file, exists := l.tree.File(other)
+		return exists && file.ID == old.ID
+	})
 }
 
 func (l *Layout) looksLikeInfrastructure(name string) bool {
@@ -47,8 +69,21 @@ func (l *Layout) looksLikeInfrastructure(name string) bool {
 	case isAutoVarFile(name) && l.tree.dirs[dir] != nil:
 		return l.isStrayCode(dir)
 	}
-	return isSettingsFile(name) || isHCL(name) || l.tree.isWrapperFile(name) || generatorInput.MatchString(name)
+	if isSettingsFile(name) || isHCL(name) || l.tree.isWrapperFile(name) || generatorInput.MatchString(name) ||
+		likeSettings.MatchString(name) && !sampleFile.MatchString(name) {
+		return true
+	}
+	// A module that a wrapper may call has data files too.
+	owner, isOwned := nearest(dir, func(dir string) bool { return l.tree.dirs[dir] != nil })
+	return isOwned && owner != "." && l.hasWrapper() && !l.roots[owner] && !l.tree.isSample(owner) && !l.tree.dirs[owner].onlyDeclares() &&
+		!IsMarkdown(name) && !isAbout(name) && !isBuildFile(name) && !isTestFile(name)
 }
+
+var (
+	// likeSettings are the less usual names of var files and backends' settings.
+	likeSettings = regexp.MustCompile(`(?i)\.(tfvars?|tfbackend)([._-][^/]*)?$|\.backend(\.conf(ig)?)?$|(^|/)backend(s|[_-]configs?)/[^/]*\.conf(ig)?$`)
+	sampleFile   = regexp.MustCompile(`(?i)[._-](example|sample|dist|template|md|bak)(\.\w+)?$`)
+)
 
 // isStrayCode reports whether code that no stack uses is more than an example, or a module that is not called yet.
 func (l *Layout) isStrayCode(dir string) bool {
@@ -64,6 +99,10 @@ func (l *Layout) isStrayCode(dir string) bool {
 		return true
 	}
 	// A wrapper may call any module.
+	return l.hasWrapper()
+}
+
+func (l *Layout) hasWrapper() bool {
 	return slices.ContainsFunc(l.tree.wrappers.all, func(file string) bool { return !l.config.Ignores(file) })
 }
 
@@ -83,13 +122,14 @@ var backendFile = regexp.MustCompile(`^(backend([._-].*)?|.*[._-]backend)\.hcl$|
 // isHCL leaves out the files of tools that have no part in a plan.
 func isHCL(name string) bool {
 	return hasSuffix(name, ".hcl", ".hcl.json") && !strings.HasPrefix(path.Base(name), ".") && !isTestFile(name) &&
-		!hasSuffix(name, ".pkr.hcl", ".pkrvars.hcl", ".nomad.hcl", ".tfmock.hcl", ".tfquery.hcl", "docker-bake.hcl", "docker-bake.override.hcl")
+		!hasSuffix(name, ".pkr.hcl", ".pkrvars.hcl", ".nomad.hcl", ".tfmock.hcl", ".tfquery.hcl", "docker-bake.hcl", "docker-bake.override.hcl") &&
+		path.Base(name) != "atlas.hcl"
 }
 
 // wrappers are the signs of tools that run the engine, and whose own files Sluice does not read.
 type wrappers struct {
-	// all are the files that show such a tool, and stackFiles those that are Terragrunt's.
-	all, stackFiles []string
+	// all are the files that show such a tool.
+	all []string
 	// terraspace and cdktf are the directories of projects.
 	terraspace, cdktf []string
 	atmos             bool
@@ -104,15 +144,18 @@ func isWrapperConfig(name string) bool {
 		strings.HasSuffix(name, ".tm") && slices.Contains([]string{"stack.tm", "terramate.tm", "config.tm"}, path.Base(name))
 }
 
+// isInUse reports whether a config is the repository's own, and no example.
+func (t *Tree) isInUse(name string) bool {
+	return !isCached(name) && !hasSampleName(path.Dir(name)) && !t.contents.InSubmodule(name)
+}
+
 func (t *Tree) noteWrapper(name string) {
 	w, dir := &t.wrappers, path.Dir(name)
 	switch base := path.Base(name); {
 	case base == "app.rb" && path.Base(dir) == "config" && len(t.below(path.Join(dir, "../app/stacks"))) > 0:
 		w.terraspace = append(w.terraspace, path.Dir(dir))
-	case !isWrapperConfig(name) || isCached(name) || hasSampleName(dir) || t.contents.InSubmodule(name):
+	case !isWrapperConfig(name) || !t.isInUse(name):
 		return
-	case base == stackFile:
-		w.stackFiles = append(w.stackFiles, name)
 	case strings.HasPrefix(base, "cdkt"):
 		w.cdktf = append(w.cdktf, dir)
 	case strings.Contains(base, "atmos"):
@@ -153,13 +196,17 @@ var (
 		build.gradle.kts Gemfile composer.json mix.exs`)
 	buildFiles = strings.Fields(`Makefile Dockerfile Jenkinsfile Justfile justfile Taskfile.yml docker-compose.yml docker-compose.yaml
 		compose.yaml go.sum package-lock.json pnpm-lock.yaml yarn.lock tsconfig.json Cargo.lock Gemfile.lock poetry.lock uv.lock
-		renovate.json mkdocs.yml mise.toml atlantis.yaml`)
+		renovate.json mkdocs.yml mise.toml atlantis.yaml azure-pipelines.yml bitbucket-pipelines.yml cloudbuild.yaml codecov.yml`)
 )
+
+func isBuildFile(name string) bool {
+	base := path.Base(name)
+	return base[0] == '.' || slices.Contains(manifests, base) || slices.Contains(buildFiles, base)
+}
 
 // isApplicationFile reports whether a file is source code, or is there to build, check or package it.
 func (b *builder) isApplicationFile(name string) bool {
-	base := path.Base(name)
-	if base[0] == '.' || slices.Contains(sourceExtensions, path.Ext(name)) || slices.Contains(manifests, base) || slices.Contains(buildFiles, base) {
+	if isBuildFile(name) || slices.Contains(sourceExtensions, path.Ext(name)) {
 		return true
 	}
 	applications := b.applications()

@@ -18,6 +18,12 @@ import (
 	"github.com/sluice/sluice/internal/textfile"
 )
 
+// unitsFile is a terragrunt.stack.hcl.
+type unitsFile struct {
+	path string
+	terragrunt.StackFile
+}
+
 // readUnits adds the Terragrunt units to a tree whose code has been read.
 func (f *Finder) readUnits(ctx context.Context, repo *git.Repo, t *Tree) error {
 	var dirs []string
@@ -33,6 +39,8 @@ func (f *Finder) readUnits(ctx context.Context, repo *git.Repo, t *Tree) error {
 		configs = append(configs, file)
 		if isUnitConfig(file.Path) {
 			dirs = append(dirs, path.Dir(file.Path))
+		} else if path.Base(file.Path) == stackFile && t.isInUse(file.Path) {
+			t.stackFiles = append(t.stackFiles, unitsFile{path: file.Path})
 		}
 	}
 	slices.Sort(dirs)
@@ -41,6 +49,10 @@ func (f *Finder) readUnits(ctx context.Context, repo *git.Repo, t *Tree) error {
 		fetch: func(ids ...string) ([][]byte, error) { return repo.Blobs(ctx, ids...) }}
 	units := make([]terragrunt.Unit, len(dirs))
 	if err := inParallel(ctx, len(dirs), func(i int) { units[i] = f.units.Unit(files, dirs[i]) }); err != nil {
+		return err
+	}
+	err := inParallel(ctx, len(t.stackFiles), func(i int) { t.stackFiles[i].StackFile = f.units.StackFile(files, t.stackFiles[i].path) })
+	if err != nil {
 		return err
 	}
 	if files.err != nil {
@@ -139,6 +151,11 @@ func (t *Tree) rootModules(dir string) []string {
 
 // traceUnit adds what the unit's Terragrunt config reads and says.
 func (t *tracer) traceUnit(unit *terragrunt.Unit) {
+	// By itself, a template would make a second set of resources, in a state of its own.
+	if i := slices.IndexFunc(t.tree.stackFiles, func(file unitsFile) bool { return file.Copies(t.dir) }); i >= 0 {
+		t.fail("%s is a template from which %s generates units, and Sluice does not generate them; "+
+			"commit what `terragrunt stack generate` writes, and add both to ignore in %s", t.dir, t.tree.stackFiles[i].path, config.Filename)
+	}
 	t.faults = slices.Concat(t.faults, unit.Faults, unit.Unfamiliar)
 	t.stack.Warnings = append(t.stack.Warnings, unit.Warnings...)
 	t.traceDependencies(unit)

@@ -208,7 +208,8 @@ func TestEachWayToExplainAFile(t *testing.T) {
 		got = append(got, strings.Join(report.Unexplained, " "))
 	}
 	equal(t, got, []string{
-		"a/acme.tfvars " + stackFile + " vars/all.tfvars", stackFile, stackFile + " vars/all.tfvars", "", stackFile + " vars/all.tfvars", "", "", stackFile,
+		"a/acme.tfvars " + stackFile + " vars/all.tfvars", stackFile, stackFile + " vars/all.tfvars", "", stackFile + " vars/all.tfvars", "",
+		"a/acme.tfvars " + stackFile + " vars/all.tfvars", stackFile,
 	})
 }
 

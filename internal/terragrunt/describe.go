@@ -14,7 +14,10 @@ import (
 // describe fills in the unit from its own config.
 func (s *scope) describe() {
 	s.unit.Standalone = s.standsAlone() || s.auto != nil && s.auto.standsAlone()
-	dirs := append([]string{s.dir}, s.findModules()...)
+	dirs := []string{s.dir}
+	if source, ok := s.inherited("terraform", "source"); ok {
+		dirs = append(dirs, s.findModules(source)...)
+	}
 	for _, layer := range s.layers() {
 		layer.traceMentions(dirs)
 	}
@@ -47,11 +50,7 @@ func (s *scope) standsAlone() bool {
 var remoteSource = regexp.MustCompile(`^(\w+::|[\w+]+://|[\w.-]+@[\w.-]+:|[\w-]+(\.[\w-]+)*\.[a-z]{2,}[/:])`)
 
 // findModules claims a local source, and gives the directories that it may be.
-func (s *scope) findModules() []string {
-	source, ok := s.inherited("terraform", "source")
-	if !ok {
-		return nil
-	}
+func (s *scope) findModules(source attribute) []string {
 	spellings := source.spell(source.expr, maxSpellings)
 	at := site{line: lineOf(source.expr), subject: "the source", guarded: len(spellings) > 1}
 	var modules []string
@@ -153,6 +152,10 @@ func (s *scope) dependOn(line int, given string, certain bool) {
 }
 
 func (s *scope) findEngine() {
+	// An engine block names the plugin that runs it, such as terragrunt-engine-opentofu.
+	if plugin, ok := s.inherited("engine", "source"); ok && strings.Contains(path.Base(plugin.spell(plugin.expr, 1)[0]), "opentofu") {
+		s.unit.Engine = stack.Tofu
+	}
 	if binary, ok := s.inherited("", "terraform_binary"); ok {
 		name := binary.spell(binary.expr, 1)[0]
 		switch base := path.Base(name); {

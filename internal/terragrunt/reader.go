@@ -124,11 +124,15 @@ type evaluation struct {
 	inputs, globs map[string]struct{}
 }
 
-func (r *Reader) evaluate(files Files, dir string, assumed assumption) *evaluation {
-	e := &evaluation{
+func (r *Reader) newEvaluation(files Files, dir string, assumed assumption) *evaluation {
+	return &evaluation{
 		cache: r.cache, files: files, unitDir: dir, flags: r.flags, assumed: assumed,
 		documents: map[cacheKey]*document{}, configs: map[string]*scope{}, inputs: map[string]struct{}{}, globs: map[string]struct{}{},
 	}
+}
+
+func (r *Reader) evaluate(files Files, dir string, assumed assumption) *evaluation {
+	e := r.newEvaluation(files, dir, assumed)
 	name := e.configIn(dir)
 	if s, err := e.load(name); err != nil {
 		e.report(&e.unit.Faults, name, 0, "the file "+err.Error())

@@ -62,7 +62,7 @@ type Unit struct {
 	BackendFiles []string
 	// Encrypts is set if remote_state has OpenTofu's encryption.
 	Encrypts bool
-	// Engine and Constraint are set by terraform_binary and terraform_version_constraint.
+	// Engine and Constraint are set by terraform_binary or an engine block, and by terraform_version_constraint.
 	Engine     stack.Engine
 	Constraint string
 	// UnknownEngine is the file and line of a terraform_binary that is not known to be either engine.
