@@ -90,6 +90,7 @@ func (r *run) apply(ctx context.Context) (err error) {
 		return err
 	}
 	r.useEngine(cli)
+	r.learnUpstreamOutputs(ctx, cli, planned)
 	if planned.Stack.Workflow != nil {
 		return r.applyWorkflow(ctx, cli, source, record)
 	}

@@ -7,12 +7,33 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice/sluice/executor/internal/backend"
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/output"
 	"github.com/sluice/sluice/executor/internal/rundir"
 	"github.com/sluice/sluice/executor/internal/sensitive"
+	"github.com/sluice/sluice/internal/stack"
 )
+
+// learnUpstreamOutputs is for a run to which a prepare hook or a step may have copied
+// the outputs of its upstream stacks, so that no data source tells where they are from.
+func (r *run) learnUpstreamOutputs(ctx context.Context, cli *engine.CLI, spec Spec) {
+	if !spec.Prepared && spec.Stack.Workflow == nil {
+		return
+	}
+	for _, def := range spec.Upstream {
+		var err error
+		if kind, config := backend.Config(filepath.Join(r.planDir.Checkout(), def.Dir), def); (stack.Backend{Type: kind}).Local() {
+			_, err = r.readKept(ctx, spec.Source.Repo, def)
+		} else {
+			err = cli.LearnOutputs(ctx, kind, def.Workspace, config)
+		}
+		if err != nil {
+			r.log.Printf("cannot read the outputs of %s, so copies of the sensitive ones are not masked: %v", def.Name, err)
+		}
+	}
+}
 
 // engineCallsName is the file beside the steps' engine, to which that adds
 // a line with its workspace and its directory whenever a command may read a state.

@@ -160,6 +160,9 @@ func (r *run) makePlan(ctx context.Context, cli *engine.CLI, dir checkout.Stack,
 	if err := r.copyUpstreamStates(ctx, r.Spec, state.localPath()); err != nil {
 		return madePlan{}, err
 	}
+	if r.Spec.Stack.Workflow == nil {
+		r.learnUpstreamOutputs(ctx, cli, r.Spec)
+	}
 	// A plan can write beside its modules, and what it writes is no part of their code.
 	fetched, err := r.fetchedCode(dir.Dir())
 	if err != nil {

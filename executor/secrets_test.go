@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/executor/internal/rundir"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/stack"
 )
@@ -263,7 +264,7 @@ func TestNoCopyOfAnEncryptedStateIsInTheClear(t *testing.T) {
 	t.Parallel()
 	g := newGate(t)
 	server := newLockingServer(t)
-	code := server.httpBackend() + strings.Replace(encrypted, "    state {", "    plan { method = method.aes_gcm.method }\n    state {", 1)
+	code := server.httpBackend() + encrypted
 	// No file of the repository has the value.
 	code += `resource "random_pet" "a" { keepers = { k = sensitive(strrev("etats-eht-ni")), round = fileexists("pets.tf") } }`
 	f := newFixture(t, files{"app/main.tf": code}, withSupervisorPID)
@@ -294,6 +295,47 @@ func TestNoCopyOfAnEncryptedStateIsInTheClear(t *testing.T) {
 	})
 	contains(t, read(t, f.data(f.succeed(removal).Backup)), "encrypted_data")
 	nothingInClear()
+}
+
+func TestAPlanIsEncryptedAsTheEnvironmentEncryptsItsState(t *testing.T) {
+	t.Parallel()
+	const config = `{
+  "key_provider": {"pbkdf2": {"k": {"passphrase": "correct horse battery staple", "iterations": 200000}}},
+  "method": {"aes_gcm": {"m": {"keys": "${key_provider.pbkdf2.k}"}}},
+  "state": {"method": "method.aes_gcm.m"}
+}`
+	f := newFixture(t, files{"app/main.tf": oneResource}, func(c *executor.Config) {
+		c.EnvSets = []executor.EnvSet{{Values: []stack.Setting{{Name: "TF_ENCRYPTION", Value: config}}}}
+	})
+	f.engine = stack.Tofu
+	plan := f.spec()
+	f.succeed(plan)
+	dir, err := rundir.Of(f.data(), plan.ID)
+	if err != nil {
+		t.Fatal(err)
+	}
+	contains(t, read(t, dir.PlanFile()), "encrypted_data")
+	f.succeed(f.applyOf(plan))
+}
+
+func TestSensitiveOutputsThatAHookHasCopiedAreMasked(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, files{
+		"net/main.tf":        newStateServer(t).httpBackend() + databaseOutputs("first-pa55word"),
+		"app/db.auto.tfvars": `db = { host = "db.example.test", password = "first-pa55word" }`,
+		"app/main.tf": `
+variable "db" {}
+resource "terraform_data" "a" {
+  input = var.db
+  provisioner "local-exec" { command = "echo ${var.db.password}" }
+}`,
+	})
+	f.succeed(f.planned(inNet))
+	plan := f.spec(func(s *executor.Spec) { s.Prepared, s.Upstream = true, []stack.Definition{f.spec(inNet).Stack} })
+	contains(t, f.succeed(plan).Plan.Diff, `"db.example.test"`, `password = "***"`)
+	apply := f.applyOf(plan)
+	f.succeed(apply)
+	lacks(t, f.shown(plan)+f.shown(apply), "pa55word")
 }
 
 func TestSensitiveOutputsOfADependencyAreMaskedAfterTheyChange(t *testing.T) {

@@ -54,6 +54,8 @@ type Spec struct {
 	// Upstream are the stacks whose outputs this one may read. Their kept local
 	// states are put, as copies, where their own backends would have them.
 	Upstream []stack.Definition `json:"upstream,omitempty"`
+	// Prepared is set if prepare hooks have added to the commit.
+	Prepared bool `json:"prepared,omitempty"`
 	// Jobs holds the last run of each job of State.
 	Jobs []stack.JobRecord `json:"jobs,omitempty"`
 	// StepVars are given to a workflow's steps and to hooks, and to nothing else.

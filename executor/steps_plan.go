@@ -47,6 +47,7 @@ func (r *run) planWorkflow(ctx context.Context, source checkout.Stack) error {
 		return err
 	}
 	r.useEngine(cli)
+	r.learnUpstreamOutputs(ctx, cli, r.Spec)
 	if err := r.beginSteps(cli, source, r.Spec.Stack); err != nil {
 		return err
 	}

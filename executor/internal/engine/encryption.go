@@ -11,7 +11,12 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclparse"
+	"github.com/hashicorp/hcl/v2/hclwrite"
+
 	"github.com/sluice/sluice/executor/internal/disk"
+	"github.com/sluice/sluice/executor/internal/module"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -85,6 +90,56 @@ func (c *CLI) mayEncrypt() bool {
 		text, _ := os.ReadFile(filepath.Join(c.setup.Dir, entry.Name()))
 		return bytes.Contains(text, []byte("key_provider"))
 	})
+}
+
+// encryptPlans has plans encrypted as the state is, unless the stack says how. A saved plan holds a copy of the state.
+func (c *CLI) encryptPlans() error {
+	if !c.mayEncrypt() {
+		return nil
+	}
+	var configs []hcl.Body
+	for _, name := range module.ConfigFiles(c.setup.Dir, stack.Tofu) {
+		body, _ := module.ParseFile(filepath.Join(c.setup.Dir, name)) // The engine reports what cannot be read.
+		configs = append(configs, blocksIn(blocksIn([]hcl.Body{body}, "terraform"), "encryption")...)
+	}
+	text, parse := bytes.TrimSpace([]byte(os.Getenv("TF_ENCRYPTION"))), hclparse.NewParser().ParseHCL
+	if bytes.HasPrefix(text, []byte("{")) {
+		parse = hclparse.NewParser().ParseJSON
+	}
+	if file, _ := parse(text, "TF_ENCRYPTION"); file != nil {
+		configs = append(configs, file.Body)
+	}
+	method := methodOf(blocksIn(configs, "state"))
+	if method == nil || methodOf(blocksIn(configs, "plan")) != nil {
+		return nil
+	}
+	// The file stays, for all that reads the plan.
+	return os.WriteFile(filepath.Join(c.setup.Dir, "zzz_sluice_plan_override.tf"), fmt.Appendf(nil,
+		"terraform {\n  encryption {\n    plan {\n      method = %s\n    }\n  }\n}\n", hclwrite.TokensForTraversal(method).Bytes()), 0o600)
+}
+
+func blocksIn(bodies []hcl.Body, kind string) (found []hcl.Body) {
+	for _, body := range bodies {
+		content, _, _ := body.PartialContent(&hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{{Type: kind}}})
+		for _, block := range content.Blocks {
+			found = append(found, block.Body)
+		}
+	}
+	return found
+}
+
+// methodOf returns the last method that the blocks name, or nil.
+func methodOf(blocks []hcl.Body) (method hcl.Traversal) {
+	for _, block := range blocks {
+		content, _, _ := block.PartialContent(&hcl.BodySchema{Attributes: []hcl.AttributeSchema{{Name: "method"}}})
+		if attribute := content.Attributes["method"]; attribute != nil {
+			// JSON can also spell it as a template.
+			if method, _ = hcl.AbsTraversalForExpr(attribute.Expr); method == nil && len(attribute.Expr.Variables()) == 1 {
+				method = attribute.Expr.Variables()[0]
+			}
+		}
+	}
+	return method
 }
 
 var codeFile = regexp.MustCompile(`\.(tf|tofu)(\.json)?$`)

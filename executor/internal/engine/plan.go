@@ -46,6 +46,8 @@ func (c *CLI) Plan(ctx context.Context, o PlanOptions) (Planned, error) {
 	stdout, diff := c.setup.Log.PlanStream(o.Flags.RefreshOnly)
 	if o.Unseen {
 		stdout = nil
+	} else if err := c.encryptPlans(); err != nil {
+		return planned, failure.Wrap(err, "cannot have the plan encrypted")
 	}
 	stderr := c.setup.Log.Stream()
 	stderr.Hold(output.NoKeys)

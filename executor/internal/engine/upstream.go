@@ -74,6 +74,15 @@ func (c *CLI) learnUpstream(ctx context.Context, objects []sensitive.Object) {
 	}
 }
 
+// LearnOutputs teaches the masker the sensitive outputs of another state.
+func (c *CLI) LearnOutputs(ctx context.Context, backend, workspace string, settings map[string]json.RawMessage) error {
+	config, err := json.Marshal(settings)
+	if err == nil {
+		_, err = c.remoteOutputs(ctx, remoteState{Backend: backend, Workspace: workspace, Config: config})
+	}
+	return err
+}
+
 // remoteOutputs returns the outputs that a state has now, and teaches the masker the sensitive ones.
 func (c *CLI) remoteOutputs(ctx context.Context, state remoteState) (map[string]sensitive.Output, error) {
 	var settings map[string]json.RawMessage

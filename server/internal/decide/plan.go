@@ -77,6 +77,7 @@ func (d *decision) planSpec(s *store.Stack) executor.Spec {
 		Policies:    s.Rules.Policies,
 		StepVars:    d.stepVars(executor.Plan, s.AskedBy),
 		Named:       s.Named,
+		Prepared:    d.pull.Source.Prepared || len(d.pull.Policy.Hooks.Prepare) > 0,
 		Jobs:        d.jobRecords(s.State),
 		Doubted:     doubtedAddresses(d.tx.Lock(s.State).Orphans),
 	}
