@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/git"
 )
 
 // Unexplained gives the files that look like infrastructure, though no stack claims
@@ -20,7 +21,8 @@ func (l *Layout) Unexplained(base *Layout, changed, unclaimed []string) (names [
 		// Atlantis's file has no other way to leave a directory out, so only a new one is in doubt.
 		leftOut := l.config.Filename() != config.Filename && isLoadedUnasked(name) && base.roots[path.Dir(name)]
 		_, exists := l.tree.File(name)
-		if inDoubt(name) && !leftOut && (exists && l.looksLikeInfrastructure(name) || !exists && l.isLost(base, name, changed)) {
+		if inDoubt(name) && !leftOut && (exists && l.looksLikeInfrastructure(name) || !exists && l.isLost(base, name, changed)) ||
+			l.movesInfrastructure(base, name) {
 			names = append(names, name)
 		}
 	}
@@ -41,6 +43,21 @@ func (l *Layout) Unexplained(base *Layout, changed, unclaimed []string) (names [
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+// movesInfrastructure reports whether a path is a submodule in which settings or a root module have changed, or may have.
+func (l *Layout) movesInfrastructure(base *Layout, name string) bool {
+	if !slices.ContainsFunc(l.tree.contents.Submodules, func(link git.Link) bool { return link.Path == name }) || isCached(name) || l.config.Ignores(name) {
+		return false
+	}
+	return l.tree.contents.Problem(name) != "" || slices.ContainsFunc(l.tree.below(name), func(file git.File) bool {
+		dir := path.Dir(file.Path)
+		if old, _ := base.tree.File(file.Path); old.ID == file.ID || hasSampleName(dir) || l.config.Ignores(file.Path) {
+			return false
+		}
+		d := l.tree.dirs[dir]
+		return isSettingsFile(file.Path) || isUnitConfig(file.Path) || isWrapperConfig(file.Path) || IsCode(file.Path) && d != nil && d.hasBackend()
+	})
 }
 
 // isLost reports whether a deleted file may have stood for resources, as a customer's var file does.

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sluice/sluice/internal/forgetest"
 	"github.com/sluice/sluice/internal/impact"
 	"github.com/sluice/sluice/internal/stack"
 )
@@ -78,4 +79,15 @@ func TestAnEngineBlockChoosesOpenTofu(t *testing.T) {
 		"u/terragrunt.hcl": remoteUnit + "engine {\n  source = \"github.com/gruntwork-io/terragrunt-engine-opentofu\"\n}\n",
 	})[0]
 	equal(t, find(t, report, "u").Engine, stack.Tofu)
+}
+
+func TestASubmoduleThatNoStackReads(t *testing.T) {
+	v := newVendoring(t, forgetest.Files{"README.md": ""}, forgetest.Files{"a/x.tf": code})
+	moveTo := func(commit string) string {
+		return strings.Join(v.report(forgetest.Files{"vendor/lib": forgetest.Submodule(commit)}).Unexplained, " ")
+	}
+	equal(t, moveTo(v.pushLib(forgetest.Files{"prod/common.tfvars": "n = 1"})), "vendor/lib")
+	equal(t, moveTo(v.pushLib(forgetest.Files{"main.go": "", "m/x.tf": code, "examples/a/x.tfvars": ""})), "")
+	equal(t, moveTo(v.pushLib(forgetest.Files{"live/x.tf": s3("live")})), "vendor/lib")
+	equal(t, moveTo(strings.Repeat("1", 40)), "vendor/lib")
 }
