@@ -73,7 +73,8 @@ func (d *decision) compareReadings(reading *store.Reading, hasResources, doubted
 			continue
 		}
 		linked := slices.Contains(reading.Aliases, other.State)
-		if !linked && !(hasResources && (doubted || other.InDoubt || other.Digest == reading.Digest)) {
+		suspected := hasResources && (doubted || other.InDoubt || other.Digest == reading.Digest)
+		if !linked && !suspected {
 			continue
 		}
 		switch {

@@ -156,7 +156,7 @@ func (d *decision) tellWatchers(lock *locks.Lock) {
 // awaitsPreparation reports whether the generated files are older than outputs that they may hold.
 func awaitsPreparation(p *store.Pull) bool {
 	// The commits of a merge that is through are not read again.
-	return p.Source.Prepared && p.Source.PreparedAfter.Before(p.PrepareAfter) && !(p.State == vcs.Merged && p.Finished)
+	return p.Source.Prepared && p.Source.PreparedAfter.Before(p.PrepareAfter) && (p.State != vcs.Merged || !p.Finished)
 }
 
 // prepareAfter has the prepare hooks run again, unless they have since a moment.
