@@ -47,6 +47,8 @@ type Stack struct {
 	// Reads are the states that its terraform_remote_state and tfe_outputs
 	// blocks are known to read, sorted, each equal to the State of the stack that writes it.
 	Reads []stack.StateID
+	// ReadsUnknownState is set if such a block may read any stack's state.
+	ReadsUnknownState bool
 	// Units are the directories, from the root, of a Terragrunt unit's dependencies.
 	Units []string
 	// DependsOn and Rollout are the config's.

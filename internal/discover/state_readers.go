@@ -29,7 +29,7 @@ func (b *builder) connect(s *Stack, reads []upstream) {
 		}
 	}
 	// Each entry of depends_on can answer for one block, but there is no telling which.
-	if len(doubts) > len(s.DependsOn) {
+	if s.ReadsUnknownState = len(doubts) > len(s.DependsOn); s.ReadsUnknownState {
 		for where, doubt := range doubts {
 			s.Warnings = append(s.Warnings, where+" "+doubt+" in "+config.Filename)
 		}

@@ -187,6 +187,7 @@ func (l *linker) some(positions []int, except int) string {
 
 func (l *linker) record(i int, upstream []int) {
 	s := &l.stacks[i]
+	s.ReadsUnknownState = l.subjects[i].ReadsUnknownState
 	for _, j := range upstream {
 		if j != i {
 			s.DependsOn = append(s.DependsOn, l.stacks[j].Name)

@@ -64,6 +64,8 @@ type Stack struct {
 	// Upstream are the Declared states of DependsOn, and any other state that
 	// the code is known to read, as of another repository.
 	Upstream []stack.StateID `json:"upstream,omitempty"`
+	// ReadsUnknownState means that its code reads a state which may be any stack's.
+	ReadsUnknownState bool `json:"reads_unknown_state,omitempty"`
 	// Ordered are, for a member of an inferred Loop, those of DependsOn that are
 	// declared, and so keep their order within it.
 	Ordered []string `json:"ordered,omitempty"`

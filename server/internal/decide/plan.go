@@ -88,11 +88,8 @@ func (d *decision) planSpec(s *store.Stack) executor.Spec {
 // addNeighbours tells a run of the stacks that share its backend, and of those upstream.
 func (d *decision) addNeighbours(spec *executor.Spec, s *store.Stack) {
 	report := d.Facts.Report
-	if d.known == nil {
-		d.known = byName(report)
-	}
 	for _, name := range s.DependsOn {
-		if upstream := d.known[name]; upstream != nil {
+		if upstream := d.reported(name); upstream != nil {
 			spec.Upstream = append(spec.Upstream, upstream.Definition)
 		}
 	}

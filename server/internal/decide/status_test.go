@@ -2,6 +2,7 @@ package decide
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/sluice/sluice/executor"
@@ -216,4 +217,30 @@ func TestAnApplyThatFailsWithNothingLeftStaysRed(t *testing.T) {
 		w.say(p, "author", "plan -p a", "no changes")
 		w.wantStatuses(p, vcs.Success, vcs.Success)
 	})
+}
+
+func TestAReaderOfAnUnknownStateFollowsAllNewOutputs(t *testing.T) {
+	for name, edits := range map[string]map[string]int{"untouched": {"a": 1}, "changed too": {"a": 1, "b": 1}} {
+		for _, bothUnknown := range []bool{false, true} {
+			t.Run(name, func(t *testing.T) {
+				story(t, func(w *world) {
+					w.guards.RequireApproved = false
+					w.dependsOn, w.exports = map[string][]string{"b": {"a"}}, map[string]bool{"a": true}
+					w.loop = []string{"no order is known"}
+					w.revise = func(_ *forgePull, facts *Facts) {
+						a, b := &facts.Report.Stacks[0], &facts.Report.Stacks[1]
+						a.ReadsUnknownState, b.ReadsUnknownState, b.DependsOn, b.Upstream = bothUnknown, true, nil, nil
+					}
+					p := w.open(edits)
+					w.settle()
+					w.say(p, "author", "apply", "**Applied** `a`")
+					w.wantStatuses(p, vcs.Success, vcs.Pending)
+					w.say(p, "author", "apply", "**Applied** `b`")
+					if w.wantStatuses(p, vcs.Success, vcs.Success); !strings.HasSuffix(w.real["b"], "(1/0)") {
+						t.Fatalf("b holds %q", w.real["b"])
+					}
+				})
+			})
+		}
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/impact"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/locks"
@@ -27,15 +28,63 @@ func (d *decision) addDependents() {
 	for _, s := range p.Stacks {
 		changing[s.Name], affected[s.Name] = changesOutputs(s), true
 	}
+	anyChanging := slices.ContainsFunc(p.Stacks, changesOutputs)
 	for _, found := range d.Facts.Report.Stacks {
-		if !affected[found.Name] && slices.ContainsFunc(found.DependsOn, func(name string) bool { return changing[name] }) {
+		reads := found.ReadsUnknownState && anyChanging || slices.ContainsFunc(found.DependsOn, func(name string) bool { return changing[name] })
+		if reads && !affected[found.Name] {
 			s := update(nil, found, false)
 			s.Downstream, s.Dormant, s.AsOf = true, true, d.Now
 			p.Stacks = append(p.Stacks, s)
 		}
 	}
 	sortStacks(p)
+	d.assumeUpstream()
 	linkStacks(p, d.Facts.Report)
+}
+
+// assumeUpstream has each stack that reads an unknown state follow all outputs that the pull request changes.
+func (d *decision) assumeUpstream() {
+	p := d.pull
+	for _, s := range p.Stacks {
+		if !s.ReadsUnknownState {
+			continue
+		}
+		// The lists are the report's, which is shared.
+		s.Upstream, s.DependsOn = slices.Clip(s.Upstream), slices.Clip(s.DependsOn)
+		for _, writer := range p.Stacks {
+			if writer == s || !changesOutputs(writer) && !writer.Touched {
+				continue
+			}
+			if !slices.Contains(s.Upstream, writer.Declared) {
+				s.Upstream = append(s.Upstream, writer.Declared)
+			}
+			// Of two that may each read the other, only one can wait. The other is planned again if it went first.
+			first := !writer.ReadsUnknownState || s.Downstream && !writer.Downstream
+			if first && !slices.Contains(s.DependsOn, writer.Name) && !d.dependsOn(writer.Name, s.Name, map[string]bool{}) {
+				s.DependsOn = append(s.DependsOn, writer.Name)
+			}
+		}
+	}
+}
+
+// dependsOn reports whether one stack is downstream of another, at any distance.
+func (d *decision) dependsOn(name, upstream string, seen map[string]bool) bool {
+	var direct []string
+	if s := d.pull.Stack(name); s != nil {
+		direct = s.DependsOn
+	} else if found := d.reported(name); found != nil {
+		direct = found.DependsOn
+	}
+	seen[name] = true
+	return slices.ContainsFunc(direct, func(next string) bool { return next == upstream || !seen[next] && d.dependsOn(next, upstream, seen) })
+}
+
+// reported returns a stack of the report, or nil.
+func (d *decision) reported(name string) *impact.Stack {
+	if d.known == nil {
+		d.known = byName(d.Facts.Report)
+	}
+	return d.known[name]
 }
 
 // findWaits notes which stacks read outputs that this pull request may yet change.
@@ -93,7 +142,7 @@ func (d *decision) followUpstream() {
 			continue
 		}
 		// Members of a loop could set each other off for ever.
-		s.OnRequest = s.OnRequest || s.Loop != "" && s.Phase == store.Applied
+		s.OnRequest = s.OnRequest || (s.Loop != "" || s.ReadsUnknownState) && s.Phase == store.Applied
 		d.reset(s)
 		s.Dormant, s.Downstream, s.AsOf = false, s.Downstream || ours, d.Now
 		s.PlanDue = s.PlanDue || s.Intent != nil || whyNoAutoplan(p, s) == ""

@@ -3,7 +3,6 @@ package decide
 import (
 	"cmp"
 	"net/url"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -51,10 +50,9 @@ func adviceIn(view comment.View) string {
 	return strings.Join(advice, "\n")
 }
 
-// WorthAComment is false where the statuses say it all, as for a change to docs.
+// WorthAComment is false where the statuses say it all, as for a change to docs or to an application's code.
 func WorthAComment(p *store.Pull) bool {
-	unclaimed := slices.ContainsFunc(p.Unclaimed, func(name string) bool { return !strings.EqualFold(path.Ext(name), ".md") })
-	return p.State != vcs.Closed && !p.Ignored && (len(p.Stacks) > 0 || p.Problem != "" || len(p.Warnings) > 0 || unclaimed)
+	return p.State != vcs.Closed && !p.Ignored && (len(p.Stacks) > 0 || p.Problem != "" || len(p.Warnings) > 0 || len(p.Unexplained) > 0)
 }
 
 // Busy reports whether View is about to change by itself.
