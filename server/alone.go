@@ -93,7 +93,6 @@ func (a *alone) resumeRuns(ctx context.Context) error {
 }
 
 func (a *alone) outcome(ctx context.Context, run store.Run, kicks <-chan struct{}) (executor.Result, bool, error) {
-	defer a.runner.underway.leave(run.Spec.ID)
 	result, err := a.execute(ctx, run, kicks)
 	if errors.Is(err, errDraining) {
 		return result, false, nil

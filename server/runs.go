@@ -37,6 +37,8 @@ func (s *Server) advanceRun(ctx context.Context, id string, unsaved *executor.Re
 	case run.Result == nil && unsaved.Outcome != "":
 		return false, s.endRun(ctx, id, *unsaved)
 	case run.Result == nil:
+		// A drain waits until the result is stored, or it would see no reply to wait for.
+		defer s.underway.leave(id)
 		result, ended, err := s.host.outcome(ctx, run, kicks)
 		if err != nil || !ended {
 			return true, err
