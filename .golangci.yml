@@ -29,8 +29,8 @@ linters:
           files: ["${base-path}/server/internal/decide/*.go", "${base-path}/locks/*.go", "!$test"]
           allow:
             - github.com/sluice/sluice/executor$
-            - github.com/sluice/sluice/internal/comment$
-            - github.com/sluice/sluice/internal/impact$
+            - github.com/sluice/sluice/server/internal/comment$
+            - github.com/sluice/sluice/internal/repo/impact$
             - github.com/sluice/sluice/internal/secret$
             - github.com/sluice/sluice/internal/stack$
             - github.com/sluice/sluice/internal/store$
@@ -94,25 +94,25 @@ linters:
             - {pkg: github.com/sluice/sluice/internal/store/postgres, desc: "only the wiring picks an implementation"}
         forge-libraries:
           list-mode: lax
-          files: ["$all", "!${base-path}/vcs/**", "!${base-path}/internal/forgetest/**", "!$test"]
+          files: ["$all", "!${base-path}/vcs/**", "!${base-path}/internal/testing/forgetest/**", "!$test"]
           deny:
             - {pkg: github.com/google/go-github, desc: "a forge's types stay in its adapter"}
             - {pkg: gitlab.com/gitlab-org, desc: "a forge's types stay in its adapter"}
             - {pkg: code.gitea.io, desc: "a forge's types stay in its adapter"}
         database-libraries:
           list-mode: lax
-          files: ["$all", "!${base-path}/cmd/**", "!${base-path}/bench/**", "!${base-path}/internal/store/**", "!${base-path}/internal/database/**", "!${base-path}/internal/vault/**", "!${base-path}/internal/cluster/**", "!${base-path}/internal/testtools/**", "!$test"]
+          files: ["$all", "!${base-path}/cmd/**", "!${base-path}/bench/**", "!${base-path}/internal/store/**", "!${base-path}/internal/database/**", "!${base-path}/internal/vault/**", "!${base-path}/internal/cluster/**", "!${base-path}/internal/testing/testtools/**", "!$test"]
           deny:
             - {pkg: go.etcd.io/bbolt, desc: "the rest does not know which store it has"}
             - {pkg: github.com/jackc, desc: "the rest does not know which store it has"}
             - {pkg: github.com/riverqueue, desc: "the rest does not know which store it has"}
         test-aids:
           list-mode: lax
-          files: ["$all", "!${base-path}/bench/**", "!${base-path}/vcs/internal/contract/*.go", "!${base-path}/internal/testtools/**", "!$test"]
+          files: ["$all", "!${base-path}/bench/**", "!${base-path}/vcs/internal/contract/*.go", "!${base-path}/internal/testing/testtools/**", "!$test"]
           deny:
-            - {pkg: github.com/sluice/sluice/internal/testtools, desc: "it is for tests and benchmarks"}
-            - {pkg: github.com/sluice/sluice/internal/fuzztest, desc: "it is for tests"}
-            - {pkg: github.com/sluice/sluice/internal/golden, desc: "it is for tests"}
+            - {pkg: github.com/sluice/sluice/internal/testing/testtools, desc: "it is for tests and benchmarks"}
+            - {pkg: github.com/sluice/sluice/internal/testing/fuzztest, desc: "it is for tests"}
+            - {pkg: github.com/sluice/sluice/internal/testing/golden, desc: "it is for tests"}
     exhaustive:
       default-signifies-exhaustive: true
     nolintlint:

@@ -44,7 +44,7 @@ fuzz:
 # Pins the names that are new. A line that goes is a broken promise; see docs/compatibility.md.
 .PHONY: golden
 golden:
-	go test -count=1 $$(git grep --untracked -l 'sluice/internal/golden"' -- '*_test.go' | sed 's|\(.*\)/.*|./\1|' | sort -u) -run ArePinned -update
+	go test -count=1 $$(git grep --untracked -l 'sluice/internal/testing/golden"' -- '*_test.go' | sed 's|\(.*\)/.*|./\1|' | sort -u) -run ArePinned -update
 	go test -count=1 ./server/internal/rest -update
 
 lint: tools

@@ -13,8 +13,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/sluice/sluice/internal/forgetest"
-	"github.com/sluice/sluice/internal/testtools"
+	"github.com/sluice/sluice/internal/testing/forgetest"
+	"github.com/sluice/sluice/internal/testing/testtools"
 )
 
 const encryptionKey = "dGhlIGtleSB0aGF0IGFsbCBvZiB0aGVtIHNoYXJlISE="

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	sluiceapi "github.com/sluice/sluice/internal/api"
-	"github.com/sluice/sluice/internal/forgetest"
+	"github.com/sluice/sluice/internal/testing/forgetest"
 	"github.com/sluice/sluice/vcs"
 )
 

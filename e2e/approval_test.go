@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/internal/api"
-	"github.com/sluice/sluice/internal/forgetest"
-	"github.com/sluice/sluice/internal/git/gittest"
+	"github.com/sluice/sluice/internal/repo/git/gittest"
+	"github.com/sluice/sluice/internal/testing/forgetest"
 	"github.com/sluice/sluice/vcs"
 )
 

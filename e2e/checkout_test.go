@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/sluice/sluice/internal/forgetest"
-	"github.com/sluice/sluice/internal/testtools"
+	"github.com/sluice/sluice/internal/testing/forgetest"
+	"github.com/sluice/sluice/internal/testing/testtools"
 	"github.com/sluice/sluice/vcs"
 )
 

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/sluice/sluice/internal/testtools"
+	"github.com/sluice/sluice/internal/testing/testtools"
 	"github.com/sluice/sluice/vcs"
 )
 

@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/internal/api"
-	"github.com/sluice/sluice/internal/forgetest"
 	"github.com/sluice/sluice/internal/secret"
+	"github.com/sluice/sluice/internal/testing/forgetest"
 	"github.com/sluice/sluice/vcs"
 	"github.com/sluice/sluice/vcs/github"
 )

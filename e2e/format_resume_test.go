@@ -15,8 +15,8 @@ import (
 
 	"github.com/sluice/sluice/internal/api"
 	"github.com/sluice/sluice/internal/datadir"
-	"github.com/sluice/sluice/internal/forgetest"
-	"github.com/sluice/sluice/internal/testtools"
+	"github.com/sluice/sluice/internal/testing/forgetest"
+	"github.com/sluice/sluice/internal/testing/testtools"
 	"github.com/sluice/sluice/vcs"
 )
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/sluice/sluice/internal/api"
 	"github.com/sluice/sluice/internal/datadir"
-	"github.com/sluice/sluice/internal/testtools"
+	"github.com/sluice/sluice/internal/testing/testtools"
 )
 
 // bareDirectory is a data directory of format 1 without its mirrors, caches and working directories.

@@ -21,8 +21,8 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/datadir"
-	"github.com/sluice/sluice/internal/forgetest"
-	"github.com/sluice/sluice/internal/testtools"
+	"github.com/sluice/sluice/internal/testing/forgetest"
+	"github.com/sluice/sluice/internal/testing/testtools"
 	"github.com/sluice/sluice/internal/wipe"
 	"github.com/sluice/sluice/vcs"
 )

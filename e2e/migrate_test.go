@@ -5,7 +5,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/sluice/sluice/internal/testtools"
+	"github.com/sluice/sluice/internal/testing/testtools"
 )
 
 func TestAnInstallationMovesToPostgreSQLAndItsWorkerDrains(tt *testing.T) {

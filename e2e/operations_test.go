@@ -12,8 +12,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/sluice/sluice/internal/forgetest"
-	"github.com/sluice/sluice/internal/testtools"
+	"github.com/sluice/sluice/internal/testing/forgetest"
+	"github.com/sluice/sluice/internal/testing/testtools"
 )
 
 // operate runs a command as the server's operator would, and gives all it prints.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/sluice/sluice/internal/git/gittest"
+	"github.com/sluice/sluice/internal/repo/git/gittest"
 )
 
 func TestWhatTheEnvironmentAndARemoteModuleReadIsPlanned(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/internal/forgetest"
+	"github.com/sluice/sluice/internal/testing/forgetest"
 )
 
 type files = forgetest.Files

@@ -10,7 +10,7 @@ import (
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/executor/internal/providers"
 	"github.com/sluice/sluice/internal/stack"
-	"github.com/sluice/sluice/internal/testtools"
+	"github.com/sluice/sluice/internal/testing/testtools"
 	"github.com/sluice/sluice/internal/wipe"
 )
 

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/executor"
-	"github.com/sluice/sluice/internal/testtools"
+	"github.com/sluice/sluice/internal/testing/testtools"
 )
 
 func mirroredAt(url string) executor.Downloads {

@@ -18,7 +18,7 @@ import (
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/executor/internal/journal"
 	"github.com/sluice/sluice/internal/stack"
-	"github.com/sluice/sluice/internal/testtools"
+	"github.com/sluice/sluice/internal/testing/testtools"
 )
 
 func (f *fixture) journalOf(apply executor.Spec) (journal.Account, map[string]journal.Step) {

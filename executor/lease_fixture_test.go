@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/executor"
-	"github.com/sluice/sluice/internal/testtools"
+	"github.com/sluice/sluice/internal/testing/testtools"
 )
 
 // testDepot is a depot in memory.

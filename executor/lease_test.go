@@ -15,7 +15,7 @@ import (
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/stack"
-	"github.com/sluice/sluice/internal/testtools"
+	"github.com/sluice/sluice/internal/testing/testtools"
 )
 
 // shortLease leaves a busy machine more than six seconds for each renewal.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/stack"
-	"github.com/sluice/sluice/internal/testtools"
+	"github.com/sluice/sluice/internal/testing/testtools"
 )
 
 func TestPoliciesJudgeAUnitWhateverItsSettings(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/executor"
-	"github.com/sluice/sluice/internal/testtools"
+	"github.com/sluice/sluice/internal/testing/testtools"
 )
 
 // lockingServer is an http backend that names its lock's holder, and releases only the lock that is named.

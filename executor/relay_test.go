@@ -16,7 +16,7 @@ import (
 
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/stack"
-	"github.com/sluice/sluice/internal/testtools"
+	"github.com/sluice/sluice/internal/testing/testtools"
 )
 
 // withPlanJSON keeps in file what the engine's "show -json" last printed.

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/executor"
-	"github.com/sluice/sluice/internal/testtools"
+	"github.com/sluice/sluice/internal/testing/testtools"
 )
 
 const fullCopy = "using a full copy"

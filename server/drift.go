@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice/internal/impact"
+	"github.com/sluice/sluice/internal/repo/impact"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/drift"
 	"github.com/sluice/sluice/vcs"

@@ -3,7 +3,7 @@ package server
 import (
 	"strings"
 
-	"github.com/sluice/sluice/internal/impact"
+	"github.com/sluice/sluice/internal/repo/impact"
 	"github.com/sluice/sluice/internal/stack"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/sluice/sluice/internal/git"
+	"github.com/sluice/sluice/internal/repo/git"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/command"
 	"github.com/sluice/sluice/server/internal/decide"

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice/sluice/internal/comment"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/server/internal/comment"
 	"github.com/sluice/sluice/server/internal/decide"
 	"github.com/sluice/sluice/vcs"
 )

@@ -5,7 +5,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
-	"github.com/sluice/sluice/internal/golden"
+	"github.com/sluice/sluice/internal/testing/golden"
 )
 
 func TestRoutesArePinned(t *testing.T) {

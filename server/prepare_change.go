@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluice/sluice/internal/git"
-	"github.com/sluice/sluice/internal/impact"
+	"github.com/sluice/sluice/internal/repo/git"
+	"github.com/sluice/sluice/internal/repo/impact"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/command"
 	"github.com/sluice/sluice/server/internal/decide"

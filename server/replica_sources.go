@@ -11,7 +11,7 @@ import (
 
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/cluster"
-	"github.com/sluice/sluice/internal/git"
+	"github.com/sluice/sluice/internal/repo/git"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/internal/vault"
 	"github.com/sluice/sluice/vcs"

@@ -18,7 +18,7 @@ import (
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/auth"
 	"github.com/sluice/sluice/internal/store/bolt"
-	"github.com/sluice/sluice/internal/testtools"
+	"github.com/sluice/sluice/internal/testing/testtools"
 )
 
 // openRoutes are all that answer somebody who has not signed in.

@@ -9,9 +9,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/git"
-	"github.com/sluice/sluice/internal/impact"
+	"github.com/sluice/sluice/internal/repo/config"
+	"github.com/sluice/sluice/internal/repo/git"
+	"github.com/sluice/sluice/internal/repo/impact"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/vcs"
 )

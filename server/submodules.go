@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice/internal/git"
+	"github.com/sluice/sluice/internal/repo/git"
 	"github.com/sluice/sluice/vcs"
 )
 

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/internal/forgetest"
 	"github.com/sluice/sluice/internal/secret"
+	"github.com/sluice/sluice/internal/testing/forgetest"
 	"github.com/sluice/sluice/server/internal/decide"
 	"github.com/sluice/sluice/vcs"
 	"github.com/sluice/sluice/vcs/gitlab"

@@ -4,8 +4,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/sluice/sluice/internal/forgetest"
-	"github.com/sluice/sluice/internal/git/gittest"
+	"github.com/sluice/sluice/internal/repo/git/gittest"
+	"github.com/sluice/sluice/internal/testing/forgetest"
 )
 
 func TestStacksSeeACheckoutsSubmodulesAndLFSFiles(t *testing.T) {

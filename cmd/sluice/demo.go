@@ -16,10 +16,10 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sluice/sluice/cmd/sluice/internal/demo"
 	"github.com/sluice/sluice/internal/auth"
-	"github.com/sluice/sluice/internal/demo"
-	"github.com/sluice/sluice/internal/forgetest"
 	"github.com/sluice/sluice/internal/secret"
+	"github.com/sluice/sluice/internal/testing/forgetest"
 	"github.com/sluice/sluice/internal/wipe"
 )
 

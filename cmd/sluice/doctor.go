@@ -14,7 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/doctor"
+	"github.com/sluice/sluice/cmd/sluice/internal/doctor"
 	"github.com/sluice/sluice/internal/secret"
 )
 

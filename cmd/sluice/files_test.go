@@ -10,7 +10,7 @@ import (
 
 	"github.com/sluice/sluice/internal/database"
 	"github.com/sluice/sluice/internal/secret"
-	"github.com/sluice/sluice/internal/testtools"
+	"github.com/sluice/sluice/internal/testing/testtools"
 )
 
 const keptState = "states/example.com%2Facme%2Finfra/app/default/terraform.tfstate"

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/fuzztest"
+	"github.com/sluice/sluice/internal/repo/config"
+	"github.com/sluice/sluice/internal/testing/fuzztest"
 )
 
 // It stops short of load, which would open whatever files the input names.

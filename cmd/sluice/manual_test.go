@@ -12,9 +12,9 @@ import (
 	"github.com/google/shlex"
 	"github.com/spf13/pflag"
 
-	"github.com/sluice/sluice/internal/atlantis"
-	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/testtools/manual"
+	"github.com/sluice/sluice/internal/repo/atlantis"
+	"github.com/sluice/sluice/internal/repo/config"
+	"github.com/sluice/sluice/internal/testing/testtools/manual"
 )
 
 func TestTheManualsRepositoryConfigsAreAccepted(t *testing.T) {

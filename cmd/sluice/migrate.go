@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/atlantis"
-	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/git"
+	"github.com/sluice/sluice/internal/repo/atlantis"
+	"github.com/sluice/sluice/internal/repo/config"
+	"github.com/sluice/sluice/internal/repo/git"
 )
 
 const serverConfigName = "sluice-server.yaml"

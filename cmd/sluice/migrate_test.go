@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/git/gittest"
+	"github.com/sluice/sluice/internal/repo/config"
+	"github.com/sluice/sluice/internal/repo/git/gittest"
 )
 
 func runMigrate(t *testing.T, args ...string) string {

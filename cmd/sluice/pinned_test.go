@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/golden"
+	"github.com/sluice/sluice/internal/repo/config"
+	"github.com/sluice/sluice/internal/testing/golden"
 )
 
 func TestCommandsArePinned(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sluice/sluice/cmd/sluice/internal/localplan"
 	"github.com/sluice/sluice/internal/datadir"
-	"github.com/sluice/sluice/internal/localplan"
 )
 
 // errChanges is no failure. It asks for the exit code by which Terraform tells of changes.

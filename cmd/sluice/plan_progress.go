@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sluice/sluice/internal/localplan"
+	"github.com/sluice/sluice/cmd/sluice/internal/localplan"
 )
 
 const eraseLine = "\r\x1b[K"

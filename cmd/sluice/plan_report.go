@@ -6,7 +6,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/sluice/sluice/internal/localplan"
+	"github.com/sluice/sluice/cmd/sluice/internal/localplan"
 	"github.com/sluice/sluice/internal/stack"
 )
 

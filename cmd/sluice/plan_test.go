@@ -14,9 +14,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/sluice/sluice/internal/git/gittest"
-	"github.com/sluice/sluice/internal/localplan"
-	"github.com/sluice/sluice/internal/testtools"
+	"github.com/sluice/sluice/cmd/sluice/internal/localplan"
+	"github.com/sluice/sluice/internal/repo/git/gittest"
+	"github.com/sluice/sluice/internal/testing/testtools"
 )
 
 // runAsSluice makes the test binary the command, and so its supervisors too.

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/internal/git/gittest"
+	"github.com/sluice/sluice/internal/repo/git/gittest"
 	"github.com/sluice/sluice/internal/secret"
-	"github.com/sluice/sluice/internal/testtools"
+	"github.com/sluice/sluice/internal/testing/testtools"
 )
 
 func TestSecretFilesAsPeopleSaveThem(t *testing.T) {

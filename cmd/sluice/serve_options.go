@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/repo/config"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/server"
 )

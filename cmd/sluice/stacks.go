@@ -15,8 +15,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/impact"
+	"github.com/sluice/sluice/internal/repo/config"
+	"github.com/sluice/sluice/internal/repo/impact"
 )
 
 const noneAffected = "No stack is affected."

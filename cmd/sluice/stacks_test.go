@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/sluice/sluice/internal/git/gittest"
+	"github.com/sluice/sluice/internal/repo/git/gittest"
 )
 
 // expectStacks compares all that the command prints: output, diagnostics, then its error.

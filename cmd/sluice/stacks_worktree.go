@@ -9,10 +9,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluice/sluice/internal/atlantis"
-	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/git"
-	"github.com/sluice/sluice/internal/impact"
+	"github.com/sluice/sluice/internal/repo/atlantis"
+	"github.com/sluice/sluice/internal/repo/config"
+	"github.com/sluice/sluice/internal/repo/git"
+	"github.com/sluice/sluice/internal/repo/impact"
 )
 
 // workTreeName stands where the server has a repository's name.

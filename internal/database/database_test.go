@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/internal/secret"
-	"github.com/sluice/sluice/internal/testtools"
+	"github.com/sluice/sluice/internal/testing/testtools"
 )
 
 func open(t *testing.T, address string) *DB {

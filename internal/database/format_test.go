@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/sluice/sluice/internal/golden"
-	"github.com/sluice/sluice/internal/testtools"
+	"github.com/sluice/sluice/internal/testing/golden"
+	"github.com/sluice/sluice/internal/testing/testtools"
 )
 
 // everything gives each table's columns and rows.

@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/sluice/sluice/internal/golden"
+	"github.com/sluice/sluice/internal/testing/golden"
 )
 
 // Both stores keep, as JSON, the records that a transaction takes. A renamed key would be read as empty.

@@ -3,7 +3,7 @@ package store
 import (
 	"time"
 
-	"github.com/sluice/sluice/internal/impact"
+	"github.com/sluice/sluice/internal/repo/impact"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/vcs"
 )

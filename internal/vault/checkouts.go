@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/executor"
-	"github.com/sluice/sluice/internal/git"
+	"github.com/sluice/sluice/internal/repo/git"
 )
 
 // partial marks a repository that is on its way in or out.

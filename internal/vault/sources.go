@@ -11,7 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/sluice/sluice/executor"
-	"github.com/sluice/sluice/internal/git"
+	"github.com/sluice/sluice/internal/repo/git"
 )
 
 var commitID = regexp.MustCompile(`^[0-9a-f]{40}$`)

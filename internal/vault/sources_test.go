@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sluice/sluice/executor"
-	"github.com/sluice/sluice/internal/git"
-	"github.com/sluice/sluice/internal/git/gittest"
+	"github.com/sluice/sluice/internal/repo/git"
+	"github.com/sluice/sluice/internal/repo/git/gittest"
 )
 
 const repo = "example.com/acme/infra"

@@ -6,9 +6,9 @@ import (
 	"encoding/hex"
 	"testing"
 
-	"github.com/sluice/sluice/internal/forgetest"
 	"github.com/sluice/sluice/internal/secret"
-	"github.com/sluice/sluice/internal/testtools"
+	"github.com/sluice/sluice/internal/testing/forgetest"
+	"github.com/sluice/sluice/internal/testing/testtools"
 	"github.com/sluice/sluice/vcs"
 	"github.com/sluice/sluice/vcs/internal/contract"
 )

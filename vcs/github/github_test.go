@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/internal/forgetest"
+	"github.com/sluice/sluice/internal/testing/forgetest"
 	"github.com/sluice/sluice/vcs"
 	"github.com/sluice/sluice/vcs/internal/contract"
 )

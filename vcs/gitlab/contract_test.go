@@ -3,8 +3,8 @@ package gitlab
 import (
 	"testing"
 
-	"github.com/sluice/sluice/internal/forgetest"
 	"github.com/sluice/sluice/internal/secret"
+	"github.com/sluice/sluice/internal/testing/forgetest"
 	"github.com/sluice/sluice/vcs"
 	"github.com/sluice/sluice/vcs/internal/contract"
 )

@@ -6,9 +6,9 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/sluice/sluice/internal/forgetest"
-	mirrors "github.com/sluice/sluice/internal/git"
-	"github.com/sluice/sluice/internal/git/gittest"
+	mirrors "github.com/sluice/sluice/internal/repo/git"
+	"github.com/sluice/sluice/internal/repo/git/gittest"
+	"github.com/sluice/sluice/internal/testing/forgetest"
 	"github.com/sluice/sluice/vcs"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/sluice/sluice/internal/fuzztest"
+	"github.com/sluice/sluice/internal/testing/fuzztest"
 )
 
 // sample is a journal without its checksums. Two of its steps are alike, and one does not pass the relay.

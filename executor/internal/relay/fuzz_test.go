@@ -12,7 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/sluice/sluice/internal/fuzztest"
+	"github.com/sluice/sluice/internal/testing/fuzztest"
 )
 
 // The relay must read any message that the engine accepts as the engine does, and survive the others.

@@ -17,7 +17,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/journal"
 	"github.com/sluice/sluice/executor/internal/repair"
 	"github.com/sluice/sluice/executor/internal/statefile"
-	"github.com/sluice/sluice/internal/testtools"
+	"github.com/sluice/sluice/internal/testing/testtools"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"github.com/sluice/sluice/internal/database"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/store/storetest"
-	"github.com/sluice/sluice/internal/testtools"
+	"github.com/sluice/sluice/internal/testing/testtools"
 )
 
 var server testtools.SharedPostgres

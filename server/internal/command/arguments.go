@@ -4,7 +4,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/sluice/sluice/internal/comment"
+	"github.com/sluice/sluice/server/internal/comment"
 )
 
 // option is a word that begins with a dash.

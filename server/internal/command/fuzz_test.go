@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/sluice/sluice/internal/fuzztest"
+	"github.com/sluice/sluice/internal/testing/fuzztest"
 )
 
 func FuzzParse(f *testing.F) {

@@ -3,7 +3,7 @@ package command
 import (
 	"errors"
 
-	"github.com/sluice/sluice/internal/comment"
+	"github.com/sluice/sluice/server/internal/comment"
 )
 
 // ErrNotCommand is ordinary conversation, which gets no reply.

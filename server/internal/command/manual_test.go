@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/internal/testtools/manual"
+	"github.com/sluice/sluice/internal/testing/testtools/manual"
 )
 
 var (

@@ -7,7 +7,7 @@ import (
 
 	"github.com/agext/levenshtein"
 
-	"github.com/sluice/sluice/internal/comment"
+	"github.com/sluice/sluice/server/internal/comment"
 )
 
 var (

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/sluice/sluice/internal/golden"
+	"github.com/sluice/sluice/internal/testing/golden"
 )
 
 // Every word of the source is tried as an option of every verb.

@@ -6,8 +6,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/sluice/sluice/internal/comment"
 	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/server/internal/comment"
 )
 
 func TestSelector(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
-	"github.com/sluice/sluice/internal/comment"
 	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/server/internal/comment"
 )
 
 // terraformFlags are the names of what stack.Flags can hold.

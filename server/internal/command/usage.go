@@ -3,7 +3,7 @@ package command
 import (
 	"strings"
 
-	"github.com/sluice/sluice/internal/comment"
+	"github.com/sluice/sluice/server/internal/comment"
 )
 
 // usage is written with ´ for the backtick, which a raw string cannot hold.

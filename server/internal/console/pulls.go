@@ -5,8 +5,8 @@ import (
 	"path"
 
 	"github.com/sluice/sluice/internal/api"
-	"github.com/sluice/sluice/internal/comment"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/server/internal/comment"
 	"github.com/sluice/sluice/server/internal/decide"
 	"github.com/sluice/sluice/vcs"
 )

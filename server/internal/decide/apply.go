@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/executor"
-	"github.com/sluice/sluice/internal/comment"
-	"github.com/sluice/sluice/internal/impact"
+	"github.com/sluice/sluice/internal/repo/impact"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/locks"
+	"github.com/sluice/sluice/server/internal/comment"
 )
 
 // A plan that was made for an apply is good for at least this long, or a tiny

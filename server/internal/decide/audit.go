@@ -6,10 +6,10 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/executor"
-	"github.com/sluice/sluice/internal/comment"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/command"
+	"github.com/sluice/sluice/server/internal/comment"
 	"github.com/sluice/sluice/vcs"
 )
 

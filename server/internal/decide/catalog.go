@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/executor"
-	"github.com/sluice/sluice/internal/impact"
+	"github.com/sluice/sluice/internal/repo/impact"
 	"github.com/sluice/sluice/internal/store"
 )
 

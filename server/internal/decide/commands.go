@@ -4,9 +4,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluice/sluice/internal/comment"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/command"
+	"github.com/sluice/sluice/server/internal/comment"
 	"github.com/sluice/sluice/vcs"
 )
 

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice/sluice/internal/comment"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/server/internal/comment"
 	"github.com/sluice/sluice/vcs"
 )
 

@@ -3,9 +3,9 @@ package decide
 import (
 	"slices"
 
-	"github.com/sluice/sluice/internal/comment"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/command"
+	"github.com/sluice/sluice/server/internal/comment"
 )
 
 // follow carries out an admin's order by the rules of the like comment, and

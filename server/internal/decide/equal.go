@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/sluice/sluice/internal/comment"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/server/internal/comment"
 )
 
 // fingerprint is the same for two plans exactly when they count as equal.

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice/sluice/internal/comment"
-	"github.com/sluice/sluice/internal/impact"
+	"github.com/sluice/sluice/internal/repo/impact"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/command"
+	"github.com/sluice/sluice/server/internal/comment"
 	"github.com/sluice/sluice/vcs"
 )
 

@@ -5,9 +5,9 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/executor"
-	"github.com/sluice/sluice/internal/comment"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/server/internal/comment"
 )
 
 // advancePlan starts the plan that is due. A preview is due again once the

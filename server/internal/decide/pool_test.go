@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/executor"
-	"github.com/sluice/sluice/internal/impact"
+	"github.com/sluice/sluice/internal/repo/impact"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/vcs"

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/internal/comment"
+	"github.com/sluice/sluice/server/internal/comment"
 
 	"pgregory.net/rapid"
 

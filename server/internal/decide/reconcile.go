@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/sluice/sluice/internal/comment"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/locks"
+	"github.com/sluice/sluice/server/internal/comment"
 	"github.com/sluice/sluice/vcs"
 )
 

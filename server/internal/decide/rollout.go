@@ -3,8 +3,8 @@ package decide
 import (
 	"slices"
 
-	"github.com/sluice/sluice/internal/comment"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/server/internal/comment"
 )
 
 // refuseStalled ends the wishes that would wait for ever, so that a failure

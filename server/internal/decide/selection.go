@@ -3,11 +3,11 @@ package decide
 import (
 	"slices"
 
-	"github.com/sluice/sluice/internal/comment"
-	"github.com/sluice/sluice/internal/impact"
+	"github.com/sluice/sluice/internal/repo/impact"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/internal/suggest"
 	"github.com/sluice/sluice/server/internal/command"
+	"github.com/sluice/sluice/server/internal/comment"
 )
 
 // selectStacks gives the stacks that a command is about. If any of its names

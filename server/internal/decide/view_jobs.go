@@ -5,9 +5,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/sluice/sluice/internal/comment"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/server/internal/comment"
 )
 
 // jobs says what a stack's plan does with each job, and when that last ran.

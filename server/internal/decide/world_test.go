@@ -11,11 +11,11 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/executor"
-	"github.com/sluice/sluice/internal/comment"
-	"github.com/sluice/sluice/internal/impact"
+	"github.com/sluice/sluice/internal/repo/impact"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/command"
+	"github.com/sluice/sluice/server/internal/comment"
 	"github.com/sluice/sluice/vcs"
 )
 

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/executor"
-	"github.com/sluice/sluice/internal/impact"
+	"github.com/sluice/sluice/internal/repo/impact"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/internal/store/bolt"

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/internal/golden"
+	"github.com/sluice/sluice/internal/testing/golden"
 )
 
 // This reads the source, since a scrape lacks the series that have had no value yet.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice/internal/forgetest"
+	"github.com/sluice/sluice/internal/testing/forgetest"
 	"github.com/sluice/sluice/vcs"
 )
 

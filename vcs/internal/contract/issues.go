@@ -3,7 +3,7 @@ package contract
 import (
 	"errors"
 
-	"github.com/sluice/sluice/internal/forgetest"
+	"github.com/sluice/sluice/internal/testing/forgetest"
 	"github.com/sluice/sluice/vcs"
 )
 

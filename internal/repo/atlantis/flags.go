@@ -1,0 +1,192 @@
+package atlantis
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sluice/sluice/internal/repo/config"
+)
+
+// setting is one of Atlantis's flags, and where it was given.
+type setting struct{ value, source string }
+
+type settings map[string]setting
+
+func (s settings) isOn(flag string) bool {
+	on, _ := strconv.ParseBool(s[flag].value)
+	return on || slices.Contains([]string{"yes", "on"}, strings.ToLower(s[flag].value))
+}
+
+func (s settings) isOff(flag string) bool {
+	on, err := strconv.ParseBool(s[flag].value)
+	return err == nil && !on || slices.Contains([]string{"no", "off"}, strings.ToLower(s[flag].value))
+}
+
+func settingsOf(environ []string) settings {
+	all := settings{}
+	for _, pair := range environ {
+		variable, value, _ := strings.Cut(pair, "=")
+		flag, ok := strings.CutPrefix(variable, "ATLANTIS_")
+		// Kubernetes makes these for a service that is named atlantis.
+		ofService := strings.HasPrefix(flag, "SERVICE_") || strings.HasPrefix(flag, "PORT_") || strings.HasPrefix(value, "tcp://")
+		if ok && value != "" && !ofService {
+			all[strings.ToLower(strings.ReplaceAll(flag, "_", "-"))] = setting{value, variable}
+		}
+	}
+	return all
+}
+
+// addFile adds the flags of Atlantis's --config file, which variables win over.
+func (s settings) addFile(name string, raw []byte) error {
+	var file config.Entries[config.OneOrMore[string]]
+	if err := config.DecodeStrict(name, raw, &file); err != nil {
+		return err
+	}
+	for _, flag := range file {
+		key := strings.ToLower(flag.Key) // Atlantis takes any case.
+		if _, given := s[key]; !given && strings.Join(flag.Value, "") != "" {
+			s[key] = setting{strings.Join(flag.Value, ","), (&config.Error{File: name, Line: flag.Line, Message: flag.Key}).Error()}
+		}
+	}
+	return nil
+}
+
+// sameFlags have a flag of Sluice's that takes the same value.
+var sameFlags = map[string]string{
+	"repo-allowlist": "repo-allowlist", "atlantis-url": "public-url", "vcs-status-name": "status-name", "log-level": "log-level",
+	"gh-token-file": "github-token-file", "gh-app-id": "github-app-id", "gh-app-key-file": "github-app-key-file",
+	"parallel-pool-size": "parallel", "tf-download-url": "terraform-mirror", "gitea-base-url": "gitea-url",
+}
+
+// secretFlags give the variable that is to hold each secret.
+var secretFlags = map[string]string{
+	"gh-token": "SLUICE_GITHUB_TOKEN", "gh-app-key": "SLUICE_GITHUB_APP_KEY", "gh-webhook-secret": "SLUICE_GITHUB_WEBHOOK_SECRET",
+	"gitlab-token": "SLUICE_GITLAB_TOKEN", "gitlab-webhook-secret": "SLUICE_GITLAB_WEBHOOK_SECRET",
+	"gitea-token": "SLUICE_GITEA_TOKEN", "gitea-webhook-secret": "SLUICE_GITEA_WEBHOOK_SECRET",
+	"api-secret": "SLUICE_API_TOKEN", "tfe-token": "TF_TOKEN_app_terraform_io (or its like for your host)",
+}
+
+// readElsewhere are the flags that shape guards, hooks or sluice.yaml.
+var readElsewhere = []string{
+	"config", "repo-config", "repo-config-json", "allow-commands", "enable-policy-checks", "fail-on-pre-workflow-hook-error",
+}
+
+// otherFlags say what becomes of a flag that has no counterpart. A switch counts only if it is on.
+var otherFlags = map[string]Finding{
+	"gh-team-allowlist":        {Refused, "anyone with write access can comment a command; use approvers to say who must agree to an apply"},
+	"gitlab-group-allowlist":   {Refused, "anyone with write access can comment a command; use approvers to say who must agree to an apply"},
+	"disable-apply-all":        {Refused, "apply with no selector applies every planned stack"},
+	"disable-autoplan":         {Refused, "the server cannot turn autoplan off; every repository needs defaults: {autoplan: false}, which a pull request can change"},
+	"disable-autoplan-label":   {Refused, "labels are not read; a draft is not planned by itself"},
+	"disable-automerge-label":  {Refused, "labels are not read; pin automerge: false, or use a draft"},
+	"disable-unlock-label":     {Refused, "labels are not read, and any writer can unlock"},
+	"discard-approval-on-plan": {Refused, "approvals are not dismissed; one covers only the plans that were shown, but its giver can apply a newer one"},
+	"restrict-file-list":       {Refused, "plan -p can add a stack that the pull request does not touch"},
+	"var-file-allowlist":       {Refused, "a comment's -var-file can be any file of the repository, and none outside it"},
+	"blocked-extra-args":       {Refused, "a comment can pass -target, -replace, -var, -var-file, -destroy, -refresh, -refresh-only and -parallelism, and the list cannot be shortened"},
+	"disable-repo-locking":     {Dropped, "an apply always takes the lock; lock: on_apply comes nearest"},
+	"disable-markdown-folding": {Note, "Sluice lays out its own comments"},
+
+	"data-dir":                {Note, "Sluice needs a directory of its own (--data-dir), and takes over no locks or plans"},
+	"default-tf-version":      {Dropped, "put that version on the server's PATH, or in .terraform-version; the one on PATH is used wherever required_version allows it"},
+	"default-tf-distribution": {Dropped, "the server has no default engine; each repository needs defaults: {engine: tofu} for OpenTofu"},
+	"automerge":               {Note, "it is the default in guards, which a repository can override"},
+	"write-git-creds":         {Dropped, "runs never get the bot's token; set --module-token for private modules"},
+	"checkout-strategy":       {Note, "Sluice always plans the head merged into the base"},
+	"autoplan-modules":        {Note, "a change to a local module always plans the stacks that call it"},
+	"autoplan-file-list":      {Dropped, "a stack's inputs are found from its code; add others to watch"},
+	"web-basic-auth":          {Note, "the pages always need a sign-in, by token or OpenID Connect"},
+	"executable-name":         {Loosens, "a command starts with sluice, atlantis, the bot's name or nothing, so Sluice also obeys those meant for another server"},
+	"ssl-cert-file":           {Loosens, "Sluice serves plain HTTP; put a proxy that ends TLS before it"},
+	"slack-token":             {Dropped, "notifications go to a webhook; see notify"},
+	"allow-draft-prs":         {Dropped, "a draft is planned when a writer comments plan"},
+	"tf-download":             {Loosens, "Sluice downloads an engine version that it lacks; point --terraform-mirror and --tofu-mirror at what may be used"},
+}
+
+// needlessFlags are about things that Sluice does by itself.
+var needlessFlags = []string{
+	"gh-user", "gitlab-user", "gitea-user", "gh-app-slug", "gh-app-installation-id", "checkout-depth", "parallel-plan", "parallel-apply",
+	"hide-prev-plan-comments", "hide-unchanged-plan-comments", "enable-diff-markdown-format", "web-username", "web-password",
+	"gh-allow-mergeable-bypass-apply", "emoji-reaction", "use-tf-plugin-cache",
+}
+
+// serverFlags gives Sluice's flags. It never quotes a value in a finding.
+func (s settings) serverFlags() (flags map[string]string, found []Finding) {
+	flags = map[string]string{"status-name": "atlantis"}
+	for _, flag := range slices.Sorted(maps.Keys(s)) {
+		value := s[flag].value
+		note := func(weight Weight, text string) { found = append(found, Finding{weight, s[flag].source + ": " + text}) }
+		isOff := s.isOff(flag)
+		other, isOther := otherFlags[flag]
+		switch {
+		case sameFlags[flag] != "":
+			flags[sameFlags[flag]] = value
+		case flag == "port":
+			flags["listen"] = ":" + value
+		case flag == "gh-hostname" || flag == "gitlab-hostname":
+			if !strings.Contains(value, "://") {
+				value = "https://" + value
+			}
+			flags[map[string]string{"gh-hostname": "github-url", "gitlab-hostname": "gitlab-url"}[flag]] = value
+		case flag == "allow-fork-prs" && s.isOn(flag):
+			flags["allow-forks"] = "true"
+			note(Note, "a fork is planned only when a writer comments plan")
+		case flag == "autodiscover-mode" && value == "disabled":
+			note(Loosens, "the server has no say in discovery; each repository needs discover: false in its own config")
+		case flag == "autodiscover-mode":
+			note(Dropped, "the server has no say in discovery; each repository's own config has discover")
+		case secretFlags[flag] != "":
+			note(Note, "the secret is not written; put it in "+secretFlags[flag])
+		case flag == "tf-download" && !isOff, flag != "tf-download" && isOff, slices.Contains(readElsewhere, flag):
+		case isOther:
+			note(other.Weight, other.Text)
+		case slices.Contains(needlessFlags, flag):
+			note(Note, "Sluice has no need of this setting")
+		case strings.HasPrefix(flag, "disable-") || strings.HasPrefix(flag, "restrict-") || strings.HasPrefix(flag, "require-") || strings.HasSuffix(flag, "list"):
+			note(Refused, "this looks like a restriction, and Sluice has no such setting")
+		default:
+			note(Dropped, "Sluice has no such setting")
+		}
+	}
+	if flags["repo-allowlist"] == "" {
+		found = append(found, Finding{Note, "no repo-allowlist was given; sluice serve needs one, and a forge's token and webhook secret"})
+	}
+	return flags, found
+}
+
+// stateCommands reads allow-commands, and reports whether import and state rm are to be on.
+func (s settings) stateCommands() (on bool, found []Finding) {
+	given, ok := s["allow-commands"]
+	allowed := strings.Split(strings.ReplaceAll(given.value, " ", ""), ",")
+	if !ok || slices.Contains(allowed, "all") {
+		return ok, nil
+	}
+	for _, command := range []string{"plan", "apply", "unlock", "cancel", "approve_policies"} {
+		if !slices.Contains(allowed, command) {
+			found = append(found, Finding{Refused, given.source + ": " + command + " cannot be turned off"})
+		}
+	}
+	imports, removes := slices.Contains(allowed, "import"), slices.Contains(allowed, "state")
+	if imports != removes {
+		found = append(found, Finding{Dropped, given.source + ": import and state rm are on or off together, and so are left off; see state_commands"})
+	}
+	return imports && removes, found
+}
+
+// owner gives the one owner whose repositories are served, or "".
+func (s settings) owner() (owner string) {
+	for glob := range strings.SplitSeq(s["repo-allowlist"].value, ",") {
+		parts := strings.Split(strings.TrimSpace(glob), "/")
+		if strings.HasPrefix(parts[0], "!") {
+			continue
+		}
+		if len(parts) < 3 || strings.Contains(parts[1], "*") || cmp.Or(owner, parts[1]) != parts[1] {
+			return ""
+		}
+		owner = parts[1]
+	}
+	return owner
+}

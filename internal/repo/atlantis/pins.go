@@ -1,0 +1,208 @@
+package atlantis
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/internal/repo/config"
+)
+
+// sluicePin is an entry of guards in the server's config.
+type sluicePin struct {
+	Repos            []string       `yaml:"repos"`
+	Branches         []string       `yaml:"branches,omitempty"`
+	Automerge        bool           `yaml:"automerge,omitempty"`
+	Comment          string         `yaml:"comment,omitempty"`
+	ApplyRequires    *[]string      `yaml:"apply_requires,omitzero"`
+	Workflow         *string        `yaml:"workflow,omitzero"`
+	Lock             string         `yaml:"lock,omitempty"`
+	StateCommands    *bool          `yaml:"state_commands,omitzero"`
+	Overridable      []string       `yaml:"overridable,omitempty"`
+	StepsFrom        string         `yaml:"steps_from,omitempty"`
+	AllowedWorkflows []string       `yaml:"allowed_workflows,omitzero"`
+	Hooks            *sluiceHooks   `yaml:"hooks,omitzero"`
+	Policies         []sluicePolicy `yaml:"policies,omitempty"`
+}
+
+// rule is an entry of repos.yaml.
+type rule struct {
+	repo
+	line  int
+	globs []string
+	// regex is nil for an id that names one repository.
+	regex  *regexp.Regexp
+	guards sluiceGuards
+}
+
+// covers reports whether r is known to hold wherever other does.
+func (r rule) covers(other rule) bool {
+	return isEverything(r.globs) || r.ID.Value == other.ID.Value || r.regex != nil && other.regex == nil && r.regex.MatchString(other.ID.Value)
+}
+
+func (r rule) mayOverlap(other rule) bool {
+	return r.covers(other) || other.covers(r) || r.regex != nil && other.regex != nil
+}
+
+// override is a guard that allowed_overrides can open to a repository.
+type override struct {
+	key   string
+	names []string
+	isSet func(sluiceGuards) bool
+}
+
+var overrides = []override{
+	{"apply_requires", []string{"apply_requirements"}, func(g sluiceGuards) bool { return g.ApplyRequires != nil }},
+	{"workflow", []string{"workflow"}, func(g sluiceGuards) bool { return g.Workflow != "" }},
+	{"lock", []string{"repo_locks", "repo_locking"}, func(g sluiceGuards) bool { return g.Lock != "" }},
+}
+
+func (o override) isIn(allowed list) bool {
+	return slices.ContainsFunc(o.names, func(name string) bool { return slices.Contains(allowed.Value, name) })
+}
+
+// builtInRule is the entry that Atlantis puts before all others.
+func builtInRule() rule {
+	return rule{globs: []string{"**"}, regex: regexp.MustCompile(""), guards: sluiceGuards{Workflow: "default", ApplyRequires: &[]string{}, Lock: "on_plan"},
+		repo: repo{AllowCustomWorkflows: toggle{Value: new(false)}}}
+}
+
+func (s *server) readRule(source config.Located[repo]) {
+	r := rule{repo: source.Value, line: cmp.Or(source.Value.ID.Line, source.Line)}
+	// Atlantis reads an entry's empty list as no list, unless it has added its own requirement on policies to it.
+	if !s.settings.isOn("enable-policy-checks") || isOff(r.PolicyCheck) {
+		s.unsetIfEmpty("apply_requirements", &r.ApplyRequirements)
+	}
+	s.unsetIfEmpty("import_requirements", &r.ImportRequirements)
+	r.guards = s.guards(r.sharedKeys)
+	s.choices("allowed_overrides", r.AllowedOverrides, "plan_requirements", "apply_requirements", "import_requirements", "workflow",
+		"delete_source_branch_on_merge", "repo_locking", "repo_locks", "policy_check", "custom_policy_check", "silence_pr_comments")
+	expression, isRegex := regexOf(r.ID.Value)
+	var err error
+	if !isRegex {
+		r.globs = []string{quoteGlob(r.ID.Value)}
+	} else if r.regex, err = regexp.Compile(expression); err == nil {
+		// A glob on repositories covers what is below its matches anyway.
+		r.globs = slices.DeleteFunc(globsOf(expression), func(glob string) bool { return strings.HasSuffix(glob, andBelow) })
+	}
+	switch {
+	case r.ID.Value == "" || err != nil:
+		s.fail(r.line, "id must be host/owner/name, or a valid regular expression between slashes")
+		return
+	case r.globs == nil:
+		s.add(Refused, r.line, "id: no glob matches what %s does, so the entry is left out; list the repositories, or use only text, (a|b) and .*", r.ID.Value)
+		return
+	case slices.ContainsFunc(r.globs, func(glob string) bool { return strings.Contains(glob, "*") && !strings.HasSuffix(glob, "*") }):
+		s.add(Loosens, r.line, "id: the glob for %s also covers what is in an owner or group whose name ends that way", r.ID.Value)
+	}
+	s.rules = append(s.rules, r)
+}
+
+func (s *server) unsetIfEmpty(key string, requirements *list) {
+	if requirements.Value != nil && len(requirements.Value) == 0 {
+		s.add(Note, requirements.Line, "%s: the empty list on line %d changes nothing, as in Atlantis, so those of earlier entries hold", key, requirements.Line)
+		requirements.Value = nil
+	}
+}
+
+// effective combines the rules up to the one at i that hold wherever it does.
+func (s *server) effective(i int) (all rule) {
+	for _, r := range s.rules[:i+1] {
+		if !r.covers(s.rules[i]) {
+			continue
+		}
+		all.guards = sluiceGuards{cmp.Or(r.guards.Workflow, all.guards.Workflow), cmp.Or(r.guards.ApplyRequires, all.guards.ApplyRequires), cmp.Or(r.guards.Lock, all.guards.Lock)}
+		if r.AllowedOverrides.Value != nil {
+			all.AllowedOverrides = r.AllowedOverrides
+		}
+		if r.ImportRequirements.Value != nil {
+			all.ImportRequirements = r.ImportRequirements
+		}
+	}
+	return all
+}
+
+func (s *server) pin(i int) sluicePin {
+	r, all := s.rules[i], s.effective(i)
+	pin := sluicePin{Repos: r.globs, Comment: s.comment(r.SilencePRComments), Hooks: s.hooks(r)}
+	s.pinOverrides(&pin, i, all)
+	if s.importIsStricter(all.ImportRequirements, list{Value: *all.guards.ApplyRequires}) {
+		s.refuseImportRequirements(all.ImportRequirements.Line)
+	}
+	if r.Branch.Value != "" {
+		restricted := slices.ContainsFunc(s.pins, func(p sluicePin) bool { return p.Branches != nil })
+		if globs := s.branchGlobs(r.Branch); !isEverything(globs) || restricted {
+			pin.Branches = globs
+			s.add(Loosens, r.Branch.Line, "%s; and these branches replace any that a repository's projects name", previewsOtherBranches)
+		}
+	}
+	if isOn(r.AllowCustomWorkflows) {
+		pin.StepsFrom = "default_branch"
+		s.add(Note, r.AllowCustomWorkflows.Line, "allow_custom_workflows: workflows are read from the default branch; steps_from: pull_request reads them as Atlantis does")
+	} else if isOff(r.AllowCustomWorkflows) {
+		pin.StepsFrom = "server"
+	}
+	if allowed := r.AllowedWorkflows.Value; allowed != nil {
+		pin.AllowedWorkflows = []string{}
+		for _, w := range s.keys.Workflows {
+			if len(allowed) == 0 || slices.Contains(allowed, w.Key) {
+				pin.AllowedWorkflows = append(pin.AllowedWorkflows, w.Key)
+			}
+		}
+	}
+	if name := r.ConfigFile.Value; name != "" && name != Filename {
+		s.add(Refused, r.ConfigFile.Line, "repo_config_file: Sluice would not read %s; rename it to %s at the root, and remove the key", name, Filename)
+	}
+	if r.Autodiscover.Line != 0 {
+		weight := Dropped
+		if limitsDiscovery(r.Autodiscover) {
+			weight = Loosens
+		}
+		s.add(weight, r.Autodiscover.Line, "autodiscover: the server has no say in this; each repository needs discover or ignore in its own config")
+	}
+	return pin
+}
+
+// pinOverrides sets the guards that allowed_overrides governs. Atlantis settles
+// a value and the right to override it apart; Sluice settles them in one entry.
+func (s *server) pinOverrides(pin *sluicePin, i int, all rule) {
+	r := s.rules[i]
+	earlier := slices.DeleteFunc(slices.Clone(s.rules[:i]), func(e rule) bool { return !e.mayOverlap(r) })
+	for _, o := range overrides {
+		sets, decides, allowed := o.isSet(r.guards), r.AllowedOverrides.Value != nil, o.isIn(all.AllowedOverrides)
+		revokes := decides && !allowed && slices.ContainsFunc(earlier, func(e rule) bool { return o.isIn(e.AllowedOverrides) })
+		if allowed && (sets || decides) {
+			pin.Overridable = append(pin.Overridable, o.key)
+		}
+		if !sets && !revokes {
+			continue
+		}
+		for _, e := range earlier {
+			reopens := allowed && !decides && e.AllowedOverrides.Value != nil && !o.isIn(e.AllowedOverrides)
+			if !e.covers(r) && (reopens || !sets && o.isSet(e.guards)) {
+				s.add(Refused, r.line, "this entry would undo %s of the one on line %d where both match; give it both %[1]s and allowed_overrides", o.names[0], e.line)
+			}
+			if !e.covers(r) && !decides && !allowed && o.isIn(e.AllowedOverrides) {
+				s.add(Loosens, r.line, "%s: where this entry and the one on line %d both match, it replaces a repository's own, even a stricter one; give it allowed_overrides", o.names[0], e.line)
+			}
+		}
+		switch o.key {
+		case "apply_requires":
+			pin.ApplyRequires = all.guards.ApplyRequires
+		case "lock":
+			pin.Lock = all.guards.Lock
+		default:
+			pin.Workflow = new(s.workflowName(all.guards.Workflow, r.Workflow.Line))
+		}
+	}
+}
+
+func (s *server) workflowName(name string, line int) string {
+	if s.hasWorkflow(name) {
+		return name
+	} else if name != "default" {
+		s.fail(line, "workflow: %q is not defined under workflows", name)
+	}
+	return ""
+}

@@ -1,0 +1,194 @@
+package discover
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/sluice/sluice/internal/repo/hclsafe"
+	"github.com/sluice/sluice/internal/stack"
+)
+
+// settings are a backend's. The value of one that only the engine can work out is a wildcard.
+type settings stack.Backend
+
+// add flattens a value, joining names with dots.
+func (b *settings) add(name string, value cty.Value) {
+	switch text, isText := hclsafe.Text(value); {
+	case !value.IsKnown() || strings.Contains(text, checkoutRoot[1:]) && b.Type != "local":
+		b.Settings = append(b.Settings, stack.Setting{Name: name, Value: wildcard})
+	case isText:
+		b.Settings = append(b.Settings, stack.Setting{Name: name, Value: text})
+	case value.IsNull():
+	case value.Type().IsObjectType() || value.Type().IsMapType():
+		for key, field := range value.Elements() {
+			b.add(strings.TrimPrefix(name+"."+key.AsString(), "."), field)
+		}
+	case value.Type().IsTupleType():
+		// JSON may spell a block as a list of one object.
+		for _, item := range value.AsValueSlice() {
+			if item.Type().IsObjectType() {
+				b.add(name, item)
+			}
+		}
+	}
+}
+
+// identify reports false, with the directory's identity, if the settings do not locate a state.
+func (b *settings) identify(repoName string, definition stack.Definition) (stack.StateID, bool) {
+	assuming := func(guess string) stack.StateID {
+		known := stack.Backend{Type: b.Type}
+		for _, s := range b.Settings {
+			if s.Value != wildcard {
+				known.Settings = append(known.Settings, s)
+				continue
+			}
+			// An unknown object may hold a setting that locates the state.
+			for _, inner := range []string{"", ".name", ".s3"} {
+				known.Settings = append(known.Settings, stack.Setting{Name: s.Name + inner, Value: guess})
+			}
+		}
+		return stack.Identify(repoName, definition, known)
+	}
+	// An unknown value matters only if it changes the identity, as a key does
+	// and a role does not.
+	unlocated := stack.Identify(repoName, definition, stack.Backend{})
+	if id := assuming("one"); id == assuming("another") {
+		return id, id != unlocated
+	}
+	return unlocated, false
+}
+
+func (s *scope) settingsOf(block *backend) *settings {
+	found := &settings{Type: block.kind}
+	for _, f := range itemsOf(block.config) {
+		found.add(f.name, s.eval(f.expr))
+	}
+	return found
+}
+
+// upstream is one instance of a terraform_remote_state or tfe_outputs block.
+type upstream struct {
+	// where names the block, for a warning.
+	where string
+	// backend is nil if it is unknown.
+	backend   *settings
+	workspace string
+	// home is what a local path is relative to.
+	home string
+	// onAnyHost is set where the provider, and not the block, names the host.
+	onAnyHost bool
+}
+
+const tfeOutputs = "tfe_outputs"
+
+func (s *scope) readState(block locatedState) {
+	value := func(name string) cty.Value {
+		if expr := find(block.fields, name); expr != nil {
+			return s.eval(expr)
+		}
+		return cty.NullVal(cty.DynamicPseudoType)
+	}
+	read := upstream{where: fmt.Sprintf("%s:%d: the state that %s %q reads", block.file, block.line, block.kind, block.name), home: s.home}
+	if block.kind == tfeOutputs {
+		read.backend, read.workspace, read.onAnyHost = &settings{Type: "remote"}, stack.DefaultWorkspace, true
+		read.backend.add("organization", value("organization"))
+		read.backend.add("workspaces.name", value("workspace"))
+		s.upstream = append(s.upstream, read)
+		return
+	}
+	kind, kindKnown := hclsafe.Text(value("backend"))
+	workspace, config := value("workspace"), value("config")
+	if kindKnown && workspace.IsKnown() && config.IsKnown() {
+		name, _ := hclsafe.Text(workspace)
+		read.backend, read.workspace = &settings{Type: kind}, cmp.Or(name, stack.DefaultWorkspace)
+		read.backend.add("", config)
+	}
+	s.upstream = append(s.upstream, read)
+}
+
+const (
+	localStateFile     = "terraform.tfstate"
+	localWorkspacesDir = "terraform.tfstate.d"
+)
+
+// localFile gives the path from the root of a local backend's state.
+func (b *settings) localFile(home, workspace string) (string, bool) {
+	name := cmp.Or(stack.Backend(*b).Get("path"), localStateFile)
+	if workspace != stack.DefaultWorkspace {
+		// The engine ignores path here, but whoever sets both means the stack at that path.
+		dir := cmp.Or(stack.Backend(*b).Get("workspace_dir"), path.Join(path.Dir(name), localWorkspacesDir))
+		if name == wildcard {
+			return "", false
+		}
+		name = path.Join(dir, workspace, localStateFile)
+	}
+	file, inside := fromRoot(home, name)
+	return file, inside && !strings.Contains(name, wildcard)
+}
+
+// identify combines the backend block, the backend files and backend_config,
+// of which the later win.
+func (t *tracer) identify() {
+	combined := &settings{}
+	if block := t.declaredBackend(); block != nil {
+		combined.Type, combined.Settings = block.Type, slices.Clone(block.Settings)
+		for _, name := range t.stack.BackendConfigFiles {
+			r, err := t.tree.valuesFile(path.Join(t.dir, name))
+			if err != nil {
+				combined.Type = ""
+			} else if file := t.blobs[r.key()]; file.fault != nil {
+				t.faults, combined.Type = append(t.faults, file.fault.In(r.file.Path)), ""
+			} else {
+				combined.add("", cty.ObjectVal(file.values))
+			}
+		}
+		combined.Settings = append(combined.Settings, t.stack.BackendConfig...)
+	}
+	inDefault := t.stack.Definition
+	inDefault.Workspace = stack.DefaultWorkspace
+	state, located := combined.identify(t.repoName, t.stack.Definition)
+	t.stack.State, t.written[state] = state, true
+	if known := stack.Backend(*combined); !located && !known.Local() {
+		known.Settings = slices.DeleteFunc(slices.Clone(known.Settings), func(s stack.Setting) bool {
+			last := stack.Backend(*combined).Get(s.Name)
+			return last == wildcard || last == ""
+		})
+		t.incomplete[combined.family()] = append(t.incomplete[combined.family()], incompleteBackend{t.stack, known})
+	}
+	if !located {
+		t.stack.Locators = t.locators(combined)
+	}
+	t.stack.Backend, _ = combined.identify(t.repoName, inDefault)
+	if file, known := combined.localFile(t.dir, t.stack.Workspace); known && stack.Backend(*combined).Local() {
+		t.localStates[file] = t.stack.State
+	}
+}
+
+// locators hashes the settings of a backend that do not locate a state, and the files that others may come from.
+func (t *tracer) locators(backend *settings) string {
+	sources := slices.Clone(t.found.runFiles)
+	hasUnknown := slices.ContainsFunc(backend.Settings, func(s stack.Setting) bool { return s.Value == wildcard })
+	if unit := t.tree.unitAt(t.dir); unit != nil && len(unit.Unknown) > 0 {
+		sources = append(sources, unit.BackendFiles...)
+	} else {
+		t.locatedByInputs = hasUnknown
+	}
+	if backend.Type == "" && len(sources) == 0 {
+		return ""
+	}
+	hash := sha256.New()
+	fmt.Fprintf(hash, "%q %q", backend.Type, backend.Settings)
+	for _, name := range sources {
+		if file, err := t.tree.open(name); err == nil {
+			fmt.Fprintf(hash, "%q %s", name, file.ID)
+		}
+	}
+	return hex.EncodeToString(hash.Sum(nil))
+}

@@ -1,0 +1,352 @@
+package discover
+
+import (
+	"context"
+	"errors"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/sluice/sluice/internal/repo/config"
+	"github.com/sluice/sluice/internal/repo/git"
+	"github.com/sluice/sluice/internal/repo/hclsafe"
+	"github.com/sluice/sluice/internal/repo/terragrunt"
+	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/internal/textfile"
+)
+
+// unitsFile is a terragrunt.stack.hcl.
+type unitsFile struct {
+	path string
+	terragrunt.StackFile
+}
+
+// readUnits adds the Terragrunt units to a tree whose code has been read.
+func (f *Finder) readUnits(ctx context.Context, repo *git.Repo, t *Tree) error {
+	var dirs []string
+	var configs []git.File
+	oversized := map[string]bool{}
+	for _, file := range t.files {
+		if file.Size > hclsafe.MaxFileSize {
+			oversized[file.ID] = true
+		}
+		if !hasSuffix(file.Path, ".hcl", ".hcl.json") || isCached(file.Path) || isTestFile(file.Path) || path.Base(file.Path) == lockFile {
+			continue
+		}
+		configs = append(configs, file)
+		if isUnitConfig(file.Path) {
+			dirs = append(dirs, path.Dir(file.Path))
+		} else if path.Base(file.Path) == stackFile && t.isInUse(file.Path) {
+			t.stackFiles = append(t.stackFiles, unitsFile{path: file.Path})
+		}
+	}
+	slices.Sort(dirs)
+	dirs = slices.Compact(dirs)
+	files := &unitFiles{tree: t, oversized: oversized, configs: configs, contents: map[string][]byte{},
+		fetch: func(ids ...string) ([][]byte, error) { return repo.Blobs(ctx, ids...) }}
+	units := make([]terragrunt.Unit, len(dirs))
+	if err := inParallel(ctx, len(dirs), func(i int) { units[i] = f.units.Unit(files, dirs[i]) }); err != nil {
+		return err
+	}
+	err := inParallel(ctx, len(t.stackFiles), func(i int) { t.stackFiles[i].StackFile = f.units.StackFile(files, t.stackFiles[i].path) })
+	if err != nil {
+		return err
+	}
+	if files.err != nil {
+		return files.err
+	}
+	t.addUnits(dirs, units)
+	return nil
+}
+
+func (t *Tree) addUnits(dirs []string, units []terragrunt.Unit) {
+	included, parents := map[string]bool{}, map[string]bool{}
+	for i, unit := range units {
+		for _, name := range unit.Includes {
+			if isUnitConfig(name) && path.Dir(name) != dirs[i] {
+				included[path.Dir(name)] = true
+				parents[path.Dir(name)] = parents[path.Dir(name)] || slices.Contains(unit.Parents, name)
+			}
+		}
+	}
+	for i, dir := range dirs {
+		unit := &units[i]
+		hasWork := t.dirs[dir] != nil || unit.GeneratesCode || len(unit.Faults) > 0
+		if unit.Standalone && !parents[dir] || hasWork && !included[dir] {
+			t.dir(dir).unit = unit
+		}
+	}
+}
+
+// unitFiles shows a tree to the Terragrunt reader.
+type unitFiles struct {
+	tree      *Tree
+	oversized map[string]bool
+	fetch     func(ids ...string) ([][]byte, error)
+
+	mu sync.Mutex
+	// configs are fetched together with the first blob that is asked for.
+	configs  []git.File
+	contents map[string][]byte
+	// err is git's failure, which must not pass for a unit's fault.
+	err error
+}
+
+func (u *unitFiles) ID(name string) (string, bool) {
+	file, err := u.tree.open(name)
+	return file.ID, err == nil
+}
+
+func (u *unitFiles) IsDir(name string) bool {
+	actual, _, err := u.tree.resolve(name)
+	_, isFile := u.tree.File(actual)
+	return err == nil && !isFile && len(u.tree.below(actual)) > 0
+}
+
+func (u *unitFiles) Read(id string) ([]byte, error) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if content, ok := u.contents[id]; ok || u.err != nil {
+		return content, u.err
+	}
+	if u.oversized[id] {
+		return nil, errors.New(hclsafe.TooLarge().Reason)
+	}
+	ids, size := []string{id}, int64(0)
+	for ; len(u.configs) > 0 && size < batchSize; u.configs = u.configs[1:] {
+		if file := u.configs[0]; file.Mode != git.Submodule && file.Size <= hclsafe.MaxFileSize {
+			ids, size = append(ids, file.ID), size+file.Size
+		}
+	}
+	var blobs [][]byte
+	if blobs, u.err = u.fetch(ids...); u.err != nil {
+		return nil, u.err
+	}
+	for i, blob := range blobs {
+		u.contents[ids[i]] = blob
+	}
+	return blobs[0], nil
+}
+
+// unitAt gives the unit in a directory, or nil.
+func (t *Tree) unitAt(dir string) *terragrunt.Unit {
+	if d := t.dirs[t.actualDir(dir)]; d != nil {
+		return d.unit
+	}
+	return nil
+}
+
+// rootModules gives the directory whose code a stack runs. For a unit with a
+// local source that is the source, and then its own, which is copied over it.
+func (t *Tree) rootModules(dir string) []string {
+	dir = t.actualDir(dir)
+	if unit := t.unitAt(dir); unit != nil && unit.Module != "" {
+		return slices.Compact([]string{t.actualDir(unit.Module), dir})
+	}
+	return []string{dir}
+}
+
+// traceUnit adds what the unit's Terragrunt config reads and says.
+func (t *tracer) traceUnit(unit *terragrunt.Unit) {
+	// By itself, a template would make a second set of resources, in a state of its own.
+	if i := slices.IndexFunc(t.tree.stackFiles, func(file unitsFile) bool { return file.Copies(t.dir) }); i >= 0 {
+		t.fail("%s is a template from which %s generates units, and Sluice does not generate them; "+
+			"commit what `terragrunt stack generate` writes, and add both to ignore in %s", t.dir, t.tree.stackFiles[i].path, config.Filename)
+	}
+	t.faults = slices.Concat(t.faults, unit.Faults, unit.Unfamiliar)
+	t.stack.Warnings = append(t.stack.Warnings, unit.Warnings...)
+	t.traceDependencies(unit)
+	if unit.Constraint != "" {
+		t.stack.Constraints = append(t.stack.Constraints, unit.Constraint)
+	}
+	for _, name := range slices.Concat(unit.Inputs, unit.Includes) {
+		switch _, isFile := t.tree.File(name); {
+		case path.Base(name) == stackFile && !t.config.Ignores(name):
+			// To plan this unit does not account for the units of that file.
+		case isFile || len(t.tree.below(t.tree.actualDir(name))) == 0:
+			t.use(t.pathGroup(name))
+		default:
+			t.useRead(selection{root: name, match: matchAll, omit: omitMarkdown | omitWrappers})
+		}
+	}
+	for _, glob := range unit.Globs {
+		selected := globSelection(".", glob)
+		// Such a glob says no more than "something around this unit".
+		if strings.HasSuffix(glob, "*") && within(selected.root, t.dir) {
+			selected.omit = omitMarkdown | omitWrappers
+		}
+		t.use(t.selectionGroup(selected))
+	}
+	if unit.Module != "" {
+		t.followSource(path.Join(t.dir, unitConfig)+": the source", unit.Module, nil)
+	}
+	for _, glob := range unit.Sources {
+		t.useModules(t.modulesMatching(glob))
+	}
+	for _, dir := range unit.Calls {
+		t.followSource(path.Join(t.dir, unitConfig)+": the source of a generated module", dir, nil)
+	}
+}
+
+// modulesMatching gives the directories with code that a unit's source could be.
+func (b *builder) modulesMatching(glob string) []string {
+	dirs, known := b.sources[glob]
+	if !known {
+		for dir, d := range b.tree.dirs {
+			if d.unit == nil && (!d.hasBackend() || d.awaitsBackend()) && doublestar.MatchUnvalidated(glob, dir) {
+				dirs = append(dirs, dir)
+			}
+		}
+		b.sources[glob] = dirs
+	}
+	return dirs
+}
+
+func (t *tracer) traceDependencies(unit *terragrunt.Unit) {
+	if unit.UnknownDependency != "" && len(t.stack.DependsOn) == 0 {
+		t.fail("%s: the dependency's directory cannot be worked out; name its stack under depends_on in %s", unit.UnknownDependency, config.Filename)
+	}
+	for _, dir := range unit.Dependencies {
+		members := t.tree.unitsOf(dir)
+		if file := path.Join(dir, stackFile); len(members) == 0 && !t.config.Ignores(file) {
+			t.fail("%s depends on the units of %s, which are not committed; commit what `terragrunt stack generate` writes, "+
+				"or add that file to ignore in %s if they are applied elsewhere", t.dir, file, config.Filename)
+		}
+		t.stack.Units = append(t.stack.Units, slices.DeleteFunc(members, func(member string) bool { return member == t.dir })...)
+	}
+}
+
+// unitsOf gives the directories that a dependency on dir stands for: itself, or the units below a stack file.
+func (t *Tree) unitsOf(dir string) (dirs []string) {
+	if _, ok := t.File(path.Join(dir, stackFile)); !ok || t.unitAt(dir) != nil {
+		return []string{dir}
+	}
+	for _, file := range t.below(dir) {
+		if isUnitConfig(file.Path) && t.unitAt(path.Dir(file.Path)) != nil {
+			dirs = append(dirs, path.Dir(file.Path))
+		}
+	}
+	return slices.Compact(dirs)
+}
+
+// exclude marks the units that `terragrunt run --all` would leave out. It needs every stack traced.
+func (b *builder) exclude(tracers []*tracer) {
+	byDir := map[string][]*tracer{}
+	for _, t := range tracers {
+		byDir[t.dir] = append(byDir[t.dir], t)
+	}
+	for _, t := range tracers {
+		unit := b.tree.unitAt(t.dir)
+		if unit == nil {
+			continue
+		}
+		t.applyFilters()
+		exclusion := unit.Flagged
+		if t.env.maySetFlags() {
+			exclusion = unit.Exclusion
+		}
+		t.stack.Excluded = either(t.stack.Excluded, exclusion.Unit)
+		if either(exclusion.Dependencies, exclusion.Doubtful) == (stack.Exclusion{}) {
+			continue
+		}
+		for _, named := range unit.Dependencies {
+			for _, dir := range b.tree.unitsOf(named) {
+				for _, dependency := range byDir[b.tree.actualDir(dir)] {
+					dependency.excludeWith(t, exclusion, slices.Contains(unit.Direct, named))
+				}
+			}
+		}
+	}
+	for _, t := range tracers {
+		if t.stack.NeverRuns() {
+			t.faults, t.stack.Warnings = nil, nil
+		}
+	}
+}
+
+// filterFiles gives the files that narrow down `terragrunt run --all` in or above a unit's directory.
+func (b *builder) filterFiles(dir string) (names []string, requests []request) {
+	nearest(b.tree.actualDir(dir), func(above string) bool {
+		for _, base := range []string{terragrunt.ExcludesFile, terragrunt.FiltersFile} {
+			name := path.Join(above, base)
+			if file, err := b.tree.open(name); err == nil && !b.config.Ignores(name) {
+				names, requests = append(names, name), append(requests, request{file, plainText})
+			}
+		}
+		return false
+	})
+	return names, requests
+}
+
+func (t *tracer) applyFilters() {
+	names, requests := t.filterFiles(t.dir)
+	for i, name := range names {
+		content := t.blobs[requests[i].key()]
+		text, err := textfile.Decode([]byte(content.text))
+		leftOut, doubtLine := terragrunt.Filtered(path.Base(name), string(text), relative(path.Dir(name), t.dir))
+		switch {
+		case content.fault != nil:
+			t.faults = append(t.faults, content.fault.In(name))
+		case err != nil:
+			t.fail("%s: %v", name, err)
+		case leftOut:
+			t.stack.Excluded = stack.Exclusion{Plan: true, Apply: true, Destroy: true}
+		case doubtLine > 0:
+			t.fail("%s:%d: Sluice cannot tell whether this filter leaves the unit out; use a path or a name, or add the file to ignore in %s",
+				name, doubtLine, config.Filename)
+		default:
+			continue
+		}
+		// The change that lets the unit run again has to plan it.
+		t.use(t.pathGroup(name))
+	}
+}
+
+// excludeWith applies the exclude_dependencies of a dependent, which may not be certain to depend on this unit.
+func (t *tracer) excludeWith(dependent *tracer, exclusion terragrunt.Exclusion, certain bool) {
+	if t == dependent {
+		return
+	}
+	// The change that lifts the exclusion has to plan this unit.
+	unit := t.tree.unitAt(dependent.dir)
+	for _, name := range unit.Inputs {
+		if hasSuffix(name, ".hcl", ".hcl.json") {
+			t.use(t.pathGroup(name))
+		}
+	}
+	doubtful := exclusion.Doubtful
+	if certain {
+		t.stack.Excluded = either(t.stack.Excluded, exclusion.Dependencies)
+	} else {
+		doubtful = either(doubtful, exclusion.Dependencies)
+	}
+	t.stack.Excluded.Destroy = t.stack.Excluded.Destroy || doubtful.Destroy && !doubtful.Plan && !doubtful.Apply
+	if doubtful.Plan || doubtful.Apply {
+		t.fail("%s: only a run of %s could tell whether its exclude_dependencies leaves this unit out; "+
+			"drop exclude_dependencies there, and give this unit an exclude block of its own", exclusion.Where, dependent.dir)
+	}
+}
+
+func either(a, b stack.Exclusion) stack.Exclusion {
+	return stack.Exclusion{Plan: a.Plan || b.Plan, Apply: a.Apply || b.Apply, Destroy: a.Destroy || b.Destroy}
+}
+
+// declaredBackend gives Terragrunt's settings over those of the code's own block.
+func (t *tracer) declaredBackend() *settings {
+	unit := t.tree.unitAt(t.dir)
+	if unit == nil || unit.Backend == nil {
+		return t.found.backend
+	}
+	declared := &settings{Type: unit.Backend.Type}
+	if own := t.found.backend; own != nil && own.Type == declared.Type {
+		declared.Settings = own.Settings
+	}
+	declared.Settings = slices.Concat(declared.Settings, unit.Backend.Settings)
+	for _, name := range unit.Unknown {
+		declared.Settings = append(declared.Settings, stack.Setting{Name: name, Value: wildcard})
+	}
+	return declared
+}

@@ -1,0 +1,105 @@
+package impact
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/sluice/sluice/internal/repo/atlantis"
+	"github.com/sluice/sluice/internal/repo/config"
+	"github.com/sluice/sluice/internal/repo/discover"
+	"github.com/sluice/sluice/internal/repo/git"
+	"github.com/sluice/sluice/internal/stack"
+)
+
+// Change is a pull request, as the full ids of commits that git has completed.
+type Change struct {
+	// Repo is "host/owner/name".
+	Repo string
+	// The difference between Base and Changed is the pull request's own change.
+	Base, Changed string
+	// Result is what is planned: Changed until the pull request is merged, and
+	// then the base branch's tip.
+	Result string
+	// Trusted is the default branch's tip, which the guards are read from.
+	Trusted       string
+	DefaultBranch string
+	Public        bool
+}
+
+// Analyzer works out Reports and remembers recent ones. It is safe for
+// concurrent use.
+type Analyzer struct {
+	pins      []config.Pin
+	workflows config.Workflows
+	finder    *discover.Finder
+	commits   *lru.Cache[string, *revision]
+	layouts   *lru.Cache[layoutKey, *discover.Layout]
+	reports   *lru.Cache[Change, *Report]
+}
+
+// NewAnalyzer gives an Analyzer that applies pins in order, so the last to set
+// a guard wins. workflows are the server's.
+func NewAnalyzer(pins []config.Pin, workflows ...stack.Workflow) *Analyzer {
+	return &Analyzer{
+		pins:      slices.Clone(pins),
+		workflows: slices.Clone(workflows),
+		finder:    discover.NewFinder(),
+		commits:   newCache[string, *revision](16),
+		layouts:   newCache[layoutKey, *discover.Layout](16),
+		reports:   newCache[Change, *Report](128),
+	}
+}
+
+func newCache[K comparable, V any](size int) *lru.Cache[K, V] {
+	// New fails only for a size below one.
+	cache, _ := lru.New[K, V](size)
+	return cache
+}
+
+var objectID = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
+
+// Analyze reports on a change whose commits are in repo. The Report is shared
+// and must not be modified. A broken sluice.yaml in change.Result gives a
+// *config.Error, whose text is fit for the author; any other error is git's.
+func (a *Analyzer) Analyze(ctx context.Context, repo *git.Repo, change Change) (*Report, error) {
+	if report, ok := a.reports.Get(change); ok {
+		return report, nil
+	}
+	for _, id := range []string{change.Base, change.Changed, change.Result, change.Trusted} {
+		// A name that can move would make the caches lie.
+		if !objectID.MatchString(id) {
+			return nil, fmt.Errorf("%q is not a full commit id", id)
+		}
+	}
+	base, baseErr := repo.Contents(ctx, change.Base)
+	result, resultErr := repo.Contents(ctx, change.Result)
+	if err := cmp.Or(baseErr, resultErr); err != nil {
+		return nil, fmt.Errorf("analyzing %s: %w", change.Repo, err)
+	}
+	for _, name := range []string{config.Filename, atlantis.Filename} {
+		if problem := result.Problem(name); problem != "" {
+			return nil, &config.Error{File: name, Message: problem}
+		}
+	}
+	r := a.reader(repo, change.Repo)
+	c, err := r.compare(ctx, change)
+	if err == nil {
+		err = c.checkStacksAreKnown(result)
+	}
+	if _, isConfig := errors.AsType[*config.Error](err); isConfig {
+		return nil, err
+	} else if err != nil {
+		return nil, fmt.Errorf("analyzing %s: %w", change.Repo, err)
+	}
+	report := c.report(newAuthority(change, c.trusted, r.covering, a.workflows))
+	c.addCheckouts(report, base, result)
+	report.maskTexts()
+	a.reports.Add(change, report)
+	return report, nil
+}

@@ -1,0 +1,138 @@
+package impact
+
+import (
+	"reflect"
+	"regexp"
+	"slices"
+
+	"github.com/sluice/sluice/internal/repo/config"
+	"github.com/sluice/sluice/internal/repo/discover"
+	"github.com/sluice/sluice/internal/stack"
+)
+
+// authority is what the trusted commit and the operator's pins say.
+type authority struct {
+	change  Change
+	trusted view
+	pins    config.Pins
+	// workflows are the server's.
+	workflows config.Workflows
+
+	byAddress map[string][]*discover.Stack
+	byName    map[string][]*discover.Stack
+	byState   map[stack.StateID][]*discover.Stack
+}
+
+func newAuthority(change Change, trusted view, pins config.Pins, workflows config.Workflows) *authority {
+	a := &authority{
+		change:    change,
+		trusted:   trusted,
+		pins:      pins,
+		workflows: workflows,
+		byAddress: map[string][]*discover.Stack{},
+		byName:    map[string][]*discover.Stack{},
+		byState:   map[stack.StateID][]*discover.Stack{},
+	}
+	for _, s := range trusted.layout.Stacks {
+		a.byAddress[s.Address()] = append(a.byAddress[s.Address()], s)
+		a.byName[s.Name] = append(a.byName[s.Name], s)
+		a.byState[s.State] = append(a.byState[s.State], s)
+	}
+	return a
+}
+
+var globSyntax = regexp.MustCompile(`[*?\[\]{}\\]`)
+
+func (a *authority) policy() stack.Policy {
+	policy := a.pins.Policy(a.trusted.config.Policy(), stack.Policy{
+		Branches: []string{globSyntax.ReplaceAllString(a.change.DefaultBranch, `\$0`)},
+		Summary:  a.change.Public,
+	})
+	policy.Pool = a.pins.HookPool(a.trusted.config)
+	// What the config wanted redacted is not known.
+	policy.Summary = policy.Summary || a.trusted.mistake != nil
+	return policy
+}
+
+func (a *authority) owners() []Owner {
+	var owners []Owner
+	for _, s := range a.trusted.layout.Stacks {
+		owners = append(owners, Owner{Address: s.Address(), State: s.State, Guards: s.Guards})
+	}
+	return owners
+}
+
+// guards combines the guards of every trusted stack that s might be. inherited
+// are added if its address is new.
+func (a *authority) guards(s *subject, inherited []stack.Guards) stack.Guards {
+	all := a.guardsOfKin(s.Stack)
+	if s.inBase != nil {
+		all = append(all, a.guardsOfKin(s.inBase)...)
+	}
+	if len(a.byAddress[s.Address()]) == 0 {
+		all = append(all, a.trusted.layout.Resolution.GuardsOf(s.Definition))
+		all = append(all, inherited...)
+	}
+	return strictest(all)
+}
+
+func (a *authority) kin(s *discover.Stack) []*discover.Stack {
+	return slices.Concat(a.byAddress[s.Address()], a.byName[s.Name], a.byState[s.State])
+}
+
+func isChecked(guards stack.Guards) bool { return len(guards.Policies)+len(guards.Protect) > 0 }
+
+func (a *authority) guardsOfKin(s *discover.Stack) []stack.Guards {
+	var all []stack.Guards
+	for _, kin := range a.kin(s) {
+		all = append(all, kin.Guards)
+	}
+	return all
+}
+
+// inheritance gives the guards of the removed stacks whose code does not say
+// where their state is. Any new stack could be one of them, moved.
+func (a *authority) inheritance(subjects []*subject) []stack.Guards {
+	var all []stack.Guards
+	for _, s := range subjects {
+		if s.removed && s.State == stack.Identify(a.change.Repo, s.Definition, stack.Backend{}) {
+			all = append(all, a.guardsOfKin(s.Stack)...)
+		}
+	}
+	if len(all) == 0 {
+		return nil
+	}
+	return []stack.Guards{strictest(all)}
+}
+
+// postponedGuards tells an author why the guards that they gave an affected stack do not hold yet.
+func (c *comparison) postponedGuards(subjects []*subject) []string {
+	differ := func(a, b *discover.Layout, s *subject) bool {
+		return !reflect.DeepEqual(a.Resolution.GuardsOf(s.Definition), b.Resolution.GuardsOf(s.Definition))
+	}
+	at := slices.IndexFunc(subjects, func(s *subject) bool {
+		return len(s.because) > 0 && !s.removed && c.changed != c.changedUnderOldConfig &&
+			differ(c.changed, c.changedUnderOldConfig, s) && differ(c.result, c.trusted.layout, s)
+	})
+	if at < 0 {
+		return nil
+	}
+	return []string{"This changes guards, such as those of " + subjects[at].Name + ". Guards are read from the default branch, " +
+		"so the old ones hold until the merge. To have the new ones here, merge them first in a pull request of their own."}
+}
+
+func strictest(all []stack.Guards) stack.Guards {
+	guards := all[0]
+	for _, other := range all[1:] {
+		guards = guards.And(other)
+	}
+	return guards
+}
+
+// trustedName tells stacks at one address apart by state, and else by name.
+func (a *authority) trustedName(s *discover.Stack) string {
+	if kin := match([]*discover.Stack{s}, a.byAddress[s.Address()])[s]; kin != nil {
+		return kin.Name
+	}
+	return ""
+}

@@ -1,0 +1,191 @@
+package impact
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/sluice/sluice/internal/repo/atlantis"
+	"github.com/sluice/sluice/internal/repo/config"
+	"github.com/sluice/sluice/internal/repo/discover"
+	"github.com/sluice/sluice/internal/repo/git"
+)
+
+// revision is a commit's files and its config.
+type revision struct {
+	commit string
+	tree   *discover.Tree
+	// config is empty if there is none, or if it is broken.
+	config *config.Config
+	// configID names the config's content.
+	configID string
+	broken   error
+	// translated is set if config comes from Atlantis's file.
+	translated *atlantis.File
+}
+
+// view is a commit under its own config.
+type view struct {
+	*revision
+	layout *discover.Layout
+	// mistake is why the config cannot be used.
+	mistake error
+}
+
+type layoutKey struct{ repo, commit, configID string }
+
+// reader does the I/O of one Analyze call, through the Analyzer's caches.
+type reader struct {
+	*Analyzer
+	repo     *git.Repo
+	name     string
+	covering config.Pins
+}
+
+func (a *Analyzer) reader(repo *git.Repo, name string) reader {
+	return reader{Analyzer: a, repo: repo, name: name, covering: config.PinsOf(name, a.pins)}
+}
+
+func (r reader) compare(ctx context.Context, change Change) (*comparison, error) {
+	result, err := r.view(ctx, change.Result)
+	if err != nil {
+		return nil, err
+	}
+	if result.mistake != nil {
+		return nil, result.mistake
+	}
+	changed, err := r.view(ctx, change.Changed)
+	if err != nil {
+		return nil, err
+	}
+	base, err := r.view(ctx, change.Base)
+	if err != nil {
+		return nil, err
+	}
+	c := &comparison{result: result.layout, resultTree: result.tree}
+	if c.trusted, err = r.view(ctx, change.Trusted); err != nil {
+		return nil, err
+	}
+	if c.edits, err = r.repo.Diff(ctx, change.Base, change.Changed); err != nil {
+		return nil, err
+	}
+
+	oldConfig, newConfig := base.revision, changed.revision
+	if changed.mistake != nil {
+		// It was merged broken, and has been mended since.
+		newConfig = result.revision
+	}
+	if base.mistake != nil {
+		oldConfig = newConfig
+		c.warnings = append(c.warnings, "The base's config cannot be read, so stacks are selected under the new one alone: "+base.mistake.Error())
+	}
+	c.oldConfig, c.newConfig, c.resultConfig = oldConfig.config, newConfig.config, result.config
+	if c.baseIsTrusted, err = r.wasTrusted(ctx, change, cmp.Or(base.tree.Source(), change.Base)); err != nil {
+		return nil, err
+	}
+	for _, wanted := range []struct {
+		into         **discover.Layout
+		files, rules *revision
+	}{
+		{&c.base, base.revision, oldConfig},
+		{&c.changed, changed.revision, newConfig},
+		{&c.changedUnderOldConfig, changed.revision, oldConfig},
+		{&c.resultUnderOldConfig, result.revision, oldConfig},
+	} {
+		if *wanted.into, err = r.layout(ctx, wanted.files, wanted.rules); err != nil {
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+// wasTrusted reports whether the change is merged, and its base a past tip of the default branch.
+func (r reader) wasTrusted(ctx context.Context, change Change, base string) (bool, error) {
+	if change.Result != change.Trusted || change.Base == change.Trusted {
+		return false, nil
+	}
+	common, err := r.repo.MergeBase(ctx, base, change.Trusted)
+	if errors.Is(err, git.ErrUnrelated) {
+		return false, nil
+	}
+	return common == base, err
+}
+
+func (r reader) view(ctx context.Context, commit string) (view, error) {
+	rev, err := r.revision(ctx, commit)
+	if err != nil {
+		return view{}, err
+	}
+	v := view{revision: rev, mistake: rev.broken}
+	if v.layout, err = r.layout(ctx, rev, rev); err != nil {
+		return view{}, err
+	}
+	if v.mistake == nil {
+		v.mistake = v.layout.Resolution.NameClash
+	}
+	if v.mistake == nil {
+		v.mistake = r.covering.Refusal(rev.config)
+	}
+	return v, nil
+}
+
+// layout gives the stacks of one commit's files under another's config.
+func (r reader) layout(ctx context.Context, files, rules *revision) (*discover.Layout, error) {
+	key := layoutKey{r.name, files.commit, rules.configID}
+	if layout, ok := r.layouts.Get(key); ok {
+		return layout, nil
+	}
+	layout, err := r.finder.Layout(ctx, r.repo, r.name, files.tree, rules.configFor(files).Under(r.covering), r.workflows...)
+	if err == nil {
+		r.layouts.Add(key, layout)
+	}
+	return layout, err
+}
+
+func (r reader) revision(ctx context.Context, commit string) (*revision, error) {
+	if rev, ok := r.commits.Get(commit); ok {
+		return rev, nil
+	}
+	tree, err := r.finder.Scan(ctx, r.repo, commit)
+	if err != nil {
+		return nil, err
+	}
+	rev := &revision{commit: commit, tree: tree, config: &config.Config{}, broken: checkConfigFile(tree)}
+	if file, ok := tree.File(config.Filename); ok && rev.broken == nil {
+		blobs, err := r.repo.Blobs(ctx, file.ID)
+		if err != nil {
+			return nil, err
+		}
+		if parsed, err := config.Parse(blobs[0]); err != nil {
+			rev.broken = err
+		} else {
+			rev.config, rev.configID = parsed, file.ID
+		}
+	} else if rev.broken == nil {
+		if err := r.readAtlantis(ctx, rev); err != nil {
+			return nil, err
+		}
+	}
+	r.commits.Add(commit, rev)
+	return rev, nil
+}
+
+// checkConfigFile refuses a config that would otherwise go unread, guards and all.
+func checkConfigFile(tree *discover.Tree) error {
+	for _, name := range []string{"sluice.yml", ".sluice.yaml", ".sluice.yml", "Sluice.yaml"} {
+		if _, ok := tree.File(name); ok {
+			return &config.Error{File: name, Message: "Sluice reads only " + config.Filename + "; rename the file"}
+		}
+	}
+	return checkReadable(tree, config.Filename)
+}
+
+func checkReadable(tree *discover.Tree, name string) error {
+	switch file, _ := tree.File(name); {
+	case file.Mode == git.Symlink || file.Mode == git.Submodule:
+		return &config.Error{File: name, Message: "it must be a regular file, not a link"}
+	case file.Size > config.MaxFileSize:
+		return config.TooLarge(name)
+	}
+	return nil
+}

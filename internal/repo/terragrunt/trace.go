@@ -1,0 +1,258 @@
+package terragrunt
+
+import (
+	"errors"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/sluice/sluice/internal/repo/hclsafe"
+)
+
+// terraformReaders start from the directory of the file that calls them, and
+// terragruntReaders from Terragrunt's.
+var (
+	terraformReaders = []string{
+		"file", "fileexists", "filebase64", "filebase64sha256", "filebase64sha512",
+		"filemd5", "filesha1", "filesha256", "filesha512", "fileset", "templatefile",
+	}
+	terragruntReaders = []string{
+		"find_in_parent_folders", "mark_as_read", "mark_glob_as_read", "read_terragrunt_config",
+		"read_tfvars_file", "run_cmd", "sops_decrypt_file",
+	}
+)
+
+func isTraced(function string) bool {
+	return slices.Contains(terraformReaders, function) || slices.Contains(terragruntReaders, function)
+}
+
+func asCall(expr expression, function string) (*hclsyntax.FunctionCallExpr, bool) {
+	c, ok := expr.(*hclsyntax.FunctionCallExpr)
+	return c, ok && c.Name == function
+}
+
+// site is a place where a path is used.
+type site struct {
+	line    int
+	subject string
+	// guarded means that a bad path there may not fail the unit.
+	guarded bool
+}
+
+func (s *scope) complain(at site, err error) {
+	switch {
+	case !at.guarded:
+		s.fail(at.line, at.subject+" "+err.Error())
+	case !errors.Is(err, errMissing):
+		s.warn(at.line, at.subject+" "+err.Error())
+	}
+}
+
+// claimPath claims a path, or a glob for it if it has holes.
+func (s *scope) claimPath(at site, dir, given string) {
+	if hasHole(given) {
+		if glob, ok := globOf(dir, given); ok {
+			s.globs[glob] = struct{}{}
+		} else {
+			s.unit.ReadsUnknown = true
+		}
+	} else if name, ok := locate(dir, given); !ok {
+		s.complain(at, errEscapes)
+	} else if given != "" {
+		s.claim(name)
+	}
+}
+
+// claimConfigs claims the configs that a path with holes may be.
+func (s *scope) claimConfigs(at site, given string) {
+	s.claimPath(at, s.dir, given)
+	s.unit.ReadsUnknown, s.unit.ReadsUnknownConfig = true, true
+}
+
+// trace claims what the file's calls read. It goes by the syntax, since
+// evaluation skips a call as soon as something on the way to it is unknown.
+func (s *scope) trace() {
+	if !s.enter() {
+		return
+	}
+	defer s.leave()
+	for _, c := range s.doc.calls {
+		if !s.spend(1) {
+			return
+		}
+		s.eachTurn(c.loops, func(inner *scope) { inner.traceCall(c) })
+	}
+}
+
+func (s *scope) traceCall(c call) {
+	at := site{line: lineOf(c), subject: "the path given to " + c.Name, guarded: c.guarded}
+	switch {
+	case !isTraced(c.Name):
+		s.globs["**"] = struct{}{}
+		s.warn(at.line, "Sluice does not know this function, so every change plans this unit")
+	case c.Name == "run_cmd":
+		s.traceCommand(c)
+	case c.Name == "find_in_parent_folders":
+		s.traceSearch(at, c)
+	case len(c.Args) == 0 || c.ExpandFinal:
+		s.unit.ReadsUnknown = true
+	case c.Name == "mark_glob_as_read":
+		// A boundary may come first, and only limits what matches.
+		for _, given := range s.spell(c.Args[len(c.Args)-1], maxSpellings) {
+			s.claimGlob(at, given)
+		}
+	default:
+		if search, ok := asCall(c.Args[0], "find_in_parent_folders"); ok && s.searchFails(search) {
+			// The search has a call of its own, which claims and reports.
+			return
+		}
+		spellings := s.spell(c.Args[0], maxSpellings)
+		at.guarded = at.guarded || len(spellings) > 1
+		for _, given := range spellings {
+			s.traceRead(at, c, given)
+		}
+	}
+}
+
+func (s *scope) traceRead(at site, c call, given string) {
+	switch c.Name {
+	case "read_terragrunt_config":
+		s.traceConfig(at, given, len(c.Args) > 1)
+	case "fileset":
+		for _, pattern := range s.spell(c.Args[len(c.Args)-1], maxSpellings) {
+			s.claimPattern(at, s.home, given, pattern)
+		}
+	case "fileexists":
+		if name, ok := locate(s.home, given); ok && !s.files.IsDir(name) || hasHole(given) {
+			s.claimPath(at, s.home, given)
+		}
+	case "templatefile":
+		s.claimPath(at, s.home, given)
+		if inner, err := s.template(given, s.value(c.Args[len(c.Args)-1])); err == nil {
+			inner.trace()
+		}
+	default:
+		if slices.Contains(terraformReaders, c.Name) {
+			s.claimPath(at, s.home, given)
+		} else {
+			s.claimPath(at, s.dir, given)
+		}
+	}
+}
+
+func (s *scope) traceConfig(at site, given string, hasDefault bool) {
+	if hasHole(given) {
+		s.claimConfigs(at, given)
+	} else if _, err := s.readConfig(given); err != nil && (!hasDefault || !errors.Is(err, errMissing)) {
+		s.complain(at, err)
+	}
+}
+
+// claimGlob is for mark_glob_as_read, in which "**" crosses directories even within a name.
+func (s *scope) claimGlob(at site, given string) {
+	literal := strings.LastIndexByte(given[:strings.IndexAny(given+"*", "*?[{")], '/') + 1
+	if given == hole {
+		s.unit.ReadsUnknown = true
+		return
+	}
+	s.claimPattern(at, s.dir, given[:literal]+".", anyDepth.ReplaceAllString(given[literal:], "{*,*/**/*}$1"))
+}
+
+var anyDepth = regexp.MustCompile(`\*\*([^/*])`)
+
+// claimPattern claims what a glob matches below a directory.
+func (s *scope) claimPattern(at site, dir, given, pattern string) {
+	start, ok := globOf(dir, given)
+	switch {
+	case !ok && hasHole(given):
+		s.unit.ReadsUnknown = true
+		return
+	case !ok:
+		s.complain(at, errEscapes)
+		return
+	case hasHole(pattern):
+		known, _, _ := strings.Cut(pattern, hole)
+		knownDir, _ := path.Split(known)
+		pattern = knownDir + "**"
+	}
+	if glob := path.Join(start, pattern); glob == ".." || strings.HasPrefix(glob, "../") {
+		s.complain(at, errEscapes)
+	} else {
+		s.globs[glob] = struct{}{}
+	}
+}
+
+// traceCommand claims what a program is likely to read.
+func (s *scope) traceCommand(c call) {
+	for _, start := range []string{s.unitDir, s.dir} {
+		for _, dir := range ancestors(start) {
+			s.globs[path.Join(escape(dir), "*")] = struct{}{}
+		}
+	}
+	for _, arg := range c.Args {
+		s.eachText(arg, func(text string) { s.claimMentions(text, true, s.dir) })
+	}
+}
+
+func (s *scope) traceSearch(at site, c call) {
+	names := []string{""}
+	if len(c.Args) > 0 {
+		names = s.spell(c.Args[0], maxSpellings)
+	}
+	for _, name := range names {
+		if hasHole(name) {
+			for _, dir := range ancestors(s.dir) {
+				s.claimPath(at, dir, name)
+			}
+		} else if _, found := s.search(name); !found && len(c.Args) < 2 && len(names) == 1 && !c.guarded {
+			s.fail(at.line, "find_in_parent_folders finds nothing in the repository")
+		}
+	}
+}
+
+func (s *scope) searchFails(c *hclsyntax.FunctionCallExpr) bool {
+	name, known := "", len(c.Args) == 0
+	if len(c.Args) == 1 {
+		name, known = hclsafe.Text(s.value(c.Args[0]))
+	}
+	if !known {
+		return false
+	}
+	_, found := s.search(name)
+	return !found
+}
+
+// search is find_in_parent_folders. It claims every place where it looks for a
+// file, since one that is added there changes the result.
+func (s *scope) search(wanted string) (string, bool) {
+	for _, dir := range ancestors(s.dir) {
+		name, ok := locate(dir, "./"+wanted)
+		if wanted == "" {
+			name = s.configIn(dir)
+			s.claim(path.Join(dir, "terragrunt.hcl.json"))
+		}
+		if !ok || !s.spend(1) {
+			break
+		}
+		// What is read in a directory is claimed where it is used.
+		if name == ".git" || s.files.IsDir(name) {
+			return name, true
+		}
+		if s.claim(name); s.isFile(name) {
+			return name, true
+		}
+	}
+	return "", false
+}
+
+// ancestors lists the directories above dir, the nearest first.
+func ancestors(dir string) []string {
+	var dirs []string
+	for parent := path.Dir(dir); parent != dir; dir, parent = parent, path.Dir(parent) {
+		dirs = append(dirs, parent)
+	}
+	return dirs
+}
