@@ -28,7 +28,7 @@ linters:
           list-mode: lax
           files: ["${base-path}/server/internal/decide/*.go", "${base-path}/locks/*.go", "!$test"]
           allow:
-            - github.com/sluice/sluice/executor$
+            - github.com/sluice/sluice/internal/runspec$
             - github.com/sluice/sluice/server/internal/comment$
             - github.com/sluice/sluice/internal/repo/impact$
             - github.com/sluice/sluice/internal/secret$
@@ -51,6 +51,7 @@ linters:
           allow:
             - github.com/sluice/sluice/executor
             - github.com/sluice/sluice/internal/plandiff$
+            - github.com/sluice/sluice/internal/runspec$
             - github.com/sluice/sluice/internal/secret$
             - github.com/sluice/sluice/internal/stack$
             - github.com/sluice/sluice/internal/textfile$

@@ -12,10 +12,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/internal/store/bolt"
 
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/vcs"
 )
 
@@ -141,7 +141,7 @@ func TestAnApplyThatWasRecordedAndNeverBeganIsNotStartedLater(t *testing.T) {
 		t.sluice.stop(syscall.SIGKILL)
 		db, err := bolt.Open(filepath.Join(t.sluice.dataDir, "sluice.db"))
 		must(t.T, err)
-		recorded := store.Run{Spec: executor.Spec{ID: "recorded", Op: executor.Apply}, Started: time.Now()}
+		recorded := store.Run{Spec: runspec.Spec{ID: "recorded", Op: runspec.Apply}, Started: time.Now()}
 		must(t.T, errors.Join(db.Update(t.Context(), func(tx store.Tx) { tx.PutRun(recorded) }), db.Close()))
 		t.sluice.start()
 		until(t.T, func() string {

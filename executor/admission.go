@@ -8,6 +8,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/measure"
 	"github.com/sluice/sluice/executor/internal/rundir"
 	"github.com/sluice/sluice/executor/internal/schedule"
+	"github.com/sluice/sluice/internal/runspec"
 )
 
 const (
@@ -36,7 +37,7 @@ func newScheduler(c Config) (*schedule.Scheduler, *schedule.History) {
 	return schedule.New(limits, history, new(measure.Meter).Trees), history
 }
 
-func requestOf(spec Spec) schedule.Request {
+func requestOf(spec runspec.Spec) schedule.Request {
 	return schedule.Request{
 		ID: spec.ID, Group: spec.Group, State: spec.State, Apply: spec.Op.ChangesState(),
 		Repo: spec.Source.Repo, Stack: spec.Stack.Address(), Background: spec.Background,

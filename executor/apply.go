@@ -60,7 +60,7 @@ func (r *run) apply(ctx context.Context) (err error) {
 	}
 	defer func() {
 		if _, unsaved := errors.AsType[*unsavedError](err); unsaved {
-			r.result = r.result.withJournal(r.dir, disk.Exists(r.planDir.ErroredState()))
+			r.result = withJournal(r.result, r.dir, disk.Exists(r.planDir.ErroredState()))
 		}
 		// The state has changed, and those who wait on it must hear of that.
 		if after, failed := errors.AsType[*afterError](err); failed {

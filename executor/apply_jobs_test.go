@@ -7,16 +7,16 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/testing/testtools"
 )
 
-func withListedJobs(patterns ...string) func(*executor.Spec) {
-	return func(s *executor.Spec) { s.Stack.OneShot.Resources = patterns }
+func withListedJobs(patterns ...string) func(*runspec.Spec) {
+	return func(s *runspec.Spec) { s.Stack.OneShot.Resources = patterns }
 }
 
-func jobOutcomes(result executor.Result) string {
+func jobOutcomes(result runspec.Result) string {
 	var all []string
 	for _, job := range result.Jobs {
 		all = append(all, job.Address+" "+string(job.Outcome))
@@ -45,7 +45,7 @@ resource "null_resource" "c" { depends_on = [null_resource.b] }
 `})
 			choose(f)
 			apply := f.planned(withListedJobs("null_resource.*"))
-			result := f.expect(apply, executor.Failed, "apply failed")
+			result := f.expect(apply, runspec.Failed, "apply failed")
 			equal(t, "the jobs", jobOutcomes(result), "null_resource.a done, null_resource.b failed, null_resource.c not-started")
 			contains(t, result.Error, "\nError: ", "exit status 1")
 			contains(t, f.log(apply), "\nnull_resource.a: Creating...\n", "\nnull_resource.b (local-exec): said-42\n")
@@ -70,7 +70,7 @@ resource "terraform_data" "second" {
 	run := f.start(apply)
 	g.await(run)
 	f.Cancel(apply.ID)
-	equal(t, "the jobs", jobOutcomes(f.check(apply, <-run, executor.Cancelled)), "terraform_data.first done, terraform_data.second interrupted")
+	equal(t, "the jobs", jobOutcomes(f.check(apply, <-run, runspec.Cancelled)), "terraform_data.first done, terraform_data.second interrupted")
 }
 
 func TestJobThatVanishesIsNoPass(t *testing.T) {
@@ -89,7 +89,7 @@ resource "local_file" "job" {
 }
 resource "terraform_data" "next" { input = local_file.job["lost"].id }
 `}
-			adjust := func(s *executor.Spec) { s.Stack.NoRelay = mode == "plain" }
+			adjust := func(s *runspec.Spec) { s.Stack.NoRelay = mode == "plain" }
 			if mode == "unit" {
 				if engine == stack.Tofu {
 					continue
@@ -100,7 +100,7 @@ resource "terraform_data" "next" { input = local_file.job["lost"].id }
 			f := newFixture(t, code)
 			f.engine = engine
 			apply := f.planned(withListedJobs("local_file.job"), adjust)
-			result := f.expect(apply, executor.Failed, `local_file.job["lost"] vanished`, "time-to-live of a minute or more")
+			result := f.expect(apply, runspec.Failed, `local_file.job["lost"] vanished`, "time-to-live of a minute or more")
 			equal(t, mode+": the jobs", jobOutcomes(result), `local_file.job["kept"] done, local_file.job["lost"] unknown`)
 			equal(t, mode+": the warnings", strings.Join(result.Warnings, "\n"), "")
 			if state := read(t, f.data(keptState("default"))); mode == "relayed" {
@@ -130,7 +130,7 @@ output "hidden" {
 	contains(t, f.log(apply), "\nApply complete! Resources: 1 added, 0 changed, 0 destroyed.\n\nOutputs:\n\nhidden = <sensitive>\n", "list = [1, null]", `echo = "***"`)
 	lacks(t, f.log(apply), "for-no-eyes", "quoted", "refresh-only")
 
-	result = f.succeed(f.planned(listed, func(s *executor.Spec) {
+	result = f.succeed(f.planned(listed, func(s *runspec.Spec) {
 		s.Flags.Destroy = true
 		s.Jobs = []stack.JobRecord{result.Jobs[0], {Address: "terraform_data.former", Outcome: stack.JobDone}}
 	}))

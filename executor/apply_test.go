@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -24,8 +25,8 @@ func TestApplyRunsInItsPlansOwnDirectory(t *testing.T) {
 	f.commit(nil)
 	blue, green := f.spec(inWorkspace("blue")), f.spec(inWorkspace("green"))
 	blueRun, greenRun := f.start(blue), f.start(green)
-	f.check(blue, <-blueRun, executor.Succeeded)
-	f.check(green, <-greenRun, executor.Succeeded)
+	f.check(blue, <-blueRun, runspec.Succeeded)
+	f.check(green, <-greenRun, runspec.Succeeded)
 
 	f.restart()
 	apply := f.applyOf(blue)
@@ -42,7 +43,7 @@ func TestApplyRunsInItsPlansOwnDirectory(t *testing.T) {
 	if result, found, err := f.Resume(t.Context(), green); err != nil || !found || result.Plan == nil {
 		t.Errorf("after Discard, Resume gave %+v, %t, %v", result, found, err)
 	}
-	f.expect(f.applyOf(green), executor.Failed, "the saved plan is gone")
+	f.expect(f.applyOf(green), runspec.Failed, "the saved plan is gone")
 }
 
 func TestPlanIsSpentWhateverTheOutcome(t *testing.T) {
@@ -54,11 +55,11 @@ func TestPlanIsSpentWhateverTheOutcome(t *testing.T) {
 
 	other := apply
 	other.ID, other.Stack.Dir = f.nextID(), "other"
-	f.expect(other, executor.Failed, "the saved plan is for another stack")
-	f.expect(apply, executor.Failed, "terraform apply failed: local-exec provisioner error")
-	f.expect(apply, executor.Failed, "local-exec provisioner error")
+	f.expect(other, runspec.Failed, "the saved plan is for another stack")
+	f.expect(apply, runspec.Failed, "terraform apply failed: local-exec provisioner error")
+	f.expect(apply, runspec.Failed, "local-exec provisioner error")
 	apply.ID = f.nextID()
-	f.expect(apply, executor.Failed, "already used this plan")
+	f.expect(apply, runspec.Failed, "already used this plan")
 	equal(t, "the attempts", read(t, attempts), "tried\n")
 	contains(t, server.state("/app"), `"first"`)
 }
@@ -68,7 +69,7 @@ func TestBackendLock(t *testing.T) {
 	server := newStateServer(t)
 	server.locked = true
 	f := newFixture(t, files{"app/main.tf": server.httpBackend() + oneResource}, func(c *executor.Config) { c.LockTimeout = time.Millisecond })
-	f.expect(f.planned(), executor.Failed, "Error acquiring the state lock")
+	f.expect(f.planned(), runspec.Failed, "Error acquiring the state lock")
 }
 
 func TestRefusedStateIsKept(t *testing.T) {
@@ -85,7 +86,7 @@ func TestRefusedStateIsKept(t *testing.T) {
 				f.engine = engine
 				apply := f.planned()
 				errored := filepath.Join("runs", apply.PlanID, "work", "repo", "app", "errored.tfstate")
-				result := f.expect(apply, executor.Interrupted, "kept as "+errored)
+				result := f.expect(apply, runspec.Interrupted, "kept as "+errored)
 				must(t, f.Discard(t.Context(), apply.PlanID))
 				contains(t, read(t, f.data(errored)), `"first"`, `"second"`)
 				lacks(t, f.log(apply)+result.Error, "lineage")
@@ -102,16 +103,16 @@ func TestRefusedStateIsKept(t *testing.T) {
 func TestApplyStaysOnItsPlansState(t *testing.T) {
 	t.Parallel()
 	server := newStateServer(t)
-	address := func(phase executor.Op, path string) executor.EnvSet {
+	address := func(phase runspec.Op, path string) executor.EnvSet {
 		withPassword := strings.Replace(server.URL, "//", "//me:hunter2@", 1)
-		return executor.EnvSet{Phases: []executor.Op{phase}, Values: []stack.Setting{{Name: "TF_HTTP_ADDRESS", Value: withPassword + path}}}
+		return executor.EnvSet{Phases: []runspec.Op{phase}, Values: []stack.Setting{{Name: "TF_HTTP_ADDRESS", Value: withPassword + path}}}
 	}
 	f := newFixture(t, files{"app/main.tf": "terraform {\nbackend \"http\" {}\n}\n" + oneResource}, func(c *executor.Config) {
-		c.EnvSets = []executor.EnvSet{address(executor.Plan, "/one"), address(executor.Apply, "/two")}
+		c.EnvSets = []executor.EnvSet{address(runspec.Plan, "/one"), address(runspec.Apply, "/two")}
 	})
 	plan := f.spec()
 	equal(t, "the state", f.succeed(plan).State, stack.StateID("http "+server.host()+"/one"))
-	f.expect(f.applyOf(plan), executor.Failed, "leads to another state")
+	f.expect(f.applyOf(plan), runspec.Failed, "leads to another state")
 	equal(t, "what was stored", server.state("/one")+server.state("/two"), "")
 }
 
@@ -140,8 +141,8 @@ func TestOnlyAnEphemeralVariableCanDifferByPhase(t *testing.T) {
 variable "role" {}
 variable "session" { ephemeral = true }
 `}, func(c *executor.Config) {
-		for _, phase := range []executor.Op{executor.Plan, executor.Apply} {
-			c.EnvSets = append(c.EnvSets, executor.EnvSet{Phases: []executor.Op{phase}, Values: []stack.Setting{
+		for _, phase := range []runspec.Op{runspec.Plan, runspec.Apply} {
+			c.EnvSets = append(c.EnvSets, executor.EnvSet{Phases: []runspec.Op{phase}, Values: []stack.Setting{
 				{Name: "TF_VAR_role", Value: string(phase)}, {Name: "TF_VAR_session", Value: string(phase)},
 			}})
 		}

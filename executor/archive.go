@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/executor/internal/journal"
 	"github.com/sluice/sluice/executor/internal/rundir"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/secret"
 )
 
@@ -32,7 +33,7 @@ func NewArchive(depot Depot, secrets []secret.Value) *Archive {
 }
 
 // Mask hides the archive's secrets, which a worker need not know, in a result.
-func (a *Archive) Mask(result Result) Result { return result.masked(a.masker) }
+func (a *Archive) Mask(result runspec.Result) runspec.Result { return maskResult(result, a.masker) }
 
 // DropGenerated does nothing, since another replica may need the files. They go with Forget.
 func (a *Archive) DropGenerated(context.Context, string) error { return nil }
@@ -84,7 +85,7 @@ func (a *Archive) Forget(ctx context.Context, id string) error {
 
 // Lost gives the result of an apply or an edit that had begun, and whose lease has
 // ended: the one that its worker stored, or else how far it got. It can be repeated.
-func (a *Archive) Lost(ctx context.Context, spec Spec) (Result, error) {
+func (a *Archive) Lost(ctx context.Context, spec runspec.Spec) (runspec.Result, error) {
 	result, found, err := storedIn(ctx, a.depot, spec)
 	if err == nil && !found {
 		result, err = diedLeased(ctx, a.depot, spec)
@@ -93,7 +94,7 @@ func (a *Archive) Lost(ctx context.Context, spec Spec) (Result, error) {
 }
 
 // storedIn gives a run's result, and does what its worker may not have got to after storing it.
-func storedIn(ctx context.Context, depot Depot, spec Spec) (result Result, found bool, err error) {
+func storedIn(ctx context.Context, depot Depot, spec runspec.Spec) (result runspec.Result, found bool, err error) {
 	dir, err := rundir.Named(spec.ID)
 	if err != nil {
 		return result, false, err
@@ -109,9 +110,9 @@ func storedIn(ctx context.Context, depot Depot, spec Spec) (result Result, found
 }
 
 // diedLeased is settled for a run of which only the depot knows.
-func diedLeased(ctx context.Context, depot Depot, spec Spec) (Result, error) {
+func diedLeased(ctx context.Context, depot Depot, spec runspec.Spec) (runspec.Result, error) {
 	if spec.Op.EditsState() {
-		result := endedWith(Failed, errEditDied)
+		result := endedWith(runspec.Failed, errEditDied)
 		copied, err := inDepot(ctx, depot, editBackup(spec))
 		if copied {
 			result.Backup = editBackup(spec)
@@ -121,16 +122,16 @@ func diedLeased(ctx context.Context, depot Depot, spec Spec) (Result, error) {
 	apply, applyErr := rundir.Named(spec.ID)
 	plan, planErr := rundir.Named(spec.PlanID)
 	if err := errors.Join(applyErr, planErr); err != nil {
-		return Result{}, err
+		return runspec.Result{}, err
 	}
 	errored, erroredErr := inDepot(ctx, depot, plan.SavedErroredState())
 	stored, _, storedErr := readDepot(ctx, depot, apply.Journal())
 	stranded, _, strandedErr := readDepot(ctx, depot, path.Join(strandedBackups(spec.ID), strandedJournal))
 	if err := errors.Join(storedErr, strandedErr, erroredErr); err != nil {
-		return Result{}, err
+		return runspec.Result{}, err
 	}
 	account, _, err := lostAccount(stored, stranded)
-	result := endedWith(Interrupted, errWorkerLost).withAccount(account, err, errored)
+	result := withAccount(endedWith(runspec.Interrupted, errWorkerLost), account, err, errored)
 	if slices.ContainsFunc(account.Steps, func(s journal.Step) bool { return s.Presumed }) {
 		result.Warnings = append(result.Warnings, presumedSteps)
 	}
@@ -138,12 +139,12 @@ func diedLeased(ctx context.Context, depot Depot, spec Spec) (Result, error) {
 }
 
 // retire lifts the guard on an apply's files once its result, or its recovery's, is in the depot.
-func retire(ctx context.Context, depot Depot, spec Spec, result Result) error {
+func retire(ctx context.Context, depot Depot, spec runspec.Spec, result runspec.Result) error {
 	applyID := spec.ID
 	switch {
-	case spec.Op == Recover && result.Outcome == Succeeded:
+	case spec.Op == runspec.Recover && result.Outcome == runspec.Succeeded:
 		applyID = spec.ApplyID
-	case spec.Op != Apply || result.Outcome == Interrupted:
+	case spec.Op != runspec.Apply || result.Outcome == runspec.Interrupted:
 		return nil
 	}
 	if !rundir.ValidID(applyID) || !rundir.ValidID(spec.PlanID) {
@@ -157,7 +158,7 @@ func retire(ctx context.Context, depot Depot, spec Spec, result Result) error {
 	}
 	names := []string{apply.Journal(), plan.Guard(applyID)}
 	// An apply that found its plan spent must leave the marks of the one that spent it.
-	if spec.Op == Recover || string(spender) == applyID {
+	if spec.Op == runspec.Recover || string(spender) == applyID {
 		names = append([]string{plan.SavedErroredState(), plan.ScriptedApply()}, names...)
 	}
 	for _, name := range names {

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -18,7 +18,7 @@ func TestWorkspaceIsCreatedOnceWhenAbsent(t *testing.T) {
 			"app/main.tf":     server.s3Backend() + `variable "v" {}` + "\n" + `resource "terraform_data" "a" { input = terraform.workspace }`,
 		})
 		f.engine = engine
-		keyed := func(s *executor.Spec) {
+		keyed := func(s *runspec.Spec) {
 			withVar("v", "passed to every command")(s)
 			s.Stack.BackendConfigFiles, s.Stack.BackendConfig = []string{"backend.hcl"}, []stack.Setting{{Name: "key", Value: "app"}}
 		}
@@ -41,7 +41,7 @@ func TestWorkspaceIsCreatedOnceWhenAbsent(t *testing.T) {
 
 		stale := f.planned(keyed, claiming("blue", "green"))
 		f.restart(withEnv("AWS_ENDPOINT_URL_S3=" + newStateServer(t).URL))
-		f.expect(stale, executor.Failed, "leads to another state")
+		f.expect(stale, runspec.Failed, "leads to another state")
 	})
 }
 
@@ -49,7 +49,7 @@ func TestWorkspaceThatCannotBeSelectedShowsTheFirstError(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, files{"app/main.tf": newStateServer(t).httpBackend() + oneResource})
 	plan := f.spec(inWorkspace("blue"))
-	contains(t, f.expect(plan, executor.Failed, "terraform init failed").Error, "workspaces not supported")
+	contains(t, f.expect(plan, runspec.Failed, "terraform init failed").Error, "workspaces not supported")
 	lacks(t, f.log(plan), "workspace new")
 }
 
@@ -71,7 +71,7 @@ func TestOnlyLocalExecutionIsSupported(t *testing.T) {
 			equal(t, "the state", result.State, stack.StateID("remote "+host+"/acme/local"))
 			equal(t, "the counts", result.Plan.Counts, stack.Counts{Add: 1})
 			f.commit(code(block, organization, "remote"))
-			f.expect(f.spec(), executor.Failed, "remote execution")
+			f.expect(f.spec(), runspec.Failed, "remote execution")
 		}
 	})
 }

@@ -9,11 +9,12 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
 // ways are the ways to plan the stack in "app", which needs a terragrunt.hcl for some.
-var ways = map[string][]func(*executor.Spec){
+var ways = map[string][]func(*runspec.Spec){
 	"built-in steps": nil,
 	"a unit":         {asUnit},
 	"run steps": {
@@ -22,7 +23,7 @@ var ways = map[string][]func(*executor.Spec){
 }
 
 // eachWay has Terraform and OpenTofu share the ways between them, and both take the built-in steps.
-func eachWay(t *testing.T, test func(t *testing.T, engine stack.Engine, way ...func(*executor.Spec))) {
+func eachWay(t *testing.T, test func(t *testing.T, engine stack.Engine, way ...func(*runspec.Spec))) {
 	t.Parallel()
 	for _, c := range []struct {
 		way    string
@@ -35,14 +36,14 @@ func eachWay(t *testing.T, test func(t *testing.T, engine stack.Engine, way ...f
 	}
 }
 
-func (f *fixture) outdated(apply executor.Spec, headline ...string) executor.Result {
+func (f *fixture) outdated(apply runspec.Spec, headline ...string) runspec.Result {
 	f.t.Helper()
-	result := f.expect(apply, executor.Failed, headline...)
+	result := f.expect(apply, runspec.Failed, headline...)
 	equal(f.t, "Outdated", result.Outdated, true)
 	return result
 }
 
-func (f *fixture) snapshot(spec executor.Spec) stack.Snapshot {
+func (f *fixture) snapshot(spec runspec.Spec) stack.Snapshot {
 	f.t.Helper()
 	found := f.succeed(spec).Snapshot
 	if found == nil {
@@ -56,7 +57,7 @@ func (s *stateServer) replace(path, old, with string) {
 }
 
 func TestRunsReportTheStoredStateAndApplyToNoOther(t *testing.T) {
-	eachWay(t, func(t *testing.T, engine stack.Engine, way ...func(*executor.Spec)) {
+	eachWay(t, func(t *testing.T, engine stack.Engine, way ...func(*runspec.Spec)) {
 		server, file := newStateServer(t), filepath.Join(t.TempDir(), "file")
 		code := server.httpBackend() + fmt.Sprintf("resource \"local_file\" \"f\" {\nfilename = %q\ncontent = \"\"\n}\n", file)
 		f := newFixture(t, files{"app/terragrunt.hcl": "", "app/main.tf": code + oneResource})
@@ -119,7 +120,7 @@ terraform {
 	}
 }
 
-func codeNames(plan *executor.PlanResult) string {
+func codeNames(plan *runspec.PlanResult) string {
 	var names []string
 	for _, piece := range plan.Code {
 		names = append(names, piece.Name)
@@ -138,7 +139,7 @@ output "text" { value = "" }`}
 }
 
 func TestAPlanNamesItsFetchedCode(t *testing.T) {
-	eachWay(t, func(t *testing.T, engine stack.Engine, way ...func(*executor.Spec)) {
+	eachWay(t, func(t *testing.T, engine stack.Engine, way ...func(*runspec.Spec)) {
 		remote := newModuleRepo(t)
 		remote.publish(movingModule("echo ran-$((1))"))
 		f := newFixture(t, files{
@@ -168,7 +169,7 @@ func TestCodeThatAStepFetchesAgainIsNotApplied(t *testing.T) {
 	remote.publish(movingModule("true"))
 	f := newFixture(t, files{"app/main.tf": server.httpBackend() + calling("m", "git::file://"+remote.source+"//sub?ref=moving")})
 	planning := planStage(builtIn(stack.StepInit), builtIn(stack.StepPlan))
-	applies := []executor.Spec{
+	applies := []runspec.Spec{
 		f.planned(planning, applyStage(runs("terraform get -update"), builtIn(stack.StepApply))),
 		f.planned(planning, applyStage(runs("cd ..; terraform -chdir=app init -upgrade; terraform -chdir=app apply $PLANFILE || true"))),
 		f.planned(planning, applyStage(runs("chmod +x .terraform/modules/m/sub/run.sh"), builtIn(stack.StepApply))),
@@ -213,7 +214,7 @@ func TestAFailureAfterAnApplyByRunSteps(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, files{"app/main.tf": newStateServer(t).httpBackend() + oneResource + `resource "terraform_data" "b" {}`})
 	planning := planStage(runs("terraform init && terraform plan -out $PLANFILE"))
-	f.expect(f.planned(planning, applyStage(runs("terraform apply -auto-approve -target terraform_data.a"), runs("exit 3"))), executor.Failed, "step 2")
+	f.expect(f.planned(planning, applyStage(runs("terraform apply -auto-approve -target terraform_data.a"), runs("exit 3"))), runspec.Failed, "step 2")
 	result := f.succeed(f.planned(planning, applyStage(runs("terraform apply $PLANFILE && exit 3"))))
 	equal(t, "FailedAfter", result.FailedAfter, `step 1 (run terraform) of the workflow "custom" failed: it exited with status 3`)
 }
@@ -230,7 +231,7 @@ exclude {
   %s
 }`, actions, more)})
 	}
-	leftOut := func(want stack.Exclusion, adjust ...func(*executor.Spec)) {
+	leftOut := func(want stack.Exclusion, adjust ...func(*runspec.Spec)) {
 		t.Helper()
 		if result := f.succeed(f.spec(append(adjust, asUnit)...)); result.Plan != nil || result.Excluded != want {
 			t.Errorf("the plan is %+v, with %+v", result.Plan, result.Excluded)
@@ -249,13 +250,13 @@ exclude {
 	equal(t, "the creates of the unit by name", f.succeed(f.spec(asUnit, named)).Plan.Counts.Add, 1)
 
 	excluding(`"Apply"`, "")
-	f.expect(f.planned(asUnit), executor.Failed, "leaves it out of apply")
-	f.expect(f.planned(asUnit, planStage(runs("terragrunt plan -out $PLANFILE")), applyStage(runs("terragrunt apply $PLANFILE"))), executor.Failed, "leaves it out of apply")
+	f.expect(f.planned(asUnit), runspec.Failed, "leaves it out of apply")
+	f.expect(f.planned(asUnit, planStage(runs("terragrunt plan -out $PLANFILE")), applyStage(runs("terragrunt apply $PLANFILE"))), runspec.Failed, "leaves it out of apply")
 	equal(t, "the state", server.state("/app"), "")
 	excluding(`"destroy"`, "")
 	f.succeed(f.planned(asUnit))
-	destroying := func(s *executor.Spec) { s.Flags.Destroy = true }
-	f.expect(f.planned(asUnit, destroying), executor.Failed, "leaves it out of destroy")
+	destroying := func(s *runspec.Spec) { s.Flags.Destroy = true }
+	f.expect(f.planned(asUnit, destroying), runspec.Failed, "leaves it out of destroy")
 	f.restart(withEnv("TG_FEATURE=live=true"))
 	f.succeed(f.planned(asUnit, destroying))
 }
@@ -264,7 +265,7 @@ const upstreamState = `{"version": 4, "terraform_version": "1.5.7", "serial": 1,
 "outputs": {"id": {"value": "net-one", "type": "string"}, "same": {"value": 9007199254740993, "type": "number"}}}`
 
 func TestUpstreamOutputsAreReadAgainBeforeAnApply(t *testing.T) {
-	eachWay(t, func(t *testing.T, engine stack.Engine, way ...func(*executor.Spec)) {
+	eachWay(t, func(t *testing.T, engine stack.Engine, way ...func(*runspec.Spec)) {
 		server := newStateServer(t)
 		server.with(func() { server.states["/net"] = upstreamState })
 		root := server.httpBackend() + "module \"m\" {\nsource = \"./m\"\nfor_each = { k = 1 }\n}\n"
@@ -281,7 +282,7 @@ resource "terraform_data" "a" { input = data.terraform_remote_state.net.outputs.
 		result := f.outdated(stale, address+" (id)")
 		lacks(t, result.Error+f.log(stale), "net-one", "net-two")
 		server.with(func() { delete(server.states, "/net") })
-		equal(t, "Outdated", f.expect(unreadable, executor.Failed, "cannot read "+address).Outdated, false)
+		equal(t, "Outdated", f.expect(unreadable, runspec.Failed, "cannot read "+address).Outdated, false)
 		equal(t, "the state", server.state("/app"), "")
 
 		server.with(func() { server.states["/net"] = strings.Replace(upstreamState, `"serial": 1`, `"serial": 2`, 1) })
@@ -298,12 +299,12 @@ func TestUpstreamOutputsAreReadWithTheApplysEnvironment(t *testing.T) {
 	server.with(func() {
 		server.states["/plan"], server.states["/apply"] = upstreamState, strings.Replace(upstreamState, "net-one", "net-two", 1)
 	})
-	addressFor := func(phase executor.Op) executor.EnvSet {
-		return executor.EnvSet{Phases: []executor.Op{phase}, Values: []stack.Setting{{Name: "TF_HTTP_ADDRESS", Value: server.URL + "/" + string(phase)}}}
+	addressFor := func(phase runspec.Op) executor.EnvSet {
+		return executor.EnvSet{Phases: []runspec.Op{phase}, Values: []stack.Setting{{Name: "TF_HTTP_ADDRESS", Value: server.URL + "/" + string(phase)}}}
 	}
 	f := newFixture(t, files{"app/main.tf": oneResource + `data "terraform_remote_state" "net" { backend = "http" }`},
 		func(c *executor.Config) {
-			c.EnvSets = []executor.EnvSet{addressFor(executor.Plan), addressFor(executor.Apply)}
+			c.EnvSets = []executor.EnvSet{addressFor(runspec.Plan), addressFor(runspec.Apply)}
 		})
 	f.outdated(f.planned(), "data.terraform_remote_state.net (id)")
 }
@@ -323,15 +324,15 @@ data "terraform_remote_state" "net" {
 	})
 	net := f.planned(inNet, withVar("v", "one"))
 	f.succeed(net)
-	afterNet := func(s *executor.Spec) { s.Upstream = []stack.Definition{net.Stack} }
-	plain := func(s *executor.Spec) {
+	afterNet := func(s *runspec.Spec) { s.Upstream = []stack.Definition{net.Stack} }
+	plain := func(s *runspec.Spec) {
 		s.Stack.Dir = "plain"
 		withVar("path", "../net/terraform.tfstate")(s)
 	}
 	f.succeed(f.planned(afterNet, plain))
 	unit, reader := f.planned(afterNet, asUnit), f.planned(afterNet, plain)
 	// This one keeps the data source's stored values, and does not read it.
-	targeted := func(s *executor.Spec) { s.Flags.Targets = []string{"terraform_data.a"} }
+	targeted := func(s *runspec.Spec) { s.Flags.Targets = []string{"terraform_data.a"} }
 	scripted := f.planned(afterNet, asUnit, planStage(runs("true")), applyStage(runs("true")))
 	f.succeed(f.planned(inNet, withVar("v", "two")))
 
@@ -360,7 +361,7 @@ data "terraform_remote_state" "net" {
 	must(t, os.RemoveAll(remote.source))
 
 	server.replace("/net", "net-one", "net-two")
-	equal(t, "Outdated", h.newApplier().expect(h.applyOf(plan), executor.Failed, "data.terraform_remote_state.net (id)").Outdated, true)
+	equal(t, "Outdated", h.newApplier().expect(h.applyOf(plan), runspec.Failed, "data.terraform_remote_state.net (id)").Outdated, true)
 	server.replace("/net", "net-two", "net-one")
 	contains(t, h.applyElsewhere(plan), "ran-1")
 }

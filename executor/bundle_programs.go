@@ -34,13 +34,13 @@ func (r *run) reopenEngine(ctx context.Context, source checkout.Stack, record pl
 		err = failure.New("PATH has %s", cli.Binary().Version)
 	}
 	if err != nil {
-		return nil, failure.Wrap(err, "this worker cannot get %s %s, which made the plan; install it or let the worker download it, and %s again", planned.Engine, planned.Version, r.Spec.Op.command())
+		return nil, failure.Wrap(err, "this worker cannot get %s %s, which made the plan; install it or let the worker download it, and %s again", planned.Engine, planned.Version, commandFor(r.Spec.Op))
 	}
 	if record.Unit == nil {
 		return cli, r.reinstallProviders(ctx, cli)
 	}
 	if record.Unit.Program, err = terragrunt.Find(ctx, r.installer(), r.carried.Terragrunt, source.Dir()); err != nil {
-		return nil, failure.Wrap(err, "this worker cannot get the Terragrunt that made the plan; install it or let the worker download it, and %s again", r.Spec.Op.command())
+		return nil, failure.Wrap(err, "this worker cannot get the Terragrunt that made the plan; install it or let the worker download it, and %s again", commandFor(r.Spec.Op))
 	}
 	// Hooks may need the providers, while the unit may be what says where they come from.
 	if err := r.reinstallProviders(ctx, cli); err != nil {
@@ -65,7 +65,7 @@ func (r *run) reinstallProviders(ctx context.Context, cli *engine.CLI) error {
 			return bare.InstallProviders(ctx)
 		})
 		if err := errors.Join(err, environment.Replace(environ)); err != nil {
-			return failure.Wrap(cache.Explain(err), "this worker cannot install the very package of %s %s that made the plan; give both phases the same access to providers, and %s again", p.Address, p.Version, r.Spec.Op.command())
+			return failure.Wrap(cache.Explain(err), "this worker cannot install the very package of %s %s that made the plan; give both phases the same access to providers, and %s again", p.Address, p.Version, commandFor(r.Spec.Op))
 		}
 	}
 	return nil

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/wipe"
 )
@@ -32,7 +33,7 @@ func newHandover(t *testing.T, content files) *handover {
 	return h
 }
 
-func (h *handover) plan(spec executor.Spec) (log string) {
+func (h *handover) plan(spec runspec.Spec) (log string) {
 	h.t.Helper()
 	planner := h.newWorker(h.depot)
 	planner.succeed(spec)
@@ -46,7 +47,7 @@ func (h *handover) newApplier() *worker {
 	return h.newWorker(&testDepot{files: maps.Clone(h.depot.files)})
 }
 
-func (h *handover) applyElsewhere(plan executor.Spec) (log string) {
+func (h *handover) applyElsewhere(plan runspec.Spec) (log string) {
 	h.t.Helper()
 	applier, apply := h.newApplier(), h.applyOf(plan)
 	applier.succeed(apply)
@@ -54,7 +55,7 @@ func (h *handover) applyElsewhere(plan executor.Spec) (log string) {
 }
 
 // unzippedBundle gives a plan's tar file.
-func (h *handover) unzippedBundle(plan executor.Spec) string {
+func (h *handover) unzippedBundle(plan runspec.Spec) string {
 	zipped, err := gzip.NewReader(strings.NewReader(h.depot.text("runs/" + plan.ID + "/bundle")))
 	must(h.t, err)
 	text, err := io.ReadAll(zipped)
@@ -63,7 +64,7 @@ func (h *handover) unzippedBundle(plan executor.Spec) string {
 }
 
 // refuseAltered applies a plan whose bundle's note has one text in the place of another as long.
-func (h *handover) refuseAltered(plan executor.Spec, old, altered, refusal string) {
+func (h *handover) refuseAltered(plan runspec.Spec, old, altered, refusal string) {
 	h.t.Helper()
 	var bundle bytes.Buffer
 	zipped := gzip.NewWriter(&bundle)
@@ -71,7 +72,7 @@ func (h *handover) refuseAltered(plan executor.Spec, old, altered, refusal strin
 	must(h.t, errors.Join(err, zipped.Close()))
 	applier := h.newApplier()
 	applier.depot.files["runs/"+plan.ID+"/bundle"] = bundle.Bytes()
-	applier.expect(h.applyOf(plan), executor.Failed, refusal)
+	applier.expect(h.applyOf(plan), runspec.Failed, refusal)
 }
 
 // reporting is a resource whose provisioner leaves what a command prints in the file $REPORT.
@@ -106,7 +107,7 @@ func TestAPlanIsAppliedOnAnotherMachine(t *testing.T) {
 	h.refuseAltered(plan, hash, `"hash":"h1:AAAAAAAA`, "cannot install the very package")
 	environ := h.config.Environ
 	h.restart(withOldTerraform(t))
-	h.newApplier().expect(h.applyOf(plan), executor.Failed, "this worker cannot get terraform")
+	h.newApplier().expect(h.applyOf(plan), runspec.Failed, "this worker cannot get terraform")
 	h.config.Environ = environ
 	equal(t, "a refused apply has run", exists(h.report), false)
 
@@ -139,7 +140,7 @@ resource "null_resource" "a" {
 	h.engine = stack.Tofu
 	// The plan's checkout only links to what its code does not name.
 	h.restart(withEnv("FAR=../far/away"))
-	plan := h.spec(withVar("passphrase", "sixteen-or-more-characters"), withVar("session", "fleeting"), func(s *executor.Spec) { s.Stack.NoRelay = true })
+	plan := h.spec(withVar("passphrase", "sixteen-or-more-characters"), withVar("session", "fleeting"), func(s *runspec.Spec) { s.Stack.NoRelay = true })
 	lacks(t, h.plan(plan), fullCopy)
 	lacks(t, h.applyElsewhere(plan), "relaying")
 	equal(t, "what the apply saw", read(t, h.report), "linked fleeting")
@@ -184,13 +185,13 @@ func TestAPlanWithAnAbsolutePathNeedsTheSameDataDirectory(t *testing.T) {
 		"hashed/main.tf":     `resource "terraform_data" "a" { input = sha1(abspath(path.module)) }`,
 		"written/main.tf":    oneResource + duringPlan("pwd >where"),
 	})
-	var plan executor.Spec
+	var plan runspec.Spec
 	for _, c := range []struct{ dir, reason string }{
 		{"hashed", "main.tf uses abspath"}, {"written", `"written/where" has an absolute path`}, {"app", "values with an absolute path"},
 	} {
-		plan = h.spec(func(s *executor.Spec) { s.Stack.Dir, s.Stack.Terragrunt = c.dir, c.dir == "app" })
+		plan = h.spec(func(s *runspec.Spec) { s.Stack.Dir, s.Stack.Terragrunt = c.dir, c.dir == "app" })
 		h.plan(plan)
-		h.newApplier().expect(h.applyOf(plan), executor.Failed, c.reason, "give all workers of a pool the same --data-dir path, and plan again")
+		h.newApplier().expect(h.applyOf(plan), runspec.Failed, c.reason, "give all workers of a pool the same --data-dir path, and plan again")
 	}
 	equal(t, "a refused apply has run", exists(h.report), false)
 

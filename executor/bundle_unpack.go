@@ -18,6 +18,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/providers"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/wipe"
 )
 
@@ -43,9 +44,9 @@ func (r *run) unpackPlan(ctx context.Context) error {
 	defer archive.Close()
 	switch {
 	case note.Platform != providers.Platform:
-		return failure.New("the plan was made on %s, and this worker is %s; give a pool workers of one kind only, and %s again", note.Platform, providers.Platform, r.Spec.Op.command())
+		return failure.New("the plan was made on %s, and this worker is %s; give a pool workers of one kind only, and %s again", note.Platform, providers.Platform, commandFor(r.Spec.Op))
 	// A recovery evaluates no code.
-	case note.Bound != "" && note.DataDir != r.DataDir && r.Spec.Op == Apply:
+	case note.Bound != "" && note.DataDir != r.DataDir && r.Spec.Op == runspec.Apply:
 		return failure.New("%s, and the worker that planned has another data directory than this one; %s", note.Bound, sameDataDir)
 	}
 	r.carried = &note
@@ -53,7 +54,7 @@ func (r *run) unpackPlan(ctx context.Context) error {
 	if disk.Exists(mark) {
 		return nil
 	}
-	if r.Spec.Op == Apply {
+	if r.Spec.Op == runspec.Apply {
 		r.clock.enter("unpack")
 	}
 	if err := r.rebuildWork(ctx, archive); err != nil {

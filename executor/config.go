@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/executor/internal/install"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/secret"
 )
 
@@ -44,9 +45,9 @@ type Config struct {
 	EnvSets []EnvSet
 	// GitDir gives a local git directory that holds the source's commit, which
 	// need not be on a branch.
-	GitDir func(context.Context, Source) (string, error)
+	GitDir func(context.Context, runspec.Source) (string, error)
 	// GitCredential, if set, gives what a run's git gets for private modules.
-	GitCredential func(context.Context, Source) (GitCredential, error)
+	GitCredential func(context.Context, runspec.Source) (GitCredential, error)
 	Containment   Containment
 	// NoRelay has engines start their providers themselves.
 	NoRelay bool

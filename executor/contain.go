@@ -12,6 +12,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/module"
+	"github.com/sluice/sluice/internal/runspec"
 )
 
 // The engine wraps its diagnostics between any two words.
@@ -41,7 +42,7 @@ func (r *run) contain() error {
 	needed := r.inDataDir("engines", "providers", "selections", "schemas", "cache", module.StoreOf(r.Spec.Source.Repo))
 	own.Read = slices.Concat(shared.Read, needed)
 	own.Write = slices.Concat(shared.Write, []string{r.temp, r.dir.Path(), r.planDir.Path()})
-	if r.Spec.Op == Recover {
+	if r.Spec.Op == runspec.Recover {
 		apply := r.dir.Beside(r.Spec.ApplyID).Path()
 		own.Write = append(own.Write, apply)
 		// Only this recovery goes on without a trace of its apply.

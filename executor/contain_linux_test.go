@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/executor/internal/providers"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/testing/testtools"
 	"github.com/sluice/sluice/internal/wipe"
@@ -63,8 +64,8 @@ func TestALocalExecReachesOnlyItsOwnFiles(t *testing.T) {
 			"other/main.tf": "resource \"null_resource\" \"a\" {}\n",
 			"busy/main.tf":  provisioned("touch $TMPDIR/private; echo $TMPDIR >" + waiting.entered + ".temp; " + waiting.script()),
 		}, withContainment(c), withEnv("HOME="+home), withSupervisorPID)
-		in := func(dir string) func(*executor.Spec) {
-			return func(s *executor.Spec) { s.Stack.Dir, s.Stack.Name, s.State = dir, dir, stack.StateID(dir) }
+		in := func(dir string) func(*runspec.Spec) {
+			return func(s *runspec.Spec) { s.Stack.Dir, s.Stack.Name, s.State = dir, dir, stack.StateID(dir) }
 		}
 		other := f.planned(in("other"))
 		f.succeed(other)
@@ -148,8 +149,8 @@ func TestEveryWayToRunCodeIsContained(t *testing.T) {
 		plan.Policies = []stack.PolicySet{{Name: "any", Path: t.TempDir()}}
 		f.succeed(plan)
 		contains(t, f.log(plan), "relaying registry.")
-		f.succeed(f.spec(asUnit, func(s *executor.Spec) { s.Stack.Dir = "unit" }))
-		f.succeed(f.hooks(executor.Plan, namedHook("look", try("a hook"))))
+		f.succeed(f.spec(asUnit, func(s *runspec.Spec) { s.Stack.Dir = "unit" }))
+		f.succeed(f.hooks(runspec.Plan, namedHook("look", try("a hook"))))
 
 		for _, name := range []string{"a relayed provider", "Terragrunt", "a step", "a hook", "conftest"} {
 			contains(t, read(t, found), name+verdict(contained))
@@ -187,7 +188,7 @@ func TestAHomeThatIsTheDataDirectoryKeepsItsSettings(t *testing.T) {
 			must(t, os.WriteFile(f.data(name), nil, 0o600))
 		}
 		f.restart(withContainment(c), withEnv("HOME="+f.data()))
-		spec := f.hooks(executor.Plan, namedHook("look", attempts(map[string]string{"settings": "cat ~/.netrc", "token": "cat ~/admin-token"})))
+		spec := f.hooks(runspec.Plan, namedHook("look", attempts(map[string]string{"settings": "cat ~/.netrc", "token": "cat ~/admin-token"})))
 		f.succeed(spec)
 		contains(t, f.log(spec), "settings"+verdict(false), "token"+verdict(contained))
 	})

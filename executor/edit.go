@@ -11,19 +11,20 @@ import (
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/terragrunt"
 	"github.com/sluice/sluice/executor/internal/variables"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/stack"
 )
 
 // validEdit refuses what the engine or Terragrunt could read as an option.
-func (s Spec) validEdit() bool {
-	operands := s.editOperands()
-	return len(operands) > 0 && (s.Op != Import || len(operands) == 2) &&
+func validEdit(s runspec.Spec) bool {
+	operands := editOperands(s)
+	return len(operands) > 0 && (s.Op != runspec.Import || len(operands) == 2) &&
 		!slices.ContainsFunc(operands, func(word string) bool { return word == "" || strings.HasPrefix(word, "-") })
 }
 
-func (s Spec) editOperands() []string {
-	if s.Op == Import {
+func editOperands(s runspec.Spec) []string {
+	if s.Op == runspec.Import {
 		return append(slices.Clone(s.Edit.Addresses), s.Edit.ID)
 	}
 	return s.Edit.Addresses
@@ -80,10 +81,10 @@ func (r *run) editUnit(ctx context.Context, cli *engine.CLI, source checkout.Sta
 	r.clock.enter("terragrunt")
 	u := r.newUnit(r.Spec, source, program, cli)
 	args := []string{"import", terragrunt.Marker, "-input=false"}
-	if r.Spec.Op == StateRm {
+	if r.Spec.Op == runspec.StateRm {
 		args = []string{"state", "rm", terragrunt.Marker}
 	}
-	args = append(args, r.Spec.editOperands()...)
+	args = append(args, editOperands(r.Spec)...)
 	var state *initialized
 	edited, err := u.drive(ctx, steps{
 		args: args,
@@ -116,7 +117,7 @@ func (r *run) editUnit(ctx context.Context, cli *engine.CLI, source checkout.Sta
 func (r *run) editIn(ctx context.Context, cli *engine.CLI, inputs variables.Inputs, extraArgs []string) error {
 	edit := r.Spec.Edit
 	options := engine.EditOptions{ExtraArgs: extraArgs, LockTimeout: r.LockTimeout}
-	if r.Spec.Op == Import {
+	if r.Spec.Op == runspec.Import {
 		r.clock.enter("import")
 		return cli.Import(ctx, edit.Addresses[0], edit.ID, inputs.Files, options)
 	}

@@ -15,18 +15,19 @@ import (
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/localstate"
 	"github.com/sluice/sluice/executor/internal/rundir"
+	"github.com/sluice/sluice/internal/runspec"
 )
 
 // editBackup is the place of an edit's copy, from the data directory.
-func editBackup(spec Spec) string { return filepath.Join("backups", spec.ID, stateBackup) }
+func editBackup(spec runspec.Spec) string { return filepath.Join("backups", spec.ID, stateBackup) }
 
 func putBackup(path string, text []byte) error {
 	return contain.Outside(func() error { return disk.PutFile(path, text) })
 }
 
 // diedEditing is the result of an edit whose supervisor has left none.
-func diedEditing(dir rundir.Dir, spec Spec) Result {
-	result := endedWith(Failed, errEditDied)
+func diedEditing(dir rundir.Dir, spec runspec.Spec) runspec.Result {
+	result := endedWith(runspec.Failed, errEditDied)
 	if dataDir := filepath.Dir(filepath.Dir(dir.Path())); disk.Exists(filepath.Join(dataDir, editBackup(spec))) {
 		result.Backup = editBackup(spec)
 	}

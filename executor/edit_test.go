@@ -8,18 +8,19 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
-func importing(state stack.StateID, address, id string) func(*executor.Spec) {
-	return func(s *executor.Spec) {
-		s.Op, s.State, s.Edit = executor.Import, state, stack.StateEdit{Addresses: []string{address}, ID: id}
+func importing(state stack.StateID, address, id string) func(*runspec.Spec) {
+	return func(s *runspec.Spec) {
+		s.Op, s.State, s.Edit = runspec.Import, state, stack.StateEdit{Addresses: []string{address}, ID: id}
 	}
 }
 
-func removing(state stack.StateID, addresses ...string) func(*executor.Spec) {
-	return func(s *executor.Spec) {
-		s.Op, s.State, s.Edit = executor.StateRm, state, stack.StateEdit{Addresses: addresses}
+func removing(state stack.StateID, addresses ...string) func(*runspec.Spec) {
+	return func(s *runspec.Spec) {
+		s.Op, s.State, s.Edit = runspec.StateRm, state, stack.StateEdit{Addresses: addresses}
 	}
 }
 
@@ -39,8 +40,8 @@ func TestEditsOfAKeptState(t *testing.T) {
 	f.engine = stack.Tofu
 	blue := inWorkspace("blue")
 	kept := f.data("states", strings.ReplaceAll(repo, "/", "%2F"), "app", "blue", "terraform.tfstate")
-	f.expect(f.spec(removing("state", "-lock=false")), executor.Failed, "none can begin with a dash")
-	state := f.expect(f.spec(blue, withKeys, importing("other", `random_id.a["x"]`, "AAAA")), executor.Failed, "another state").State
+	f.expect(f.spec(removing("state", "-lock=false")), runspec.Failed, "none can begin with a dash")
+	state := f.expect(f.spec(blue, withKeys, importing("other", `random_id.a["x"]`, "AAAA")), runspec.Failed, "another state").State
 	equal(t, "whether a state is kept", exists(kept), false)
 
 	equal(t, "the backup of no state", f.succeed(f.spec(blue, withKeys, importing(state, `random_id.a["y z"]`, "BBBB"))).Backup, "")
@@ -49,7 +50,7 @@ func TestEditsOfAKeptState(t *testing.T) {
 
 	// The state now has a type and a provider that the code lacks.
 	f.commit(files{"app/main.tf": oneResource})
-	f.expect(f.spec(blue, removing(state, "random_id.a", "random_id.b")), executor.Failed, "random_id.b matches nothing")
+	f.expect(f.spec(blue, removing(state, "random_id.a", "random_id.b")), runspec.Failed, "random_id.b matches nothing")
 	equal(t, "the state", read(t, kept), before)
 	result := f.succeed(f.spec(blue, removing(state, `random_id.a["y z"]`)))
 	equal(t, "the backup", read(t, f.data(result.Backup)), before)
@@ -64,21 +65,21 @@ func TestEditsOfAUnit(t *testing.T) {
 		"app/terragrunt.hcl": `inputs = { keys = [get_env("KEY", "of-a-plan")] }`,
 	}, func(c *executor.Config) {
 		c.LockTimeout = time.Millisecond
-		c.EnvSets = []executor.EnvSet{{Phases: []executor.Op{executor.Apply}, Values: []stack.Setting{{Name: "KEY", Value: "x"}}}}
+		c.EnvSets = []executor.EnvSet{{Phases: []runspec.Op{runspec.Apply}, Values: []stack.Setting{{Name: "KEY", Value: "x"}}}}
 	})
 	state := f.succeed(f.spec(asUnit, inspection)).State
 	f.succeed(f.spec(asUnit, importing(state, `random_id.a["x"]`, "AAAA")))
 	contains(t, server.state("/app"), `"AAAA"`)
 
 	server.with(func() { server.locked = true })
-	f.expect(f.spec(asUnit, removing(state, "random_id.a")), executor.Failed, "Error acquiring the state lock")
+	f.expect(f.spec(asUnit, removing(state, "random_id.a")), runspec.Failed, "Error acquiring the state lock")
 	server.with(func() { server.locked = false })
 
 	blocked := f.spec(asUnit, removing(state, "random_id.a"))
 	must(t, os.WriteFile(f.data("backups", blocked.ID), nil, 0o600))
-	f.expect(blocked, executor.Failed, "cannot save a copy")
+	f.expect(blocked, runspec.Failed, "cannot save a copy")
 
-	result := f.succeed(f.spec(asUnit, removing(state, "random_id.a"), func(s *executor.Spec) {
+	result := f.succeed(f.spec(asUnit, removing(state, "random_id.a"), func(s *runspec.Spec) {
 		s.Stack.Workflow = &stack.Workflow{StateRm: []stack.Step{{Kind: stack.StepInit}, {Kind: stack.StepStateRm}}}
 	}))
 	contains(t, read(t, f.data(result.Backup)), `"AAAA"`)
@@ -96,7 +97,7 @@ func TestKilledEditIsNotRepeated(t *testing.T) {
 	run := f.start(spec)
 	g.await(run)
 	must(t, syscall.Kill(g.supervisor, syscall.SIGKILL))
-	result := f.check(spec, <-run, executor.Failed, "check the state and the backend's lock")
+	result := f.check(spec, <-run, runspec.Failed, "check the state and the backend's lock")
 	contains(t, read(t, f.data(result.Backup)), "committed")
 
 	f.restart()
@@ -104,7 +105,7 @@ func TestKilledEditIsNotRepeated(t *testing.T) {
 	must(t, err)
 	equal(t, "whether its end is known", known, true)
 	equal(t, "the error", resumed.Error, result.Error)
-	f.expect(spec, executor.Failed, "the run died")
+	f.expect(spec, runspec.Failed, "the run died")
 }
 
 func TestEditsGoThroughTheWorkflow(t *testing.T) {
@@ -114,8 +115,8 @@ func TestEditsGoThroughTheWorkflow(t *testing.T) {
 		return stack.Step{Kind: stack.StepRun, Script: stack.Script{Command: command}}
 	}
 	initStep := stack.Step{Kind: stack.StepInit}
-	through := func(steps ...stack.Step) func(*executor.Spec) {
-		return func(s *executor.Spec) { s.Stack.Workflow = &stack.Workflow{Name: "w", Import: steps, StateRm: steps} }
+	through := func(steps ...stack.Step) func(*runspec.Spec) {
+		return func(s *runspec.Spec) { s.Stack.Workflow = &stack.Workflow{Name: "w", Import: steps, StateRm: steps} }
 	}
 	state := f.succeed(f.spec(inspection)).State
 	kept := f.data("states", strings.ReplaceAll(repo, "/", "%2F"), "app", "default", "terraform.tfstate")
@@ -127,8 +128,8 @@ func TestEditsGoThroughTheWorkflow(t *testing.T) {
 	contains(t, read(t, kept), `"AAAA"`)
 
 	remove, byScript := removing(state, `random_id.a["x y"]`), run(`eval terraform state rm "$COMMENT_ARGS"`)
-	f.expect(f.spec(remove, through()), executor.Failed, "no step that changes the state")
-	f.expect(f.spec(remove, through(byScript)), executor.Failed, "no way to copy the state")
+	f.expect(f.spec(remove, through()), runspec.Failed, "no step that changes the state")
+	f.expect(f.spec(remove, through(byScript)), runspec.Failed, "no way to copy the state")
 	result = f.succeed(f.spec(remove, through(initStep, byScript)))
 	contains(t, read(t, f.data(result.Backup)), `"AAAA"`)
 	lacks(t, read(t, kept), "AAAA")

@@ -13,14 +13,15 @@ import (
 	"github.com/sluice/sluice/executor/internal/environment"
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/variables"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
 // editStage gives the workflow's steps for the edit, and the kind of the built-in one that makes it.
-func (s Spec) editStage() ([]stack.Step, stack.StepKind, error) {
+func editStage(s runspec.Spec) ([]stack.Step, stack.StepKind, error) {
 	w := s.Stack.Workflow
 	steps, kind := w.Import, stack.StepImport
-	if s.Op == StateRm {
+	if s.Op == runspec.StateRm {
 		steps, kind = w.StateRm, stack.StepStateRm
 	}
 	afterInit := steps[len(stepsBefore(steps, stack.StepInit)):]
@@ -42,7 +43,7 @@ func (s Spec) editStage() ([]stack.Step, stack.StepKind, error) {
 
 // editWorkflow opens the state as the plan stage does.
 func (r *run) editWorkflow(ctx context.Context, cli *engine.CLI, source checkout.Stack) error {
-	steps, kind, err := r.Spec.editStage()
+	steps, kind, err := editStage(r.Spec)
 	if err != nil {
 		return err
 	}
@@ -91,7 +92,7 @@ func (p *planStage) editStep(ctx context.Context, step stack.Step) error {
 	if extra.Flags.Parallelism > 0 {
 		extra.Options = append(extra.Options, "-parallelism="+strconv.Itoa(extra.Flags.Parallelism))
 	}
-	if p.Spec = p.Spec.with(extra); p.Spec.Stack.Terragrunt {
+	if p.Spec = withExtra(p.Spec, extra); p.Spec.Stack.Terragrunt {
 		// Terragrunt's environment takes the place of this process's.
 		environ := os.Environ()
 		return cmp.Or(p.editUnit(ctx, p.stage.cli, p.source, extra.Options), environment.Replace(environ))
@@ -123,7 +124,7 @@ func (p *planStage) editByScript(ctx context.Context, steps []stack.Step) error 
 // passOperands gives steps the addresses and the ID in COMMENT_ARGS, escaped as a plan's flags are.
 func (r *run) passOperands() {
 	var words []string
-	for _, word := range r.Spec.editOperands() {
+	for _, word := range editOperands(r.Spec) {
 		words = append(words, `\`+strings.Join(strings.Split(word, ""), `\`))
 	}
 	for i, v := range r.stage.vars {

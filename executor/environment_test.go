@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/stack"
 )
@@ -47,11 +48,11 @@ resource "terraform_data" "a" { for_each = toset(["123456789012"]) }
 output "o" { value = [nonsensitive(var.db.password), var.api_token, base64encode(var.api_token), var.minted, var.region] }
 `}, withEnv("TF_VAR_api_token=named-like-a-secret", "TF_VAR_region=eu-west-1"), func(c *executor.Config) {
 		c.EnvSets = []executor.EnvSet{{
-			Phases:  []executor.Op{executor.Plan},
+			Phases:  []runspec.Op{runspec.Plan},
 			Command: []string{"sh", "-c", `echo "got printed-value" >&2; echo TF_VAR_minted=printed-value`},
 		}}
 	})
-	plan := f.spec(func(s *executor.Spec) { s.Redact = []string{`\d{12}`} })
+	plan := f.spec(func(s *runspec.Spec) { s.Redact = []string{`\d{12}`} })
 	diff := f.succeed(plan).Plan.Diff
 	apply := f.applyOf(plan)
 	f.succeed(apply)
@@ -68,15 +69,15 @@ func TestEnvSets(t *testing.T) {
 	f := newFixture(t, files{"app/main.tf": oneResource}, withWrapper(t, `env | grep ^X_ | sort >'`+seen+`'`), func(c *executor.Config) {
 		c.EnvSets = []executor.EnvSet{
 			{Values: set("X_ROLE", "none")},
-			{Phases: []executor.Op{executor.Plan}, Values: set("X_ROLE", "read-{tenant}")},
-			{Phases: []executor.Op{executor.Apply}, Command: []string{"echo", `{"X_ROLE": "write-{dir}-{workspace}"}`}},
+			{Phases: []runspec.Op{runspec.Plan}, Values: set("X_ROLE", "read-{tenant}")},
+			{Phases: []runspec.Op{runspec.Apply}, Command: []string{"echo", `{"X_ROLE": "write-{dir}-{workspace}"}`}},
 			{Repos: []string{"forge.test/ACME/*"}, Stacks: []string{"app:*"}, Command: []string{"sh", "-c", `echo "export X_CWD='$PWD'"`}},
 			{Stacks: []string{"trusted"}, Values: set("X_TRUSTED", "1")},
 			{Stacks: []string{"prod"}, Values: set("X_BY_NAME", "1")},
 			{Repos: []string{"forge.test/other/*"}, Values: set("X_OTHER", "1")},
 		}
 	})
-	tenant := func(s *executor.Spec) {
+	tenant := func(s *runspec.Spec) {
 		s.Stack.Name, s.Stack.Tenant, s.Stack.Workspace, s.TrustedName = "prod", "acme", "blue", "trusted"
 	}
 	cwd, err := os.Getwd()
@@ -97,8 +98,8 @@ func TestEnvSets(t *testing.T) {
 		"cannot be passed to an enviro": "echo A={tenant}",
 	} {
 		f.restart(func(c *executor.Config) { c.EnvSets = []executor.EnvSet{{Command: []string{"sh", "-c", script}}} })
-		plan := f.spec(func(s *executor.Spec) { s.Stack.Tenant = "two words" })
-		lacks(t, f.expect(plan, executor.Failed, headline).Error+f.log(plan), "hunter2")
+		plan := f.spec(func(s *runspec.Spec) { s.Stack.Tenant = "two words" })
+		lacks(t, f.expect(plan, runspec.Failed, headline).Error+f.log(plan), "hunter2")
 	}
 }
 
@@ -113,7 +114,7 @@ func TestNewRefusesTheForgeTokenForModules(t *testing.T) {
 func TestNewRefusesBadEnvSets(t *testing.T) {
 	for want, set := range map[string]executor.EnvSet{
 		"not a valid glob":      {Stacks: []string{"[x"}},
-		"not a phase":           {Phases: []executor.Op{executor.Inspect}},
+		"not a phase":           {Phases: []runspec.Op{runspec.Inspect}},
 		"not a variable's name": {Values: []stack.Setting{{Name: "A=B"}}},
 		"server's own secrets":  {Values: []stack.Setting{{Name: "GITHUB_TOKEN", Value: "forge-token"}}},
 	} {

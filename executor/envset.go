@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/executor/internal/environment"
 	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -22,7 +23,7 @@ type EnvSet struct {
 	// Stacks are globs on a stack's address and its trusted name; none means all.
 	Stacks []string
 	// Phases are Plan, which covers Inspect, and Apply, which covers Recover, Import and StateRm; none means both.
-	Phases []Op
+	Phases []runspec.Op
 	Values []stack.Setting
 	// Command prints NAME=value lines or a JSON object, which win over Values.
 	// The supervisor runs it in the server's directory, without a shell.
@@ -36,7 +37,7 @@ func (s EnvSet) validate(secrets []string) error {
 		}
 	}
 	for _, phase := range s.Phases {
-		if phase != Plan && phase != Apply {
+		if phase != runspec.Plan && phase != runspec.Apply {
 			return fmt.Errorf("%q is not a phase; use plan or apply", phase)
 		}
 	}
@@ -54,13 +55,13 @@ func (s EnvSet) validate(secrets []string) error {
 	return nil
 }
 
-func (s EnvSet) matches(spec Spec) bool {
-	if spec.Op == RunHooks && len(s.Stacks) > 0 {
+func (s EnvSet) matches(spec runspec.Spec) bool {
+	if spec.Op == runspec.RunHooks && len(s.Stacks) > 0 {
 		return false
 	}
-	phase := Plan
-	if spec.Op.ChangesState() || spec.Op == RunHooks && spec.HookPhase == Apply {
-		phase = Apply
+	phase := runspec.Plan
+	if spec.Op.ChangesState() || spec.Op == runspec.RunHooks && spec.HookPhase == runspec.Apply {
+		phase = runspec.Apply
 	}
 	// Forges ignore case in a repository's name.
 	repo := func(glob string) bool {
@@ -102,7 +103,7 @@ func (s EnvSet) expand(def stack.Definition) (environment.Set, error) {
 }
 
 // envSetsFor gives the sets that match the run, expanded.
-func envSetsFor(sets []EnvSet, spec Spec) ([]environment.Set, error) {
+func envSetsFor(sets []EnvSet, spec runspec.Spec) ([]environment.Set, error) {
 	var matched []environment.Set
 	for _, set := range sets {
 		if !set.matches(spec) {

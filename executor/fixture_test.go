@@ -18,6 +18,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/testing/testtools"
 )
@@ -44,7 +45,7 @@ func TestMain(m *testing.M) {
 }
 
 func serveOneApply(dataDir, specJSON string) error {
-	var spec executor.Spec
+	var spec runspec.Spec
 	if err := json.Unmarshal([]byte(specJSON), &spec); err != nil {
 		return err
 	}
@@ -66,7 +67,7 @@ func configFor(dataDir, gitDir string, environ []string) executor.Config {
 		Supervisor: []string{os.Args[0], "supervise"},
 		Environ:    environ,
 		Downloads:  mirroredAt(testtools.EmptyMirror()),
-		GitDir:     func(context.Context, executor.Source) (string, error) { return gitDir, nil },
+		GitDir:     func(context.Context, runspec.Source) (string, error) { return gitDir, nil },
 		Logger:     slog.New(slog.DiscardHandler),
 	}
 }
@@ -170,10 +171,10 @@ func (f *fixture) commit(content files) {
 
 func (f *fixture) nextID() string { return fmt.Sprintf("run-%d", f.runs.Add(1)) }
 
-func (f *fixture) spec(adjust ...func(*executor.Spec)) executor.Spec {
-	spec := executor.Spec{
-		Version: executor.SpecVersion, ID: f.nextID(), Op: executor.Plan, State: "state",
-		Source: executor.Source{Repo: repo, Commit: f.head},
+func (f *fixture) spec(adjust ...func(*runspec.Spec)) runspec.Spec {
+	spec := runspec.Spec{
+		Version: runspec.Version, ID: f.nextID(), Op: runspec.Plan, State: "state",
+		Source: runspec.Source{Repo: repo, Commit: f.head},
 		Stack:  stack.Definition{Name: "app", Dir: "app", Workspace: stack.DefaultWorkspace, Engine: f.engine},
 	}
 	for _, change := range adjust {
@@ -182,28 +183,28 @@ func (f *fixture) spec(adjust ...func(*executor.Spec)) executor.Spec {
 	return spec
 }
 
-func inspection(s *executor.Spec) { s.Op = executor.Inspect }
+func inspection(s *runspec.Spec) { s.Op = runspec.Inspect }
 
-func inWorkspace(name string) func(*executor.Spec) {
-	return func(s *executor.Spec) { s.Stack.Workspace = name }
+func inWorkspace(name string) func(*runspec.Spec) {
+	return func(s *runspec.Spec) { s.Stack.Workspace = name }
 }
 
-func withVar(name, value string) func(*executor.Spec) {
-	return func(s *executor.Spec) { s.Stack.Vars = append(s.Stack.Vars, stack.Setting{Name: name, Value: value}) }
+func withVar(name, value string) func(*runspec.Spec) {
+	return func(s *runspec.Spec) { s.Stack.Vars = append(s.Stack.Vars, stack.Setting{Name: name, Value: value}) }
 }
 
-func (f *fixture) applyOf(plan executor.Spec) executor.Spec {
-	plan.ID, plan.Op, plan.PlanID = f.nextID(), executor.Apply, plan.ID
+func (f *fixture) applyOf(plan runspec.Spec) runspec.Spec {
+	plan.ID, plan.Op, plan.PlanID = f.nextID(), runspec.Apply, plan.ID
 	return plan
 }
 
 // start runs a spec in the background. Whatever is still running when the test ends is stopped.
-func (f *fixture) start(spec executor.Spec) <-chan executor.Result {
+func (f *fixture) start(spec runspec.Spec) <-chan runspec.Result {
 	f.t.Helper()
 	e := f.Executor
 	slot, err := e.Admit(f.t.Context(), spec)
 	must(f.t, err)
-	finished, over := make(chan executor.Result, 1), make(chan struct{})
+	finished, over := make(chan runspec.Result, 1), make(chan struct{})
 	go func() {
 		defer close(over)
 		result, err := slot.Run(context.Background())
@@ -220,12 +221,12 @@ func (f *fixture) start(spec executor.Spec) <-chan executor.Result {
 }
 
 // expect runs a spec, and checks its outcome and the first line of its error.
-func (f *fixture) expect(spec executor.Spec, outcome executor.Outcome, headline ...string) executor.Result {
+func (f *fixture) expect(spec runspec.Spec, outcome runspec.Outcome, headline ...string) runspec.Result {
 	f.t.Helper()
 	return f.check(spec, <-f.start(spec), outcome, headline...)
 }
 
-func (f *fixture) check(spec executor.Spec, result executor.Result, outcome executor.Outcome, headline ...string) executor.Result {
+func (f *fixture) check(spec runspec.Spec, result runspec.Result, outcome runspec.Outcome, headline ...string) runspec.Result {
 	f.t.Helper()
 	if result.Outcome != outcome {
 		f.t.Fatalf("%s %s, want %s: %.2000s\nlog:\n%.4000s", spec.Op, result.Outcome, outcome, result.Error, f.log(spec))
@@ -235,20 +236,20 @@ func (f *fixture) check(spec executor.Spec, result executor.Result, outcome exec
 	return result
 }
 
-func (f *fixture) succeed(spec executor.Spec) executor.Result {
+func (f *fixture) succeed(spec runspec.Spec) runspec.Result {
 	f.t.Helper()
-	return f.expect(spec, executor.Succeeded)
+	return f.expect(spec, runspec.Succeeded)
 }
 
 // planned makes a plan and gives the spec that applies it.
-func (f *fixture) planned(adjust ...func(*executor.Spec)) executor.Spec {
+func (f *fixture) planned(adjust ...func(*runspec.Spec)) runspec.Spec {
 	f.t.Helper()
 	plan := f.spec(adjust...)
 	f.succeed(plan)
 	return f.applyOf(plan)
 }
 
-func (f *fixture) log(spec executor.Spec) string {
+func (f *fixture) log(spec runspec.Spec) string {
 	f.t.Helper()
 	reader, err := f.Log(f.t.Context(), spec.ID)
 	if err != nil {
@@ -286,7 +287,7 @@ func (g *gate) script() string {
 }
 
 // await returns once the script is waiting, and fails if the run ends first.
-func (g *gate) await(run <-chan executor.Result) {
+func (g *gate) await(run <-chan runspec.Result) {
 	g.t.Helper()
 	arrived := make(chan error, 1)
 	go func() {

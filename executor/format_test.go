@@ -6,7 +6,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/testing/testtools"
 )
 
@@ -22,8 +22,8 @@ func TestANewerJournalIsRefusedUntouched(t *testing.T) {
 	own := read(t, path)
 	must(t, os.WriteFile(path, fmt.Appendf(nil, "%08x %s\n", crc32.ChecksumIEEE([]byte(opening)), opening), 0o600))
 	held, untouched := server.lock(), testtools.Watch(t, f.data("runs", apply.ID))
-	for _, recovery := range []executor.Spec{f.recoveryOf(apply), f.recoveryOf(apply, asIs)} {
-		f.expect(recovery, executor.Failed, "the journal has format 2", "upgrade Sluice, and recover again")
+	for _, recovery := range []runspec.Spec{f.recoveryOf(apply), f.recoveryOf(apply, asIs)} {
+		f.expect(recovery, runspec.Failed, "the journal has format 2", "upgrade Sluice, and recover again")
 	}
 	untouched()
 	equal(t, "the lock", server.lock(), held)
@@ -36,7 +36,7 @@ func TestANewerJournalIsRefusedUntouched(t *testing.T) {
 func TestANewerRunOrResultIsRefused(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, files{"app/main.tf": oneResource})
-	f.expect(f.spec(func(s *executor.Spec) { s.Version++ }), executor.Failed, "the run has format 2")
+	f.expect(f.spec(func(s *runspec.Spec) { s.Version++ }), runspec.Failed, "the run has format 2")
 
 	ended := f.spec()
 	must(t, os.MkdirAll(f.data("runs", ended.ID), 0o700))

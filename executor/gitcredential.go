@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluice/sluice/executor/internal/environment"
 	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/secret"
 )
 
@@ -17,7 +18,7 @@ type GitCredential struct {
 }
 
 // gitAccessFor asks for the credential once the run has its turn, since a token may be short-lived.
-func (e *Executor) gitAccessFor(ctx context.Context, spec Spec) (environment.GitAccess, error) {
+func (e *Executor) gitAccessFor(ctx context.Context, spec runspec.Spec) (environment.GitAccess, error) {
 	if e.config.GitCredential == nil {
 		return environment.GitAccess{}, nil
 	}
@@ -25,7 +26,7 @@ func (e *Executor) gitAccessFor(ctx context.Context, spec Spec) (environment.Git
 	switch {
 	case err == nil:
 		return environment.GitAccess{Sites: credential.Sites, Token: credential.Token.Reveal()}, nil
-	case spec.Op == Apply || spec.Op == Recover:
+	case spec.Op == runspec.Apply || spec.Op == runspec.Recover:
 		// Their plan has fetched the modules, and a forge that is down must not stop a recovery.
 		e.config.Logger.Warn("a run goes without the token for private modules", "run", spec.ID, "error", e.masker.Mask(err.Error()))
 		return environment.GitAccess{}, nil

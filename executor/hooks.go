@@ -9,11 +9,12 @@ import (
 	"github.com/sluice/sluice/executor/internal/checkout"
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
-func (s Spec) validateHooks() error {
-	if s.HookPhase != Plan && s.HookPhase != Apply {
+func validateHooks(s runspec.Spec) error {
+	if s.HookPhase != runspec.Plan && s.HookPhase != runspec.Apply {
 		return failure.New("%q is not a phase for hooks; use plan or apply", s.HookPhase)
 	}
 	return nil
@@ -21,7 +22,7 @@ func (s Spec) validateHooks() error {
 
 // runHooks carries out a RunHooks.
 func (r *run) runHooks(ctx context.Context) error {
-	if r.Spec.HookPhase == Apply {
+	if r.Spec.HookPhase == runspec.Apply {
 		if r.dir.Started() {
 			return failure.New("the hooks were cut off, and those of an apply are not repeated; check what they did before you apply again")
 		}

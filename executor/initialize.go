@@ -9,6 +9,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/localstate"
 	"github.com/sluice/sluice/executor/internal/relay"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -93,14 +94,14 @@ func backendConfig(def stack.Definition) engine.BackendConfig {
 	return engine.BackendConfig{Files: def.BackendConfigFiles, Settings: slices.Clone(def.BackendConfig)}
 }
 
-func identify(spec Spec, workspace string, used stack.Backend) stack.StateID {
+func identify(spec runspec.Spec, workspace string, used stack.Backend) stack.StateID {
 	def := spec.Stack
 	def.Workspace = workspace
 	return stack.Identify(spec.Source.Repo, def, used)
 }
 
 // isSameState reports whether the directory and this process's environment still lead to the state.
-func (r *run) isSameState(cli *engine.CLI, dir checkout.Stack, planned Spec, state stateRecord) (bool, error) {
+func (r *run) isSameState(cli *engine.CLI, dir checkout.Stack, planned runspec.Spec, state stateRecord) (bool, error) {
 	used, err := backend.Read(dir.Dir())
 	if err != nil {
 		return false, err

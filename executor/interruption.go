@@ -10,26 +10,27 @@ import (
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/journal"
 	"github.com/sluice/sluice/executor/internal/rundir"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
 // afterDeath is withJournal for a run whose supervisor has left no result to go by.
-func (r Result) afterDeath(dir rundir.Dir, spec Spec) Result {
-	if spec.Op != Apply {
+func afterDeath(r runspec.Result, dir rundir.Dir, spec runspec.Spec) runspec.Result {
+	if spec.Op != runspec.Apply {
 		return r
 	}
 	planDir, err := planDirOf(dir, spec)
-	return r.withJournal(dir, err == nil && disk.Exists(planDir.ErroredState()))
+	return withJournal(r, dir, err == nil && disk.Exists(planDir.ErroredState()))
 }
 
 // withJournal adds how far an interrupted apply had got. errored says that the engine has left its own state.
-func (r Result) withJournal(dir rundir.Dir, errored bool) Result {
+func withJournal(r runspec.Result, dir rundir.Dir, errored bool) runspec.Result {
 	account, err := journal.Read(dir.Journal())
-	return r.withAccount(account, err, errored)
+	return withAccount(r, account, err, errored)
 }
 
 // withAccount takes what came of reading a journal.
-func (r Result) withAccount(account journal.Account, err error, errored bool) Result {
+func withAccount(r runspec.Result, account journal.Account, err error, errored bool) runspec.Result {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
@@ -40,10 +41,10 @@ func (r Result) withAccount(account journal.Account, err error, errored bool) Re
 	return r
 }
 
-func interruptionOf(account journal.Account, errored bool) *Interruption {
-	i := &Interruption{}
+func interruptionOf(account journal.Account, errored bool) *runspec.Interruption {
+	i := &runspec.Interruption{}
 	for _, s := range account.Steps {
-		step := Step{Action: string(s.Action), Address: s.Shown, Failed: s.Failed}
+		step := runspec.Step{Action: string(s.Action), Address: s.Shown, Failed: s.Failed}
 		switch {
 		case s.Status == journal.NotStarted:
 			i.NotStarted = append(i.NotStarted, step)

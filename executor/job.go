@@ -5,13 +5,14 @@ import (
 
 	"github.com/sluice/sluice/executor/internal/environment"
 	"github.com/sluice/sluice/executor/internal/tether"
+	"github.com/sluice/sluice/internal/runspec"
 )
 
 // job is what a supervisor is told. It arrives on standard input, because
 // environment sets can hold credentials that belong neither on disk nor in an
 // argument list.
 type job struct {
-	Spec        Spec              `json:"spec"`
+	Spec        runspec.Spec      `json:"spec"`
 	DataDir     string            `json:"data_dir"`
 	GitDir      string            `json:"git_dir,omitempty"`
 	EnvSets     []environment.Set `json:"env_sets,omitempty"`

@@ -13,17 +13,18 @@ import (
 	"github.com/sluice/sluice/executor/internal/oneshot"
 	"github.com/sluice/sluice/executor/internal/relay"
 	"github.com/sluice/sluice/executor/internal/variables"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
-func (s Spec) jobRules() oneshot.Request {
+func jobRules(s runspec.Spec) oneshot.Request {
 	return oneshot.Request{OneShot: s.Stack.OneShot, Flags: s.Flags, Records: s.Jobs}
 }
 
 // prepareVariables works out the variables of the module in dir, with the one that gates its jobs.
 func (r *run) prepareVariables(dir string, def stack.Definition, flags stack.Flags) (variables.Inputs, error) {
 	inputs, err := variables.Prepare(dir, def, flags, r.dir.VarFile())
-	if name := r.Spec.jobRules().Variable(); err == nil && name != "" && r.Spec.Op == Plan {
+	if name := jobRules(r.Spec).Variable(); err == nil && name != "" && r.Spec.Op == runspec.Plan {
 		err = inputs.AddGate(dir, def, name, filepath.Join(r.dir.Work(), "jobs.tfvars.json"))
 	}
 	return inputs, err
@@ -44,7 +45,7 @@ type jobPlanner struct {
 
 // plan gives the plan that is left in the plan file.
 func (p *jobPlanner) plan(ctx context.Context) (engine.Planned, oneshot.Verdict, error) {
-	verdict, err := p.run.Spec.jobRules().Plan(oneshot.Engine{
+	verdict, err := jobRules(p.run.Spec).Plan(oneshot.Engine{
 		Plan:    func(step oneshot.Step) (oneshot.Made, error) { return p.take(ctx, step) },
 		State:   func() ([]oneshot.Stored, error) { return p.readState(ctx) },
 		Relayed: len(p.run.relayed.Packages) > 0, WhyNoRelay: p.state.plain,

@@ -7,22 +7,22 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
-func runningJobs(s *executor.Spec) { s.Flags.Jobs = true }
+func runningJobs(s *runspec.Spec) { s.Flags.Jobs = true }
 
-func withOneShot(oneShot stack.OneShot) func(*executor.Spec) {
-	return func(s *executor.Spec) { s.Stack.OneShot = oneShot }
+func withOneShot(oneShot stack.OneShot) func(*runspec.Spec) {
+	return func(s *runspec.Spec) { s.Stack.OneShot = oneShot }
 }
 
-func withLedger(records ...stack.JobRecord) func(*executor.Spec) {
-	return func(s *executor.Spec) { s.Jobs = records }
+func withLedger(records ...stack.JobRecord) func(*runspec.Spec) {
+	return func(s *runspec.Spec) { s.Jobs = records }
 }
 
 // planJobs makes a plan, and checks its jobs and how many plans its log shows.
-func (f *fixture) planJobs(spec executor.Spec, shown int, want ...string) *executor.PlanResult {
+func (f *fixture) planJobs(spec runspec.Spec, shown int, want ...string) *runspec.PlanResult {
 	f.t.Helper()
 	plan := f.succeed(spec).Plan
 	var jobs []string
@@ -69,8 +69,8 @@ resource "terraform_data" "after" { input = local_file.%[2]s["a b"].id }
 			return
 		}
 
-		f.planJobs(f.spec(listed, func(s *executor.Spec) { s.Flags.RefreshOnly = true }), 1, `module.m[0].local_file.old["a b"] hold`)
-		f.expect(f.spec(listed, func(s *executor.Spec) { s.Stack.NoRelay = true }), executor.Failed, "has vanished", "off for this stack", "--jobs")
+		f.planJobs(f.spec(listed, func(s *runspec.Spec) { s.Flags.RefreshOnly = true }), 1, `module.m[0].local_file.old["a b"] hold`)
+		f.expect(f.spec(listed, func(s *runspec.Spec) { s.Stack.NoRelay = true }), runspec.Failed, "has vanished", "off for this stack", "--jobs")
 		f.planJobs(f.spec(listed, runningJobs), 1, `module.m[0].local_file.old["a b"] run asked`)
 
 		const moved = "moved {\nfrom = local_file.old\nto = local_file.new\n}"
@@ -92,7 +92,7 @@ func TestAJobWithAnUnlistedTwinIsRefusedAndCanBeDropped(t *testing.T) {
 	f := newFixture(t, files{"app/main.tf": fmt.Sprintf("resource \"local_file\" \"a\" {\ncount = 2\nfilename = %q\ncontent = \"same\"\n}", file)})
 	f.succeed(f.planned())
 	must(t, os.Remove(file))
-	f.expect(f.spec(withOneShot(stack.OneShot{Resources: []string{"local_file.a[0]"}})), executor.Failed, "local_file.a[1] has the same values")
+	f.expect(f.spec(withOneShot(stack.OneShot{Resources: []string{"local_file.a[0]"}})), runspec.Failed, "local_file.a[1] has the same values")
 
 	// The engine sees nothing to destroy, but the job's record must be able to go.
 	drop := f.spec(withLedger(stack.JobRecord{Address: "local_file.a[0]", Outcome: stack.JobUnknown}))
@@ -138,12 +138,12 @@ func TestAUnitsFailedJobIsNotRemovedUnasked(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, files{"app/main.tf": fmt.Sprintf(gatedJob, "false"), "app/terragrunt.hcl": "inputs = { jobs_enabled = true }"})
 	gated := withOneShot(stack.OneShot{Variable: "jobs_enabled"})
-	f.expect(f.spec(asUnit, withOneShot(stack.OneShot{Variable: "job_enabled"})), executor.Failed, "did you mean jobs_enabled?")
-	f.expect(f.planned(asUnit, gated, runningJobs), executor.Failed)
+	f.expect(f.spec(asUnit, withOneShot(stack.OneShot{Variable: "job_enabled"})), runspec.Failed, "did you mean jobs_enabled?")
+	f.expect(f.planned(asUnit, gated, runningJobs), runspec.Failed)
 
 	refused := f.spec(asUnit, gated)
-	f.expect(refused, executor.Failed, "terraform_data.job[0] is tainted", "`plan --destroy -- -target=terraform_data.job[0]`")
-	f.expect(f.applyOf(refused), executor.Failed, "plan again")
+	f.expect(refused, runspec.Failed, "terraform_data.job[0] is tainted", "`plan --destroy -- -target=terraform_data.job[0]`")
+	f.expect(f.applyOf(refused), runspec.Failed, "plan again")
 
 	drop := f.spec(asUnit, gated, withLedger(stack.JobRecord{Address: "terraform_data.job[0]", Gated: true, Outcome: stack.JobFailed}))
 	drop.Flags = stack.Flags{Destroy: true, Targets: []string{"terraform_data.job[0]"}}

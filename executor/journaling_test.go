@@ -15,13 +15,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/executor/internal/journal"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/testing/testtools"
 )
 
-func (f *fixture) journalOf(apply executor.Spec) (journal.Account, map[string]journal.Step) {
+func (f *fixture) journalOf(apply runspec.Spec) (journal.Account, map[string]journal.Step) {
 	f.t.Helper()
 	account, err := journal.Read(f.data("runs", apply.ID, "journal"))
 	must(f.t, err)
@@ -94,14 +94,14 @@ func TestJournalTiesEveryAnswerToItsAddress(t *testing.T) {
 		}
 		must(t, json.Unmarshal([]byte(states.state("/app")), &stored))
 
-		apply := f.planned(withVar("round", "2"), withVar("command", g.script()), func(s *executor.Spec) {
+		apply := f.planned(withVar("round", "2"), withVar("command", g.script()), func(s *runspec.Spec) {
 			s.Stack.OneShot.Resources = []string{"random_pet.last", "random_id.never", "terraform_data.plain"}
 			s.Flags.Jobs = true
 		})
 		run := f.start(apply)
 		g.await(run)
 		must(t, syscall.Kill(g.supervisor, syscall.SIGKILL))
-		result := f.check(apply, <-run, executor.Interrupted, "supervisor died")
+		result := f.check(apply, <-run, runspec.Interrupted, "supervisor died")
 
 		account, steps := f.journalOf(apply)
 		must(t, json.Unmarshal(account.Base, &base))
@@ -173,7 +173,7 @@ resource "kubernetes_config_map_v1" "slow" {
 }
 
 // applyUntilAsked returns once the provider has called the cluster, with the process id that the engine's wrapper has in variable.
-func applyUntilAsked(t *testing.T, url string, asked <-chan struct{}, variable string) (*fixture, executor.Spec, <-chan executor.Result, int) {
+func applyUntilAsked(t *testing.T, url string, asked <-chan struct{}, variable string) (*fixture, runspec.Spec, <-chan runspec.Result, int) {
 	pidFile := filepath.Join(t.TempDir(), "pid")
 	f := newFixture(t, files{"app/main.tf": configMapIn(url)}, withWrapper(t, "echo "+variable+" >'"+pidFile+"'"))
 	apply := f.planned()
@@ -206,7 +206,7 @@ func TestAnswerIsJournalledAfterTheEngineHasDied(t *testing.T) {
 		}
 	}
 	close(release)
-	result := f.check(apply, <-run, executor.Interrupted, "may not be saved")
+	result := f.check(apply, <-run, runspec.Interrupted, "may not be saved")
 	equal(t, "the interruption", fmt.Sprint(*result.Interruption), "{[{create kubernetes_config_map_v1.slow false}] [] [] []}")
 	_, steps = f.journalOf(apply)
 	contains(t, string(steps["create kubernetes_config_map_v1.slow"].Answer.New), "made-late")
@@ -223,7 +223,7 @@ func TestCreateLostToAProviderCrashIsNamed(t *testing.T) {
 		must(t, err)
 		must(t, syscall.Kill(pid, syscall.SIGKILL))
 	}
-	result := f.check(apply, <-run, executor.Failed)
+	result := f.check(apply, <-run, runspec.Failed)
 	contains(t, fmt.Sprint(result.Orphans), "in-flight", "to = kubernetes_config_map_v1.slow")
 	equal(t, "a saved apply has a journal", exists(f.data("runs", apply.ID, "journal")), false)
 }
@@ -246,7 +246,7 @@ resource "null_resource" "last" {
 	run := f.start(apply)
 	g.await(run)
 	must(t, syscall.Kill(g.supervisor, syscall.SIGKILL))
-	result := f.check(apply, <-run, executor.Interrupted)
+	result := f.check(apply, <-run, runspec.Interrupted)
 	_, steps := f.journalOf(apply)
 	pet := steps["create module.m.random_pet.p"]
 	equal(t, "the provider", pet.Provider, `provider["registry.terraform.io/hashicorp/random"].other`)

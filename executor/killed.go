@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"github.com/sluice/sluice/executor/internal/rundir"
+	"github.com/sluice/sluice/internal/runspec"
 )
 
 const (
@@ -22,9 +23,9 @@ var providerKilled = regexp.MustCompile(`(?m)^sluice: the provider \S+ crashed \
 // not send. exit is how its supervisor ended. kernelKilled says that the kernel
 // killed something for memory meanwhile, which is the only sign of a victim
 // that the engine or Terragrunt started.
-func killedFromOutside(dir rundir.Dir, result Result, exit error, kernelKilled bool) bool {
+func killedFromOutside(dir rundir.Dir, result runspec.Result, exit error, kernelKilled bool) bool {
 	headline, _, _ := strings.Cut(result.Error, "\n")
-	if result.Outcome != Failed || strings.HasPrefix(headline, errTimedOut.Error()) {
+	if result.Outcome != runspec.Failed || strings.HasPrefix(headline, errTimedOut.Error()) {
 		return false
 	}
 	if exited, ok := errors.AsType[*exec.ExitError](exit); ok {

@@ -13,12 +13,13 @@ import (
 	"github.com/sluice/sluice/executor/internal/output"
 	"github.com/sluice/sluice/executor/internal/rundir"
 	"github.com/sluice/sluice/executor/internal/sensitive"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
 // learnUpstreamOutputs is for a run to which a prepare hook or a step may have copied
 // the outputs of its upstream stacks, so that no data source tells where they are from.
-func (r *run) learnUpstreamOutputs(ctx context.Context, cli *engine.CLI, spec Spec) {
+func (r *run) learnUpstreamOutputs(ctx context.Context, cli *engine.CLI, spec runspec.Spec) {
 	if !spec.Prepared && spec.Stack.Workflow == nil {
 		return
 	}

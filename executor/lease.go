@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/process"
 	"github.com/sluice/sluice/executor/internal/rundir"
 	"github.com/sluice/sluice/executor/internal/tether"
+	"github.com/sluice/sluice/internal/runspec"
 )
 
 const shipInterval = 250 * time.Millisecond
@@ -28,9 +29,9 @@ var errStopped = errors.New("the run was stopped before it had a result, by a si
 // depot keeps refusing, or a run that can be made again was stopped from outside.
 // Archive.Lost then tells of an apply or an edit that had begun, and Salvage
 // stores what it could not.
-func (s *Slot) RunLeased(ctx context.Context, lease Lease) (Result, error) {
+func (s *Slot) RunLeased(ctx context.Context, lease Lease) (runspec.Result, error) {
 	if s.used.Swap(true) {
-		return endedWith(Failed, errSlotUsed), nil
+		return endedWith(runspec.Failed, errSlotUsed), nil
 	}
 	result, err := s.runLeased(ctx, lease)
 	s.endTurn(result)
@@ -39,14 +40,14 @@ func (s *Slot) RunLeased(ctx context.Context, lease Lease) (Result, error) {
 	return result, err
 }
 
-func (s *Slot) runLeased(ctx context.Context, lease Lease) (Result, error) {
+func (s *Slot) runLeased(ctx context.Context, lease Lease) (runspec.Result, error) {
 	e, spec := s.executor, s.spec
 	dir, err := rundir.Of(e.config.DataDir, spec.ID)
 	if err != nil {
-		return endedWith(Failed, err), nil
+		return endedWith(runspec.Failed, err), nil
 	}
 	if result, found, err := settledIn(ctx, lease, spec); found || err != nil {
-		return result.masked(e.masker), err
+		return maskResult(result, e.masker), err
 	}
 	ctx, lose := context.WithCancelCause(ctx)
 	defer lose(nil)
@@ -57,18 +58,18 @@ func (s *Slot) runLeased(ctx context.Context, lease Lease) (Result, error) {
 	who := tenantOf(spec, l.term.Length)
 	leave, err := e.moveIn(ctx, who)
 	if err != nil {
-		return Result{}, err
+		return runspec.Result{}, err
 	}
 	defer leave()
 	result, ended := s.run(ctx)
-	if result = result.masked(e.masker); ended {
+	if result = maskResult(result, e.masker); ended {
 		err = l.cargo.store(ctx, result)
 	} else {
 		err = l.unconcluded(ctx)
 	}
 	e.moveOut(who, err == nil)
 	if err != nil {
-		return Result{}, err
+		return runspec.Result{}, err
 	}
 	// The result stands, and whoever asks for it again does the same.
 	if err := retire(ctx, lease, spec, result); err != nil {
@@ -78,7 +79,7 @@ func (s *Slot) runLeased(ctx context.Context, lease Lease) (Result, error) {
 }
 
 // settledIn gives the result of a run that must not be started again.
-func settledIn(ctx context.Context, depot Depot, spec Spec) (Result, bool, error) {
+func settledIn(ctx context.Context, depot Depot, spec runspec.Spec) (runspec.Result, bool, error) {
 	result, found, err := storedIn(ctx, depot, spec)
 	if found || err != nil || !spec.Op.RunsOnce() {
 		return result, found, err
@@ -97,7 +98,7 @@ func settledIn(ctx context.Context, depot Depot, spec Spec) (Result, bool, error
 type leasedRun struct {
 	executor *Executor
 	lease    Lease
-	spec     Spec
+	spec     runspec.Spec
 	dir      rundir.Dir
 	cargo    *cargo
 	term     tether.Term

@@ -22,6 +22,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/localstate"
 	"github.com/sluice/sluice/executor/internal/rundir"
 	"github.com/sluice/sluice/executor/internal/tether"
+	"github.com/sluice/sluice/internal/runspec"
 )
 
 const (
@@ -33,7 +34,7 @@ const (
 // cargo moves one run's files between its directories and the depot. It is safe for concurrent use.
 type cargo struct {
 	depot Depot
-	spec  Spec
+	spec  runspec.Spec
 	dir   rundir.Dir
 
 	log, progress, journal tail
@@ -118,7 +119,7 @@ func (c *cargo) ship(ctx context.Context, thorough bool) error {
 
 // gather reads the files that may have changed, the last to be written first.
 func (c *cargo) gather(thorough bool) (parcels []parcel, err error) {
-	if !c.spec.Op.ChangesState() || c.spec.validate() != nil {
+	if !c.spec.Op.ChangesState() || validateSpec(c.spec) != nil {
 		return nil, nil
 	}
 	add := func(name, path string, fit func(*parcel) bool) {
@@ -127,7 +128,7 @@ func (c *cargo) gather(thorough bool) (parcels []parcel, err error) {
 			parcels = append(parcels, *p)
 		}
 	}
-	if c.spec.Op == Recover {
+	if c.spec.Op == runspec.Recover {
 		apply := c.dir.Beside(c.spec.ApplyID)
 		add(apply.Named().Recovery(), apply.Recovery(), nil)
 	}
@@ -142,7 +143,7 @@ func (c *cargo) gather(thorough bool) (parcels []parcel, err error) {
 			add(name, c.keptPath(name), nil)
 		}
 	}
-	if plan := c.dir.Beside(c.spec.PlanID); c.spec.Op == Apply {
+	if plan := c.dir.Beside(c.spec.PlanID); c.spec.Op == runspec.Apply {
 		named := plan.Named()
 		add(named.SavedErroredState(), plan.ErroredState(), func(p *parcel) bool {
 			_, replaces := c.shipped[p.name]

@@ -13,16 +13,17 @@ import (
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/localstate"
 	"github.com/sluice/sluice/executor/internal/rundir"
+	"github.com/sluice/sluice/internal/runspec"
 )
 
 // fetch brings what an apply or a recovery takes over from earlier runs. The spec has been validated.
 func (l *leasedRun) fetch(ctx context.Context, j *job) error {
-	if !l.spec.Op.writesState() {
+	if !l.spec.Op.UsesPlan() {
 		return nil
 	}
 	plan := l.dir.Beside(l.spec.PlanID)
 	var err error
-	if l.spec.Op == Apply {
+	if l.spec.Op == runspec.Apply {
 		err = l.cargo.takePlan(ctx, plan)
 	} else {
 		j.WorkerLost, err = l.cargo.fetchApply(ctx, plan, l.dir.Beside(l.spec.ApplyID))
@@ -34,7 +35,7 @@ func (l *leasedRun) fetch(ctx context.Context, j *job) error {
 	case errors.Is(err, errSpent), errors.Is(err, errNoTrace):
 		return err
 	case err != nil:
-		return failure.Wrap(l.noting(err), "cannot get the plan's files from the database, so nothing was changed; %s again", l.spec.Op.command())
+		return failure.Wrap(l.noting(err), "cannot get the plan's files from the database, so nothing was changed; %s again", commandFor(l.spec.Op))
 	}
 
 	archive, note, err := bundle.Open[bundleNote](plan.Bundle())
@@ -42,10 +43,10 @@ func (l *leasedRun) fetch(ctx context.Context, j *job) error {
 		return nil // The supervisor says so, if it needs the bundle.
 	}
 	defer archive.Close()
-	j.GitDir, err = l.executor.config.GitDir(ctx, Source{Repo: l.spec.Source.Repo, Commit: note.Commit})
+	j.GitDir, err = l.executor.config.GitDir(ctx, runspec.Source{Repo: l.spec.Source.Repo, Commit: note.Commit})
 	switch {
 	case err == nil:
-	case l.spec.Op == Recover:
+	case l.spec.Op == runspec.Recover:
 		j.NoSource = err.Error()
 	default:
 		return failure.Wrap(err, "cannot get the commit to run")

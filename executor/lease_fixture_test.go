@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/testing/testtools"
 )
 
@@ -161,20 +162,20 @@ func (f *fixture) newWorker(depot *testDepot) *worker {
 
 // leasedRun is a run in the background. err is set once result has been sent.
 type leasedRun struct {
-	result chan executor.Result
+	result chan runspec.Result
 	err    error
 	stop   func()
 }
 
-func (w *worker) start(spec executor.Spec, lease executor.Lease) *leasedRun {
+func (w *worker) start(spec runspec.Spec, lease executor.Lease) *leasedRun {
 	w.t.Helper()
 	slot, err := w.Admit(w.t.Context(), spec)
 	must(w.t, err)
 	ctx, stop := context.WithCancel(w.t.Context())
-	run := &leasedRun{result: make(chan executor.Result, 1), stop: stop}
+	run := &leasedRun{result: make(chan runspec.Result, 1), stop: stop}
 	var running sync.WaitGroup
 	running.Go(func() {
-		var result executor.Result
+		var result runspec.Result
 		result, run.err = slot.RunLeased(ctx, lease)
 		run.result <- result
 	})
@@ -183,7 +184,7 @@ func (w *worker) start(spec executor.Spec, lease executor.Lease) *leasedRun {
 }
 
 // expect runs a spec, and checks its outcome and its error.
-func (w *worker) expect(spec executor.Spec, outcome executor.Outcome, parts ...string) executor.Result {
+func (w *worker) expect(spec runspec.Spec, outcome runspec.Outcome, parts ...string) runspec.Result {
 	w.t.Helper()
 	run := w.start(spec, newTestLease(w.t, w.depot))
 	result := <-run.result
@@ -195,7 +196,7 @@ func (w *worker) expect(spec executor.Spec, outcome executor.Outcome, parts ...s
 	return result
 }
 
-func (w *worker) succeed(spec executor.Spec) executor.Result {
+func (w *worker) succeed(spec runspec.Spec) runspec.Result {
 	w.t.Helper()
-	return w.expect(spec, executor.Succeeded)
+	return w.expect(spec, runspec.Succeeded)
 }

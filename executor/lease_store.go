@@ -14,6 +14,7 @@ import (
 
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/rundir"
+	"github.com/sluice/sluice/internal/runspec"
 )
 
 // The lease waits out an outage, so these tries are for any other failure.
@@ -23,7 +24,7 @@ const (
 )
 
 // store leaves all of a run that has ended in the depot, and then its result.
-func (c *cargo) store(ctx context.Context, result Result) error {
+func (c *cargo) store(ctx context.Context, result runspec.Result) error {
 	for try := 1; ; try++ {
 		err := c.storeOnce(ctx, result)
 		switch {
@@ -41,8 +42,8 @@ func (c *cargo) store(ctx context.Context, result Result) error {
 	}
 }
 
-func (c *cargo) storeOnce(ctx context.Context, result Result) error {
-	if c.spec.Op == Apply && c.spec.validate() == nil {
+func (c *cargo) storeOnce(ctx context.Context, result runspec.Result) error {
+	if c.spec.Op == runspec.Apply && validateSpec(c.spec) == nil {
 		if err := rescueScripted(c.dir.Beside(c.spec.PlanID), c.dir); err != nil {
 			return err
 		}
@@ -60,7 +61,7 @@ func (c *cargo) storeOnce(ctx context.Context, result Result) error {
 	if err := c.shipViews(ctx); err != nil {
 		result.Warnings = append(result.Warnings, "The log is incomplete, because it could not be stored.")
 	}
-	text, err := json.Marshal(storedResult{Version: SpecVersion, Result: result})
+	text, err := json.Marshal(storedResult{Version: runspec.Version, Result: result})
 	if err != nil {
 		return err
 	}

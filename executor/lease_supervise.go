@@ -87,7 +87,7 @@ func (r *run) kept(repo string, def stack.Definition) (localstate.Kept, error) {
 	kept := localstate.For(r.keptPlace(), repo, def)
 	name, _ := kept.Names()
 	if err := r.ask(tether.Request{Kind: tether.FetchState, Name: name}); err != nil {
-		return kept, failure.Wrap(err, "cannot get the kept local state of %s; %s again", def.Name, r.Spec.Op.command())
+		return kept, failure.Wrap(err, "cannot get the kept local state of %s; %s again", def.Name, commandFor(r.Spec.Op))
 	}
 	return kept, nil
 }

@@ -11,23 +11,24 @@ import (
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/process"
 	"github.com/sluice/sluice/executor/internal/rundir"
+	"github.com/sluice/sluice/internal/runspec"
 )
 
 // tenant is a leased run, as noted in each directory that it uses.
 type tenant struct {
-	ID string `json:"id"`
-	Op Op     `json:"op"`
+	ID string     `json:"id"`
+	Op runspec.Op `json:"op"`
 	// Dirs are the IDs of those directories, its own last.
 	Dirs []string `json:"dirs"`
 	// Lease is how long its supervisor can outlive its worker.
 	Lease time.Duration `json:"lease"`
 }
 
-func tenantOf(spec Spec, lease time.Duration) tenant {
+func tenantOf(spec runspec.Spec, lease time.Duration) tenant {
 	t := tenant{ID: spec.ID, Op: spec.Op, Lease: lease}
-	if spec.Op.writesState() && spec.validate() == nil {
+	if spec.Op.UsesPlan() && validateSpec(spec) == nil {
 		t.Dirs = append(t.Dirs, spec.PlanID)
-		if spec.Op == Recover {
+		if spec.Op == runspec.Recover {
 			t.Dirs = append(t.Dirs, spec.ApplyID)
 		}
 	}

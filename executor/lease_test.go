@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/testing/testtools"
@@ -54,28 +55,28 @@ func TestAPlanIsAppliedOnceOnAnotherWorker(t *testing.T) {
 	run := b.start(apply, newTestLease(t, depot))
 	g.await(run.result)
 	lacks(t, awaitLog(t, archive, apply.ID, "halfway0"), "replicas-token")
-	a.expect(f.applyOf(plan), executor.Failed, "already used this plan")
+	a.expect(f.applyOf(plan), runspec.Failed, "already used this plan")
 	must(t, b.Salvage(ctx, depot))
 	must(t, archive.Discard(ctx, plan.ID))
 	contains(t, depot.names(t, "runs/"+plan.ID), "bundle")
 	g.open()
-	equal(t, "the apply's outcome", (<-run.result).Outcome, executor.Succeeded)
+	equal(t, "the apply's outcome", (<-run.result).Outcome, runspec.Succeeded)
 	lacks(t, depot.names(t, "runs"), "bundle", "journal")
 	stored, err := archive.Lost(ctx, apply)
 	must(t, err)
-	equal(t, "the stored outcome", stored.Outcome, executor.Succeeded)
-	a.expect(f.applyOf(plan), executor.Failed, "already used this plan")
+	equal(t, "the stored outcome", stored.Outcome, runspec.Succeeded)
+	a.expect(f.applyOf(plan), runspec.Failed, "already used this plan")
 	equal(t, "the next plan has changes", a.succeed(f.spec()).Plan.Changes, false)
 
-	removal := f.spec(func(s *executor.Spec) {
-		s.Op, s.State, s.Edit.Addresses = executor.StateRm, stored.State, []string{"terraform_data.second"}
+	removal := f.spec(func(s *runspec.Spec) {
+		s.Op, s.State, s.Edit.Addresses = runspec.StateRm, stored.State, []string{"terraform_data.second"}
 	})
 	contains(t, depot.text(a.succeed(removal).Backup), `"second"`)
 	contains(t, depot.text(keptState("default")), `"first"`)
 	lacks(t, depot.text(keptState("default")), `"second"`)
 
 	depot.unreadable = "terraform.tfstate"
-	b.expect(f.spec(), executor.Failed, "cannot get the kept local state", "cannot be decrypted")
+	b.expect(f.spec(), runspec.Failed, "cannot get the kept local state", "cannot be decrypted")
 	a.checkKeepsNothing()
 	b.checkKeepsNothing()
 }
@@ -113,7 +114,7 @@ func TestARunEndsWithItsLease(t *testing.T) {
 
 			lost, err := archive.Lost(ctx, apply)
 			must(t, err)
-			equal(t, "the outcome", lost.Outcome, executor.Interrupted)
+			equal(t, "the outcome", lost.Outcome, runspec.Interrupted)
 			contains(t, fmt.Sprint(lost.Interruption.Finished), "random_pet.first")
 			must(t, archive.Discard(ctx, plan.ID))
 			for _, id := range []string{apply.ID, plan.ID} {
@@ -150,8 +151,8 @@ func TestRecoveryOfAKeptStateOnAnotherWorker(t *testing.T) {
 	run := a.start(apply, newTestLease(t, depot))
 	g.await(run.result)
 	must(t, syscall.Kill(g.supervisor, syscall.SIGKILL))
-	equal(t, "the outcome", (<-run.result).Outcome, executor.Interrupted)
-	b.expect(apply, executor.Interrupted, "supervisor died")
+	equal(t, "the outcome", (<-run.result).Outcome, runspec.Interrupted)
+	b.expect(apply, runspec.Interrupted, "supervisor died")
 
 	must(t, depot.Remove(t.Context(), "states"))
 	b.succeed(f.recoveryOf(apply))
@@ -165,7 +166,7 @@ func withEvictedGitDir(t *testing.T) func(*executor.Config) {
 	return func(c *executor.Config) {
 		evict(c)
 		lasting := c.GitDir
-		c.GitDir = func(ctx context.Context, source executor.Source) (string, error) {
+		c.GitDir = func(ctx context.Context, source runspec.Source) (string, error) {
 			dir, err := lasting(ctx, source)
 			return link, errors.Join(err, os.RemoveAll(link), os.Symlink(dir, link))
 		}
@@ -177,7 +178,7 @@ func TestRecoveryOfAnApplyThatWentOnWithoutTheDatabase(t *testing.T) {
 	ctx, g, depot := t.Context(), newGate(t), newTestDepot(t)
 	third := `resource "terraform_data" "third" { depends_on = [terraform_data.second] }`
 	f := newFixture(t, files{"main.tf": provisioned(g.script()) + third}, withEvictedGitDir(t))
-	atRoot := func(s *executor.Spec) { s.Stack.Dir = "." }
+	atRoot := func(s *runspec.Spec) { s.Stack.Dir = "." }
 	a, plan := f.newWorker(depot), f.spec(atRoot)
 	a.succeed(plan)
 	apply, lease := f.applyOf(plan), newTestLease(t, depot)
@@ -205,7 +206,7 @@ func TestRecoveryOfAnApplyThatWentOnWithoutTheDatabase(t *testing.T) {
 	const state, foreign = "/%2E/default/terraform.tfstate", `{"version":4,"terraform_version":"1.0.0","serial":99,"lineage":"other"}`
 	name, changed := "states/"+url.PathEscape(repo)+state, depot.clone()
 	must(t, changed.Put(ctx, name, strings.NewReader(foreign)))
-	f.newWorker(changed).expect(f.recoveryOf(apply), executor.Failed, "has moved on")
+	f.newWorker(changed).expect(f.recoveryOf(apply), runspec.Failed, "has moved on")
 	equal(t, "a kept state that has changed", changed.text(name), foreign)
 
 	late := a.succeed(f.recoveryOf(apply))
@@ -222,7 +223,7 @@ func TestAnErroredStateReachesAnotherWorker(t *testing.T) {
 	a.succeed(plan)
 	apply := f.applyOf(plan)
 	server.with(func() { server.refuseWrites = true })
-	a.expect(apply, executor.Interrupted, "kept as runs/"+plan.ID+"/errored.tfstate in the database")
+	a.expect(apply, runspec.Interrupted, "kept as runs/"+plan.ID+"/errored.tfstate in the database")
 	server.with(func() { server.refuseWrites = false })
 
 	// The same, had the worker got its files to the database only after its lease.
@@ -262,6 +263,6 @@ func TestRunStepsOfALostWorkerAreNotCalledDead(t *testing.T) {
 		must(t, depot.Put(t.Context(), "runs/"+mark, strings.NewReader("")))
 	}
 	const doubt = "cannot tell whether they still run"
-	w.expect(f.recoveryOf(apply), executor.Failed, doubt)
+	w.expect(f.recoveryOf(apply), runspec.Failed, doubt)
 	contains(t, fmt.Sprint(w.succeed(f.recoveryOf(apply, asIs)).Warnings), doubt)
 }

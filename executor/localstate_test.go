@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -76,18 +76,18 @@ func TestLocalStateGuards(t *testing.T) {
 	server := newStateServer(t)
 	f := newFixture(t, files{"app/main.tf": provisioned("false")})
 	first, second := f.planned(), f.planned()
-	f.expect(first, executor.Failed)
+	f.expect(first, runspec.Failed)
 	kept := f.data(keptState("default"))
 	state := read(t, kept)
 	contains(t, state, `"first"`)
-	f.expect(second, executor.Failed, "the state has changed since this plan")
+	f.expect(second, runspec.Failed, "the state has changed since this plan")
 
 	must(t, os.WriteFile(kept, []byte(state[:len(state)/2]), 0o600))
-	f.expect(f.spec(), executor.Failed, keptState("default"), "is damaged")
+	f.expect(f.spec(), runspec.Failed, keptState("default"), "is damaged")
 	must(t, os.WriteFile(kept, []byte(state), 0o600))
 
 	f.commit(files{"app/backend.tf": server.httpBackend()})
-	f.expect(f.spec(), executor.Failed, "now has a remote backend", "push "+keptState("default"))
+	f.expect(f.spec(), runspec.Failed, "now has a remote backend", "push "+keptState("default"))
 	server.with(func() { server.states["/app"] = state })
 	must(t, os.Remove(kept))
 	equal(t, "Resources after the remedy", f.succeed(f.spec()).Resources, 2)
@@ -98,8 +98,8 @@ func TestLocalStateThatIsCutShortIsNotTakenForEmpty(t *testing.T) {
 	// This is what a full disk does to a file that is rewritten in place.
 	f := newFixture(t, files{"app/main.tf": provisioned("true"), "app/terraform.tfstate": committedState},
 		withWrapper(t, `for word; do case $word in -state=*) : >"${word#-state=}"; exit 1;; esac; done`))
-	f.expect(f.planned(), executor.Interrupted, "the local state was not saved whole")
-	f.expect(f.spec(), executor.Failed, "is damaged", "terraform.tfstate.previous")
+	f.expect(f.planned(), runspec.Interrupted, "the local state was not saved whole")
+	f.expect(f.spec(), runspec.Failed, "is damaged", "terraform.tfstate.previous")
 	equal(t, "the previous state", read(t, f.data(keptState("default")+".previous")), committedState)
 }
 

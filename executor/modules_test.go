@@ -5,7 +5,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -40,9 +40,9 @@ func TestPinnedModulesAreFetchedOnce(t *testing.T) {
 
 		must(t, os.RemoveAll(inner.source))
 		must(t, os.RemoveAll(outer.source))
-		other := func(s *executor.Spec) { s.Stack.Dir = "other" }
+		other := func(s *runspec.Spec) { s.Stack.Dir = "other" }
 		contains(t, f.succeed(f.spec(other)).Plan.Diff, "from afar")
-		f.expect(f.spec(func(s *executor.Spec) { s.Source.Repo = "forge.test/acme/stranger" }), executor.Failed, "get failed")
+		f.expect(f.spec(func(s *runspec.Spec) { s.Source.Repo = "forge.test/acme/stranger" }), runspec.Failed, "get failed")
 	})
 }
 

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -20,7 +20,7 @@ output "o" {
   }
 }`})
 	plan := f.spec()
-	result := f.expect(plan, executor.Failed, "terraform plan failed")
+	result := f.expect(plan, runspec.Failed, "terraform plan failed")
 	contains(t, result.Error, "startéé", "Sluice cut", "ééend")
 	equal(t, "the error fits", len(result.Error) <= 32<<10, true)
 	contains(t, f.log(plan), long)
@@ -41,7 +41,7 @@ output "o" { value = [for i in range(1000) : format("line-%d-%0500d", i, 0)] }
 	equal(t, "the plan's lines in the log", strings.Count(f.log(plan), `"line-`), 1000)
 
 	apply := f.applyOf(plan)
-	equal(t, "the error fits", len(f.expect(apply, executor.Failed, "provisioner error").Error) <= 32<<10, true)
+	equal(t, "the error fits", len(f.expect(apply, runspec.Failed, "provisioner error").Error) <= 32<<10, true)
 	log := f.log(apply)
 	contains(t, log, "first-line", "Sluice cut", "last-42", "apply failed")
 	equal(t, "the log fits", len(log) < 4<<20+1<<10, true)
@@ -70,11 +70,11 @@ variable "name" {
 output "o" { value = file(var.path) }
 `})
 		f.engine = engine
-		for _, plan := range []executor.Spec{
-			f.spec(withVar("path", "given-by-name"), func(s *executor.Spec) { s.Stack.VarFiles = []string{"values"} }),
+		for _, plan := range []runspec.Spec{
+			f.spec(withVar("path", "given-by-name"), func(s *runspec.Spec) { s.Stack.VarFiles = []string{"values"} }),
 			f.spec(withVar("path", "given-by-name"), withVar("size", "1")),
 		} {
-			result := f.expect(plan, executor.Failed, "plan failed")
+			result := f.expect(plan, runspec.Failed, "plan failed")
 			contains(t, result.Error, "Error: Invalid", "***")
 			lacks(t, result.Error+f.log(plan), "in-a-var-file", "in-an-auto-file", "given-by-name", "1234")
 		}
@@ -88,7 +88,7 @@ variable "db_password" {}
 output "o" { value = tonumber(var.db_password) }
 `}, withEnv("TF_VAR_db_password=correct horse battery staple and more words"))
 	plan := f.spec()
-	text := f.expect(plan, executor.Failed).Error + f.log(plan)
+	text := f.expect(plan, runspec.Failed).Error + f.log(plan)
 	contains(t, text, "cannot convert")
 	lacks(t, text, "correct", "staple", "words")
 }

@@ -15,13 +15,14 @@ import (
 	"github.com/sluice/sluice/executor/internal/localstate"
 	"github.com/sluice/sluice/executor/internal/summary"
 	"github.com/sluice/sluice/executor/internal/variables"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
 // planRecord is what an apply takes over from its plan. Like the plan file
 // beside it, it holds the values of variables.
 type planRecord struct {
-	Spec      Spec             `json:"spec"`
+	Spec      runspec.Spec     `json:"spec"`
 	Binary    engine.Binary    `json:"binary"`
 	Variables variables.Inputs `json:"variables"`
 	State     stateRecord      `json:"state"`
@@ -42,7 +43,7 @@ type planRecord struct {
 // madePlan is a plan that is not yet on record, and so cannot be applied.
 type madePlan struct {
 	record planRecord
-	result PlanResult
+	result runspec.PlanResult
 	// planned is what policies judge.
 	planned engine.Planned
 }
@@ -56,7 +57,7 @@ func (r *run) plan(ctx context.Context) error {
 }
 
 func (r *run) planStack(ctx context.Context) error {
-	if err := r.Spec.jobRules().Check(); err != nil && r.Spec.Op == Plan {
+	if err := jobRules(r.Spec).Check(); err != nil && r.Spec.Op == runspec.Plan {
 		return err
 	}
 	r.clock.enter("checkout")
@@ -97,7 +98,7 @@ func (r *run) planStack(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if r.Spec.Op == Inspect {
+	if r.Spec.Op == runspec.Inspect {
 		return r.inspect(ctx, cli, state)
 	}
 	made, err := r.makePlan(ctx, cli, source, inputs, state)
@@ -194,7 +195,7 @@ func (r *run) makePlan(ctx context.Context, cli *engine.CLI, dir checkout.Stack,
 		return madePlan{}, failure.Wrap(err, "cannot read the plan")
 	}
 	stored, err := r.storedState(ctx, cli, planned.JSON)
-	if err == nil && r.Spec.doubtsDefault(state.Workspace, state.backend) {
+	if err == nil && doubtsDefault(r.Spec, state.Workspace, state.backend) {
 		err = r.checkEmptyDefault(ctx, cli, dir, state.backend, stored)
 	}
 	if err != nil {
@@ -219,7 +220,7 @@ func (r *run) makePlan(ctx context.Context, cli *engine.CLI, dir checkout.Stack,
 			Spec: r.Spec, Binary: cli.Binary(), Variables: inputs, State: state.stateRecord, Resources: sum.Resources, Checksum: checksum,
 			Basis: based, Relay: r.relayed, Jobs: jobs.Jobs, Steps: journal.Outline(planned.JSON, r.dir.PlanFile()),
 		},
-		result: PlanResult{
+		result: runspec.PlanResult{
 			// It takes an apply to drop a job of which only the record is left.
 			Changes:  planned.Changes || sum.Counts != stack.Counts{} || len(jobs.With(stack.JobDestroy)) > 0,
 			Counts:   sum.Counts,

@@ -3,7 +3,7 @@ package executor_test
 import (
 	"testing"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -19,8 +19,8 @@ func TestTerraformDoesNotTakeOverAStateOfOpenTofus(t *testing.T) {
 	f.succeed(f.applyOf(plan))
 
 	f.engine = stack.Terraform
-	f.expect(f.spec(asUnit), executor.Failed, "OpenTofu wrote this stack's state")
+	f.expect(f.spec(asUnit), runspec.Failed, "OpenTofu wrote this stack's state")
 
 	f.commit(files{"app/backend.tf": "terraform {\n  backend \"http\" { address = \"" + server.URL + "/app\" }\n}\n"})
-	f.expect(f.spec(), executor.Failed, "OpenTofu wrote this stack's state")
+	f.expect(f.spec(), runspec.Failed, "OpenTofu wrote this stack's state")
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -96,7 +97,7 @@ resource "terraform_data" "a" { input = [var.password, abspath(path.module)] }
 func TestFlags(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, files{"app/main.tf": oneResource + `resource "terraform_data" "b" {}`})
-	flags := func(flags stack.Flags) func(*executor.Spec) { return func(s *executor.Spec) { s.Flags = flags } }
+	flags := func(flags stack.Flags) func(*runspec.Spec) { return func(s *runspec.Spec) { s.Flags = flags } }
 	f.succeed(f.planned(flags(stack.Flags{Targets: []string{"terraform_data.a"}, Parallelism: 1})))
 
 	equal(t, "-destroy", f.succeed(f.spec(flags(stack.Flags{Destroy: true}))).Plan.Counts, stack.Counts{Destroy: 1})
@@ -122,7 +123,7 @@ variable "names" { type = list(string) }
 variable "inherited" {}
 output "o" { value = "${var.text} ${var.filed} ${var.count_of + 1} ${var.names[1]} ${var.tags.a} ${var.inherited}" }
 `}, withEnv("TF_VAR_inherited=env", "TF_VAR_undeclared=1"), withWrapper(t, `echo "$@" >>'`+arguments+`'`))
-	given := func(s *executor.Spec) {
+	given := func(s *runspec.Spec) {
 		s.Stack.VarFiles, s.Flags.VarFiles = []string{"../shared.tfvars"}, []string{"flag.tfvars"}
 		s.Stack.Vars = []stack.Setting{
 			{Name: "text", Value: "[not-a-list]"}, {Name: "count_of", Value: "1"}, {Name: "names", Value: `["a", "b"]`},
@@ -136,8 +137,8 @@ output "o" { value = "${var.text} ${var.filed} ${var.count_of + 1} ${var.names[1
 	lacks(t, read(t, arguments), "not-a-list")
 	equal(t, "the number of version calls", strings.Count(read(t, arguments), "version -json"), 1)
 
-	lacks(t, f.expect(f.spec(withVar("names", "hunter2")), executor.Failed, `"names" must be written as in HCL`).Error, "hunter2")
-	f.expect(f.spec(func(s *executor.Spec) { s.Flags.Vars = []stack.Setting{{Name: "typo"}} }), executor.Failed, `no variable "typo"`)
+	lacks(t, f.expect(f.spec(withVar("names", "hunter2")), runspec.Failed, `"names" must be written as in HCL`).Error, "hunter2")
+	f.expect(f.spec(func(s *runspec.Spec) { s.Flags.Vars = []stack.Setting{{Name: "typo"}} }), runspec.Failed, `no variable "typo"`)
 }
 
 func TestVariablesOutsideThePlan(t *testing.T) {
@@ -152,7 +153,7 @@ variable "session" { ephemeral = true }
 module "m" { source = var.from }
 `})
 		f.engine = engine
-		filed := func(s *executor.Spec) { s.Stack.VarFiles = []string{"it's.tfvars"} }
+		filed := func(s *runspec.Spec) { s.Stack.VarFiles = []string{"it's.tfvars"} }
 		f.succeed(f.planned(withVar("session", "x"), filed))
 		equal(t, "Resources", f.succeed(f.spec(inspection, filed)).Resources, 1)
 	})
@@ -171,37 +172,37 @@ func TestBadInput(t *testing.T) {
 	})
 	for _, test := range []struct {
 		headline string
-		adjust   func(*executor.Spec)
+		adjust   func(*runspec.Spec)
 	}{
-		{`the directory "gone" does not exist`, func(s *executor.Spec) { s.Stack.Dir = "gone" }},
-		{`"app/main.tf" is not a directory`, func(s *executor.Spec) { s.Stack.Dir = "app/main.tf" }},
-		{`"../x" is not a plain path inside`, func(s *executor.Spec) { s.Stack.Dir = "../x" }},
-		{`the directory "app/out" leads outside`, func(s *executor.Spec) { s.Stack.Dir = "app/out" }},
-		{`the file "terraform.tfvars" leads outside`, func(s *executor.Spec) { s.Stack.Dir = "linked" }},
-		{`the var file "gone.tfvars" does not exist`, func(s *executor.Spec) { s.Stack.VarFiles = []string{"gone.tfvars"} }},
-		{`the var file "link.tfvars" leads outside`, func(s *executor.Spec) { s.Flags.VarFiles = []string{"link.tfvars"} }},
-		{`the var file "../../x" leads outside`, func(s *executor.Spec) { s.Flags.VarFiles = []string{"../../x"} }},
-		{`the var file "../broken" is not a file`, func(s *executor.Spec) { s.Flags.VarFiles = []string{"../broken"} }},
-		{`the backend config file "out/values" leads outside`, func(s *executor.Spec) { s.Stack.BackendConfigFiles = []string{"out/values"} }},
-		{"terraform init failed: Unclosed configuration block", func(s *executor.Spec) { s.Stack.Dir = "broken" }},
+		{`the directory "gone" does not exist`, func(s *runspec.Spec) { s.Stack.Dir = "gone" }},
+		{`"app/main.tf" is not a directory`, func(s *runspec.Spec) { s.Stack.Dir = "app/main.tf" }},
+		{`"../x" is not a plain path inside`, func(s *runspec.Spec) { s.Stack.Dir = "../x" }},
+		{`the directory "app/out" leads outside`, func(s *runspec.Spec) { s.Stack.Dir = "app/out" }},
+		{`the file "terraform.tfvars" leads outside`, func(s *runspec.Spec) { s.Stack.Dir = "linked" }},
+		{`the var file "gone.tfvars" does not exist`, func(s *runspec.Spec) { s.Stack.VarFiles = []string{"gone.tfvars"} }},
+		{`the var file "link.tfvars" leads outside`, func(s *runspec.Spec) { s.Flags.VarFiles = []string{"link.tfvars"} }},
+		{`the var file "../../x" leads outside`, func(s *runspec.Spec) { s.Flags.VarFiles = []string{"../../x"} }},
+		{`the var file "../broken" is not a file`, func(s *runspec.Spec) { s.Flags.VarFiles = []string{"../broken"} }},
+		{`the backend config file "out/values" leads outside`, func(s *runspec.Spec) { s.Stack.BackendConfigFiles = []string{"out/values"} }},
+		{"terraform init failed: Unclosed configuration block", func(s *runspec.Spec) { s.Stack.Dir = "broken" }},
 		{"cannot be a workspace's name", inWorkspace("..")},
-		{"cannot check out commit 000000000000", func(s *executor.Spec) { s.Source.Commit = strings.Repeat("0", 40) }},
-		{"is not a full commit hash", func(s *executor.Spec) { s.Source.Commit = "main" }},
-		{"upgrade it", func(s *executor.Spec) { s.Version++ }},
-		{"is not a run's ID", func(s *executor.Spec) { s.ID = "../x" }},
-		{"cannot start the run", func(s *executor.Spec) { s.Redact = []string{"("} }},
-		{"names no saved plan", func(s *executor.Spec) { s.Op = executor.Apply }},
-		{"the saved plan is gone", func(s *executor.Spec) { s.Op, s.PlanID = executor.Apply, "unknown" }},
+		{"cannot check out commit 000000000000", func(s *runspec.Spec) { s.Source.Commit = strings.Repeat("0", 40) }},
+		{"is not a full commit hash", func(s *runspec.Spec) { s.Source.Commit = "main" }},
+		{"upgrade it", func(s *runspec.Spec) { s.Version++ }},
+		{"is not a run's ID", func(s *runspec.Spec) { s.ID = "../x" }},
+		{"cannot start the run", func(s *runspec.Spec) { s.Redact = []string{"("} }},
+		{"names no saved plan", func(s *runspec.Spec) { s.Op = runspec.Apply }},
+		{"the saved plan is gone", func(s *runspec.Spec) { s.Op, s.PlanID = runspec.Apply, "unknown" }},
 	} {
 		spec := f.spec(test.adjust)
-		lacks(t, f.expect(spec, executor.Failed, test.headline).Error, f.config.DataDir)
+		lacks(t, f.expect(spec, runspec.Failed, test.headline).Error, f.config.DataDir)
 		equal(t, "a working directory is left", exists(f.data("runs", spec.ID, "work")), false)
 	}
 
 	f.restart(func(c *executor.Config) {
-		c.GitDir = func(context.Context, executor.Source) (string, error) { return "", errors.New("the forge is down") }
+		c.GitDir = func(context.Context, runspec.Source) (string, error) { return "", errors.New("the forge is down") }
 	})
-	contains(t, f.expect(f.spec(), executor.Failed, "cannot get the commit").Error, "\nthe forge is down")
+	contains(t, f.expect(f.spec(), runspec.Failed, "cannot get the commit").Error, "\nthe forge is down")
 	if _, err := f.Log(t.Context(), "unknown"); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("the log of an unknown run: %v", err)
 	}

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/testing/testtools"
 )
@@ -23,7 +24,7 @@ deny contains sprintf("found %v", [input.resource_changes[_].change.after.input]
 		"app/main.tf":       `resource "terraform_data" "a" { input = ["plain", sensitive("hunter2")] }`,
 	}, withEnv("CONFTEST_COMBINE=true"), func(c *executor.Config) { c.Conftest = conftest })
 
-	spec := f.spec(asUnit, func(s *executor.Spec) { s.Policies = []stack.PolicySet{{Name: "inputs", Path: policies}} })
+	spec := f.spec(asUnit, func(s *runspec.Spec) { s.Policies = []stack.PolicySet{{Name: "inputs", Path: policies}} })
 	findings := f.succeed(spec).Plan.Findings
 	if len(findings) != 1 || findings[0].Severity != stack.Failure {
 		t.Fatalf("findings: %+v", findings)
@@ -40,7 +41,7 @@ func TestProtectJudgesWhatStepsPlan(t *testing.T) {
 		"app/plan.json": `{"format_version": "1.2", "resource_changes": [{"address": "db.a", "mode": "managed", "change": {"actions": ["delete"]}}]}`,
 	})
 	for command, want := range map[string]stack.Severity{`cp plan.json "$SHOWFILE"`: stack.Failure, "echo something": stack.CheckerError} {
-		findings := f.succeed(f.spec(func(s *executor.Spec) {
+		findings := f.succeed(f.spec(func(s *runspec.Spec) {
 			s.Protect = []string{"db.*"}
 			s.Stack.Workflow = &stack.Workflow{Plan: []stack.Step{{Kind: stack.StepRun, Script: stack.Script{Command: command}}}}
 		})).Plan.Findings

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/journal"
 	"github.com/sluice/sluice/executor/internal/repair"
 	"github.com/sluice/sluice/executor/internal/rundir"
+	"github.com/sluice/sluice/internal/runspec"
 )
 
 const byHand = "repair the state by hand, then use `recover --as-is`"
@@ -145,7 +146,7 @@ func (c *recovery) carryOut(ctx context.Context) error {
 		return err
 	}
 	c.result.Recovery = &c.progress.Report
-	done := c.result.masked(c.log.Masker())
+	done := maskResult(c.result, c.log.Masker())
 	c.result.Recovery, c.progress.Done = nil, &done
 	return c.saveProgress()
 }
@@ -169,7 +170,7 @@ func (c *recovery) acceptAsIs(ctx context.Context) error {
 	if disk.Exists(c.stranded("")) {
 		c.warn("No state was taken from the files of the apply's worker, which are kept in %s in the database.", strandedBackups(c.Spec.ApplyID))
 	}
-	c.progress.Report, c.progress.AsIs = Recovery{Backup: c.progress.Report.Backup}, true
+	c.progress.Report, c.progress.AsIs = runspec.Recovery{Backup: c.progress.Report.Backup}, true
 	if c.account == nil {
 		return nil
 	}

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/testing/testtools"
 )
 
@@ -65,26 +66,26 @@ func (s *lockingServer) lock() (held string) {
 }
 
 // crash kills an apply's supervisor at the gate.
-func (f *fixture) crash(apply executor.Spec, g *gate) {
+func (f *fixture) crash(apply runspec.Spec, g *gate) {
 	f.t.Helper()
 	run := f.start(apply)
 	g.await(run)
 	must(f.t, syscall.Kill(g.supervisor, syscall.SIGKILL))
-	f.check(apply, <-run, executor.Interrupted)
+	f.check(apply, <-run, runspec.Interrupted)
 }
 
-func (f *fixture) recoveryOf(apply executor.Spec, adjust ...func(*executor.Spec)) executor.Spec {
-	apply.ID, apply.Op, apply.ApplyID = f.nextID(), executor.Recover, apply.ID
+func (f *fixture) recoveryOf(apply runspec.Spec, adjust ...func(*runspec.Spec)) runspec.Spec {
+	apply.ID, apply.Op, apply.ApplyID = f.nextID(), runspec.Recover, apply.ID
 	for _, change := range adjust {
 		change(&apply)
 	}
 	return apply
 }
 
-func asIs(s *executor.Spec) { s.AsIs = true }
+func asIs(s *runspec.Spec) { s.AsIs = true }
 
 // recovered runs a recovery, and gives its report as text.
-func (f *fixture) recovered(apply executor.Spec) string {
+func (f *fixture) recovered(apply runspec.Spec) string {
 	f.t.Helper()
 	return fmt.Sprintf("%+v", *f.succeed(f.recoveryOf(apply)).Recovery)
 }

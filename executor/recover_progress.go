@@ -8,6 +8,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/rundir"
+	"github.com/sluice/sluice/internal/runspec"
 )
 
 // recoveryProgress is what the recoveries of one apply know of each other.
@@ -25,10 +26,10 @@ type recoveryProgress struct {
 	// Locks are those that they may have taken.
 	Locks []lockClaim `json:"locks,omitempty"`
 	// Report is written ahead of what it tells, which afterwards leaves no trace.
-	Report Recovery `json:"report"`
-	AsIs   bool     `json:"as_is,omitempty"`
+	Report runspec.Recovery `json:"report"`
+	AsIs   bool             `json:"as_is,omitempty"`
 	// Done is the masked result, once the state is known to be saved.
-	Done *Result `json:"done,omitempty"`
+	Done *runspec.Result `json:"done,omitempty"`
 }
 
 func (c *recovery) loadProgress() (err error) {

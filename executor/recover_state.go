@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/repair"
 	"github.com/sluice/sluice/executor/internal/rundir"
+	"github.com/sluice/sluice/internal/runspec"
 )
 
 const stateBackup = "terraform.tfstate"
@@ -54,7 +55,7 @@ func (c *recovery) restore(ctx context.Context, s *stateAccess) error {
 	}
 	report.Restored, report.Tainted, report.Orphans = nil, repaired.Tainted, repaired.Orphans
 	for _, step := range repaired.Restored {
-		report.Restored = append(report.Restored, Step{Action: string(step.Action), Address: step.Shown, Failed: step.Failed})
+		report.Restored = append(report.Restored, runspec.Step{Action: string(step.Action), Address: step.Shown, Failed: step.Failed})
 	}
 	saved, err := c.push(ctx, s, found, repaired.State)
 	if err != nil {

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -24,9 +24,9 @@ func TestRecoveryOfARemoteState(t *testing.T) {
 	apply := f.planned()
 	run := f.start(apply)
 	g.await(run)
-	f.expect(f.recoveryOf(apply, func(s *executor.Spec) { s.State = "other" }), executor.Failed, "is still alive")
+	f.expect(f.recoveryOf(apply, func(s *runspec.Spec) { s.State = "other" }), runspec.Failed, "is still alive")
 	must(t, syscall.Kill(g.supervisor, syscall.SIGKILL))
-	f.check(apply, <-run, executor.Interrupted)
+	f.check(apply, <-run, runspec.Interrupted)
 	must(t, f.Discard(t.Context(), apply.PlanID))
 	for _, id := range []string{apply.ID, apply.PlanID} {
 		if f.Forget(t.Context(), id) == nil {
@@ -38,7 +38,7 @@ func TestRecoveryOfARemoteState(t *testing.T) {
 	own := server.lock()
 	foreign := strings.Replace(strings.Replace(own, `"Created":"2`, `"Created":"1`, 1), lockID([]byte(own)), "not-ours", 1)
 	server.with(func() { server.held = []byte(foreign) })
-	f.expect(f.recoveryOf(apply), executor.Failed, "locked by", "OperationTypeApply", "since 1", "not-ours")
+	f.expect(f.recoveryOf(apply), runspec.Failed, "locked by", "OperationTypeApply", "since 1", "not-ours")
 	equal(t, "the lock", server.lock(), foreign)
 
 	found := server.state("/app")
@@ -49,9 +49,9 @@ func TestRecoveryOfARemoteState(t *testing.T) {
 	server.with(func() {
 		server.held, server.onPush = []byte(own), func() { server.states["/app"] = foreignState }
 	})
-	f.expect(f.recoveryOf(apply), executor.Failed, "did not take the repaired state")
+	f.expect(f.recoveryOf(apply), runspec.Failed, "did not take the repaired state")
 	equal(t, "the state after a write that came first", server.state("/app"), foreignState)
-	f.expect(f.recoveryOf(apply), executor.Failed, "does not explain", "recover --as-is")
+	f.expect(f.recoveryOf(apply), runspec.Failed, "does not explain", "recover --as-is")
 
 	killed := f.recoveryOf(apply)
 	server.with(func() {
@@ -64,7 +64,7 @@ func TestRecoveryOfARemoteState(t *testing.T) {
 			}
 		}
 	})
-	f.expect(killed, executor.Failed, "recover again")
+	f.expect(killed, runspec.Failed, "recover again")
 	contains(t, server.lock(), "state-push")
 	if result, found := f.resume(killed); found {
 		t.Errorf("a recovery that died gave %+v", result)
@@ -78,7 +78,7 @@ func TestRecoveryOfARemoteState(t *testing.T) {
 	equal(t, "the second report", f.recovered(apply), report)
 	equal(t, "the journal exists", exists(f.data("runs", apply.ID, "journal")), false)
 	equal(t, "the discarded directory exists", exists(f.data("runs", apply.PlanID, "work")), false)
-	next := f.succeed(f.spec(func(s *executor.Spec) { s.Doubted = []string{"random_pet.first", "random_pet.second"} })).Plan
+	next := f.succeed(f.spec(func(s *runspec.Spec) { s.Doubted = []string{"random_pet.first", "random_pet.second"} })).Plan
 	equal(t, "the next plan", next.Counts, stack.Counts{Add: 1, Destroy: 1})
 	equal(t, "the doubted that it creates", strings.Join(next.CreatesDoubted, " "), "random_pet.second")
 }
@@ -164,8 +164,8 @@ func TestRecoveryPushesAnEncryptedErroredState(t *testing.T) {
 	f.commit(files{"app/pets.tf": twoPets("true")})
 	apply := f.planned(passphrase)
 	server.with(func() { server.refuseWrites = true })
-	f.expect(apply, executor.Interrupted)
-	f.expect(f.recoveryOf(apply), executor.Failed, "did not take the repaired state")
+	f.expect(apply, runspec.Interrupted)
+	f.expect(f.recoveryOf(apply), runspec.Failed, "did not take the repaired state")
 
 	server.with(func() { server.refuseWrites = false })
 	contains(t, f.recovered(apply), "Unlocked:false PushedErrored:true Restored:[] Tainted:[] Orphans:[]")
@@ -197,7 +197,7 @@ func TestRecoveryOfAUnit(t *testing.T) {
 	})
 	apply := f.planned(asUnit)
 	server.with(func() { server.refuseWrites = true })
-	f.expect(apply, executor.Interrupted)
+	f.expect(apply, runspec.Interrupted)
 	server.with(func() { server.refuseWrites = false })
 	contains(t, f.recovered(apply), "PushedErrored:true", "Orphans:[]")
 	contains(t, server.state("/app"), "terraform_data")
@@ -211,7 +211,7 @@ func TestRecoveryAsIs(t *testing.T) {
 	f.crash(apply, g)
 	held := server.lock()
 	must(t, os.Remove(f.data("runs", apply.PlanID, "work", "plan.json")))
-	f.expect(f.recoveryOf(apply), executor.Failed, "working directory is gone", "recover --as-is")
+	f.expect(f.recoveryOf(apply), runspec.Failed, "working directory is gone", "recover --as-is")
 
 	result := f.succeed(f.recoveryOf(apply, asIs))
 	contains(t, strings.Join(result.Warnings, "\n"), "could not be read")
@@ -222,10 +222,10 @@ func TestRecoveryAsIs(t *testing.T) {
 	must(t, f.Forget(t.Context(), apply.ID))
 	must(t, f.Forget(t.Context(), apply.PlanID))
 
-	f.expect(f.recoveryOf(apply), executor.Failed, "no trace of the apply")
+	f.expect(f.recoveryOf(apply), runspec.Failed, "no trace of the apply")
 	f.succeed(f.recoveryOf(apply, asIs))
 	must(t, os.Remove(f.data("runs", apply.ID, "recovery.json")))
 	must(t, os.WriteFile(f.data("runs", apply.ID, "journal"), []byte("damaged\nall\nover\n"), 0o600))
-	f.expect(f.recoveryOf(apply), executor.Failed, "journal is damaged", "recover --as-is")
+	f.expect(f.recoveryOf(apply), runspec.Failed, "journal is damaged", "recover --as-is")
 	contains(t, strings.Join(f.succeed(f.recoveryOf(apply, asIs)).Warnings, "\n"), "journal is damaged")
 }

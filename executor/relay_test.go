@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/testing/testtools"
 )
@@ -110,7 +111,7 @@ resource "random_uuid" "imported" {}
 			f.engine = engine
 			for _, step := range steps {
 				f.commit(files{"app/main.tf": step})
-				plan := f.spec(func(s *executor.Spec) { s.Stack.NoRelay = !relayed })
+				plan := f.spec(func(s *runspec.Spec) { s.Stack.NoRelay = !relayed })
 				diff := f.succeed(plan).Plan.Diff
 				equal(t, "whether it was relayed", strings.Contains(f.log(plan), "sluice: relaying"), relayed)
 				equal(t, "whether the log says why not", strings.Contains(f.log(plan), "not using the provider relay: it is off for this stack"), !relayed)
@@ -142,7 +143,7 @@ func TestARelayedProviderIsStillHeldToEveryConstraint(t *testing.T) {
 	lock := read(t, f.data("runs", first.ID, "work", "repo", lockFile))
 	for _, change := range []files{{"module/main.tf": needsOld}, {lockFile: lock}, {"module/main.tf": "", "app/versions.tf": needsOld}} {
 		f.commit(change)
-		contains(t, f.expect(f.spec(), executor.Failed, "init failed").Error, "~> 2.0")
+		contains(t, f.expect(f.spec(), runspec.Failed, "init failed").Error, "~> 2.0")
 	}
 }
 
@@ -184,7 +185,7 @@ func TestAProvidersCrashReachesTheLog(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, files{"app/main.tf": `data "external" "e" { program = ["sh", "-c", "kill -ABRT $PPID"] }`})
 	plan := f.spec()
-	contains(t, f.expect(plan, executor.Failed).Error, "Plugin did not respond")
+	contains(t, f.expect(plan, runspec.Failed).Error, "Plugin did not respond")
 	contains(t, f.log(plan), "hashicorp/external crashed", "goroutine ")
 	f.commit(files{"app/main.tf": `data "external" "e" { program = ["echo", "{}"] }`})
 	f.succeed(f.spec())
@@ -199,7 +200,7 @@ func TestStopReachesARelayedProvider(t *testing.T) {
 	run := f.start(plan)
 	inside.await(run)
 	f.Cancel(plan.ID)
-	contains(t, f.check(plan, <-run, executor.Cancelled).Error+f.log(plan), "signal: killed")
+	contains(t, f.check(plan, <-run, runspec.Cancelled).Error+f.log(plan), "signal: killed")
 }
 
 func TestAStreamingCallAndAProvisionersOwnEngine(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/providers"
 	"github.com/sluice/sluice/executor/internal/relay"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -37,7 +38,7 @@ func (r *run) whyNoRelay(cli *engine.CLI) string {
 		return "it is off for this stack"
 	case r.Spec.Stack.Terragrunt:
 		return "Terragrunt runs the engine for its own ends too"
-	case r.Spec.Op == Plan && w != nil && (!hasStep(w.Plan, stack.StepPlan) || appliesByScript(w)):
+	case r.Spec.Op == runspec.Plan && w != nil && (!hasStep(w.Plan, stack.StepPlan) || appliesByScript(w)):
 		return "the workflow plans or applies with commands of its own"
 	case !cli.CanReattach():
 		return "it takes Terraform 1.0 or later"

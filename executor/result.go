@@ -9,17 +9,18 @@ import (
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/rundir"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/secret"
 )
 
 type storedResult struct {
-	Version int    `json:"version"`
-	Result  Result `json:"result"`
+	Version int            `json:"version"`
+	Result  runspec.Result `json:"result"`
 }
 
-func writeResult(dir rundir.Dir, result Result) error {
+func writeResult(dir rundir.Dir, result runspec.Result) error {
 	dir.FreeRoom()
-	if err := disk.WriteJSON(dir.Result(), storedResult{Version: SpecVersion, Result: result}); err != nil {
+	if err := disk.WriteJSON(dir.Result(), storedResult{Version: runspec.Version, Result: result}); err != nil {
 		return err
 	}
 	return retireJournal(dir, result)
@@ -27,33 +28,33 @@ func writeResult(dir rundir.Dir, result Result) error {
 
 // retireJournal must follow the result's write. An apply without a result is
 // Interrupted, and without a journal it would seem to have changed nothing.
-func retireJournal(dir rundir.Dir, result Result) error {
+func retireJournal(dir rundir.Dir, result runspec.Result) error {
 	// A leased run's result counts only once it is in the depot, and until then its journal may be needed.
-	if result.Outcome == Interrupted || !disk.Exists(dir.Journal()) || disk.Exists(dir.Tenant()) {
+	if result.Outcome == runspec.Interrupted || !disk.Exists(dir.Journal()) || disk.Exists(dir.Tenant()) {
 		return nil
 	}
 	return errors.Join(os.RemoveAll(dir.Journal()), disk.Sync(dir.Path()))
 }
 
-func readResult(dir rundir.Dir) (Result, error) {
+func readResult(dir rundir.Dir) (runspec.Result, error) {
 	text, err := os.ReadFile(dir.Result())
 	if err != nil {
-		return Result{}, err
+		return runspec.Result{}, err
 	}
 	return parseResult(text)
 }
 
-func parseResult(text []byte) (Result, error) {
+func parseResult(text []byte) (runspec.Result, error) {
 	var stored storedResult
 	err := json.Unmarshal(text, &stored)
-	if stored.Version > SpecVersion {
+	if stored.Version > runspec.Version {
 		err = fmt.Errorf("it has format %d, from a newer Sluice", stored.Version)
 	}
 	return stored.Result, err
 }
 
-func endedWith(outcome Outcome, err error) Result {
-	return Result{Outcome: outcome, Error: failure.Text(err)}
+func endedWith(outcome runspec.Outcome, err error) runspec.Result {
+	return runspec.Result{Outcome: outcome, Error: failure.Text(err)}
 }
 
 // compared are the fields of a result that are left as they are, since the server or a later
@@ -62,6 +63,6 @@ var compared = []string{
 	"Digest", "Lineage", "Key", "Set", "Action", "Type", "EngineVersion", "Backup", "Phases", "Jobs", "RemovedJobs", "CreatesDoubted",
 }
 
-func (r Result) masked(masker *secret.Masker) Result {
+func maskResult(r runspec.Result, masker *secret.Masker) runspec.Result {
 	return secret.MaskFields(masker, r, compared...)
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/relay"
 	"github.com/sluice/sluice/executor/internal/rundir"
 	"github.com/sluice/sluice/executor/internal/tether"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/stack"
 )
@@ -52,7 +53,7 @@ type run struct {
 	applying *tfjson.Plan
 	stage    stage
 	clock    stopwatch
-	result   Result
+	result   runspec.Result
 }
 
 func (r *run) begin() error {
@@ -60,12 +61,12 @@ func (r *run) begin() error {
 	if err != nil {
 		return err
 	}
-	if r.Spec.Op.writesState() {
+	if r.Spec.Op.UsesPlan() {
 		if r.planDir, err = rundir.Of(r.DataDir, r.Spec.PlanID); err != nil {
 			return err
 		}
 	}
-	if r.Spec.Op == Apply {
+	if r.Spec.Op == runspec.Apply {
 		if err := errors.Join(r.dir.MarkStarted(), r.planDir.GuardJournal(r.dir)); err != nil {
 			return err
 		}
@@ -89,11 +90,11 @@ func (r *run) begin() error {
 }
 
 // command is what a person asks for to have a failed run made again.
-func (op Op) command() Op {
-	if op == Recover {
-		return Recover
+func commandFor(op runspec.Op) runspec.Op {
+	if op == runspec.Recover {
+		return runspec.Recover
 	}
-	return Plan
+	return runspec.Plan
 }
 
 func (r *run) execute(ctx context.Context) error {
@@ -102,23 +103,23 @@ func (r *run) execute(ctx context.Context) error {
 	}
 	defer r.closeRelay()
 	// These go on in a directory where the plan's code has run.
-	if r.Spec.Op.writesState() {
+	if r.Spec.Op.UsesPlan() {
 		if err := r.contain(); err != nil {
 			return err
 		}
 	}
-	if r.Spec.Op == Recover {
+	if r.Spec.Op == runspec.Recover {
 		r.clock.enter("recover")
 		return r.recover(ctx)
 	}
 	switch err := r.useWork(ctx); {
-	case r.Spec.Op == Apply && errors.Is(err, os.ErrNotExist):
+	case r.Spec.Op == runspec.Apply && errors.Is(err, os.ErrNotExist):
 		return errNoPlan
 	case err != nil:
 		return failure.Wrap(err, "cannot use the working directory")
-	case r.Spec.Op == Apply:
+	case r.Spec.Op == runspec.Apply:
 		return r.apply(ctx)
-	case r.Spec.Op == RunHooks:
+	case r.Spec.Op == runspec.RunHooks:
 		return r.runHooks(ctx)
 	case r.Spec.Op.EditsState():
 		return r.edit(ctx)
@@ -186,26 +187,26 @@ func (r *run) warn(format string, args ...any) {
 
 // conclude closes the log and gives the result of a run that ended with err,
 // having been told to stop for the given cause, if any.
-func (r *run) conclude(err, cause error) Result {
-	outcome := Failed
+func (r *run) conclude(err, cause error) runspec.Result {
+	outcome := runspec.Failed
 	unsaved, interrupted := errors.AsType[*unsavedError](err)
 	switch {
 	case err == nil:
-		outcome = Succeeded
+		outcome = runspec.Succeeded
 	case interrupted:
-		outcome = Interrupted
+		outcome = runspec.Interrupted
 		if cause != nil {
 			err = failure.Wrap(unsaved.details, "%s, and %s", cause, unsaved.line)
 		}
 	case cause != nil:
 		if !errors.Is(cause, errTimedOut) && !errors.Is(cause, tether.ErrLost) {
-			outcome = Cancelled
+			outcome = runspec.Cancelled
 		}
 		if !errors.Is(err, cause) {
 			err = failure.Wrap(err, "%s", cause)
 		}
 	}
-	result := r.result.masked(r.log.Masker())
+	result := maskResult(r.result, r.log.Masker())
 	result.Outcome, result.Phases = outcome, r.clock.stop()
 	if err != nil {
 		if cause == nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/rundir"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/wipe"
 )
 
@@ -30,7 +31,7 @@ func (e *Executor) strand(t tenant) error {
 	moves := map[string]string{
 		strandedJournal: own.Journal(), "states": filepath.Join(own.Kept(), "states"), backupsDir: filepath.Join(own.Kept(), backupsDir),
 	}
-	if t.Op == Apply {
+	if t.Op == runspec.Apply {
 		plan := e.dirOf(t.Dirs[0])
 		moves[rundir.ErroredState] = plan.ErroredState()
 		if err := rescueScripted(plan, own); err != nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/executor/internal/measure"
+	"github.com/sluice/sluice/internal/runspec"
 )
 
 const retried = "sluice: the first attempt was killed"
@@ -37,7 +38,7 @@ func TestWaitingRunsLetOthersIn(t *testing.T) {
 	f.commit(files{"app/slow": ""})
 	f.restart(withWrapper(t, fmt.Sprintf(`if [ "$1" = plan ] && [ -e slow ]; then exec cat '%s'; fi`, pipe)))
 
-	var waiting []<-chan executor.Result
+	var waiting []<-chan runspec.Result
 	for range measure.Host().Cores() + 2 {
 		waiting = append(waiting, f.start(f.spec()))
 	}
@@ -78,7 +79,7 @@ func TestAKilledPlanIsRetried(t *testing.T) {
 			g.await(run)
 			equal(t, "a run is admitted beside the retry", f.admitted(f.spec()), false)
 			g.open()
-			f.check(plan, <-run, executor.Succeeded)
+			f.check(plan, <-run, runspec.Succeeded)
 			contains(t, f.log(plan), retried)
 			f.succeed(f.applyOf(plan))
 		})
@@ -89,10 +90,10 @@ func TestASecondKillNamesMemory(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, files{"app/main.tf": `data "external" "e" { program = ["sh", "-c", "kill -KILL $PPID"] }`})
 	plan := f.spec()
-	f.expect(plan, executor.Failed, "killed twice", "memory")
+	f.expect(plan, runspec.Failed, "killed twice", "memory")
 	contains(t, f.log(plan), retried, "crashed (signal: killed)")
 	result, _ := f.resume(plan)
-	f.check(plan, result, executor.Failed, "memory")
+	f.check(plan, result, runspec.Failed, "memory")
 }
 
 func TestAKilledApplyIsNotRetried(t *testing.T) {
@@ -100,7 +101,7 @@ func TestAKilledApplyIsNotRetried(t *testing.T) {
 	attempts := filepath.Join(t.TempDir(), "attempts")
 	f := newFixture(t, files{"app/main.tf": provisioned("echo attempt >>" + attempts + "; kill -KILL $PPID")})
 	apply := f.planned()
-	f.expect(apply, executor.Interrupted)
+	f.expect(apply, runspec.Interrupted)
 	lacks(t, f.log(apply), retried)
 	equal(t, "the attempts", read(t, attempts), "attempt\n")
 }

@@ -11,12 +11,13 @@ import (
 
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/executor/internal/rundir"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/stack"
 )
 
 // shown returns all that a run has left on disk for people to read.
-func (f *fixture) shown(spec executor.Spec) string {
+func (f *fixture) shown(spec runspec.Spec) string {
 	var text strings.Builder
 	for _, name := range []string{"log", "result.json", "changes", "progress", "supervisor.err"} {
 		content, _ := os.ReadFile(f.data("runs", spec.ID, name)) // No run has them all.
@@ -75,12 +76,12 @@ data "terraform_remote_state" "db" {
 		})
 		f.engine = engine
 		secrets := []string{"first-pa55word", "second-pa55word", "4821", "line-of-key", `= "admin"`, `"\"admin\""`}
-		planAndApply := func(outcome executor.Outcome) executor.Result {
+		planAndApply := func(outcome runspec.Outcome) runspec.Result {
 			plan := f.spec()
 			result := f.expect(plan, outcome)
 			lacks(t, f.shown(plan), secrets...)
 			lacks(t, f.shown(plan), "cannot tell which outputs")
-			if outcome == executor.Succeeded {
+			if outcome == runspec.Succeeded {
 				apply := f.applyOf(plan)
 				f.succeed(apply)
 				lacks(t, f.shown(apply), secrets...)
@@ -88,12 +89,12 @@ data "terraform_remote_state" "db" {
 			return result
 		}
 		f.succeed(f.planned(inNet))
-		contains(t, planAndApply(executor.Succeeded).Plan.Diff, `"db.example.test"`, `"ask the admin"`, `resource "terraform_data" "admin"`, `"pw=***;"`, "Plan: 2 to add")
+		contains(t, planAndApply(runspec.Succeeded).Plan.Diff, `"db.example.test"`, `"ask the admin"`, `resource "terraform_data" "admin"`, `"pw=***;"`, "Plan: 2 to add")
 
 		// The former password is sensitive in no state.
 		f.commit(files{"net/main.tf": server.httpBackend() + databaseOutputs("second-pa55word")})
 		f.succeed(f.planned(inNet))
-		contains(t, planAndApply(executor.Succeeded).Plan.Diff, `"pw=***;" -> "pw=***;"`)
+		contains(t, planAndApply(runspec.Succeeded).Plan.Diff, `"pw=***;" -> "pw=***;"`)
 
 		f.commit(files{"app/check.tf": `
 resource "terraform_data" "check" {
@@ -104,10 +105,10 @@ resource "terraform_data" "check" {
     }
   }
 }`})
-		contains(t, planAndApply(executor.Failed).Error, "Cannot log in with ***.")
+		contains(t, planAndApply(runspec.Failed).Error, "Cannot log in with ***.")
 
 		f.commit(files{"app/main.tf": "", "app/check.tf": ""})
-		contains(t, planAndApply(executor.Succeeded).Plan.Diff, "2 to destroy")
+		contains(t, planAndApply(runspec.Succeeded).Plan.Diff, "2 to destroy")
 	})
 }
 
@@ -121,11 +122,11 @@ resource "terraform_data" "use" {
 	script := func(command string) []stack.Step {
 		return []stack.Step{{Kind: stack.StepRun, Script: stack.Script{Command: command}}}
 	}
-	for name, adjust := range map[string]func(*executor.Spec){
-		"relayed":    func(*executor.Spec) {},
-		"no relay":   func(s *executor.Spec) { s.Stack.NoRelay = true },
-		"terragrunt": func(s *executor.Spec) { s.Stack.Terragrunt = true },
-		"run steps": func(s *executor.Spec) {
+	for name, adjust := range map[string]func(*runspec.Spec){
+		"relayed":    func(*runspec.Spec) {},
+		"no relay":   func(s *runspec.Spec) { s.Stack.NoRelay = true },
+		"terragrunt": func(s *runspec.Spec) { s.Stack.Terragrunt = true },
+		"run steps": func(s *runspec.Spec) {
 			s.Stack.Workflow = &stack.Workflow{Name: "w", Plan: script("terraform init && terraform plan -out $PLANFILE"), Apply: script("terraform apply $PLANFILE")}
 		},
 	} {
@@ -134,7 +135,7 @@ resource "terraform_data" "use" {
 			server := newStateServer(t)
 			f := newFixture(t, files{"app/main.tf": server.httpBackend() + code, "app/terragrunt.hcl": ""})
 			apply := f.planned(adjust)
-			contains(t, f.expect(apply, executor.Failed).Error, "--password ***")
+			contains(t, f.expect(apply, runspec.Failed).Error, "--password ***")
 			contains(t, f.log(apply), "random_password.p: Creation complete", "(local-exec): got ***")
 			lacks(t, f.shown(apply), passwordIn(t, server.state("/app")))
 		})
@@ -159,7 +160,7 @@ resource "random_pet" "computed" {
   provisioner "local-exec" { command = "false ${sensitive(strrev("detupmoc-hsuh"))}" }
 }`})
 	apply := f.planned()
-	contains(t, f.expect(apply, executor.Failed).Error, "open ***", "false --with ***", "command '***'")
+	contains(t, f.expect(apply, runspec.Failed).Error, "open ***", "false --with ***", "command '***'")
 	contains(t, f.log(apply), "[id=none]")
 	lacks(t, f.shown(apply), "hush", passwordIn(t, read(t, f.data(keptState("default")))))
 }
@@ -196,7 +197,7 @@ module "c" { source = "http://HOST/c.zip?private_token=third-t0ken" }
 module "d" { source = "http://HOST/the-servers-own/d.zip" }
 `, "HOST", server.host())}, func(c *executor.Config) { c.Secrets = []secret.Value{"the-servers-own"} })
 	plan := f.spec()
-	contains(t, f.expect(plan, executor.Failed).Error, server.host(), "private_token=***")
+	contains(t, f.expect(plan, runspec.Failed).Error, server.host(), "private_token=***")
 	lacks(t, f.shown(plan), "t0ken", "the-servers-own")
 }
 
@@ -290,8 +291,8 @@ func TestNoCopyOfAnEncryptedStateIsInTheClear(t *testing.T) {
 	contains(t, read(t, f.data("backups", apply.ID, "terraform.tfstate")), "encrypted_data")
 	equal(t, "the next plan", f.succeed(f.spec(passphrase)).Plan.Counts, stack.Counts{Add: 1, Destroy: 1})
 
-	removal := f.spec(passphrase, func(s *executor.Spec) {
-		s.Op, s.State, s.Edit.Addresses = executor.StateRm, state, []string{"random_pet.a"}
+	removal := f.spec(passphrase, func(s *runspec.Spec) {
+		s.Op, s.State, s.Edit.Addresses = runspec.StateRm, state, []string{"random_pet.a"}
 	})
 	contains(t, read(t, f.data(f.succeed(removal).Backup)), "encrypted_data")
 	nothingInClear()
@@ -331,7 +332,7 @@ resource "terraform_data" "a" {
 }`,
 	})
 	f.succeed(f.planned(inNet))
-	plan := f.spec(func(s *executor.Spec) { s.Prepared, s.Upstream = true, []stack.Definition{f.spec(inNet).Stack} })
+	plan := f.spec(func(s *runspec.Spec) { s.Prepared, s.Upstream = true, []stack.Definition{f.spec(inNet).Stack} })
 	contains(t, f.succeed(plan).Plan.Diff, `"db.example.test"`, `password = "***"`)
 	apply := f.applyOf(plan)
 	f.succeed(apply)
@@ -345,9 +346,9 @@ func TestSensitiveOutputsOfADependencyAreMaskedAfterTheyChange(t *testing.T) {
 		"app/terragrunt.hcl": "dependency \"db\" { config_path = \"../net\" }\ninputs = { login = dependency.db.outputs.login }",
 		"app/main.tf":        "variable \"login\" { type = map(string) }\nresource \"terraform_data\" \"a\" { input = var.login }",
 	})
-	unit := func(s *executor.Spec) { s.Stack.Terragrunt = true }
+	unit := func(s *runspec.Spec) { s.Stack.Terragrunt = true }
 	upstream := f.spec(inNet, unit).Stack
-	dependent := func(s *executor.Spec) { s.Upstream = []stack.Definition{upstream} }
+	dependent := func(s *runspec.Spec) { s.Upstream = []stack.Definition{upstream} }
 	f.succeed(f.planned(inNet, unit))
 	f.succeed(f.planned(unit, dependent))
 	f.commit(files{"net/main.tf": databaseOutputs("second-pa55word")})
@@ -370,7 +371,7 @@ output "o" {
   }
 }`})
 	plan := f.spec()
-	contains(t, f.expect(plan, executor.Failed).Error, "left out the engine's messages", "show failed")
+	contains(t, f.expect(plan, runspec.Failed).Error, "left out the engine's messages", "show failed")
 	contains(t, f.log(plan), "random_password.p: Refreshing state...")
 	lacks(t, f.shown(plan), passwordIn(t, read(t, f.data(keptState("default")))))
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/testing/testtools"
 )
@@ -78,13 +78,13 @@ func TestCodeThatCanSwayInitSharesNoSelectionWithAnotherCommit(t *testing.T) {
 	for _, c := range []struct {
 		what   string
 		change files
-		way    []func(*executor.Spec)
+		way    []func(*runspec.Spec)
 		want   string
 	}{
 		{what: "a plain stack", want: "1"},
 		{what: "another commit of it", want: "1"},
-		{what: "a step", way: []func(*executor.Spec){afterAStep}, want: "2"},
-		{what: "a unit", way: []func(*executor.Spec){asUnit}, want: "3"},
+		{what: "a step", way: []func(*runspec.Spec){afterAStep}, want: "2"},
+		{what: "a unit", way: []func(*runspec.Spec){asUnit}, want: "3"},
 		{what: "a test file", change: files{"app/tests/a.tftest.hcl": ""}, want: "4"},
 	} {
 		f.commit(c.change)

@@ -13,13 +13,14 @@ import (
 	"github.com/sluice/sluice/executor/internal/rundir"
 	"github.com/sluice/sluice/executor/internal/schedule"
 	"github.com/sluice/sluice/executor/internal/tether"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/secret"
 )
 
 // Slot is one run's turn. It must be run or released.
 type Slot struct {
 	executor *Executor
-	spec     Spec
+	spec     runspec.Spec
 	// turn is nil if Cancel came first.
 	turn *schedule.Turn
 	used atomic.Bool
@@ -33,7 +34,7 @@ var errSlotUsed = errors.New("the run's slot was already used or released")
 // turns. Nothing is admitted on a state while an apply on it holds a slot, nor
 // a plan or an inspection while one waits. A run that is cancelled meanwhile
 // gets a slot at once, whose Run reports that. The only error is the context's.
-func (e *Executor) Admit(ctx context.Context, spec Spec) (*Slot, error) {
+func (e *Executor) Admit(ctx context.Context, spec runspec.Spec) (*Slot, error) {
 	waiting, done := e.untilCancelled(ctx, spec.ID)
 	defer done()
 	turn, err := e.scheduler.Admit(waiting, requestOf(spec))
@@ -59,11 +60,11 @@ func (s *Slot) Release() {
 // waiting but not a supervisor that has started. A run that has a result, or an
 // apply or edit that has started before, is reported and not started again. Any other
 // run that is killed from outside is tried once more, alone.
-func (s *Slot) Run(ctx context.Context) (Result, error) {
+func (s *Slot) Run(ctx context.Context) (runspec.Result, error) {
 	if s.used.Swap(true) {
-		return endedWith(Failed, errSlotUsed), nil
+		return endedWith(runspec.Failed, errSlotUsed), nil
 	}
-	finished := make(chan Result, 1)
+	finished := make(chan runspec.Result, 1)
 	go func() {
 		result, ended := s.run(ctx)
 		s.endTurn(result)
@@ -73,21 +74,21 @@ func (s *Slot) Run(ctx context.Context) (Result, error) {
 			s.executor.evict()
 		}
 		if ended {
-			finished <- result.masked(s.executor.masker)
+			finished <- maskResult(result, s.executor.masker)
 		}
 	}()
 	select {
 	case result := <-finished:
 		return result, nil
 	case <-ctx.Done():
-		return Result{}, ctx.Err()
+		return runspec.Result{}, ctx.Err()
 	}
 }
 
-func (s *Slot) endTurn(result Result) {
+func (s *Slot) endTurn(result runspec.Result) {
 	switch {
 	case s.turn == nil:
-	case s.spec.Op == Plan && result.Outcome == Succeeded:
+	case s.spec.Op == runspec.Plan && result.Outcome == runspec.Succeeded:
 		s.turn.Complete()
 	default:
 		s.turn.Free()
@@ -95,15 +96,15 @@ func (s *Slot) endTurn(result Result) {
 }
 
 // run reports false if the run was abandoned.
-func (s *Slot) run(ctx context.Context) (Result, bool) {
+func (s *Slot) run(ctx context.Context) (runspec.Result, bool) {
 	e, spec := s.executor, s.spec
 	dir, err := rundir.Of(e.config.DataDir, spec.ID)
 	if err != nil {
-		return endedWith(Failed, err), true
+		return endedWith(runspec.Failed, err), true
 	}
 	life, err := dir.Claim(ctx)
 	if err != nil {
-		return endedWith(Failed, failure.Wrap(err, "cannot prepare the run's directory")), ctx.Err() == nil
+		return endedWith(runspec.Failed, failure.Wrap(err, "cannot prepare the run's directory")), ctx.Err() == nil
 	}
 	defer life.Release()
 	e.clearUpIfDied(dir)
@@ -139,7 +140,7 @@ const (
 	abandoned
 )
 
-func (s *Slot) attempt(ctx context.Context, dir rundir.Dir, life *disk.Lock, retry bool) (Result, ending) {
+func (s *Slot) attempt(ctx context.Context, dir rundir.Dir, life *disk.Lock, retry bool) (runspec.Result, ending) {
 	e, spec := s.executor, s.spec
 	preparing, done := e.untilCancelled(ctx, spec.ID)
 	var j job
@@ -166,7 +167,7 @@ func (s *Slot) attempt(ctx context.Context, dir rundir.Dir, life *disk.Lock, ret
 		s.leased.begin(ctx, &j)
 	}
 	if ctx.Err() != nil {
-		return Result{}, abandoned
+		return runspec.Result{}, abandoned
 	}
 	if err != nil {
 		return e.endUnstarted(dir, spec, err), concluded
@@ -179,14 +180,14 @@ func (s *Slot) attempt(ctx context.Context, dir rundir.Dir, life *disk.Lock, ret
 	result, ok := settled(dir, spec)
 	switch stopped := s.leased.stopped(); {
 	case stopped && !spec.Op.RunsOnce():
-		return Result{}, abandoned
-	case stopped && result.Outcome == Interrupted:
+		return runspec.Result{}, abandoned
+	case stopped && result.Outcome == runspec.Interrupted:
 		result.Error = tether.ErrLost.Error() + ", and its state may not be saved"
 	case stopped && ok:
 		result.Error = tether.ErrLost.Error() + ", and may or may not have made its change; " + checkByHand
 	case !ok:
 		e.config.Logger.Error("a supervisor left no result", "run", spec.ID, "error", exit, "output", dir.SupervisorOutput())
-		result = endedWith(Failed, failure.Wrap(exit, "the run's supervisor ended without a result; %s again", spec.Op.command()))
+		result = endedWith(runspec.Failed, failure.Wrap(exit, "the run's supervisor ended without a result; %s again", commandFor(spec.Op)))
 	}
 	if !spec.Op.RunsOnce() && killedFromOutside(dir, result, exit, host.MemoryKills() > kills) {
 		return result, killed
@@ -194,13 +195,13 @@ func (s *Slot) attempt(ctx context.Context, dir rundir.Dir, life *disk.Lock, ret
 	return result, concluded
 }
 
-func (e *Executor) prepare(ctx context.Context, dir rundir.Dir, spec Spec) (job, error) {
+func (e *Executor) prepare(ctx context.Context, dir rundir.Dir, spec runspec.Spec) (job, error) {
 	c := e.config
 	j := job{
 		Spec: spec, DataDir: c.DataDir, Downloads: c.Downloads, NoRelay: c.NoRelay, Conftest: c.findConftest(),
 		RunTimeout: c.RunTimeout, StopGrace: c.StopGrace, LockTimeout: c.LockTimeout, Bounds: e.bounds,
 	}
-	err := spec.validate()
+	err := validateSpec(spec)
 	if err != nil {
 		return j, err
 	}
@@ -213,7 +214,7 @@ func (e *Executor) prepare(ctx context.Context, dir rundir.Dir, spec Spec) (job,
 	if err := errors.Join(dir.Reset(), disk.WriteJSON(dir.Request(), requestOf(spec))); err != nil {
 		return j, failure.Wrap(err, "cannot prepare the run's directory")
 	}
-	if !spec.Op.writesState() {
+	if !spec.Op.UsesPlan() {
 		if j.GitDir, err = c.GitDir(ctx, spec.Source); err != nil {
 			return j, failure.Wrap(err, "cannot get the commit to run")
 		}
@@ -222,15 +223,15 @@ func (e *Executor) prepare(ctx context.Context, dir rundir.Dir, spec Spec) (job,
 }
 
 // endUnstarted records the end of a run that never got a supervisor.
-func (e *Executor) endUnstarted(dir rundir.Dir, spec Spec, cause error) Result {
-	result := endedWith(Failed, cause)
+func (e *Executor) endUnstarted(dir rundir.Dir, spec runspec.Spec, cause error) runspec.Result {
+	result := endedWith(runspec.Failed, cause)
 	if errors.Is(cause, errCancelled) {
-		result.Outcome = Cancelled
+		result.Outcome = runspec.Cancelled
 	}
 	if redactor, err := secret.NewMasker(nil, spec.Redact); err == nil {
-		result = result.masked(redactor)
+		result = maskResult(result, redactor)
 	}
-	result = result.masked(e.masker)
+	result = maskResult(result, e.masker)
 	result.Error = output.ClipError(result.Error)
 	if err := errors.Join(disk.WriteFile(dir.Log(), []byte(result.Error+"\n")), writeResult(dir, result)); err != nil {
 		e.config.Logger.Error("cannot store a run's result", "run", spec.ID, "error", err)

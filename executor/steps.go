@@ -16,6 +16,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/providers"
 	"github.com/sluice/sluice/executor/internal/terragrunt"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -76,7 +77,7 @@ func (r *run) beginSteps(cli *engine.CLI, dir checkout.Stack, def stack.Definiti
 	}}
 	if w := def.Workflow; w != nil {
 		r.stage.workflow = w.Name
-		r.stage.builtIn = r.Spec.Op == Import || r.Spec.Op == StateRm || hasStep(slices.Concat(w.Plan, w.Apply), stack.StepInit, stack.StepPlan, stack.StepApply)
+		r.stage.builtIn = r.Spec.Op == runspec.Import || r.Spec.Op == runspec.StateRm || hasStep(slices.Concat(w.Plan, w.Apply), stack.StepInit, stack.StepPlan, stack.StepApply)
 	}
 	launcher := []byte(engineLauncher(binary.Path, dir.Dir()))
 	err := errors.Join(r.unshareCaches(), os.MkdirAll(r.stepsBin(), 0o700),

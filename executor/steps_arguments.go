@@ -9,6 +9,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/checkout"
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/variables"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -56,7 +57,7 @@ func (r *run) placeFiles(source checkout.Stack, kind string, paths []string) err
 
 // with gives the spec as if its stack had asked for extra too. Its own variables
 // and its flags win; of a backend's settings, the step's do.
-func (s Spec) with(extra engine.Extra) Spec {
+func withExtra(s runspec.Spec, extra engine.Extra) runspec.Spec {
 	def, flags, more := &s.Stack, &s.Flags, extra.Flags
 	def.Vars, def.VarFiles = slices.Concat(more.Vars, def.Vars), slices.Concat(more.VarFiles, def.VarFiles)
 	def.BackendConfig = slices.Concat(def.BackendConfig, extra.Backend.Settings)

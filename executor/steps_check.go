@@ -6,11 +6,12 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
 // checkWorkflow refuses, before any step has run, what the plan and apply stages cannot do.
-func (s Spec) checkWorkflow() error {
+func checkWorkflow(s runspec.Spec) error {
 	w := s.Stack.Workflow
 	plans, applies := hasStep(w.Plan, stack.StepPlan), hasStep(w.Apply, stack.StepApply)
 	readsFlags := slices.ContainsFunc(w.Plan, func(step stack.Step) bool { return strings.Contains(step.Script.Command, "COMMENT_ARGS") })
@@ -22,9 +23,9 @@ func (s Spec) checkWorkflow() error {
 		why = "may have only one init and then one apply as the built-in steps of its apply stage, besides show; only a plan that was shown is applied"
 	case s.Stack.Terragrunt && !plans && (applies || hasStep(w.Plan, stack.StepInit)):
 		why = "has no built-in plan, which a Terragrunt unit needs for a built-in init or apply; use run steps for those too"
-	case s.Op == Inspect && !hasStep(w.Plan, stack.StepInit, stack.StepPlan):
+	case s.Op == runspec.Inspect && !hasStep(w.Plan, stack.StepInit, stack.StepPlan):
 		why = "has no built-in init or plan, so Sluice cannot read the stack's state"
-	case s.Op == Inspect:
+	case s.Op == runspec.Inspect:
 	case (!plans || appliesByScript(w)) && (s.Flags.Jobs || !reflect.ValueOf(s.Stack.OneShot).IsZero()):
 		why = "lacks the built-in plan or apply, which --jobs and one_shot need"
 	case !plans && !readsFlags && len(s.Flags.Words()) > 0:

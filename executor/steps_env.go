@@ -12,6 +12,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/providers"
 	"github.com/sluice/sluice/executor/internal/script"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -119,8 +120,8 @@ func (r *run) whyReserved(v stack.Setting) string {
 }
 
 // commentArgs spells a plan's flags such that a shell's eval takes each for one plain word.
-func commentArgs(spec Spec) string {
-	if spec.Op != Plan {
+func commentArgs(spec runspec.Spec) string {
+	if spec.Op != runspec.Plan {
 		return ""
 	}
 	flags := spec.Flags

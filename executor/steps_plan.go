@@ -17,6 +17,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/summary"
 	"github.com/sluice/sluice/executor/internal/terragrunt"
 	"github.com/sluice/sluice/executor/internal/variables"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -25,7 +26,7 @@ type planStage struct {
 	*run
 	source checkout.Stack
 	// asked is the spec before any step's arguments went into the run's.
-	asked Spec
+	asked runspec.Spec
 	// state is nil until Sluice has opened it.
 	state *initialized
 	// made is nil until the built-in plan has run. That of a unit is on record already.
@@ -38,7 +39,7 @@ type planStage struct {
 }
 
 func (r *run) planWorkflow(ctx context.Context, source checkout.Stack) error {
-	if err := r.Spec.checkWorkflow(); err != nil {
+	if err := checkWorkflow(r.Spec); err != nil {
 		return err
 	}
 	r.clock.enter("engine")
@@ -57,7 +58,7 @@ func (r *run) planWorkflow(ctx context.Context, source checkout.Stack) error {
 	}
 	p := &planStage{run: r, source: source, asked: r.Spec}
 	r.stage.onLine = p.printed.Add
-	if r.Spec.Op == Plan && !hasStep(r.Spec.Stack.Workflow.Plan, stack.StepPlan) {
+	if r.Spec.Op == runspec.Plan && !hasStep(r.Spec.Stack.Workflow.Plan, stack.StepPlan) {
 		p.scripted, r.stage.beforeEngine = map[string]scriptedPlan{}, p.notePlan
 		if r.Spec.Stack.Terragrunt {
 			r.stage.beforeRun = func() error { return p.renderUnit(ctx) }
@@ -94,7 +95,7 @@ func (p *planStage) builtIn(ctx context.Context, step stack.Step) error {
 	if err != nil {
 		return err
 	}
-	p.Spec = p.Spec.with(extra)
+	p.Spec = withExtra(p.Spec, extra)
 	if err := engine.AddArguments(string(step.Kind), extra.Options...); err != nil {
 		return err
 	}
@@ -132,7 +133,7 @@ func (p *planStage) initStep(ctx context.Context, extra engine.Extra) error {
 
 // opened ends an inspection, which needs no more than the state.
 func (p *planStage) opened(ctx context.Context, state initialized, err error) error {
-	if p.state = &state; err != nil || p.Spec.Op != Inspect {
+	if p.state = &state; err != nil || p.Spec.Op != runspec.Inspect {
 		return err
 	}
 	return cmp.Or(p.inspect(ctx, p.stage.cli, state), errInspected)
@@ -151,7 +152,7 @@ func (p *planStage) planStep(ctx context.Context) error {
 	if err := p.source.CheckFiles("var file", slices.Concat(p.asked.Stack.VarFiles, p.asked.Flags.VarFiles)); err != nil {
 		return err
 	}
-	if err := p.Spec.jobRules().Check(); err != nil && p.Spec.Op == Plan {
+	if err := jobRules(p.Spec).Check(); err != nil && p.Spec.Op == runspec.Plan {
 		return err
 	}
 	if p.Spec.Stack.Terragrunt {
@@ -193,7 +194,7 @@ func (p *planStage) planUnitStep(ctx context.Context) error {
 	if err := cmp.Or(p.planUnit(ctx, p.source), environment.Replace(environ)); err != nil {
 		return err
 	}
-	if p.Spec.Op == Inspect {
+	if p.Spec.Op == runspec.Inspect {
 		return errInspected
 	}
 	if p.result.Plan == nil {

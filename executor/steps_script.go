@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/script"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/stack"
 )
@@ -65,7 +66,7 @@ func (r *run) scriptEnviron(dir string, env []stack.Setting) []string {
 		return r.relay != nil && strings.HasPrefix(entry, reattachVariable+"=")
 	})
 	environ = append(environ, "TF_IN_AUTOMATION=true")
-	if r.Spec.Op == Plan {
+	if r.Spec.Op == runspec.Plan {
 		// As with the built-in plan, no apply must have to wait for it.
 		environ = append(environ, "TF_CLI_ARGS_plan="+strings.TrimSpace(os.Getenv("TF_CLI_ARGS_plan")+" -lock=false"))
 	}

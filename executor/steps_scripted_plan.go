@@ -22,6 +22,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/summary"
 	"github.com/sluice/sluice/executor/internal/terragrunt"
 	"github.com/sluice/sluice/executor/internal/variables"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -62,7 +63,7 @@ func (p *planStage) finishScripted(ctx context.Context, inputs variables.Inputs)
 	plan, diff := planned.JSON, planned.Diff
 	places, shown := slices.Concat(dirs, []string{p.dir.Checkout(), p.dir.Work()}), p.stage.shown
 	if plan == nil {
-		made.result = PlanResult{Opaque: true, Changes: p.printed.Changes(), Digest: p.printed.Digest(places, p.Spec.Source.Commit), Diff: joinTexts("", shown)}
+		made.result = runspec.PlanResult{Opaque: true, Changes: p.printed.Changes(), Digest: p.printed.Digest(places, p.Spec.Source.Commit), Diff: joinTexts("", shown)}
 		made.result.Code, made.result.RunsCommands = fetched, true
 		return p.savePlan(ctx, made)
 	}
@@ -74,7 +75,7 @@ func (p *planStage) finishScripted(ctx context.Context, inputs variables.Inputs)
 		shown = slices.DeleteFunc(shown, summary.ListsChanges)
 	}
 	made.record.Resources, made.record.Counts = sum.Resources, &sum.Counts
-	made.result = PlanResult{
+	made.result = runspec.PlanResult{
 		Changes: sum.Counts != stack.Counts{} || p.Spec.Flags.RefreshOnly && len(plan.ResourceDrift) > 0,
 		Counts:  sum.Counts, Digest: sum.Digest, Destroys: sum.Destroys, Replaces: sum.Replaces, Diff: joinTexts(diff, shown),
 		CreatesDoubted: createdAmong(p.Spec.Doubted, plan),
@@ -97,7 +98,7 @@ func (p *planStage) renderUnit(ctx context.Context) error {
 	return nil
 }
 
-func (r *run) renderForSteps(ctx context.Context, planned Spec, source checkout.Stack) (*unit, error) {
+func (r *run) renderForSteps(ctx context.Context, planned runspec.Spec, source checkout.Stack) (*unit, error) {
 	program, err := terragrunt.Find(ctx, r.installer(), planned.Stack.TerragruntVersion, source.Dir())
 	if err != nil {
 		return nil, err
@@ -177,7 +178,7 @@ func (p *planStage) noteScriptedBasis(ctx context.Context, dirs []string, made *
 		based.State = p.noteState(stored)
 		used, readErr := backend.Read(based.Dir)
 		dir, err := p.source.Below(based.Dir)
-		if readErr != nil || err != nil || !p.Spec.doubtsDefault(cli.Selected(), used) {
+		if readErr != nil || err != nil || !doubtsDefault(p.Spec, cli.Selected(), used) {
 			return readErr
 		}
 		return p.checkEmptyDefault(ctx, cli, dir, used, stored)

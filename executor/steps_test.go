@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -17,12 +17,12 @@ func builtIn(kind stack.StepKind, args ...string) stack.Step {
 	return stack.Step{Kind: kind, ExtraArgs: args}
 }
 
-func planStage(steps ...stack.Step) func(*executor.Spec) {
-	return func(s *executor.Spec) { s.Stack.Workflow = &stack.Workflow{Name: "custom", Plan: steps} }
+func planStage(steps ...stack.Step) func(*runspec.Spec) {
+	return func(s *runspec.Spec) { s.Stack.Workflow = &stack.Workflow{Name: "custom", Plan: steps} }
 }
 
-func applyStage(steps ...stack.Step) func(*executor.Spec) {
-	return func(s *executor.Spec) { s.Stack.Workflow.Apply = steps }
+func applyStage(steps ...stack.Step) func(*runspec.Spec) {
+	return func(s *runspec.Spec) { s.Stack.Workflow.Apply = steps }
 }
 
 func TestStepsAroundTheBuiltInOnes(t *testing.T) {
@@ -36,7 +36,7 @@ resource "null_resource" "a" { triggers = { all = "${var.branch} ${var.late} ${d
 output "made" { value = "it-is-${local.word}" }`})
 		f.engine = engine
 		const branch = "a b*;$(touch x)"
-		plan := f.spec(inWorkspace("blue"), func(s *executor.Spec) { s.StepVars = []stack.Setting{{Name: "HEAD_BRANCH_NAME", Value: branch}} }, planStage(
+		plan := f.spec(inWorkspace("blue"), func(s *runspec.Spec) { s.StepVars = []stack.Setting{{Name: "HEAD_BRANCH_NAME", Value: branch}} }, planStage(
 			runs(`echo 'locals { word = "written" }' >more.tf`),
 			builtIn(stack.StepInit, "-upgrade", "-reconfigure", "-input=false"),
 			stack.Step{Kind: stack.StepMultiEnv, Script: stack.Script{Command: `set -x; echo 'TF_VAR_late="x,y",API_TOKEN=hunter2-token'`}},
@@ -60,7 +60,7 @@ output "made" { value = "it-is-${local.word}" }`})
 		apply := f.applyOf(plan)
 		contains(t, f.succeed(apply).FailedAfter, `step 4 (run) of the workflow "custom" failed: it exited with status 3`)
 		contains(t, f.log(apply), `after: made = "it-is-written"`, "status 3")
-		plan.ID, plan.Op = f.nextID(), executor.Inspect
+		plan.ID, plan.Op = f.nextID(), runspec.Inspect
 		equal(t, "the resources", f.succeed(plan).Resources, 1)
 	})
 }
@@ -69,16 +69,16 @@ func TestWorkflowsThatBreakAPromiseAreRefused(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, files{"app/main.tf": oneResource})
 	initStep, planStep := builtIn(stack.StepInit), builtIn(stack.StepPlan)
-	for want, adjust := range map[string][]func(*executor.Spec){
+	for want, adjust := range map[string][]func(*runspec.Spec){
 		`step 1 (init) of the workflow "custom" cannot take -plugin-dir`:             {planStage(builtIn(stack.StepInit, "--plugin-dir=/x"))},
 		`step 1 (run exit) of the workflow "custom" failed: it exited with status 4`: {planStage(runs("exit 4"), initStep)},
 		"cannot set TF_DATA_DIR": {planStage(stack.Step{Kind: stack.StepEnv, Name: "TF_DATA_DIR", Value: "x"}, initStep)},
 		"has changed $PLANFILE":  {planStage(planStep, runs("echo >>$PLANFILE"))},
-		"would ignore -destroy":  {planStage(runs("true")), func(s *executor.Spec) { s.Flags.Destroy = true }},
+		"would ignore -destroy":  {planStage(runs("true")), func(s *runspec.Spec) { s.Flags.Destroy = true }},
 		"only a plan that was":   {planStage(), applyStage(planStep, builtIn(stack.StepApply))},
 		"state in a local file":  {planStage(runs("terraform plan -out $PLANFILE")), applyStage(runs("terraform apply $PLANFILE"))},
 	} {
-		f.expect(f.spec(adjust...), executor.Failed, want)
+		f.expect(f.spec(adjust...), runspec.Failed, want)
 	}
 }
 
@@ -90,11 +90,11 @@ func TestHangingStepEndsWithItsChildren(t *testing.T) {
 	run := f.start(spec)
 	g.await(run)
 	f.Cancel(spec.ID)
-	f.check(spec, <-run, executor.Cancelled, "step 2")
+	f.check(spec, <-run, runspec.Cancelled, "step 2")
 	g.awaitGone()
 
 	hangs := stack.Step{Kind: stack.StepRun, Script: stack.Script{Command: "sleep 600 & sleep 600", Timeout: 100 * time.Millisecond}}
-	f.expect(f.spec(planStage(hangs)), executor.Failed, "step 1 (run sleep)", "timed out after 100ms")
+	f.expect(f.spec(planStage(hangs)), runspec.Failed, "step 1 (run sleep)", "timed out after 100ms")
 }
 
 func TestWorkflowOfRunSteps(t *testing.T) {
@@ -104,7 +104,7 @@ func TestWorkflowOfRunSteps(t *testing.T) {
 		"root.hcl": server.remoteState(), "module/main.tf": provisioned(g.script()) + `resource "terraform_data" "other" {}`,
 		"app/terragrunt.hcl": includeRoot + `terraform { source = "${get_repo_root()}/module" }`,
 	})
-	plan := f.spec(asUnit, func(s *executor.Spec) { s.Flags.Targets = []string{"terraform_data.second"} },
+	plan := f.spec(asUnit, func(s *runspec.Spec) { s.Flags.Targets = []string{"terraform_data.second"} },
 		planStage(runs(`terragrunt plan -out $PLANFILE $(printf %s "$COMMENT_ARGS" | tr -d '\\')`)), applyStage(runs("terragrunt apply $PLANFILE")))
 	result := f.succeed(plan)
 	equal(t, "the counts", result.Plan.Counts, stack.Counts{Add: 2})
@@ -115,23 +115,23 @@ func TestWorkflowOfRunSteps(t *testing.T) {
 	run := f.start(apply)
 	g.await(run)
 	f.Cancel(apply.ID)
-	f.check(apply, <-run, executor.Cancelled)
+	f.check(apply, <-run, runspec.Cancelled)
 	equal(t, "the interrupts", strings.Count(f.log(apply), "Interrupt received"), 1)
 	contains(t, server.state("/app"), `"first"`)
-	f.expect(f.applyOf(plan), executor.Failed, "already used")
+	f.expect(f.applyOf(plan), runspec.Failed, "already used")
 
 	// Terragrunt outlives an engine that is killed, and exits as after any failure.
 	f.commit(files{"module/main.tf": provisioned("kill -9 $PPID")})
 	plan.ID, plan.Source.Commit = f.nextID(), f.head
 	f.succeed(plan)
-	f.expect(f.applyOf(plan), executor.Interrupted, "did not end in order")
+	f.expect(f.applyOf(plan), runspec.Interrupted, "did not end in order")
 }
 
 func TestOpaquePlanAndItsKilledApply(t *testing.T) {
 	t.Parallel()
 	server := newLockingServer(t)
 	f := newFixture(t, files{"app/main.tf": server.httpBackend() + `resource "terraform_data" "a" { input = path.cwd }`})
-	stages := []func(*executor.Spec){planStage(runs("terraform init && terraform plan")), applyStage(runs("echo '{}' >own.tfstate; kill -9 $$"))}
+	stages := []func(*runspec.Spec){planStage(runs("terraform init && terraform plan")), applyStage(runs("echo '{}' >own.tfstate; kill -9 $$"))}
 	server.with(func() { server.held = []byte(`{"ID": "somebody else's"}`) })
 	first, again := f.spec(stages...), f.succeed(f.spec(stages...)).Plan
 	server.with(func() { server.held = nil })
@@ -142,10 +142,10 @@ func TestOpaquePlanAndItsKilledApply(t *testing.T) {
 	contains(t, result.Diff, "terraform_data.a will be created")
 
 	apply := f.applyOf(first)
-	f.expect(apply, executor.Interrupted, "did not end in order")
+	f.expect(apply, runspec.Interrupted, "did not end in order")
 	equal(t, "the kept state", read(t, f.data("backups", apply.ID, "app", "own.tfstate")), "{}\n")
-	f.expect(f.recoveryOf(apply), executor.Failed, "neither repair its state nor release its lock", "recover --as-is")
-	recovered := f.succeed(f.recoveryOf(apply, func(s *executor.Spec) { s.AsIs = true }))
+	f.expect(f.recoveryOf(apply), runspec.Failed, "neither repair its state nor release its lock", "recover --as-is")
+	recovered := f.succeed(f.recoveryOf(apply, func(s *runspec.Spec) { s.AsIs = true }))
 	contains(t, strings.Join(recovered.Warnings, "\n"), "has repaired nothing")
 
 	// The built-in apply takes a plan that run steps have saved.

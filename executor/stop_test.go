@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -30,7 +31,7 @@ func TestCancelInterruptsOnceAndKeepsTheState(t *testing.T) {
 		f.restart()
 		f.Cancel(apply.ID)
 		f.Cancel(apply.ID)
-		f.check(apply, <-run, executor.Cancelled, "cancelled")
+		f.check(apply, <-run, runspec.Cancelled, "cancelled")
 		g.awaitGone()
 		contains(t, f.log(apply), "Interrupt received", "Error: ")
 		lacks(t, f.log(apply), "Two interrupts")
@@ -49,7 +50,7 @@ func TestEngineThatIgnoresTheInterruptIsKilled(t *testing.T) {
 	run := f.start(apply)
 	g.await(run)
 	f.Cancel(apply.ID)
-	f.check(apply, <-run, executor.Interrupted, "cancelled", "may not be saved")
+	f.check(apply, <-run, runspec.Interrupted, "cancelled", "may not be saved")
 	g.awaitGone()
 }
 
@@ -58,7 +59,7 @@ func TestTimeoutIsAFailure(t *testing.T) {
 	f := newFixture(t, files{"app/main.tf": oneResource},
 		withWrapper(t, newGate(t).script()),
 		func(c *executor.Config) { c.RunTimeout, c.StopGrace = 300*time.Millisecond, time.Second })
-	f.expect(f.spec(), executor.Failed, "timed out after 300ms")
+	f.expect(f.spec(), runspec.Failed, "timed out after 300ms")
 }
 
 func TestCancelBeforeTheSupervisor(t *testing.T) {
@@ -74,11 +75,11 @@ func TestCancelBeforeTheSupervisor(t *testing.T) {
 
 	waiting := f.spec()
 	go f.Cancel(waiting.ID)
-	f.expect(waiting, executor.Cancelled)
+	f.expect(waiting, runspec.Cancelled)
 
 	f.Cancel(starting.ID)
 	g.open()
-	f.check(starting, <-run, executor.Cancelled)
+	f.check(starting, <-run, runspec.Cancelled)
 	lacks(t, f.log(starting), "terraform init")
 }
 
@@ -86,10 +87,10 @@ func TestEnginePanicWithAChildOnItsPipes(t *testing.T) {
 	t.Parallel()
 	for _, test := range []struct {
 		command, end, headline string
-		outcome                executor.Outcome
+		outcome                runspec.Outcome
 	}{
-		{"plan", "exit 2", "terraform plan crashed", executor.Failed},
-		{"apply", "kill -KILL $$", "may not be saved", executor.Interrupted},
+		{"plan", "exit 2", "terraform plan crashed", runspec.Failed},
+		{"apply", "kill -KILL $$", "may not be saved", runspec.Interrupted},
 	} {
 		t.Run(test.command, func(t *testing.T) {
 			t.Parallel()
@@ -109,7 +110,7 @@ func TestEnginePanicWithAChildOnItsPipes(t *testing.T) {
 }
 
 // admitted reports whether a run would get a slot at once.
-func (f *fixture) admitted(spec executor.Spec) bool {
+func (f *fixture) admitted(spec runspec.Spec) bool {
 	ctx, cancel := context.WithTimeout(f.t.Context(), 200*time.Millisecond)
 	defer cancel()
 	slot, err := f.Admit(ctx, spec)
@@ -120,7 +121,7 @@ func (f *fixture) admitted(spec executor.Spec) bool {
 	return err == nil
 }
 
-func (f *fixture) resume(spec executor.Spec) (executor.Result, bool) {
+func (f *fixture) resume(spec runspec.Spec) (runspec.Result, bool) {
 	f.t.Helper()
 	result, found, err := f.Resume(f.t.Context(), spec)
 	must(f.t, err)
@@ -146,7 +147,7 @@ func TestApplyOutlivesTheServer(t *testing.T) {
 	_ = server.Wait() // It was killed.
 
 	f.restart(func(c *executor.Config) { c.Parallel = 2 })
-	elsewhere := func(s *executor.Spec) { s.State = "other" }
+	elsewhere := func(s *runspec.Spec) { s.State = "other" }
 	equal(t, "a plan on the apply's state is admitted", f.admitted(f.spec()), false)
 	slot, err := f.Admit(t.Context(), f.spec(elsewhere))
 	must(t, err)
@@ -155,7 +156,7 @@ func TestApplyOutlivesTheServer(t *testing.T) {
 
 	g.open()
 	result, _ := f.resume(apply)
-	f.check(apply, result, executor.Succeeded)
+	f.check(apply, result, runspec.Succeeded)
 	contains(t, f.log(apply), "printed-42")
 	contains(t, states.state("/app"), `"second"`)
 	f.succeed(f.spec(inspection))
@@ -186,7 +187,7 @@ func TestEndOfTheWaitLeavesTheRunAndItsSlot(t *testing.T) {
 	equal(t, "a second run is admitted", f.admitted(f.spec()), false)
 	g.open()
 	result, _ := f.resume(plan)
-	f.check(plan, result, executor.Succeeded)
+	f.check(plan, result, runspec.Succeeded)
 }
 
 func TestKilledSupervisorOfAnApply(t *testing.T) {
@@ -197,13 +198,13 @@ func TestKilledSupervisorOfAnApply(t *testing.T) {
 	run := f.start(apply)
 	g.await(run)
 	must(t, syscall.Kill(g.supervisor, syscall.SIGKILL))
-	f.check(apply, <-run, executor.Interrupted, "supervisor died")
+	f.check(apply, <-run, runspec.Interrupted, "supervisor died")
 	g.awaitGone()
 
 	f.restart()
 	result, _ := f.resume(apply)
-	f.check(apply, result, executor.Interrupted)
-	f.expect(apply, executor.Interrupted)
+	f.check(apply, result, runspec.Interrupted)
+	f.expect(apply, runspec.Interrupted)
 	must(t, f.Discard(t.Context(), apply.PlanID))
 	if resources := f.succeed(f.spec(inspection)).Resources; resources < 1 {
 		t.Errorf("the kept state has %d resources", resources)
@@ -220,7 +221,7 @@ func TestCrashedSupervisorOfAPlan(t *testing.T) {
 	run := f.start(plan)
 	g.await(run)
 	must(t, syscall.Kill(g.supervisor, syscall.SIGABRT))
-	f.check(plan, <-run, executor.Failed, "ended without a result")
+	f.check(plan, <-run, runspec.Failed, "ended without a result")
 
 	f.restart(func(c *executor.Config) { c.EnvSets = nil })
 	if result, found := f.resume(plan); found {
@@ -234,7 +235,7 @@ func TestSignalToEveryProcessIsOneInterrupt(t *testing.T) {
 	g := newGate(t)
 	f := newFixture(t, files{"app/main.tf": provisioned("kill -TERM $SUPERVISOR_PID $PPID; " + g.script())}, withSupervisorPID)
 	apply := f.planned()
-	f.expect(apply, executor.Cancelled, "stopped by a signal")
+	f.expect(apply, runspec.Cancelled, "stopped by a signal")
 	equal(t, "the number of interrupts", strings.Count(strings.ToLower(f.log(apply)), "interrupt received"), 1)
 	contains(t, read(t, f.data(keptState("default"))), `"first"`)
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/testing/testtools"
 )
 
@@ -86,19 +87,19 @@ func TestAProviderIsStoredOnceAndNeverRewritten(t *testing.T) {
 	busy.await(applying)
 
 	// Each has requirements of its own, and so installs the provider that is running.
-	var specs []executor.Spec
-	var runs []<-chan executor.Result
+	var specs []runspec.Spec
+	var runs []<-chan runspec.Result
 	for n := range 3 {
 		dir := fmt.Sprint("other", n)
 		f.commit(files{dir + "/main.tf": nullResource + fmt.Sprintf("\nterraform {\n required_providers { null = { version = \">= %d\" } }\n}", n)})
-		specs = append(specs, f.spec(func(s *executor.Spec) { s.Stack.Dir, s.State = dir, "other" }))
+		specs = append(specs, f.spec(func(s *runspec.Spec) { s.Stack.Dir, s.State = dir, "other" }))
 		runs = append(runs, f.start(specs[n]))
 	}
 	for n, run := range runs {
-		f.check(specs[n], <-run, executor.Succeeded)
+		f.check(specs[n], <-run, runspec.Succeeded)
 	}
 	busy.open()
-	f.check(apply, <-applying, executor.Succeeded)
+	f.check(apply, <-applying, runspec.Succeeded)
 	after, err := os.Stat(f.storedProvider())
 	must(t, err)
 	if !os.SameFile(before, after) || !after.ModTime().Equal(before.ModTime()) || after.Mode().Perm()&0o222 != 0 {
@@ -123,7 +124,7 @@ func TestLockFilesOfAnotherPlatform(t *testing.T) {
 	must(t, os.WriteFile(archive, []byte(whole), 0o600))
 	for _, lock := range []string{lockWith(foreignHash), lockWith("zh:" + strings.Repeat("0", 64))} {
 		f.commit(files{lockFile: lock})
-		f.expect(f.spec(), executor.Failed, "matches no checksum", "providers lock -platform="+runtime.GOOS+"_"+runtime.GOARCH)
+		f.expect(f.spec(), runspec.Failed, "matches no checksum", "providers lock -platform="+runtime.GOOS+"_"+runtime.GOARCH)
 	}
 }
 
@@ -134,14 +135,14 @@ func TestABrokenDownloadOrADamagedPackageHealsByItself(t *testing.T) {
 	whole := read(t, archive)
 	must(t, os.WriteFile(archive, []byte(whole[:len(whole)/2]), 0o600))
 	f := newFixture(t, files{"app/main.tf": nullResource}, withMirror(t, mirror))
-	contains(t, f.expect(f.spec(), executor.Failed, "init failed").Error, "hashicorp/null")
+	contains(t, f.expect(f.spec(), runspec.Failed, "init failed").Error, "hashicorp/null")
 	equal(t, "a store after a failed download", anyAt(f.data("providers", "*")), false)
 
 	must(t, os.WriteFile(archive, []byte(whole), 0o600))
 	apply := f.planned()
 	must(t, os.Chmod(f.storedProvider(), 0o700))
 	must(t, os.Truncate(f.storedProvider(), 100))
-	f.expect(apply, executor.Failed, "damaged or gone; plan again")
+	f.expect(apply, runspec.Failed, "damaged or gone; plan again")
 	f.succeed(f.planned())
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/process"
 	"github.com/sluice/sluice/executor/internal/rundir"
 	"github.com/sluice/sluice/executor/internal/tether"
+	"github.com/sluice/sluice/internal/runspec"
 )
 
 const (
@@ -42,7 +43,7 @@ func Supervise(ctx context.Context, runDir string) error {
 		return fmt.Errorf("reaching the worker: %w", err)
 	}
 	if err := r.begin(); err != nil {
-		return writeResult(dir, endedWith(Failed, failure.Wrap(err, "cannot start the run")))
+		return writeResult(dir, endedWith(runspec.Failed, failure.Wrap(err, "cannot start the run")))
 	}
 
 	running, stop := r.untilStopped(ctx)
@@ -60,13 +61,13 @@ func Supervise(ctx context.Context, runDir string) error {
 		cause = r.line.Err()
 	}
 	result := r.conclude(err, cause)
-	if r.Spec.Op == Apply {
+	if r.Spec.Op == runspec.Apply {
 		// The result retires the journal, which until then holds up a Discard.
 		return errors.Join(writeResult(dir, result), r.leaveWork())
 	}
 	// Only a plan that can be applied has any use for its working directory.
 	var discardErr error
-	if r.Spec.Op != Recover && result.Plan == nil {
+	if r.Spec.Op != runspec.Recover && result.Plan == nil {
 		discardErr = dir.Discard()
 	}
 	discardErr = errors.Join(discardErr, r.leaveWork())

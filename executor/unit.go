@@ -16,6 +16,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/providers"
 	"github.com/sluice/sluice/executor/internal/terragrunt"
+	"github.com/sluice/sluice/internal/runspec"
 )
 
 // unitRecord is what a unit's apply takes over from its plan.
@@ -30,7 +31,7 @@ type unitRecord struct {
 type unit struct {
 	*run
 	// planned is the spec of the plan, also during its apply.
-	planned Spec
+	planned runspec.Spec
 	source  checkout.Stack
 	program terragrunt.Program
 	engine  *engine.CLI
@@ -58,7 +59,7 @@ type steps struct {
 	init, main func(handover) error
 }
 
-func (r *run) newUnit(planned Spec, source checkout.Stack, program terragrunt.Program, cli *engine.CLI) *unit {
+func (r *run) newUnit(planned runspec.Spec, source checkout.Stack, program terragrunt.Program, cli *engine.CLI) *unit {
 	r.stage.exposed = true
 	return &unit{
 		run: r, planned: planned, source: source, program: program, engine: cli,

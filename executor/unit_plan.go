@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/terragrunt"
 	"github.com/sluice/sluice/executor/internal/variables"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -38,7 +39,7 @@ func (r *run) planUnit(ctx context.Context, source checkout.Stack) error {
 	r.clock.enter("terragrunt")
 	u := r.newUnit(r.Spec, source, program, cli)
 
-	if r.Spec.Op == Plan {
+	if r.Spec.Op == runspec.Plan {
 		// If this fails, the plan's own error says more.
 		if err := u.render(ctx); err == nil && u.isLeftOut() {
 			return nil
@@ -46,7 +47,7 @@ func (r *run) planUnit(ctx context.Context, source checkout.Stack) error {
 	}
 	// Hooks and prevent_destroy go by these.
 	args := []string{"plan", terragrunt.Marker, "-input=false", "-out=" + r.dir.PlanFile()}
-	if r.Spec.Flags.Destroy && r.Spec.Op == Plan {
+	if r.Spec.Flags.Destroy && r.Spec.Op == runspec.Plan {
 		args = append(args, "-destroy")
 	}
 	var (
@@ -127,7 +128,7 @@ func (u *unit) initializeUnit(ctx context.Context, h handover) (*initialized, er
 		return nil, err
 	}
 	state, err := u.initialize(ctx, h.cli, h.dir, config)
-	if err == nil && u.Spec.Op == Inspect {
+	if err == nil && u.Spec.Op == runspec.Inspect {
 		if err = u.inspect(ctx, h.cli, state); err == nil {
 			err = errInspected
 		}

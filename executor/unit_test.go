@@ -9,12 +9,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/testing/testtools"
 )
 
-func asUnit(s *executor.Spec) { s.Stack.Terragrunt = true }
+func asUnit(s *runspec.Spec) { s.Stack.Terragrunt = true }
 
 // remoteState gives each unit the state that is named after its directory.
 func (s *stateServer) remoteState() string {
@@ -66,7 +66,7 @@ inputs = {
 }`,
 	})
 	f.engine = stack.Tofu
-	targeted := func(s *executor.Spec) {
+	targeted := func(s *runspec.Spec) {
 		s.Stack.VarFiles, s.Flags.Targets = []string{"own.tfvars"}, []string{"terraform_data.a", "null_resource.b"}
 	}
 	plan := f.spec(asUnit, targeted)
@@ -82,7 +82,7 @@ inputs = {
 	equal(t, "FailedAfter", f.succeed(apply).FailedAfter, `Terragrunt's after_hook "apply" failed`)
 	contains(t, f.log(apply), "hook-42")
 	contains(t, server.state("/app"), "during-plan", "registry.opentofu.org")
-	f.expect(f.applyOf(plan), executor.Failed, "already used")
+	f.expect(f.applyOf(plan), runspec.Failed, "already used")
 	equal(t, "Resources", f.succeed(f.spec(asUnit, inspection)).Resources, 2)
 	if written, _ := os.ReadDir(shared); len(written) > 0 {
 		t.Errorf("%v was written to a shared directory", written)
@@ -101,12 +101,12 @@ func TestUnitWithMockOutputsIsNotApplied(t *testing.T) {
 		"root.hcl": server.remoteState(), "net/terragrunt.hcl": includeRoot, "app/terragrunt.hcl": app, "app/main.tf": echoModule,
 		"net/main.tf": "output \"id\" { value = \"real\" }\noutput \"tags\" { value = {} }\noutput \"key\" {\nvalue = \"upstream-secret\"\nsensitive = true\n}",
 	}, withEnv("TG_LOG_LEVEL=error"))
-	mocked := func(plan executor.Spec) string { return strings.Join(f.succeed(plan).Plan.Mocked, " ") }
+	mocked := func(plan runspec.Spec) string { return strings.Join(f.succeed(plan).Plan.Mocked, " ") }
 
 	early := f.spec(asUnit)
 	equal(t, "the mocks before the upstream's apply", mocked(early), "net")
 	f.succeed(f.planned(asUnit, inNet))
-	f.expect(f.applyOf(early), executor.Failed, "mock outputs of net")
+	f.expect(f.applyOf(early), runspec.Failed, "mock outputs of net")
 
 	plan := f.spec(asUnit)
 	equal(t, "the mocks after it", mocked(plan), "")
@@ -142,9 +142,9 @@ func TestUnitsWithWorkspaces(t *testing.T) {
 			}
 			f := newFixture(t, content)
 			net := f.spec(asUnit, inNet, inWorkspace("blue"))
-			afterNet := func(s *executor.Spec) { s.Upstream = []stack.Definition{net.Stack} }
+			afterNet := func(s *runspec.Spec) { s.Upstream = []stack.Definition{net.Stack} }
 			if backend == "s3" {
-				f.expect(f.spec(asUnit, afterNet), executor.Failed, "a dependency has no outputs yet")
+				f.expect(f.spec(asUnit, afterNet), runspec.Failed, "a dependency has no outputs yet")
 				contains(t, strings.Join(f.succeed(f.spec(asUnit, inNet, inWorkspace("blue"), readOnly)).Warnings, "\n"), "does not exist yet")
 				equal(t, "what those plans stored", server.state("/bucket/env:/blue/net"), "")
 			}
@@ -166,7 +166,7 @@ func TestCancelledUnitSavesItsState(t *testing.T) {
 	run := f.start(apply)
 	g.await(run)
 	f.Cancel(apply.ID)
-	f.check(apply, <-run, executor.Cancelled, "cancelled")
+	f.check(apply, <-run, runspec.Cancelled, "cancelled")
 	g.awaitGone()
 	equal(t, "the interrupts", strings.Count(f.log(apply), "Interrupt received"), 1)
 	lacks(t, f.log(apply), "Two interrupts")
@@ -182,7 +182,7 @@ func TestUnitKeepsItsErroredState(t *testing.T) {
 	})
 	apply := f.planned(asUnit)
 	server.with(func() { server.refuseWrites = true })
-	result := f.expect(apply, executor.Interrupted, "the backend did not take the state")
+	result := f.expect(apply, runspec.Interrupted, "the backend did not take the state")
 	must(t, f.Discard(t.Context(), apply.PlanID))
 	_, rest, _ := strings.Cut(result.Error, "kept as ")
 	contains(t, read(t, f.data(strings.Fields(rest)[0])), "terraform_data")
@@ -206,7 +206,7 @@ func TestUnitCreatesNoBucket(t *testing.T) {
     skip_credentials_validation = true, skip_requesting_account_id = true, skip_metadata_api_check = true
   }
 }`, server.URL)}, withEnv("TG_BACKEND_BOOTSTRAP=true", "AWS_ENDPOINT_URL="+server.URL, "AWS_ACCESS_KEY_ID=test-access", "AWS_SECRET_ACCESS_KEY=test-secret"))
-	contains(t, f.expect(f.spec(asUnit), executor.Failed).Error, "does not exist")
+	contains(t, f.expect(f.spec(asUnit), runspec.Failed).Error, "does not exist")
 }
 
 func TestUnitRefusals(t *testing.T) {
@@ -229,11 +229,11 @@ func TestUnitRefusals(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			f := newFixture(t, files{"app/terragrunt.hcl": test.config, "module/main.tf": oneResource + "variable \"n\" {\ntype = number\ndefault = 1\n}"})
-			spec := f.spec(asUnit, func(s *executor.Spec) { s.Flags.Destroy = test.destroy })
+			spec := f.spec(asUnit, func(s *runspec.Spec) { s.Flags.Destroy = test.destroy })
 			if test.atApply {
 				spec = f.planned(asUnit)
 			}
-			f.expect(spec, executor.Failed, test.headline)
+			f.expect(spec, runspec.Failed, test.headline)
 		})
 	}
 }
@@ -245,7 +245,7 @@ func TestTerragruntFromTheDataDirectory(t *testing.T) {
 		must(t, os.Symlink(testtools.Program(t, name), filepath.Join(bin, name)))
 	}
 	f := newFixture(t, files{"app/terragrunt.hcl": `terraform_binary = "absent"`, "app/main.tf": oneResource}, withEnv("PATH="+bin))
-	f.expect(f.spec(asUnit), executor.Failed, "no installed terragrunt", "the mirror has no releases.json")
+	f.expect(f.spec(asUnit), runspec.Failed, "no installed terragrunt", "the mirror has no releases.json")
 	writeScript(t, f.data("engines", "terragrunt", "0.9.0", "terragrunt"), "exit 1")
 	writeScript(t, f.data("engines", "terragrunt", "0.10.0", "terragrunt"), "exec '"+testtools.Program(t, "terragrunt")+`' "$@"`)
 	f.succeed(f.spec(asUnit, inspection))

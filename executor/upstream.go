@@ -24,12 +24,13 @@ import (
 	"github.com/sluice/sluice/executor/internal/planfile"
 	"github.com/sluice/sluice/executor/internal/upstream"
 	"github.com/sluice/sluice/executor/internal/variables"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
 // copyUpstreamStates puts the kept states of spec's upstream stacks where their
 // backends would have them. The file own, if any, is the stack's own state.
-func (r *run) copyUpstreamStates(ctx context.Context, spec Spec, own string) error {
+func (r *run) copyUpstreamStates(ctx context.Context, spec runspec.Spec, own string) error {
 	for _, def := range spec.Upstream {
 		text, err := r.readKept(ctx, spec.Source.Repo, def)
 		if err != nil {

@@ -4,11 +4,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
-func inNet(s *executor.Spec) { s.Stack.Name, s.Stack.Dir = "net", "net" }
+func inNet(s *runspec.Spec) { s.Stack.Name, s.Stack.Dir = "net", "net" }
 
 func TestUpstreamLocalStateIsReadable(t *testing.T) {
 	t.Parallel()
@@ -33,7 +33,7 @@ output "later" { value = data.terraform_remote_state.later.outputs.id }`,
 	})
 	plain, blue := f.planned(inNet), f.planned(inNet, inWorkspace("blue"))
 	f.succeed(plain)
-	plan := f.spec(func(s *executor.Spec) { s.Upstream = []stack.Definition{plain.Stack, blue.Stack} })
+	plan := f.spec(func(s *runspec.Spec) { s.Upstream = []stack.Definition{plain.Stack, blue.Stack} })
 	contains(t, f.succeed(plan).Plan.Diff, `"net-default"`)
 
 	f.succeed(blue)
@@ -58,9 +58,9 @@ output "id" { value = terraform_data.a.id }
 		f.succeed(f.applyOf(first))
 
 		f.commit(files{"app/main.tf": constant + sensitive("changed", "2")})
-		replacing := f.spec(func(s *executor.Spec) { s.Flags.Replace = []string{"terraform_data.a"} })
+		replacing := f.spec(func(s *runspec.Spec) { s.Flags.Replace = []string{"terraform_data.a"} })
 		equal(t, "the changed, deleted and unknown outputs", f.succeed(replacing).Plan.Counts.Outputs, 3)
-		destroying := f.spec(func(s *executor.Spec) { s.Flags.Destroy = true })
+		destroying := f.spec(func(s *runspec.Spec) { s.Flags.Destroy = true })
 		equal(t, "the destroyed outputs", f.succeed(destroying).Plan.Counts.Outputs, 4)
 	})
 }

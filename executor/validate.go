@@ -8,32 +8,33 @@ import (
 
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/rundir"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
 var commitHash = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 
-func (s Spec) validate() error {
+func validateSpec(s runspec.Spec) error {
 	def := s.Stack
 	switch {
-	case s.Version > SpecVersion:
-		return failure.New("the run has format %d, but this Sluice knows only up to %d; upgrade it", s.Version, SpecVersion)
-	case s.Op != Plan && s.Op != Inspect && s.Op != RunHooks && !s.Op.ChangesState():
+	case s.Version > runspec.Version:
+		return failure.New("the run has format %d, but this Sluice knows only up to %d; upgrade it", s.Version, runspec.Version)
+	case s.Op != runspec.Plan && s.Op != runspec.Inspect && s.Op != runspec.RunHooks && !s.Op.ChangesState():
 		return failure.New("%q is not an operation", s.Op)
-	case s.Op == Apply && (!rundir.ValidID(s.PlanID) || s.PlanID == s.ID):
+	case s.Op == runspec.Apply && (!rundir.ValidID(s.PlanID) || s.PlanID == s.ID):
 		return failure.New("the apply names no saved plan; plan again")
-	case s.Op == Recover && (!rundir.ValidID(s.PlanID) || !rundir.ValidID(s.ApplyID) || s.ID == s.PlanID || s.ID == s.ApplyID):
+	case s.Op == runspec.Recover && (!rundir.ValidID(s.PlanID) || !rundir.ValidID(s.ApplyID) || s.ID == s.PlanID || s.ID == s.ApplyID):
 		return failure.New("the recovery names no interrupted apply and its plan")
-	case s.Op.EditsState() && !s.validEdit():
+	case s.Op.EditsState() && !validEdit(s):
 		return failure.New("an import takes one address and an ID, and a removal addresses; none can begin with a dash")
 	case s.Op.ChangesState() && s.ReadOnly:
 		return failure.New("a read-only run cannot %s", s.Op)
-	case !s.Op.writesState() && !commitHash.MatchString(s.Source.Commit):
+	case !s.Op.UsesPlan() && !commitHash.MatchString(s.Source.Commit):
 		return failure.New("%q is not a full commit hash", s.Source.Commit)
 	case s.Source.Repo == "":
 		return failure.New("the run names no repository")
-	case s.Op == RunHooks:
-		return s.validateHooks()
+	case s.Op == runspec.RunHooks:
+		return validateHooks(s)
 	case !fs.ValidPath(def.Dir):
 		return failure.New("the directory %q is not a plain path inside the repository", def.Dir)
 	case def.Engine != stack.Terraform && def.Engine != stack.Tofu:

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/testing/testtools"
 )
 
@@ -25,7 +26,7 @@ func withModesEnforced(t *testing.T) func(*executor.Config) {
 	}
 }
 
-func (f *fixture) linkedPlan(spec executor.Spec) executor.Result {
+func (f *fixture) linkedPlan(spec runspec.Spec) runspec.Result {
 	f.t.Helper()
 	f.linking.Do(func() { f.restart(withModesEnforced(f.t)) })
 	result := f.succeed(spec)
@@ -33,7 +34,7 @@ func (f *fixture) linkedPlan(spec executor.Spec) executor.Result {
 	return result
 }
 
-func (f *fixture) inCheckout(plan executor.Spec, name string) string {
+func (f *fixture) inCheckout(plan runspec.Spec, name string) string {
 	return f.data("runs", plan.ID, "work", "repo", name)
 }
 
@@ -46,7 +47,7 @@ func TestAPlansWriteReachesNeitherItsNeighbourNorTheTree(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, files{"app/main.tf": oneResource, "other/main.tf": oneResource, "shared/note": "committed"},
 		withWrapper(t, `case "$1 $PWD" in "plan "*/app) printf written >../shared/note || exit 1; esac`))
-	neighbour, writer := f.spec(func(s *executor.Spec) { s.Stack.Dir = "other" }), f.spec()
+	neighbour, writer := f.spec(func(s *runspec.Spec) { s.Stack.Dir = "other" }), f.spec()
 	f.linkedPlan(neighbour)
 	f.succeed(writer)
 	contains(t, f.log(writer), fullCopy, "made again")

@@ -16,6 +16,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/localstate"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -33,14 +34,14 @@ func (r *run) openWorkspace(ctx context.Context, cli *engine.CLI) (absent bool, 
 		return false, err
 	case slices.Contains(names, name): // Another run has just created it.
 		return false, cli.Select(name)
-	case r.Spec.Op == Inspect:
+	case r.Spec.Op == runspec.Inspect:
 		return true, nil
 	case r.Spec.ReadOnly:
 		r.warn("The workspace %q does not exist yet, so this plan starts from an empty state.", name)
 		return true, cli.Detach(ctx, name, r.dir.StateCopies())
 	}
-	if unclaimed := r.Spec.unclaimed(names); len(unclaimed) > 0 && !r.Spec.Named {
-		return false, r.Spec.doubtWorkspace(unclaimed)
+	if unclaimed := unclaimedWorkspaces(r.Spec, names); len(unclaimed) > 0 && !r.Spec.Named {
+		return false, doubtWorkspace(r.Spec, unclaimed)
 	}
 	if err := cli.CreateWorkspace(ctx, name); err != nil {
 		// Two pull requests can bring the same new workspace.
@@ -72,15 +73,15 @@ func localWorkspaces(kept localstate.Kept, dir checkout.Stack, used stack.Backen
 // checkLocalWorkspace guards a workspace whose state Sluice would keep. names are localWorkspaces.
 func (r *run) checkLocalWorkspace(kept localstate.Kept, staged localstate.Staged, names []string) error {
 	name := r.Spec.Stack.Workspace
-	if name == stack.DefaultWorkspace || !staged.Empty || slices.Contains(names, name) || r.Spec.Op == Inspect {
+	if name == stack.DefaultWorkspace || !staged.Empty || slices.Contains(names, name) || r.Spec.Op == runspec.Inspect {
 		return nil
 	}
-	switch unclaimed := r.Spec.unclaimed(names); {
+	switch unclaimed := unclaimedWorkspaces(r.Spec, names); {
 	case r.Spec.ReadOnly:
 		r.warn("The workspace %q does not exist yet, so this plan starts from an empty state.", name)
 	case len(unclaimed) == 0:
 	case !r.Spec.Named:
-		return r.Spec.doubtWorkspace(unclaimed)
+		return doubtWorkspace(r.Spec, unclaimed)
 	default:
 		// Later plans, which nobody asks for by name, must find it.
 		if err := kept.Create(); err != nil {
@@ -91,7 +92,7 @@ func (r *run) checkLocalWorkspace(kept localstate.Kept, staged localstate.Staged
 	return nil
 }
 
-func (s Spec) unclaimed(workspaces []string) []string {
+func unclaimedWorkspaces(s runspec.Spec, workspaces []string) []string {
 	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(workspaces))), func(name string) bool {
 		return name == stack.DefaultWorkspace || slices.Contains(s.Claimed, name)
 	})
@@ -105,13 +106,13 @@ func quoted(names []string) string {
 	return listed(each)
 }
 
-func (s Spec) doubtWorkspace(unclaimed []string) error {
+func doubtWorkspace(s runspec.Spec, unclaimed []string) error {
 	return failure.New("the workspace %q does not exist, while the backend has %s, which no stack claims; correct the name, or create it with `plan -p %s`",
 		s.Stack.Workspace, quoted(unclaimed), s.Stack.Name)
 }
 
 // doubtsDefault reports whether the plan is for a default workspace that nobody has asked for, on a backend that can have others.
-func (s Spec) doubtsDefault(selected string, used stack.Backend) bool {
+func doubtsDefault(s runspec.Spec, selected string, used stack.Backend) bool {
 	return selected == stack.DefaultWorkspace && !s.Stack.NamesDefault && !s.Flags.Destroy && backend.HasWorkspaces(used)
 }
 
@@ -131,7 +132,7 @@ func (r *run) checkEmptyDefault(ctx context.Context, cli *engine.CLI, dir checko
 	} else if names, err = cli.Workspaces(ctx); err != nil {
 		return failure.Wrap(err, "the default workspace is empty, and Sluice cannot tell whether the backend has others; let plans list them, or give the stack `workspace: default` in sluice.yaml")
 	}
-	unclaimed := r.Spec.unclaimed(names)
+	unclaimed := unclaimedWorkspaces(r.Spec, names)
 	switch {
 	case len(unclaimed) == 0:
 		return nil
@@ -139,13 +140,13 @@ func (r *run) checkEmptyDefault(ctx context.Context, cli *engine.CLI, dir checko
 		r.warn("The default workspace is empty, while the backend has %s, which no stack claims.", quoted(unclaimed))
 		return nil
 	}
-	return &emptyDefaultError{r.Spec.settleWorkspaces(dir.Dir(), unclaimed)}
+	return &emptyDefaultError{settleWorkspaces(r.Spec, dir.Dir(), unclaimed)}
 }
 
 type emptyDefaultError struct{ error }
 
 // settleWorkspaces words the entry of sluice.yaml that claims the workspaces, with their var files if each has one in dir.
-func (s Spec) settleWorkspaces(dir string, unclaimed []string) error {
+func settleWorkspaces(s runspec.Spec, dir string, unclaimed []string) error {
 	entry := fmt.Sprintf("dir: %q, workspaces: [%s]", s.Stack.Dir, `"`+strings.Join(unclaimed, `", "`)+`"`)
 	if !slices.ContainsFunc(unclaimed, func(name string) bool { return !disk.Exists(filepath.Join(dir, name+".tfvars")) }) {
 		entry += `, var_files: ["{workspace}.tfvars"]`
@@ -157,7 +158,7 @@ func (s Spec) settleWorkspaces(dir string, unclaimed []string) error {
 // explainFailedPlan puts an empty default in the place of a plan's error. Its
 // workspaces' var files are not passed, so such a plan often lacks a variable.
 func (r *run) explainFailedPlan(ctx context.Context, cli *engine.CLI, dir checkout.Stack, state initialized, planErr error) error {
-	if ctx.Err() != nil || r.Spec.ReadOnly || !r.Spec.doubtsDefault(state.Workspace, state.backend) {
+	if ctx.Err() != nil || r.Spec.ReadOnly || !doubtsDefault(r.Spec, state.Workspace, state.backend) {
 		return planErr
 	}
 	stored, err := pullContents(ctx, cli)

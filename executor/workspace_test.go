@@ -7,23 +7,24 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
 const namedAfterWorkspace = `resource "terraform_data" "a" { input = "in ${terraform.workspace}" }`
 
-func withBackendSetting(name, value string) func(*executor.Spec) {
-	return func(s *executor.Spec) {
+func withBackendSetting(name, value string) func(*runspec.Spec) {
+	return func(s *runspec.Spec) {
 		s.Stack.BackendConfig = append(s.Stack.BackendConfig, stack.Setting{Name: name, Value: value})
 	}
 }
 
-func claiming(workspaces ...string) func(*executor.Spec) {
-	return func(s *executor.Spec) { s.Claimed = workspaces }
+func claiming(workspaces ...string) func(*runspec.Spec) {
+	return func(s *runspec.Spec) { s.Claimed = workspaces }
 }
 
-func named(s *executor.Spec)    { s.Named = true }
-func readOnly(s *executor.Spec) { s.ReadOnly = true }
+func named(s *runspec.Spec)    { s.Named = true }
+func readOnly(s *runspec.Spec) { s.ReadOnly = true }
 
 func TestWorkspaceBesideUnclaimedOnesMustBeNamed(t *testing.T) {
 	t.Parallel()
@@ -34,11 +35,11 @@ func TestWorkspaceBesideUnclaimedOnesMustBeNamed(t *testing.T) {
 		}
 	})
 	f := newFixture(t, files{"app/main.tf": server.s3Backend() + namedAfterWorkspace})
-	blue := func(s *executor.Spec) {
+	blue := func(s *runspec.Spec) {
 		withBackendSetting("key", "app")(s)
 		s.Stack.Name, s.Stack.Workspace, s.Claimed = "app:blue", "blue", []string{"blue", "ours"}
 	}
-	f.expect(f.spec(blue), executor.Failed, `"blue" does not exist`, `"a", "b", "c", "d", "e" and 2 more`, "`plan -p app:blue`")
+	f.expect(f.spec(blue), runspec.Failed, `"blue" does not exist`, `"a", "b", "c", "d", "e" and 2 more`, "`plan -p app:blue`")
 
 	look := f.spec(blue, readOnly)
 	result := f.succeed(look)
@@ -47,7 +48,7 @@ func TestWorkspaceBesideUnclaimedOnesMustBeNamed(t *testing.T) {
 	equal(t, "LocalState", result.LocalState, false)
 	apply := f.applyOf(look)
 	apply.ReadOnly = false
-	f.expect(apply, executor.Failed, "read-only")
+	f.expect(apply, runspec.Failed, "read-only")
 	server.with(func() { equal(t, "the number of states", len(server.states), 8) })
 
 	contains(t, strings.Join(f.succeed(f.spec(blue, named)).Warnings, "\n"), "was created")
@@ -58,7 +59,7 @@ func TestLocalWorkspaceBesideUnclaimedOnesMustBeNamed(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, files{"app/main.tf": oneResource})
 	f.succeed(f.planned(inWorkspace("old")))
-	f.expect(f.spec(inWorkspace("new")), executor.Failed, `"new" does not exist`, `has "old"`)
+	f.expect(f.spec(inWorkspace("new")), runspec.Failed, `"new" does not exist`, `has "old"`)
 	f.succeed(f.spec(inWorkspace("new"), named))
 	f.succeed(f.spec(inWorkspace("new")))
 }
@@ -73,7 +74,7 @@ func TestTenantsRunSideBySide(t *testing.T) {
 	server := newStateServer(t)
 	for name, test := range map[string]struct {
 		backend string
-		place   func(tenant string) func(*executor.Spec)
+		place   func(tenant string) func(*runspec.Spec)
 		state   func(f *fixture, tenant string) string
 	}{
 		"workspaces": {
@@ -82,12 +83,12 @@ func TestTenantsRunSideBySide(t *testing.T) {
 		},
 		"backends": {
 			"terraform {\nbackend \"http\" {}\n}\n",
-			func(tenant string) func(*executor.Spec) { return withBackendSetting("address", server.URL+"/"+tenant) },
+			func(tenant string) func(*runspec.Spec) { return withBackendSetting("address", server.URL+"/"+tenant) },
 			func(_ *fixture, tenant string) string { return server.state("/" + tenant) },
 		},
 		"local backends": {
 			localBackend(""),
-			func(tenant string) func(*executor.Spec) { return withBackendSetting("path", tenant+".tfstate") },
+			func(tenant string) func(*runspec.Spec) { return withBackendSetting("path", tenant+".tfstate") },
 			func(f *fixture, tenant string) string {
 				return read(f.t, f.data(strings.Replace(keptState("default"), "app", "app:"+tenant, 1)))
 			},
@@ -97,19 +98,19 @@ func TestTenantsRunSideBySide(t *testing.T) {
 			t.Parallel()
 			f := newFixture(t, files{"app/main.tf": test.backend + "variable \"who\" {}\n" + `resource "terraform_data" "a" { input = var.who }`},
 				func(c *executor.Config) { c.Parallel = count })
-			var plans, applies []executor.Spec
+			var plans, applies []runspec.Spec
 			for _, tenant := range tenants {
 				plan := f.spec(test.place(tenant), withVar("who", tenant), claiming(tenants...))
 				plan.Stack.Tenant, plan.State = tenant, stack.StateID(tenant)
 				plans, applies = append(plans, plan), append(applies, f.applyOf(plan))
 			}
-			for _, specs := range [][]executor.Spec{plans, applies} {
-				var runs []<-chan executor.Result
+			for _, specs := range [][]runspec.Spec{plans, applies} {
+				var runs []<-chan runspec.Result
 				for _, spec := range specs {
 					runs = append(runs, f.start(spec))
 				}
 				for i, run := range runs {
-					f.check(specs[i], <-run, executor.Succeeded)
+					f.check(specs[i], <-run, runspec.Succeeded)
 				}
 			}
 			for _, tenant := range tenants {
@@ -120,7 +121,7 @@ func TestTenantsRunSideBySide(t *testing.T) {
 }
 
 func TestAnEmptyDefaultBesideUnclaimedWorkspacesIsNotPlanned(t *testing.T) {
-	eachWay(t, func(t *testing.T, engine stack.Engine, way ...func(*executor.Spec)) {
+	eachWay(t, func(t *testing.T, engine stack.Engine, way ...func(*runspec.Spec)) {
 		server := newStateServer(t)
 		server.with(func() {
 			server.states["/bucket/env:/acme/app"], server.states["/bucket/env:/globex/app"] = committedState, committedState
@@ -128,8 +129,8 @@ func TestAnEmptyDefaultBesideUnclaimedWorkspacesIsNotPlanned(t *testing.T) {
 		backend := strings.Replace(server.s3Backend(), "region", "key = \"app\"\nregion", 1)
 		f := newFixture(t, files{"app/terragrunt.hcl": "", "app/main.tf": backend + oneResource, "app/acme.tfvars": "", "app/globex.tfvars": ""})
 		f.engine = engine
-		with := func(more ...func(*executor.Spec)) executor.Spec { return f.spec(slices.Concat(way, more)...) }
-		result := f.expect(with(named), executor.Failed, `the default workspace is empty, while the backend has "acme", "globex"`)
+		with := func(more ...func(*runspec.Spec)) runspec.Spec { return f.spec(slices.Concat(way, more)...) }
+		result := f.expect(with(named), runspec.Failed, `the default workspace is empty, while the backend has "acme", "globex"`)
 		contains(t, result.Error, `- {dir: "app", workspaces: ["acme", "globex"], var_files: ["{workspace}.tfvars"]}`)
 		f.succeed(with(claiming("acme", "globex")))
 	})
@@ -140,8 +141,8 @@ func TestAnEmptyLocalDefaultBesideUnclaimedWorkspacesIsNotPlanned(t *testing.T) 
 	f := newFixture(t, files{"app/main.tf": oneResource + `variable "name" {}`, "app/terraform.tfstate.d/acme/terraform.tfstate": committedState})
 	name := withVar("name", "any")
 	f.succeed(f.planned(name, inWorkspace("globex"), claiming("acme")))
-	f.expect(f.spec(), executor.Failed, `the backend has "acme", "globex"`)
+	f.expect(f.spec(), runspec.Failed, `the backend has "acme", "globex"`)
 	contains(t, strings.Join(f.succeed(f.spec(name, readOnly)).Warnings, "\n"), "The default workspace is empty")
-	f.succeed(f.planned(name, func(s *executor.Spec) { s.Stack.NamesDefault = true }))
+	f.succeed(f.planned(name, func(s *runspec.Spec) { s.Stack.NamesDefault = true }))
 	f.succeed(f.spec(name))
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/console"
 	"github.com/sluice/sluice/vcs"
@@ -76,7 +77,7 @@ func (a *alone) resumeRuns(ctx context.Context) error {
 			if run.Result == nil && !run.Started.IsZero() {
 				// Its supervisor may be alive.
 				a.runner.underway.enter(run.Spec)
-				a.recordedEarlier[id] = run.Spec.Op == executor.Apply
+				a.recordedEarlier[id] = run.Spec.Op == runspec.Apply
 			}
 			if run.Spec.Op.EditsState() {
 				a.recordedEarlier[id] = true
@@ -92,7 +93,7 @@ func (a *alone) resumeRuns(ctx context.Context) error {
 	return nil
 }
 
-func (a *alone) outcome(ctx context.Context, run store.Run, kicks <-chan struct{}) (executor.Result, bool, error) {
+func (a *alone) outcome(ctx context.Context, run store.Run, kicks <-chan struct{}) (runspec.Result, bool, error) {
 	result, err := a.execute(ctx, run, kicks)
 	if errors.Is(err, errDraining) {
 		return result, false, nil
@@ -100,7 +101,7 @@ func (a *alone) outcome(ctx context.Context, run store.Run, kicks <-chan struct{
 	return result, true, err
 }
 
-func (a *alone) execute(ctx context.Context, run store.Run, kicks <-chan struct{}) (executor.Result, error) {
+func (a *alone) execute(ctx context.Context, run store.Run, kicks <-chan struct{}) (runspec.Result, error) {
 	answered, unwatch := a.runner.watch(ctx, run.Spec.ID, kicks)
 	defer unwatch()
 	result, found, err := a.Resume(ctx, run.Spec)

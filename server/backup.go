@@ -10,21 +10,21 @@ import (
 
 	"github.com/labstack/echo/v4"
 
-	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/auth"
 	"github.com/sluice/sluice/internal/backup"
 	"github.com/sluice/sluice/internal/datadir"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/store"
 )
 
 // Without its directory, an apply on record would pass for one that never began.
-var cutOffByBackup = executor.Result{
-	Outcome: executor.Interrupted,
+var cutOffByBackup = runspec.Result{
+	Outcome: runspec.Interrupted,
 	Error:   "Sluice was restored from a backup that was taken during this apply, so it is not known how the apply ended",
 }
 
-var editCutOffByBackup = executor.Result{
-	Outcome: executor.Failed,
+var editCutOffByBackup = runspec.Result{
+	Outcome: runspec.Failed,
 	Error:   "Sluice was restored from a backup that was taken during this change, so only the next plan tells whether it was made",
 }
 
@@ -92,7 +92,7 @@ func (s *Server) prepareRestore(tx store.Tx, taken time.Time) (notes []string) {
 			tx.PutRun(run)
 			tx.Enqueue(run.Pull, store.Event{Kind: store.RunEnded, At: taken, Run: id})
 		}
-		if run.Spec.Op != executor.Apply || run.Started.IsZero() || run.Result != nil {
+		if run.Spec.Op != runspec.Apply || run.Started.IsZero() || run.Result != nil {
 			continue
 		}
 		run.Result, run.Ended = new(cutOffByBackup), taken

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/store"
 )
 
@@ -18,7 +18,7 @@ const maxTimeToSave = 5 * time.Minute
 // underway holds the runs that a drain has to wait for.
 type underway struct {
 	mu   sync.Mutex
-	runs map[string]executor.Op
+	runs map[string]runspec.Op
 	// closed ends when no more runs may begin.
 	closed context.Context
 	close  context.CancelFunc
@@ -28,7 +28,7 @@ type underway struct {
 }
 
 func newUnderway() *underway {
-	u := &underway{runs: map[string]executor.Op{}, drained: make(chan struct{})}
+	u := &underway{runs: map[string]runspec.Op{}, drained: make(chan struct{})}
 	u.closed, u.close = context.WithCancel(context.Background())
 	u.markDrained = sync.OnceFunc(func() { close(u.drained) })
 	return u
@@ -37,7 +37,7 @@ func newUnderway() *underway {
 func (u *underway) draining() bool { return u.closed.Err() != nil }
 
 // enter reports false once the drain has begun.
-func (u *underway) enter(spec executor.Spec) bool {
+func (u *underway) enter(spec runspec.Spec) bool {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.draining() {
@@ -61,7 +61,7 @@ func (u *underway) stopEntries() {
 	u.leave("")
 }
 
-func (u *underway) each(do func(id string, op executor.Op)) {
+func (u *underway) each(do func(id string, op runspec.Op)) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	for id, op := range u.runs {
@@ -75,13 +75,13 @@ func (u *underway) each(do func(id string, op executor.Op)) {
 func (r *runner) drain(ctx context.Context, limit time.Duration) bool {
 	r.underway.stopEntries()
 	r.log.Info("draining", "timeout", limit)
-	r.underway.each(func(id string, op executor.Op) {
-		if op == executor.Plan || op == executor.Inspect {
+	r.underway.each(func(id string, op runspec.Op) {
+		if op == runspec.Plan || op == runspec.Inspect {
 			r.executor.Cancel(id)
 		}
 	})
 	interrupt := time.AfterFunc(limit-min(limit/2, maxTimeToSave), func() {
-		r.underway.each(func(id string, _ executor.Op) {
+		r.underway.each(func(id string, _ runspec.Op) {
 			r.log.Warn("interrupting a run, so that it saves its state before the drain ends", "run", id)
 			r.executor.Cancel(id)
 		})
@@ -92,7 +92,7 @@ func (r *runner) drain(ctx context.Context, limit time.Duration) bool {
 	case <-r.underway.drained:
 		return true
 	case <-ctx.Done():
-		r.underway.each(func(id string, _ executor.Op) {
+		r.underway.each(func(id string, _ runspec.Op) {
 			r.log.Error("a run has outlasted the drain; if it is killed now, its stack needs recover", "run", id)
 		})
 		return false

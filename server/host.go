@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/console"
 	"github.com/sluice/sluice/vcs"
@@ -21,7 +22,7 @@ type host interface {
 	drain(ctx context.Context)
 
 	// outcome gives what comes of a run with no result. If it reports false, the run is kicked when there is more to say.
-	outcome(ctx context.Context, run store.Run, kicks <-chan struct{}) (executor.Result, bool, error)
+	outcome(ctx context.Context, run store.Run, kicks <-chan struct{}) (runspec.Result, bool, error)
 	// watchRun tells of changes that other servers make to a run's record.
 	watchRun(id string) (news <-chan struct{}, stop func())
 	// waits completes "It waits for" for the queued runs that it knows of.

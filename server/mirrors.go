@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/repo/git"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/vcs"
 )
@@ -51,7 +51,7 @@ func (m *mirrors) open(ctx context.Context, repo string) (*git.Repo, error) {
 	return mirror, nil
 }
 
-func (m *mirrors) gitDir(ctx context.Context, source executor.Source) (string, error) {
+func (m *mirrors) gitDir(ctx context.Context, source runspec.Source) (string, error) {
 	mirror, err := m.open(ctx, source.Repo)
 	if err != nil {
 		return "", err

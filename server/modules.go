@@ -8,6 +8,7 @@ import (
 	"unicode"
 
 	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/vcs"
 )
@@ -32,7 +33,7 @@ func (m ModuleAccess) check(own []secret.Value) error {
 	return nil
 }
 
-func (m ModuleAccess) credential(ctx context.Context, source executor.Source) (executor.GitCredential, error) {
+func (m ModuleAccess) credential(ctx context.Context, source runspec.Source) (executor.GitCredential, error) {
 	credential := executor.GitCredential{Sites: m.Sites, Token: m.Token}
 	var err error
 	if m.Mint != nil {

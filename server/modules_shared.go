@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/cluster"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/vcs"
 )
@@ -58,7 +59,7 @@ func (r *replica) shareModuleAccess(ctx context.Context) error {
 }
 
 func (r *replica) mintModuleToken(ctx context.Context, repo vcs.Repo, _ <-chan struct{}) {
-	credential, err := r.server.config.Modules.credential(ctx, executor.Source{Repo: repo.String()})
+	credential, err := r.server.config.Modules.credential(ctx, runspec.Source{Repo: repo.String()})
 	access := sharedAccess{Sites: credential.Sites, Token: credential.Token.Reveal(), Made: time.Now()}
 	if err != nil {
 		access.Error = r.server.describe(err)
@@ -69,7 +70,7 @@ func (r *replica) mintModuleToken(ctx context.Context, repo vcs.Repo, _ <-chan s
 	}
 }
 
-func (w *Worker) moduleCredential(ctx context.Context, source executor.Source) (executor.GitCredential, error) {
+func (w *Worker) moduleCredential(ctx context.Context, source runspec.Source) (executor.GitCredential, error) {
 	ctx, cancel := context.WithTimeout(ctx, mintPatience)
 	defer cancel()
 	news, stop := w.node.Watch(cluster.ModuleTokens, moduleTokenFile(source.Repo))

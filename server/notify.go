@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/drift"
@@ -80,11 +80,11 @@ func (s *Server) announce(tx store.Tx, repo vcs.Repo, message notify.Message) {
 func (s *Server) announceApply(tx store.Tx, run store.Run) bool {
 	event, cause := notify.ApplyFailed, run.Result.Error
 	switch outcome := run.Result.Outcome; {
-	case run.Spec.Op != executor.Apply || run.Started.IsZero() || outcome == executor.Succeeded || outcome == executor.Cancelled && run.Stop:
+	case run.Spec.Op != runspec.Apply || run.Started.IsZero() || outcome == runspec.Succeeded || outcome == runspec.Cancelled && run.Stop:
 		return false
-	case outcome == executor.Interrupted:
+	case outcome == runspec.Interrupted:
 		event = notify.ApplyInterrupted
-	case outcome == executor.Cancelled:
+	case outcome == runspec.Cancelled:
 		cause = "Sluice had to stop, so Terraform was interrupted and saved its state"
 	}
 	mask := s.maskWith(run.Spec.Redact)

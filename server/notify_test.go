@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
@@ -66,19 +66,19 @@ func TestNoticesAreRetriedOrGivenUp(t *testing.T) {
 		t.Fatal(err)
 	}
 	err = db.Update(t.Context(), func(tx store.Tx) {
-		ended := func(id string, age time.Duration, outcome executor.Outcome) {
+		ended := func(id string, age time.Duration, outcome runspec.Outcome) {
 			s.announceApply(tx, store.Run{
-				Spec: executor.Spec{ID: id, Op: executor.Apply, Stack: stack.Definition{Name: "app"}, Redact: []string{`acct-\d+`}},
-				Pull: vcs.PullID{Repo: vcs.Repo{Host: "forge.test", Path: "acme/infra"}, Number: 7}, Stop: outcome == executor.Cancelled,
-				Started: time.Now(), Ended: time.Now().Add(-age), Result: &executor.Result{Outcome: outcome, Error: "<!channel> & `acct-12`\nmore"},
+				Spec: runspec.Spec{ID: id, Op: runspec.Apply, Stack: stack.Definition{Name: "app"}, Redact: []string{`acct-\d+`}},
+				Pull: vcs.PullID{Repo: vcs.Repo{Host: "forge.test", Path: "acme/infra"}, Number: 7}, Stop: outcome == runspec.Cancelled,
+				Started: time.Now(), Ended: time.Now().Add(-age), Result: &runspec.Result{Outcome: outcome, Error: "<!channel> & `acct-12`\nmore"},
 			})
 		}
-		ended("old", 25*time.Hour, executor.Failed)
-		ended("good", 0, executor.Succeeded)
-		ended("stopped", 0, executor.Cancelled)
-		ended("retried", 0, executor.Failed)
-		ended("refused", 0, executor.Failed)
-		ended("last", 0, executor.Interrupted)
+		ended("old", 25*time.Hour, runspec.Failed)
+		ended("good", 0, runspec.Succeeded)
+		ended("stopped", 0, runspec.Cancelled)
+		ended("retried", 0, runspec.Failed)
+		ended("refused", 0, runspec.Failed)
+		ended("last", 0, runspec.Interrupted)
 	})
 	if err != nil {
 		t.Fatal(err)

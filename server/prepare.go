@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/repo/git"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/vcs"
@@ -54,8 +54,8 @@ type hookError struct{ text string }
 
 func (e *hookError) Error() string { return e.text }
 
-func prepares(spec executor.Spec) bool {
-	return spec.Op == executor.RunHooks && spec.Stack.Name == prepareRun
+func prepares(spec runspec.Spec) bool {
+	return spec.Op == runspec.RunHooks && spec.Stack.Name == prepareRun
 }
 
 func repoVars(repo vcs.Repo) []stack.Setting {
@@ -115,9 +115,9 @@ func (s *Server) prepare(ctx context.Context, p preparation) (store.Prepared, er
 		return note, err
 	case ended != nil:
 		return note, &preparingError{ended}
-	case run.Result == nil, run.Result.Outcome == executor.Cancelled && !run.Stop:
+	case run.Result == nil, run.Result.Outcome == runspec.Cancelled && !run.Stop:
 		// It never ran, has been pruned, or was cut off by the server's stop.
-	case run.Result.Outcome == executor.Succeeded:
+	case run.Result.Outcome == runspec.Succeeded:
 		if note, err = s.derive(ctx, p, key, run); !errors.Is(err, fs.ErrNotExist) {
 			return note, err
 		}
@@ -160,10 +160,10 @@ func (s *Server) startPreparation(ctx context.Context, p preparation, key string
 		}
 	}
 	now := time.Now()
-	spec := executor.Spec{
-		Version: executor.SpecVersion, ID: now.UTC().Format("20060102-150405-") + strings.ToLower(rand.Text()[:16]),
-		Op: executor.RunHooks, Group: p.pull.String(), Source: executor.Source{Repo: p.pull.Repo.String(), Commit: p.commit},
-		Stack: stack.Definition{Name: prepareRun}, Hooks: p.hooks, HookPhase: executor.Plan, StepVars: p.vars, Redact: p.redact, Pool: p.pool,
+	spec := runspec.Spec{
+		Version: runspec.Version, ID: now.UTC().Format("20060102-150405-") + strings.ToLower(rand.Text()[:16]),
+		Op: runspec.RunHooks, Group: p.pull.String(), Source: runspec.Source{Repo: p.pull.Repo.String(), Commit: p.commit},
+		Stack: stack.Definition{Name: prepareRun}, Hooks: p.hooks, HookPhase: runspec.Plan, StepVars: p.vars, Redact: p.redact, Pool: p.pool,
 	}
 	ended := s.preparations.await(spec.ID, s.host)
 	err := s.store.Update(ctx, func(tx store.Tx) {

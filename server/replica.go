@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/cluster"
 	"github.com/sluice/sluice/internal/database"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/vcs"
 )
@@ -109,7 +110,7 @@ func (r *replica) lookAtWaiting(ctx context.Context) error {
 // drain only turns the load balancer away: the other replicas take over whatever is left.
 func (r *replica) drain(context.Context) { r.server.underway.stopEntries() }
 
-func (r *replica) outcome(ctx context.Context, run store.Run, _ <-chan struct{}) (executor.Result, bool, error) {
+func (r *replica) outcome(ctx context.Context, run store.Run, _ <-chan struct{}) (runspec.Result, bool, error) {
 	result, ended, err := r.node.Outcome(ctx, run, r.Lost)
 	// A worker does not know the server's secrets.
 	return r.Mask(result), ended, err

@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/cluster"
 	"github.com/sluice/sluice/internal/repo/git"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/internal/vault"
 	"github.com/sluice/sluice/vcs"
@@ -32,17 +32,17 @@ type sources struct {
 	mirrors *mirrors
 
 	mu   sync.Mutex
-	seen map[executor.Source]time.Time
+	seen map[runspec.Source]time.Time
 }
 
 func newSources(node *cluster.Replica, mirrors *mirrors) *sources {
-	return &sources{Store: node.Store(), shared: vault.NewSources(node.Vault()), mirrors: mirrors, seen: map[executor.Source]time.Time{}}
+	return &sources{Store: node.Store(), shared: vault.NewSources(node.Vault()), mirrors: mirrors, seen: map[runspec.Source]time.Time{}}
 }
 
 // queueWatcher notes the sources of the runs that a transaction queues.
 type queueWatcher struct {
 	store.Tx
-	queued map[executor.Source]bool
+	queued map[runspec.Source]bool
 }
 
 func (w queueWatcher) PutRun(run store.Run) {
@@ -54,14 +54,14 @@ func (w queueWatcher) PutRun(run store.Run) {
 
 // Update calls off a transaction that needs a commit to be sent, and makes it again afterwards.
 func (s *sources) Update(ctx context.Context, write func(store.Tx)) error {
-	tried := map[executor.Source]bool{}
+	tried := map[runspec.Source]bool{}
 	for {
 		attempt, callOff := context.WithCancel(ctx)
-		var unsent map[executor.Source]bool
+		var unsent map[runspec.Source]bool
 		err := s.Store.Update(attempt, func(tx store.Tx) {
-			unsent = map[executor.Source]bool{}
+			unsent = map[runspec.Source]bool{}
 			write(queueWatcher{tx, unsent})
-			maps.DeleteFunc(unsent, func(source executor.Source, _ bool) bool { return tried[source] || s.isThere(source) })
+			maps.DeleteFunc(unsent, func(source runspec.Source, _ bool) bool { return tried[source] || s.isThere(source) })
 			if len(unsent) > 0 {
 				callOff()
 			}
@@ -80,13 +80,13 @@ func (s *sources) Update(ctx context.Context, write func(store.Tx)) error {
 	}
 }
 
-func (s *sources) isThere(source executor.Source) bool {
+func (s *sources) isThere(source runspec.Source) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return time.Since(s.seen[source]) < sourceTrust
 }
 
-func (s *sources) send(ctx context.Context, source executor.Source, owner string) error {
+func (s *sources) send(ctx context.Context, source runspec.Source, owner string) error {
 	mirror, err := s.mirrors.open(ctx, source.Repo)
 	if err == nil {
 		err = s.shared.Publish(ctx, source.Repo, mirror, owner, source.Commit)
@@ -96,7 +96,7 @@ func (s *sources) send(ctx context.Context, source executor.Source, owner string
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	maps.DeleteFunc(s.seen, func(_ executor.Source, at time.Time) bool { return time.Since(at) > sourceTrust })
+	maps.DeleteFunc(s.seen, func(_ runspec.Source, at time.Time) bool { return time.Since(at) > sourceTrust })
 	s.seen[source] = time.Now()
 	return nil
 }
@@ -108,13 +108,13 @@ func (s *sources) keep(ctx context.Context, pull vcs.PullID, commits []string) (
 		return s.shared.Release(ctx, repo, owner)
 	}
 	for _, commit := range commits {
-		err = errors.Join(err, s.send(ctx, executor.Source{Repo: repo, Commit: commit}, owner))
+		err = errors.Join(err, s.send(ctx, runspec.Source{Repo: repo, Commit: commit}, owner))
 	}
 	return err
 }
 
 func (s *sources) prune(ctx context.Context) error {
-	var inUse []executor.Source
+	var inUse []runspec.Source
 	err := s.View(ctx, func(tx store.Tx) {
 		inUse = nil
 		for _, id := range tx.ActiveRuns() {
@@ -124,7 +124,7 @@ func (s *sources) prune(ctx context.Context) error {
 		for _, id := range tx.ActivePulls() {
 			pull := tx.Pull(id)
 			for _, commit := range append(appliedCommits(pull), pull.Source.Commit, pull.Source.Before, pull.PlanRound.Commit, pull.ApplyRound.Commit) {
-				inUse = append(inUse, executor.Source{Repo: id.Repo.String(), Commit: commit})
+				inUse = append(inUse, runspec.Source{Repo: id.Repo.String(), Commit: commit})
 			}
 		}
 	})

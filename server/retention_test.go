@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/internal/store/bolt"
@@ -45,7 +46,7 @@ func TestPruningKeepsWhatIsStillNeeded(t *testing.T) {
 	}
 	must(db.Update(t.Context(), func(tx store.Tx) {
 		for _, id := range all {
-			run := store.Run{Spec: executor.Spec{ID: id, State: stack.StateID(id)}, Pull: open, Created: old, Ended: old, Cleaned: id != "b-uncleaned"}
+			run := store.Run{Spec: runspec.Spec{ID: id, State: stack.StateID(id)}, Pull: open, Created: old, Ended: old, Cleaned: id != "b-uncleaned"}
 			switch id {
 			case "a-of-finished", "b-locked":
 				run.Pull = finished

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/vcs"
 )
@@ -18,9 +19,9 @@ const maxTurnHeld = 30 * time.Second
 // errDraining leaves a run that has not begun to the next server, or to another worker.
 var errDraining = errors.New("the server is draining")
 
-var notBegun = executor.Result{Outcome: executor.Failed, Error: "Sluice stopped just before this run began, so nothing was changed"}
+var notBegun = runspec.Result{Outcome: runspec.Failed, Error: "Sluice stopped just before this run began, so nothing was changed"}
 
-var frozenMeanwhile = executor.Result{Outcome: executor.Failed, Error: "applies were frozen just before this run began, so nothing was changed"}
+var frozenMeanwhile = runspec.Result{Outcome: runspec.Failed, Error: "applies were frozen just before this run began, so nothing was changed"}
 
 // runner takes runs from their records to this machine's executor.
 type runner struct {
@@ -34,10 +35,10 @@ type runner struct {
 }
 
 // launch starts a run's supervisor and waits for it.
-type launch func(*executor.Slot, context.Context) (executor.Result, error)
+type launch func(*executor.Slot, context.Context) (runspec.Result, error)
 
 // admit waits for a run's turn, after which a drain waits for the run.
-func (r *runner) admit(ctx context.Context, spec executor.Spec) (*executor.Slot, error) {
+func (r *runner) admit(ctx context.Context, spec runspec.Spec) (*executor.Slot, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(r.underway.closed, cancel)()
@@ -83,10 +84,10 @@ func (r *runner) watch(ctx context.Context, id string, kicks <-chan struct{}) (a
 }
 
 // start records the start of a run that has its turn, and carries it out.
-func (r *runner) start(ctx context.Context, run store.Run, slot *executor.Slot, answered <-chan struct{}, begin launch) (executor.Result, error) {
+func (r *runner) start(ctx context.Context, run store.Run, slot *executor.Slot, answered <-chan struct{}, begin launch) (runspec.Result, error) {
 	r.admitted(run)
 	r.log.Info("run has its turn", "run", run.Spec.ID, "op", run.Spec.Op)
-	if run.Spec.Op == executor.Apply {
+	if run.Spec.Op == runspec.Apply {
 		return r.applyIfRecorded(ctx, run, slot, answered, begin)
 	}
 	// An edit is allowed once, when it is queued.
@@ -94,7 +95,7 @@ func (r *runner) start(ctx context.Context, run store.Run, slot *executor.Slot, 
 		return frozenMeanwhile, nil
 	}
 	if err := changeRun(ctx, r.store, run.Spec.ID, func(run *store.Run) { run.Started = time.Now() }); err != nil {
-		return executor.Result{}, err
+		return runspec.Result{}, err
 	}
 	return begin(slot, ctx)
 }
@@ -107,10 +108,10 @@ func (r *runner) mayBeFrozen(ctx context.Context) bool {
 
 // applyIfRecorded has the requirements read once more, now that the apply has
 // its turn, and starts it only if that decision has recorded it.
-func (r *runner) applyIfRecorded(ctx context.Context, run store.Run, slot *executor.Slot, answered <-chan struct{}, begin launch) (executor.Result, error) {
+func (r *runner) applyIfRecorded(ctx context.Context, run store.Run, slot *executor.Slot, answered <-chan struct{}, begin launch) (runspec.Result, error) {
 	ready := store.Event{Kind: store.ApplyReady, At: time.Now(), Run: run.Spec.ID}
 	if err := r.store.Update(ctx, func(tx store.Tx) { tx.Enqueue(run.Pull, ready) }); err != nil {
-		return executor.Result{}, err
+		return runspec.Result{}, err
 	}
 	r.wake(run.Pull)
 	lend := time.AfterFunc(maxTurnHeld, slot.Release)
@@ -121,13 +122,13 @@ func (r *runner) applyIfRecorded(ctx context.Context, run store.Run, slot *execu
 	lent := !lend.Stop()
 	run, err := readRun(ctx, r.store, run.Spec.ID)
 	if err != nil || run.Started.IsZero() {
-		return executor.Result{Outcome: executor.Cancelled}, err
+		return runspec.Result{Outcome: runspec.Cancelled}, err
 	}
 	if lent {
 		if slot, err = r.admit(ctx, run.Spec); errors.Is(err, errDraining) {
 			return notBegun, nil
 		} else if err != nil {
-			return executor.Result{}, err
+			return runspec.Result{}, err
 		}
 		defer slot.Release()
 		if r.mayBeFrozen(ctx) {

@@ -3,7 +3,7 @@ package server
 import (
 	"context"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/store"
 )
 
@@ -11,7 +11,7 @@ import (
 func (s *Server) tendRun(ctx context.Context, id string, kicks <-chan struct{}) {
 	defer s.runNames.forget(id)
 	var retry backoff
-	var unsaved executor.Result
+	var unsaved runspec.Result
 	for {
 		done, err := s.advanceRun(ctx, id, &unsaved, kicks)
 		if done && err == nil || ctx.Err() != nil {
@@ -27,7 +27,7 @@ func (s *Server) tendRun(ctx context.Context, id string, kicks <-chan struct{}) 
 
 // advanceRun keeps a result in unsaved for the next try. A full disk takes it in
 // neither place, and asking again would start an apply on an outdated decision.
-func (s *Server) advanceRun(ctx context.Context, id string, unsaved *executor.Result, kicks <-chan struct{}) (done bool, err error) {
+func (s *Server) advanceRun(ctx context.Context, id string, unsaved *runspec.Result, kicks <-chan struct{}) (done bool, err error) {
 	run, err := readRun(ctx, s.store, id)
 	if err != nil || run.Spec.ID == "" { // It may have been pruned since the kick.
 		return true, err

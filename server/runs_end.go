@@ -4,13 +4,13 @@ import (
 	"context"
 	"time"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/drift"
 )
 
 // endRun stores a result in one transaction with all that tells of it.
-func (s *Server) endRun(ctx context.Context, id string, result executor.Result) error {
+func (s *Server) endRun(ctx context.Context, id string, result runspec.Result) error {
 	var (
 		run                 store.Run
 		sequel              drift.Sequel

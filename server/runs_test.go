@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/internal/store/bolt"
 	"github.com/sluice/sluice/server/internal/metrics"
@@ -32,10 +32,10 @@ func (s *brieflyFull) Update(ctx context.Context, write func(store.Tx)) error {
 // forgetfulHost could not write its result down, so asking again runs the apply again.
 type forgetfulHost struct {
 	host
-	outcomes []executor.Outcome
+	outcomes []runspec.Outcome
 }
 
-func (h *forgetfulHost) outcome(context.Context, store.Run, <-chan struct{}) (result executor.Result, _ bool, _ error) {
+func (h *forgetfulHost) outcome(context.Context, store.Run, <-chan struct{}) (result runspec.Result, _ bool, _ error) {
 	result.Outcome, h.outcomes = h.outcomes[0], h.outcomes[1:]
 	return result, true, nil
 }
@@ -46,19 +46,19 @@ func TestAnApplyWhoseFailureFoundNoRoomIsNotStartedAgain(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer db.Close()
-	apply := store.Run{Spec: executor.Spec{ID: "apply", Op: executor.Apply}, Pull: vcs.PullID{Number: 1}, Started: time.Now()}
+	apply := store.Run{Spec: runspec.Spec{ID: "apply", Op: runspec.Apply}, Pull: vcs.PullID{Number: 1}, Started: time.Now()}
 	if err := db.Update(t.Context(), func(tx store.Tx) { tx.PutRun(apply) }); err != nil {
 		t.Fatal(err)
 	}
 	s := &Server{
-		store: &brieflyFull{Store: db}, host: &forgetfulHost{outcomes: []executor.Outcome{executor.Failed, executor.Succeeded}},
+		store: &brieflyFull{Store: db}, host: &forgetfulHost{outcomes: []runspec.Outcome{runspec.Failed, runspec.Succeeded}},
 		log: slog.New(slog.DiscardHandler), runNames: new(runNames), metrics: metrics.New(nil, nil), pulls: func(vcs.PullID) {},
 	}
 	if s.masker, err = s.maskerFor(nil); err != nil {
 		t.Fatal(err)
 	}
 	s.tendRun(t.Context(), "apply", nil)
-	if run, err := readRun(t.Context(), db, "apply"); err != nil || run.Result == nil || run.Result.Outcome != executor.Failed {
+	if run, err := readRun(t.Context(), db, "apply"); err != nil || run.Result == nil || run.Result.Outcome != runspec.Failed {
 		t.Errorf("the result is %+v, %v", run.Result, err)
 	}
 }

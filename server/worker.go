@@ -15,6 +15,7 @@ import (
 
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/cluster"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/vault"
 	"github.com/sluice/sluice/server/internal/metrics"
 	"github.com/sluice/sluice/vcs"
@@ -76,7 +77,7 @@ func NewWorker(config WorkerConfig) (*Worker, error) {
 	return w, nil
 }
 
-func (w *Worker) gitDir(ctx context.Context, source executor.Source) (dir string, err error) {
+func (w *Worker) gitDir(ctx context.Context, source runspec.Source) (dir string, err error) {
 	err = cluster.Persist(ctx, func() (err error) {
 		dir, err = w.checkouts.GitDir(ctx, source)
 		return err

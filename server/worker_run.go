@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/cluster"
+	"github.com/sluice/sluice/internal/runspec"
 )
 
 // admitPatience is how long a run waits for this worker, before another may have it.
@@ -61,23 +62,23 @@ func (w *Worker) attempt(ctx context.Context, id string) error {
 	return lease.End(ctx, result)
 }
 
-func (w *Worker) runLeased(ctx context.Context, id string, slot *executor.Slot, lease *cluster.Lease) (executor.Result, error) {
+func (w *Worker) runLeased(ctx context.Context, id string, slot *executor.Slot, lease *cluster.Lease) (runspec.Result, error) {
 	kicks, unwatch := w.node.Watch(cluster.Runs, id)
 	defer unwatch()
 	// Before the lease, the run may have been ended and even cleared away.
 	run, err := readRun(ctx, w.runner.store, id)
 	switch {
 	case err != nil:
-		return executor.Result{}, err
+		return runspec.Result{}, err
 	case run.Spec.ID == "" || run.Result != nil:
-		return executor.Result{}, cluster.ErrSpent
-	case run.Spec.Op == executor.Apply && !run.Started.IsZero():
+		return runspec.Result{}, cluster.ErrSpent
+	case run.Spec.Op == runspec.Apply && !run.Started.IsZero():
 		// It was recorded for another worker, which never began it. Its requirements were read too long ago.
 		return notBegun, nil
 	}
 	answered, stop := w.runner.watch(ctx, id, kicks)
 	defer stop()
-	return w.runner.start(lease.Fenced(ctx), run, slot, answered, func(slot *executor.Slot, _ context.Context) (executor.Result, error) {
+	return w.runner.start(lease.Fenced(ctx), run, slot, answered, func(slot *executor.Slot, _ context.Context) (runspec.Result, error) {
 		return slot.RunLeased(ctx, lease)
 	})
 }

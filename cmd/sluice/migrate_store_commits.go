@@ -10,8 +10,8 @@ import (
 	"path/filepath"
 	"strconv"
 
-	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/repo/git"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/internal/vault"
 	"github.com/sluice/sluice/vcs"
@@ -19,14 +19,14 @@ import (
 
 // neededCommit is one that a worker may be asked for. A run of no pull request gives it no owner.
 type neededCommit struct {
-	executor.Source
+	runspec.Source
 	owner string
 }
 
 func neededCommits(tx store.Tx) (needed []neededCommit) {
 	seen := map[neededCommit]bool{}
 	add := func(repo string, pull vcs.PullID, commit string) {
-		need := neededCommit{Source: executor.Source{Repo: repo, Commit: commit}}
+		need := neededCommit{Source: runspec.Source{Repo: repo, Commit: commit}}
 		if pull.Number != 0 {
 			need.owner = strconv.Itoa(pull.Number)
 		}
@@ -55,7 +55,7 @@ func neededCommits(tx store.Tx) (needed []neededCommit) {
 }
 
 func (m storeMigration) publish(ctx context.Context, commits []neededCommit) error {
-	published := map[executor.Source]bool{}
+	published := map[runspec.Source]bool{}
 	for _, need := range commits {
 		mirror, err := m.mirrorOf(ctx, need.Repo)
 		if err == nil {

@@ -10,11 +10,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/database"
 	"github.com/sluice/sluice/internal/datadir"
 	"github.com/sluice/sluice/internal/repo/git"
 	"github.com/sluice/sluice/internal/repo/git/gittest"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/internal/store/bolt"
 	"github.com/sluice/sluice/internal/store/postgres"
@@ -59,11 +59,11 @@ func testMigrateStore(t *testing.T, db *database.DB) {
 	check(os.Mkdir(filepath.Join(dir, unused), 0o700))
 	carried[unused+"/workspace"] = ""
 
-	apply := store.Run{Spec: executor.Spec{ID: "apply-1", Op: executor.Apply}, Pull: id, Started: time.Now()}
+	apply := store.Run{Spec: runspec.Spec{ID: "apply-1", Op: runspec.Apply}, Pull: id, Started: time.Now()}
 	lock := locks.Lock{State: "s", Claims: []locks.Claim{{Pull: id}}, Apply: "apply-1", Interrupted: true}
 	update(func(tx store.Tx) {
 		tx.PutPull(&store.Pull{ID: id, Source: store.Source{Before: before, Commit: planned}, Stacks: []*store.Stack{{AppliedCommit: strings.Repeat("a", 40)}}})
-		tx.PutRun(store.Run{Spec: executor.Spec{ID: "queued-1", Op: executor.Plan, Source: executor.Source{Repo: repo, Commit: checked}}})
+		tx.PutRun(store.Run{Spec: runspec.Spec{ID: "queued-1", Op: runspec.Plan, Source: runspec.Source{Repo: repo, Commit: checked}}})
 		tx.PutRun(apply)
 	})
 	running, err := bolt.Open(filepath.Join(dir, datadir.Database))
@@ -71,7 +71,7 @@ func testMigrateStore(t *testing.T, db *database.DB) {
 	expectSaid(t, "^failed: the server must be stopped.* in use", migrate...)
 	check(running.Close())
 	expectSaid(t, "^failed: .*apply-1 has started and has no result", migrate...)
-	apply.Result = &executor.Result{Outcome: executor.Interrupted}
+	apply.Result = &runspec.Result{Outcome: runspec.Interrupted}
 	update(func(tx store.Tx) { tx.PutRun(apply); tx.PutLock(lock) })
 	expectSaid(t, "^failed: .*apply-1 .* was interrupted.*comment recover", migrate...)
 	lock.EndApply(time.Now())
@@ -89,7 +89,7 @@ func testMigrateStore(t *testing.T, db *database.DB) {
 			t.Errorf("%s holds %q", name, got)
 		}
 	}
-	sources := []executor.Source{{Repo: repo, Commit: before}, {Repo: repo, Commit: planned}, {Repo: repo, Commit: checked}}
+	sources := []runspec.Source{{Repo: repo, Commit: before}, {Repo: repo, Commit: planned}, {Repo: repo, Commit: checked}}
 	check(vault.NewSources(files).Prune(ctx, time.Now().Add(time.Hour), sources[2:]))
 	for _, source := range sources {
 		_, err := vault.NewCheckouts(files, t.TempDir()).GitDir(ctx, source)

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/textfile"
 )
@@ -53,7 +54,7 @@ func downloadVariables() *serveOptions {
 type envSet struct {
 	Repos   []string          `yaml:"repos"`
 	Stacks  []string          `yaml:"stacks"`
-	Phases  []executor.Op     `yaml:"phases"`
+	Phases  []runspec.Op      `yaml:"phases"`
 	Values  map[string]string `yaml:"values"`
 	Command []string          `yaml:"command"`
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/database"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
@@ -126,8 +127,8 @@ func pair(t *testing.T, config Config) (*Replica, *Worker) {
 	return r, w
 }
 
-func queue(t *testing.T, r *Replica, id string, op executor.Op, state stack.StateID) store.Run {
-	run := store.Run{Spec: executor.Spec{ID: id, Op: op, State: state}, Pull: pull}
+func queue(t *testing.T, r *Replica, id string, op runspec.Op, state stack.StateID) store.Run {
+	run := store.Run{Spec: runspec.Spec{ID: id, Op: op, State: state}, Pull: pull}
 	must(t, r.Store().Update(t.Context(), func(tx store.Tx) { tx.PutRun(run) }))
 	return run
 }
@@ -139,10 +140,10 @@ func wantRefusal(t *testing.T, w *Worker, run store.Run, want error) {
 	}
 }
 
-func outcome(t *testing.T, r *Replica, run store.Run) executor.Result {
+func outcome(t *testing.T, r *Replica, run store.Run) runspec.Result {
 	t.Helper()
-	result, ended, err := r.Outcome(t.Context(), run, func(context.Context, executor.Spec) (executor.Result, error) {
-		return executor.Result{Outcome: executor.Interrupted}, nil
+	result, ended, err := r.Outcome(t.Context(), run, func(context.Context, runspec.Spec) (runspec.Result, error) {
+		return runspec.Result{Outcome: runspec.Interrupted}, nil
 	})
 	if must(t, err); ended == (result.Outcome == "") {
 		t.Errorf("%s: ended is %t with %+v", run.Spec.ID, ended, result)
@@ -152,27 +153,27 @@ func outcome(t *testing.T, r *Replica, run store.Run) executor.Result {
 
 func aStateHasOneWriter(t *testing.T, config Config) {
 	r, w := pair(t, config)
-	apply, repair, plan := queue(t, r, "apply", executor.Apply, "s"), queue(t, r, "repair", executor.Recover, "s"), queue(t, r, "plan", executor.Plan, "s")
+	apply, repair, plan := queue(t, r, "apply", runspec.Apply, "s"), queue(t, r, "repair", runspec.Recover, "s"), queue(t, r, "plan", runspec.Plan, "s")
 	lease, err := w.Take(t.Context(), apply.Spec)
 	must(t, err)
 	for _, run := range []store.Run{apply, repair, plan} {
 		wantRefusal(t, w, run, ErrBusy)
 	}
-	_, err = w.Take(t.Context(), queue(t, r, "elsewhere", executor.Apply, "t").Spec)
+	_, err = w.Take(t.Context(), queue(t, r, "elsewhere", runspec.Apply, "t").Spec)
 	must(t, err)
 
-	must(t, lease.End(t.Context(), executor.Result{Outcome: executor.Succeeded}))
+	must(t, lease.End(t.Context(), runspec.Result{Outcome: runspec.Succeeded}))
 	lease.Release(t.Context())
 	wantRefusal(t, w, apply, ErrSpent)
 	_, err = w.Take(t.Context(), plan.Spec)
-	if must(t, err); outcome(t, r, apply).Outcome != executor.Succeeded {
+	if must(t, err); outcome(t, r, apply).Outcome != runspec.Succeeded {
 		t.Error("the result is lost")
 	}
 }
 
 func onlyAPlanIsMadeAgain(t *testing.T, config Config) {
 	r, w := pair(t, config)
-	for op, want := range map[executor.Op]executor.Outcome{executor.Plan: "", executor.Apply: executor.Interrupted, executor.Import: executor.Interrupted} {
+	for op, want := range map[runspec.Op]runspec.Outcome{runspec.Plan: "", runspec.Apply: runspec.Interrupted, runspec.Import: runspec.Interrupted} {
 		run := queue(t, r, string(op), op, stack.StateID(op))
 		lease, err := w.Take(t.Context(), run.Spec)
 		must(t, err)
@@ -190,7 +191,7 @@ func onlyAPlanIsMadeAgain(t *testing.T, config Config) {
 		} else {
 			wantRefusal(t, w, run, ErrSpent)
 		}
-		for _, err := range []error{lease.Append(t.Context(), "runs/journal", 0, []byte("late")), lease.End(t.Context(), executor.Result{})} {
+		for _, err := range []error{lease.Append(t.Context(), "runs/journal", 0, []byte("late")), lease.End(t.Context(), runspec.Result{})} {
 			if !errors.Is(err, executor.ErrLeaseLost) {
 				t.Errorf("a late write of the %s gave %v", op, err)
 			}
@@ -200,7 +201,7 @@ func onlyAPlanIsMadeAgain(t *testing.T, config Config) {
 
 func aPlanHasThreeAttempts(t *testing.T, config Config) {
 	r, _ := pair(t, config)
-	run := queue(t, r, "plan", executor.Plan, "s")
+	run := queue(t, r, "plan", runspec.Plan, "s")
 	for attempt := 1; attempt <= planAttempts; attempt++ {
 		// As a worker does that fetches the job, and dies.
 		fetched, err := config.DB.Exec(t.Context(), `
@@ -217,12 +218,12 @@ func aPlanHasThreeAttempts(t *testing.T, config Config) {
 
 func aStoppedRunNeedsNoWorker(t *testing.T, config Config) {
 	r, w := pair(t, config)
-	run := queue(t, r, "plan", executor.Plan, "s")
+	run := queue(t, r, "plan", runspec.Plan, "s")
 	unserved, err := r.Unserved(t.Context())
 	if must(t, err); unserved["plan"] != "default" {
 		t.Errorf("got %v", unserved)
 	}
-	if run.Stop = true; outcome(t, r, run).Outcome != executor.Cancelled {
+	if run.Stop = true; outcome(t, r, run).Outcome != runspec.Cancelled {
 		t.Error("it is not cancelled")
 	}
 	wantRefusal(t, w, run, ErrSpent)
@@ -246,7 +247,7 @@ func hooksPassWaitingApplies(t *testing.T, config Config) {
 			t.Error(err)
 		}
 	})
-	for _, op := range []executor.Op{executor.Apply, executor.RunHooks} {
+	for _, op := range []runspec.Op{runspec.Apply, runspec.RunHooks} {
 		if queue(t, r, string(op), op, ""); <-taken != string(op) {
 			t.Errorf("the worker did not get the %s", op)
 		}

@@ -10,8 +10,8 @@ import (
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
 	"github.com/riverqueue/river/rivertype"
 
-	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/database"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store/postgres"
 )
@@ -61,7 +61,7 @@ var unfinished = []rivertype.JobState{
 }
 
 // jobFor takes the run's place among those that one transaction has made.
-func jobFor(spec executor.Spec, place int) river.InsertManyParams {
+func jobFor(spec runspec.Spec, place int) river.InsertManyParams {
 	pool := cmp.Or(spec.Pool, stack.DefaultPool)
 	opts := &river.InsertOpts{
 		Queue: readPrefix + pool, MaxAttempts: planAttempts, Priority: priorityRest,

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/database"
+	"github.com/sluice/sluice/internal/runspec"
 )
 
 // The reasons for which a worker gets no lease.
@@ -24,7 +25,7 @@ var (
 // Lease implements executor.Lease.
 type Lease struct {
 	node  *node
-	spec  executor.Spec
+	spec  runspec.Spec
 	claim *claim
 	// began is set once a supervisor may exist, and gone once the row is another's.
 	began, gone atomic.Bool
@@ -44,7 +45,7 @@ WITH taken AS (
 SELECT EXISTS (SELECT FROM taken), EXISTS (SELECT FROM leases WHERE run = $1 AND (begun OR result IS NOT NULL))`
 
 // Take gives this worker a run, and for one that writes a state, that state. The lease must be released.
-func (w *Worker) Take(ctx context.Context, spec executor.Spec) (*Lease, error) {
+func (w *Worker) Take(ctx context.Context, spec runspec.Spec) (*Lease, error) {
 	var taken, spent bool
 	var asked time.Time
 	holder := newHolder()
@@ -93,7 +94,7 @@ func (l *Lease) Begin(ctx context.Context) error {
 }
 
 // End frees the run's state, and has a replica put the result on record.
-func (l *Lease) End(ctx context.Context, result executor.Result) error {
+func (l *Lease) End(ctx context.Context, result runspec.Result) error {
 	sealed, err := l.node.seal(l.spec.ID, result)
 	if err != nil {
 		return err

@@ -10,17 +10,17 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/store"
 )
 
-var tooManyLost = executor.Result{
-	Outcome: executor.Failed,
+var tooManyLost = runspec.Result{
+	Outcome: runspec.Failed,
 	Error:   fmt.Sprintf("%d workers were lost, one after the other, while they had this run; look at their logs and their memory, and comment again", planAttempts),
 }
 
 // stateKey is short enough for an index, whatever a repository calls its state.
-func stateKey(spec executor.Spec) string {
+func stateKey(spec runspec.Spec) string {
 	if spec.State == "" {
 		return ""
 	}
@@ -32,12 +32,12 @@ func isUniqueViolation(err error) bool {
 	return ok && refusal.Code == "23505"
 }
 
-func (n *node) seal(run string, result executor.Result) ([]byte, error) {
+func (n *node) seal(run string, result runspec.Result) ([]byte, error) {
 	text, err := json.Marshal(result)
 	return n.vault.Seal("result of "+run, text), err
 }
 
-func (n *node) unseal(run string, sealed []byte) (result executor.Result, err error) {
+func (n *node) unseal(run string, sealed []byte) (result runspec.Result, err error) {
 	text, err := n.vault.Unseal("result of "+run, sealed)
 	if err == nil {
 		err = json.Unmarshal(text, &result)
@@ -48,7 +48,7 @@ func (n *node) unseal(run string, sealed []byte) (result executor.Result, err er
 // Outcome gives what has come of a run that has no result on record, or reports
 // false while it is queued or a worker has it. It asks lost about an apply or an
 // edit that had begun when its worker fell silent. The caller has the run's turn.
-func (r *Replica) Outcome(ctx context.Context, run store.Run, lost func(context.Context, executor.Spec) (executor.Result, error)) (executor.Result, bool, error) {
+func (r *Replica) Outcome(ctx context.Context, run store.Run, lost func(context.Context, runspec.Spec) (runspec.Result, error)) (runspec.Result, bool, error) {
 	for id := run.Spec.ID; ; {
 		var sealed []byte
 		var begun, silent bool
@@ -59,14 +59,14 @@ func (r *Replica) Outcome(ctx context.Context, run store.Run, lost func(context.
 		case errors.Is(err, pgx.ErrNoRows):
 			var queued bool
 			if queued, err = r.keepQueued(ctx, run); queued {
-				return executor.Result{}, false, err
+				return runspec.Result{}, false, err
 			}
 		case err != nil:
 		case sealed != nil:
 			result, err := r.unseal(id, sealed)
 			return result, true, err
 		case !silent:
-			return executor.Result{}, false, nil
+			return runspec.Result{}, false, nil
 		case begun:
 			r.Logger.Error("a worker was lost during a run that is never made again", "run", id, "worker", worker)
 			err = r.giveUp(ctx, run.Spec, lost)
@@ -75,7 +75,7 @@ func (r *Replica) Outcome(ctx context.Context, run store.Run, lost func(context.
 			_, err = r.DB.Exec(ctx, `DELETE FROM leases WHERE run = $1 AND until < now() AND result IS NULL AND NOT begun`, id)
 		}
 		if err != nil {
-			return executor.Result{}, false, err
+			return runspec.Result{}, false, err
 		}
 	}
 }
@@ -92,7 +92,7 @@ func (r *Replica) keepQueued(ctx context.Context, run store.Run) (bool, error) {
 	}
 	result := tooManyLost
 	if run.Stop {
-		result = executor.Result{Outcome: executor.Cancelled, Error: "the run was cancelled"}
+		result = runspec.Result{Outcome: runspec.Cancelled, Error: "the run was cancelled"}
 	} else if !exhausted {
 		// An apply gets here only if no supervisor was ever started for it. The job is unique.
 		again := jobFor(run.Spec, 0)
@@ -110,7 +110,7 @@ func (r *Replica) keepQueued(ctx context.Context, run store.Run) (bool, error) {
 }
 
 // giveUp first takes the lease from its worker, so that the journal which lost reads is the last.
-func (r *Replica) giveUp(ctx context.Context, spec executor.Spec, lost func(context.Context, executor.Spec) (executor.Result, error)) error {
+func (r *Replica) giveUp(ctx context.Context, spec runspec.Spec, lost func(context.Context, runspec.Spec) (runspec.Result, error)) error {
 	holder := newHolder()
 	taken, err := r.DB.Exec(ctx, `UPDATE leases SET holder = $2 WHERE run = $1 AND until < now() AND result IS NULL`, spec.ID, holder)
 	if err != nil || taken.RowsAffected() == 0 {

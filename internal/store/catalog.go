@@ -3,7 +3,7 @@ package store
 import (
 	"time"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/vcs"
 )
@@ -37,11 +37,11 @@ type KnownStack struct {
 
 // LastApply outlasts its run's record.
 type LastApply struct {
-	Run     string           `json:"run"`
-	Pull    vcs.PullID       `json:"pull"`
-	By      string           `json:"by,omitempty"`
-	At      time.Time        `json:"at"`
-	Outcome executor.Outcome `json:"outcome"`
+	Run     string          `json:"run"`
+	Pull    vcs.PullID      `json:"pull"`
+	By      string          `json:"by,omitempty"`
+	At      time.Time       `json:"at"`
+	Outcome runspec.Outcome `json:"outcome"`
 }
 
 // Freeze keeps all applies from starting. Its zero value does not.

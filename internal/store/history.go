@@ -3,7 +3,7 @@ package store
 import (
 	"time"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/vcs"
 )
@@ -48,7 +48,7 @@ type RunFilter struct {
 // RunEntry is what a list shows of a Run.
 type RunEntry struct {
 	ID      string        `json:"id"`
-	Op      executor.Op   `json:"op"`
+	Op      runspec.Op    `json:"op"`
 	Pull    vcs.PullID    `json:"pull"`
 	Stack   string        `json:"stack"`
 	State   string        `json:"state"`
@@ -66,10 +66,10 @@ const (
 )
 
 // DriftOp stands for a plan that checks for drift, wherever runs are shown or counted.
-const DriftOp executor.Op = "drift"
+const DriftOp runspec.Op = "drift"
 
 // Op is the kind of run.
-func (r Run) Op() executor.Op {
+func (r Run) Op() runspec.Op {
 	if r.Drift != nil {
 		return DriftOp
 	}

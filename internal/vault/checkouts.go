@@ -12,8 +12,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/repo/git"
+	"github.com/sluice/sluice/internal/runspec"
 )
 
 // partial marks a repository that is on its way in or out.
@@ -35,7 +35,7 @@ func NewCheckouts(v *Vault, dir string) *Checkouts {
 }
 
 // GitDir gives a repository that holds the source's commit, and downloads it if need be.
-func (c *Checkouts) GitDir(ctx context.Context, source executor.Source) (string, error) {
+func (c *Checkouts) GitDir(ctx context.Context, source runspec.Source) (string, error) {
 	if err := checkCommit(source.Commit); err != nil {
 		return "", err
 	}
@@ -61,7 +61,7 @@ func (c *Checkouts) GitDir(ctx context.Context, source executor.Source) (string,
 	return path, nil
 }
 
-func (c *Checkouts) download(ctx context.Context, source executor.Source, path string) error {
+func (c *Checkouts) download(ctx context.Context, source runspec.Source, path string) error {
 	pack, err := c.vault.Open(ctx, packName(source))
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("commit %.12s of %s is not in the database; comment plan again", source.Commit, source.Repo)

@@ -10,8 +10,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/repo/git"
+	"github.com/sluice/sluice/internal/runspec"
 )
 
 var commitID = regexp.MustCompile(`^[0-9a-f]{40}$`)
@@ -22,7 +22,7 @@ type Sources struct{ vault *Vault }
 // NewSources gives the commits in a vault.
 func NewSources(v *Vault) *Sources { return &Sources{vault: v} }
 
-func packName(source executor.Source) string {
+func packName(source runspec.Source) string {
 	return "sources/" + url.QueryEscape(source.Repo) + "/" + source.Commit
 }
 
@@ -40,7 +40,7 @@ func (s *Sources) Publish(ctx context.Context, repo string, mirror *git.Repo, ow
 	if err := checkCommit(commit); err != nil {
 		return err
 	}
-	name := packName(executor.Source{Repo: repo, Commit: commit})
+	name := packName(runspec.Source{Repo: repo, Commit: commit})
 	var found bool
 	err := s.vault.write(ctx, func(tx pgx.Tx) (err error) {
 		found, err = claim(ctx, tx, name, owner)
@@ -102,7 +102,7 @@ func (s *Sources) Release(ctx context.Context, repo, owner string) error {
 }
 
 // Prune removes the commits that have no owner, were last published before a time, and are not in use.
-func (s *Sources) Prune(ctx context.Context, before time.Time, inUse []executor.Source) error {
+func (s *Sources) Prune(ctx context.Context, before time.Time, inUse []runspec.Source) error {
 	spared := make([]string, len(inUse))
 	for i, source := range inUse {
 		spared[i] = packName(source)

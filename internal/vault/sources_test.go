@@ -11,18 +11,18 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/repo/git"
 	"github.com/sluice/sluice/internal/repo/git/gittest"
+	"github.com/sluice/sluice/internal/runspec"
 )
 
 const repo = "example.com/acme/infra"
 
-func commits(t *testing.T, count int) (mirror *git.Repo, sources []executor.Source) {
+func commits(t *testing.T, count int) (mirror *git.Repo, sources []runspec.Source) {
 	t.Helper()
 	c := gittest.New(t)
 	for i := range count {
-		sources = append(sources, executor.Source{Repo: repo, Commit: c.Commit(gittest.Files{"main.tf": strings.Repeat("#", i)})})
+		sources = append(sources, runspec.Source{Repo: repo, Commit: c.Commit(gittest.Files{"main.tf": strings.Repeat("#", i)})})
 	}
 	mirror, err := git.Open(t.Context(), c.Dir)
 	check(t, err)
@@ -34,7 +34,7 @@ func TestPruneSparesWhatIsOwnedRecentOrInUse(t *testing.T) {
 	s, later := NewSources(v), time.Now().Add(time.Hour)
 	mirror, sources := commits(t, 3)
 	shared, running, idle := sources[0], sources[1], sources[2]
-	expect := func(kept ...executor.Source) {
+	expect := func(kept ...runspec.Source) {
 		t.Helper()
 		names, err := v.List(ctx, "sources")
 		for _, source := range sources {
@@ -48,7 +48,7 @@ func TestPruneSparesWhatIsOwnedRecentOrInUse(t *testing.T) {
 		s.Publish(ctx, repo, nil, "2", shared.Commit), s.Publish(ctx, repo, nil, "2", shared.Commit),
 		s.Release(ctx, repo, "1"), s.Release(ctx, "example.com/acme/other", "2"), s.Prune(ctx, time.Now().Add(-time.Hour), nil)))
 	expect(sources...)
-	check(t, s.Prune(ctx, later, []executor.Source{running}))
+	check(t, s.Prune(ctx, later, []runspec.Source{running}))
 	expect(shared, running)
 	check(t, errors.Join(s.Release(ctx, repo, "2"), s.Prune(ctx, later, nil)))
 	expect()

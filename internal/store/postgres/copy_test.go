@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/internal/store/bolt"
@@ -18,7 +18,7 @@ import (
 
 const many = copyPage + 1
 
-var ended = store.Run{Spec: executor.Spec{ID: "ended"}, Result: &executor.Result{Outcome: executor.Failed}}
+var ended = store.Run{Spec: runspec.Spec{ID: "ended"}, Result: &runspec.Result{Outcome: runspec.Failed}}
 
 func filledSource(t *testing.T) *bolt.Store {
 	t.Helper()
@@ -28,7 +28,7 @@ func filledSource(t *testing.T) *bolt.Store {
 	now := time.Now()
 	must(t, source.Update(t.Context(), func(tx store.Tx) {
 		for i := range many {
-			tx.PutRun(store.Run{Spec: executor.Spec{ID: fmt.Sprint(i)}, Created: now, Cleaned: true})
+			tx.PutRun(store.Run{Spec: runspec.Spec{ID: fmt.Sprint(i)}, Created: now, Cleaned: true})
 			tx.AddAudit(store.AuditEntry{User: "ann", Pull: one, At: now})
 			tx.SettleDelivery(tx.AddDelivery(store.Delivery{At: now.Add(time.Duration(i))}), "done")
 		}

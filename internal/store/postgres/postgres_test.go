@@ -11,8 +11,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/database"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/vcs"
@@ -43,7 +43,7 @@ func recordInto(heard *[]Changes) Follower {
 	}
 }
 
-func run(id, by string) store.Run { return store.Run{Spec: executor.Spec{ID: id}, By: by} }
+func run(id, by string) store.Run { return store.Run{Spec: runspec.Spec{ID: id}, By: by} }
 
 func TestFollowerHearsOfRealChanges(t *testing.T) {
 	var heard []Changes

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/locks"
@@ -18,11 +18,11 @@ func runHistory(s *subject) {
 		made = nil
 		for i := range 60 {
 			run := store.Run{
-				Spec: executor.Spec{ID: fmt.Sprintf("%03d", i), Stack: stack.Definition{Name: []string{"a", "ab", "b"}[i%3]}},
+				Spec: runspec.Spec{ID: fmt.Sprintf("%03d", i), Stack: stack.Definition{Name: []string{"a", "ab", "b"}[i%3]}},
 				Pull: one, By: []string{"", "ann", "bob", "ann"}[i%4], Created: noon.Add(time.Duration(i) * time.Hour), Cleaned: i != 1,
 			}
 			if tx.PutRun(run); i%5 == 0 {
-				run.Result = &executor.Result{Outcome: executor.Failed}
+				run.Result = &runspec.Result{Outcome: runspec.Failed}
 				tx.PutRun(run)
 			}
 			made = append(made, run)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/locks"
@@ -167,9 +167,9 @@ func pullsByHead(s *subject) {
 }
 
 func runs(s *subject) {
-	first := store.Run{Spec: executor.Spec{ID: "a"}, Result: &executor.Result{Outcome: executor.Failed}}
+	first := store.Run{Spec: runspec.Spec{ID: "a"}, Result: &runspec.Result{Outcome: runspec.Failed}}
 	s.write(func(tx store.Tx) {
-		tx.PutRun(store.Run{Spec: executor.Spec{ID: "b"}})
+		tx.PutRun(store.Run{Spec: runspec.Spec{ID: "b"}})
 		tx.PutRun(first)
 	})
 	expect(s, []string{"a", "b"}, store.Tx.ActiveRuns)

@@ -7,7 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/locks"
@@ -30,7 +30,7 @@ func anyText(s *subject) {
 		for i, name := range slices.Backward(names) {
 			state, pull := stack.StateID(name), vcs.PullID{Repo: vcs.Repo{Host: "h", Path: name}}
 			tx.PutKnownStack(store.KnownStack{Repo: repo, Name: name})
-			tx.PutRun(store.Run{Spec: executor.Spec{ID: string(rune('a' + i)), Stack: stack.Definition{Name: name}}, By: name, Pull: pull})
+			tx.PutRun(store.Run{Spec: runspec.Spec{ID: string(rune('a' + i)), Stack: stack.Definition{Name: name}}, By: name, Pull: pull})
 			tx.AddAudit(store.AuditEntry{User: name, Pull: pull})
 			tx.PutLock(locks.Lock{State: state, Apply: name})
 			tx.PutJobRun(store.JobRun{State: state, JobRecord: stack.JobRecord{Address: name}})
@@ -100,7 +100,7 @@ func ownWrites(s *subject) {
 		pull.Stacks, tx.Pull(one).Stacks = nil, nil
 		tx.Enqueue(twelve, store.Event{})
 		for _, name := range []string{"kept", "gone"} {
-			tx.PutRun(store.Run{Spec: executor.Spec{ID: name}})
+			tx.PutRun(store.Run{Spec: runspec.Spec{ID: name}})
 			tx.PutKnownStack(store.KnownStack{Repo: repo, Name: name})
 		}
 		tx.DeleteRun("gone")

@@ -5,8 +5,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/api"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/internal/store/bolt"
 	"github.com/sluice/sluice/vcs"
@@ -20,8 +20,8 @@ func TestCancellingARunOfNoPullRequestMakesNone(t *testing.T) {
 	defer db.Close()
 	owner := vcs.PullID{Repo: vcs.ParseRepo("forge.test/acme/infra")}
 	stored := db.Update(t.Context(), func(tx store.Tx) {
-		tx.PutRun(store.Run{Spec: executor.Spec{ID: "queued"}, Pull: owner})
-		tx.PutRun(store.Run{Spec: executor.Spec{ID: "ended"}, Pull: owner, Result: &executor.Result{}})
+		tx.PutRun(store.Run{Spec: runspec.Spec{ID: "queued"}, Pull: owner})
+		tx.PutRun(store.Run{Spec: runspec.Spec{ID: "ended"}, Pull: owner, Result: &runspec.Result{}})
 	})
 	var woken string
 	c := &Console{Store: db, WakeRun: func(id string) { woken = id }}

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/api"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/vcs"
@@ -64,7 +64,7 @@ func (c *Console) ReleaseLock(ctx context.Context, by string, release api.Releas
 // CancelRun implements api.Service.
 func (c *Console) CancelRun(ctx context.Context, by, id string) (api.Receipt, error) {
 	// Neither a check for drift nor a hook is the run of a pull request's stack.
-	if run, err := c.readRun(ctx, id); err == nil && (run.Pull.Number == 0 || run.Spec.Op == executor.RunHooks) {
+	if run, err := c.readRun(ctx, id); err == nil && (run.Pull.Number == 0 || run.Spec.Op == runspec.RunHooks) {
 		return c.cancelAlone(ctx, by, id)
 	}
 	return c.direct(ctx, store.Directive{By: by, Cancel: id}, func(tx store.Tx) (vcs.PullID, error) {

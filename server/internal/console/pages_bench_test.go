@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/vcs"
 )
@@ -21,13 +21,13 @@ func BenchmarkListPages(b *testing.B) {
 		p.write(func(r *records) {
 			for i := first; i < first+batch; i++ {
 				run := store.Run{Pull: vcs.PullID{Repo: infra, Number: i / 10}, By: "even", Created: ago(runs - i), Result: planned(2, 1), Cleaned: true}
-				run.Spec.ID, run.Spec.Op, run.Spec.Stack.Name, run.Started, run.Ended = id(i), executor.Plan, name(i), run.Created, run.Created
+				run.Spec.ID, run.Spec.Op, run.Spec.Stack.Name, run.Started, run.Ended = id(i), runspec.Plan, name(i), run.Created, run.Created
 				// Half of the runs are a user's and the other half have failed, but only the oldest is both.
 				if i%2 == 1 {
 					run.By = "odd"
 				}
 				if i%2 == 1 || i == 0 {
-					run.Result = &executor.Result{Outcome: executor.Failed}
+					run.Result = &runspec.Result{Outcome: runspec.Failed}
 				}
 				r.PutRun(run)
 				r.AddAudit(store.AuditEntry{At: run.Created, User: run.By, Via: store.ViaComment, Action: "plan", Pull: run.Pull, Stacks: []string{name(i)}})

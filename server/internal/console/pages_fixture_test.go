@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/locks"
@@ -35,10 +35,10 @@ func (r *records) pull(number int, author, title, branch string) *store.Pull {
 }
 
 // stack adds one with its newest run, which is under way if there is no result, and claims its lock.
-func (r *records) stack(p *store.Pull, name string, phase store.Phase, minutes int, result *executor.Result, after ...string) *store.Stack {
+func (r *records) stack(p *store.Pull, name string, phase store.Phase, minutes int, result *runspec.Result, after ...string) *store.Stack {
 	r.serial++
 	run := store.Run{Pull: p.ID, By: p.Author, Created: ago(minutes), Started: ago(minutes), Result: result}
-	run.Spec.ID, run.Spec.Op = fmt.Sprintf("%d-%d", run.Created.Unix(), r.serial), executor.Plan
+	run.Spec.ID, run.Spec.Op = fmt.Sprintf("%d-%d", run.Created.Unix(), r.serial), runspec.Plan
 	run.Spec.Stack = stack.Definition{Name: name, Engine: "terraform"}
 	s := &store.Stack{Phase: phase, State: stateOf(name), Run: run.Spec.ID, AsOf: run.Created, FailedAt: run.Created, After: after}
 	s.Name, s.Because = name, []string{name + "/main.tf"}
@@ -51,9 +51,9 @@ func (r *records) stack(p *store.Pull, name string, phase store.Phase, minutes i
 	case store.Planned:
 		s.Plan = &store.Plan{Run: s.Run}
 	case store.Applied:
-		run.Spec.Op, lock.Applied = executor.Apply, true
+		run.Spec.Op, lock.Applied = runspec.Apply, true
 	case store.Applying, store.Interrupted:
-		run.Spec.Op, lock.Applied, lock.Apply, lock.Interrupted = executor.Apply, true, s.Run, phase == store.Interrupted
+		run.Spec.Op, lock.Applied, lock.Apply, lock.Interrupted = runspec.Apply, true, s.Run, phase == store.Interrupted
 	default:
 	}
 	if result != nil {
@@ -74,12 +74,12 @@ func (r *records) stack(p *store.Pull, name string, phase store.Phase, minutes i
 func (r *records) known(name, dir string, dependsOn ...string) {
 	r.PutKnownStack(store.KnownStack{
 		Repo: infra, Name: name, Dir: dir, DependsOn: dependsOn, State: stateOf(name), Engine: "terraform 1.15.5",
-		LastApply: &store.LastApply{Run: "old", Pull: vcs.PullID{Repo: infra, Number: 390}, By: "priya", At: ago(700 * len(dir)), Outcome: executor.Succeeded},
+		LastApply: &store.LastApply{Run: "old", Pull: vcs.PullID{Repo: infra, Number: 390}, By: "priya", At: ago(700 * len(dir)), Outcome: runspec.Succeeded},
 	})
 }
 
-func planned(add, change int, destroys ...string) *executor.Result {
-	return &executor.Result{Outcome: executor.Succeeded, Plan: &executor.PlanResult{
+func planned(add, change int, destroys ...string) *runspec.Result {
+	return &runspec.Result{Outcome: runspec.Succeeded, Plan: &runspec.PlanResult{
 		Changes: true, Counts: stack.Counts{Add: add, Change: change, Destroy: len(destroys)}, Destroys: destroys,
 	}}
 }
@@ -98,10 +98,10 @@ func busyDay(r *records) {
 	}
 
 	r.stack(r.pull(398, "tom", "Move the zones to the new account", "tom/zones"), "dns", store.Planned, 3000, planned(2, 0))
-	r.stack(r.pull(405, "priya", "Add a read replica", "priya/replica"), "database", store.Interrupted, 42, &executor.Result{
-		Outcome: executor.Interrupted, Interruption: &executor.Interruption{
-			InFlight: []executor.Step{{Action: "create", Address: "aws_db_instance.replica"}},
-			Finished: []executor.Step{{Action: "update", Address: "aws_db_parameter_group.main"}},
+	r.stack(r.pull(405, "priya", "Add a read replica", "priya/replica"), "database", store.Interrupted, 42, &runspec.Result{
+		Outcome: runspec.Interrupted, Interruption: &runspec.Interruption{
+			InFlight: []runspec.Step{{Action: "create", Address: "aws_db_instance.replica"}},
+			Finished: []runspec.Step{{Action: "update", Address: "aws_db_parameter_group.main"}},
 			Orphans: []stack.Orphan{{
 				Addresses: []string{"aws_db_instance.replica"}, Doubt: stack.InFlight, Values: []stack.Setting{{Name: "identifier", Value: `"main-replica"`}},
 				Import: "import {\n  to = aws_db_instance.replica\n  id = \"main-replica\"\n}",
@@ -109,11 +109,11 @@ func busyDay(r *records) {
 		},
 	})
 	r.stack(r.pull(409, "lena", "Alert on budget overruns", "lena/budgets"), "billing", store.PlanFailed, 18,
-		&executor.Result{Outcome: executor.Failed, Error: "Reference to undeclared input variable in main.tf line 14"})
+		&runspec.Result{Outcome: runspec.Failed, Error: "Reference to undeclared input variable in main.tf line 14"})
 	upgrade := r.pull(412, "marco", "Upgrade the cluster to 1.34", "marco/upgrade")
 	r.stack(upgrade, "dns", store.Planned, 12, planned(1, 0))
 	r.stack(upgrade, "monitoring", store.Planned, 11, planned(3, 2, "helm_release.legacy_agent"), "cluster")
-	r.stack(upgrade, "network", store.Applied, 6, &executor.Result{Outcome: executor.Succeeded})
+	r.stack(upgrade, "network", store.Applied, 6, &runspec.Result{Outcome: runspec.Succeeded})
 	r.stack(upgrade, "cluster", store.Applying, 3, nil, "network")
 	limits := r.pull(413, "lena", "Raise the storage limits", "lena/limits")
 	r.stack(limits, "customer:t001", store.Planning, 1, nil)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/auth"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/internal/store/bolt"
@@ -42,7 +43,7 @@ func newPages(t testing.TB) pages {
 	t.Cleanup(func() { p.must(db.Close()) })
 	runs, err := executor.New(executor.Config{
 		DataDir: t.TempDir(), Supervisor: []string{"nothing-runs"},
-		GitDir: func(context.Context, executor.Source) (string, error) { return "", errors.ErrUnsupported },
+		GitDir: func(context.Context, runspec.Source) (string, error) { return "", errors.ErrUnsupported },
 	})
 	p.must(err)
 	gate, err := auth.New(auth.Config{Token: pagesToken, PublicURL: "http://127.0.0.1" + pagesPrefix})
@@ -191,7 +192,7 @@ func TestPagesKeepForeignTextAsText(t *testing.T) {
 	p.write(func(r *records) {
 		pull := r.pull(1, foreign, foreign, foreign)
 		pull.URL, pull.Warnings, pull.Unclaimed = "javascript:void(0)", []string{foreign}, []string{foreign}
-		r.stack(pull, foreign, store.PlanFailed, 5, &executor.Result{Outcome: executor.Failed, Error: foreign})
+		r.stack(pull, foreign, store.PlanFailed, 5, &runspec.Result{Outcome: runspec.Failed, Error: foreign})
 		r.known(foreign, foreign)
 		r.known("app", "app", foreign)
 		r.PutFreeze(store.Freeze{By: foreign, Reason: foreign, Since: ago(1)})

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/api"
 	"github.com/sluice/sluice/internal/plandiff"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/store"
 )
 
@@ -101,7 +102,7 @@ func (c *Console) Progress(ctx context.Context, id string) ([]api.ResourceProgre
 }
 
 // progressOf leaves nothing pending or running in an apply that has ended.
-func progressOf(resources []executor.Progress, result *executor.Result) []api.ResourceProgress {
+func progressOf(resources []executor.Progress, result *runspec.Result) []api.ResourceProgress {
 	// An interrupted engine's last events may be lost, so only the journal knows what it had not begun.
 	untouched := map[string]bool{}
 	if result != nil && result.Interruption != nil {
@@ -119,7 +120,7 @@ func progressOf(resources []executor.Progress, result *executor.Result) []api.Re
 		case r.State == executor.ProgressRunning:
 			r.State = "unknown"
 		case r.State != executor.ProgressPending:
-		case result.Outcome == executor.Interrupted && !untouched[r.Address]:
+		case result.Outcome == runspec.Interrupted && !untouched[r.Address]:
 			r.State = "unknown"
 		case r.Started.IsZero():
 			r.State = "skipped"

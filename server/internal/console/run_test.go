@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 )
 
 func TestNothingIsUnderWayInAnApplyThatHasEnded(t *testing.T) {
@@ -13,14 +14,14 @@ func TestNothingIsUnderWayInAnApplyThatHasEnded(t *testing.T) {
 		{Address: "done", State: "done"}, {Address: "running", State: "running"}, {Address: "half", State: "pending", Started: time.Now()},
 		{Address: "untold", State: "pending"}, {Address: "untouched", State: "pending"},
 	}
-	journal := &executor.Interruption{
-		InFlight: []executor.Step{{Address: "untold"}}, NotStarted: []executor.Step{{Address: "untold"}, {Address: "untouched"}},
+	journal := &runspec.Interruption{
+		InFlight: []runspec.Step{{Address: "untold"}}, NotStarted: []runspec.Step{{Address: "untold"}, {Address: "untouched"}},
 	}
-	for want, result := range map[string]*executor.Result{
+	for want, result := range map[string]*runspec.Result{
 		"done running pending pending pending": nil,
-		"done unknown partial skipped skipped": {Outcome: executor.Failed},
-		"done unknown unknown unknown unknown": {Outcome: executor.Interrupted},
-		"done unknown unknown unknown skipped": {Outcome: executor.Interrupted, Interruption: journal},
+		"done unknown partial skipped skipped": {Outcome: runspec.Failed},
+		"done unknown unknown unknown unknown": {Outcome: runspec.Interrupted},
+		"done unknown unknown unknown skipped": {Outcome: runspec.Interrupted, Interruption: journal},
 	} {
 		var got []string
 		for _, r := range progressOf(resources, result) {

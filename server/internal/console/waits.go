@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/store"
 )
 
@@ -30,7 +31,7 @@ func (c *Console) waits(ctx context.Context) func(store.RunEntry) string {
 		case words != "":
 			return words
 		// Such an apply has its turn, or has lent it to others.
-		case run.Op == executor.Apply:
+		case run.Op == runspec.Apply:
 			return "its requirements to be read from the forge"
 		}
 		return "its turn"

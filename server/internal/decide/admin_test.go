@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/vcs"
@@ -104,7 +104,7 @@ func TestTheCatalogKnowsTheGraphAndTheLastApply(t *testing.T) {
 		w.say(p, "author", "apply", "**Applied**")
 		known := w.tx.KnownStacks(testRepo)
 		if a := known[0]; len(known) != len(stackNames) || a.DependsOn[0] != "b" || a.Engine != "terraform 1.0.0" ||
-			a.LastApply.By != "author" || a.LastApply.Outcome != executor.Succeeded {
+			a.LastApply.By != "author" || a.LastApply.Outcome != runspec.Succeeded {
 			t.Errorf("the catalog is %+v", known)
 		}
 		if first := InOrder(w.tx.Pull(p.id))[0].Name; first != "b" {

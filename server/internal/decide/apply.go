@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/repo/impact"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/locks"
@@ -55,7 +55,7 @@ func (d *decision) advanceApply(s *store.Stack, o *order) {
 	case interrupted:
 		d.refuse(s, "the apply of a stack whose outputs it reads was interrupted, and has to be recovered first")
 	case !d.mayApply(needed) || inFlux || len(s.WaitsFor)+len(o.ahead(s, s.Intent.Named)) > 0 ||
-		!queued && (d.crowded(s) || d.awaitsHooks(executor.Apply)):
+		!queued && (d.crowded(s) || d.awaitsHooks(runspec.Apply)):
 		if !queued || d.ready[s.Run] {
 			d.withdraw(s)
 		}
@@ -67,7 +67,7 @@ func (d *decision) advanceApply(s *store.Stack, o *order) {
 	case d.outdated(s, needed):
 		s.PlanDue = true
 	case !queued:
-		if d.hooksLet(executor.Apply, s.Intent.User()) {
+		if d.hooksLet(runspec.Apply, s.Intent.User()) {
 			d.queueApply(s)
 		}
 	case d.ready[s.Run]:
@@ -108,8 +108,8 @@ func (d *decision) queueApply(s *store.Stack) {
 		return
 	}
 	spec := plan.Spec
-	spec.Op, spec.PlanID, spec.State, spec.TrustedName = executor.Apply, s.Plan.Run, s.State, s.TrustedName
-	spec.StepVars = d.stepVars(executor.Apply, s.Intent.User())
+	spec.Op, spec.PlanID, spec.State, spec.TrustedName = runspec.Apply, s.Plan.Run, s.State, s.TrustedName
+	spec.StepVars = d.stepVars(runspec.Apply, s.Intent.User())
 	s.Phase, s.Run = store.ApplyQueued, d.addRun(spec, s.Intent.User())
 	d.expectOutcome(s)
 }
@@ -149,12 +149,12 @@ func (d *decision) applyEnded(s *store.Stack, run store.Run) {
 	if attempt != nil && attempt.HasDependents {
 		d.prepareAfter(d.Now)
 	}
-	s.OwesJobs = s.OwesJobs || run.Spec.Flags.Jobs && run.Result.Outcome != executor.Succeeded && !s.Flags.Jobs && slices.ContainsFunc(jobs, undone)
+	s.OwesJobs = s.OwesJobs || run.Spec.Flags.Jobs && run.Result.Outcome != runspec.Succeeded && !s.Flags.Jobs && slices.ContainsFunc(jobs, undone)
 	switch run.Result.Outcome {
-	case executor.Interrupted:
+	case runspec.Interrupted:
 		d.interrupt(s, run)
 		return
-	case executor.Succeeded:
+	case runspec.Succeeded:
 		s.Phase, s.FailedCheck = store.Applied, nil
 		d.readState(s, run)
 		d.clearUnapproved(s, s.Plan.Flags)
@@ -170,7 +170,7 @@ func (d *decision) applyEnded(s *store.Stack, run store.Run) {
 		if s.Plan.Flags.Destroy && !s.Removed && detail == "" {
 			detail = "it is destroyed, but its next plan creates it again unless its code is removed"
 		}
-		if len(stack.HooksOn(string(executor.Apply), d.pull.Policy.Hooks.After)) > 0 {
+		if len(stack.HooksOn(string(runspec.Apply), d.pull.Policy.Hooks.After)) > 0 {
 			s.AfterHooks = store.HooksDue
 		}
 		if run.Result.FailedAfter != "" {
@@ -178,7 +178,7 @@ func (d *decision) applyEnded(s *store.Stack, run store.Run) {
 			detail = failedCheckHint(s)
 		}
 		d.conclude(s, "Applied", cmp.Or(detail, jobsDetail(jobs)))
-	case executor.Cancelled:
+	case runspec.Cancelled:
 		s.Phase = store.ApplyFailed
 		var cause comment.Markdown
 		if !run.Stop {

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/vcs"
 )
@@ -63,7 +63,7 @@ func TestCodeThatMovesNeedsANewApproval(t *testing.T) {
 func TestTheBaseCannotChangeACommandUnderAnApproval(t *testing.T) {
 	for _, commands := range []bool{false, true} {
 		story(t, func(w *world) {
-			w.amend = func(_ executor.Spec, result *executor.Result) {
+			w.amend = func(_ runspec.Spec, result *runspec.Result) {
 				if result.Plan != nil {
 					result.Plan.Digest, result.Plan.Diff, result.Plan.RunsCommands = "same", "same", commands
 				}
@@ -118,11 +118,11 @@ func TestTheAuthorAppliesAfterTheMergeWhatWasApproved(t *testing.T) {
 
 // outdate has the next applies find that what their plans read has changed.
 func (w *world) outdate(applies int, change func()) {
-	w.amend = func(spec executor.Spec, result *executor.Result) {
-		if spec.Op == executor.Apply && applies > 0 {
+	w.amend = func(spec runspec.Spec, result *runspec.Result) {
+		if spec.Op == runspec.Apply && applies > 0 {
 			applies--
 			w.real[spec.State] = w.running[spec.PlanID]
-			*result = executor.Result{Outcome: executor.Failed, Outdated: true, Error: "the output id of net has changed"}
+			*result = runspec.Result{Outcome: runspec.Failed, Outdated: true, Error: "the output id of net has changed"}
 			change()
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/command"
@@ -60,7 +60,7 @@ func (d *decision) auditEnd(s *store.Stack, run store.Run) {
 	if run.By == "" {
 		entry.Via, entry.Outcome = store.ViaAutomatic, fmt.Sprintf("%s, on %s", entry.Outcome, s.Rules.ApplyOn)
 	}
-	if run.Result.Outcome != executor.Succeeded && run.Result.Error != "" {
+	if run.Result.Outcome != runspec.Succeeded && run.Result.Error != "" {
 		entry.Outcome += ": " + d.gist(sentence(run.Result.Error))
 	}
 	d.audit(entry)

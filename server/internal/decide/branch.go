@@ -3,8 +3,8 @@ package decide
 import (
 	"time"
 
-	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/repo/impact"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/vcs"
@@ -27,7 +27,7 @@ func ReadBranch(tx store.Tx, repo vcs.Repo, name, tip string, report *impact.Rep
 }
 
 // Plan gives a read-only plan of a stack on a state, and the guards that hold for it.
-func (b Branch) Plan(found impact.Stack, state stack.StateID, now time.Time) (executor.Spec, stack.Guards) {
+func (b Branch) Plan(found impact.Stack, state stack.StateID, now time.Time) (runspec.Spec, stack.Guards) {
 	d, s := b.d, &store.Stack{Stack: found, State: state}
 	d.takeOnGuards(s)
 	d.Now = now
@@ -37,7 +37,7 @@ func (b Branch) Plan(found impact.Stack, state stack.StateID, now time.Time) (ex
 }
 
 // Again gives a plan of a Branch anew, on the state that its stack was found to use.
-func Again(tx store.Tx, spec executor.Spec, state stack.StateID, now time.Time) executor.Spec {
+func Again(tx store.Tx, spec runspec.Spec, state stack.StateID, now time.Time) runspec.Spec {
 	// The old ID sets the new one apart from all others of this moment.
 	d := &decision{Input: Input{Pull: vcs.PullID{Repo: vcs.Repo{Path: spec.ID}}, Now: now}, tx: tx, pull: &store.Pull{}}
 	spec.ID, spec.State, spec.Jobs = d.newID(), state, d.jobRecords(state)
@@ -46,7 +46,7 @@ func Again(tx store.Tx, spec executor.Spec, state stack.StateID, now time.Time) 
 
 // Checked records what a plan of a Branch has learnt of its state.
 func Checked(tx store.Tx, run store.Run, declared stack.StateID) {
-	if run.Result.Outcome != executor.Succeeded {
+	if run.Result.Outcome != runspec.Succeeded {
 		return
 	}
 	d := &decision{Input: Input{Pull: run.Pull, Now: run.Ended}, tx: tx}

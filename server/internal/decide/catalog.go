@@ -5,8 +5,8 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/repo/impact"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/store"
 )
 
@@ -84,7 +84,7 @@ func withHistory(entry, former store.KnownStack) store.KnownStack {
 // catalogRun notes a stack's engine and its last apply.
 func (d *decision) catalogRun(s *store.Stack, run store.Run) {
 	entry, known := d.tx.KnownStack(d.Pull.Repo, s.Name)
-	applied := run.Spec.Op == executor.Apply && !run.Started.IsZero()
+	applied := run.Spec.Op == runspec.Apply && !run.Started.IsZero()
 	if !applied && (!known || entry.Declared != s.Declared || entry.LastApply != nil) {
 		return
 	}

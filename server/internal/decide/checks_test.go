@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/vcs"
@@ -14,7 +14,7 @@ import (
 
 // find has every plan fail a set with the messages that the slice then holds.
 func (w *world) find(set string, messages *[]string) {
-	w.amend = func(_ executor.Spec, result *executor.Result) {
+	w.amend = func(_ runspec.Spec, result *runspec.Result) {
 		for _, message := range *messages {
 			if result.Plan != nil {
 				result.Plan.Findings = append(result.Plan.Findings, stack.Finding{Set: set, Severity: stack.Failure, Message: message, Key: message})
@@ -132,16 +132,16 @@ func TestHooksRunOnceAroundACommandAndCanStopIt(t *testing.T) {
 		w.policy.Hooks = stack.Hooks{Before: []stack.Hook{{Name: "check"}}, After: []stack.Hook{{Name: "tell", On: []string{"apply"}}}}
 		var ran []string
 		failing := "before plan"
-		w.amend = func(spec executor.Spec, result *executor.Result) {
+		w.amend = func(spec runspec.Spec, result *runspec.Result) {
 			what := string(spec.Op)
-			if spec.Op == executor.RunHooks {
+			if spec.Op == runspec.RunHooks {
 				what = spec.Stack.Name
 			}
 			if at := slices.IndexFunc(spec.StepVars, func(v stack.Setting) bool { return v.Name == "COMMAND_HAS_ERRORS" }); at >= 0 {
 				what += fmt.Sprintf(" (%s)", spec.StepVars[at].Value)
 			}
 			if ran = append(ran, what); what == failing {
-				*result = executor.Result{Outcome: executor.Failed, Error: "the hook check failed"}
+				*result = runspec.Result{Outcome: runspec.Failed, Error: "the hook check failed"}
 			}
 		}
 		p := w.open(map[string]int{"a": 1, "b": 1})

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/locks"
@@ -26,9 +26,9 @@ func (d *decision) editState(s *store.Stack, order Order) (verb, detail comment.
 		return notEdited, refusal
 	}
 	spec := d.planSpec(s)
-	spec.Op, spec.Edit, spec.Flags = executor.Import, order.Command.Edit, order.Command.Flags
+	spec.Op, spec.Edit, spec.Flags = runspec.Import, order.Command.Edit, order.Command.Flags
 	if order.Command.Verb == command.StateRm {
-		spec.Op = executor.StateRm
+		spec.Op = runspec.StateRm
 	}
 	spec.StepVars = d.stepVars(spec.Op, order.By.User)
 	d.reset(s)
@@ -96,9 +96,9 @@ func (d *decision) editEnded(s *store.Stack, run store.Run) {
 	addresses := comment.CodeList(run.Spec.Edit.Addresses, namesPerLine)
 	var said comment.Markdown
 	switch {
-	case run.Result.Outcome != executor.Succeeded:
+	case run.Result.Outcome != runspec.Succeeded:
 		said = comment.Format("**Failed to change the state of** %s: %s", comment.Code(s.Name), sentence(cmp.Or(run.Result.Error, "it was cancelled")))
-	case run.Spec.Op == executor.Import:
+	case run.Spec.Op == runspec.Import:
 		said = comment.Format("**Imported** %s into %s", addresses, comment.Code(s.Name))
 	default:
 		said = comment.Format("**Removed** %s from the state of %s", addresses, comment.Code(s.Name))

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/comment"
@@ -29,7 +29,7 @@ func StepVars(id vcs.PullID, pull vcs.Pull, user string) []stack.Setting {
 }
 
 // stepVars adds the requirements, as they were last read.
-func (d *decision) stepVars(command executor.Op, user string) []stack.Setting {
+func (d *decision) stepVars(command runspec.Op, user string) []stack.Setting {
 	review := d.pull.Review
 	approved := slices.ContainsFunc(review.Verdicts, func(v store.Verdict) bool { return v.Approved })
 	return append(StepVars(d.Pull, d.pull.Pull, user),
@@ -38,20 +38,20 @@ func (d *decision) stepVars(command executor.Op, user string) []stack.Setting {
 		stack.Setting{Name: "PULL_MERGEABLE", Value: strconv.FormatBool(review.Mergeable)})
 }
 
-func (d *decision) round(command executor.Op) *store.Round {
-	if command == executor.Apply {
+func (d *decision) round(command runspec.Op) *store.Round {
+	if command == runspec.Apply {
 		return &d.pull.ApplyRound
 	}
 	return &d.pull.PlanRound
 }
 
-func (d *decision) awaitsHooks(command executor.Op) bool {
+func (d *decision) awaitsHooks(command runspec.Op) bool {
 	round := d.round(command)
 	return round.Before != "" && round.Commit == d.pull.Source.Commit
 }
 
 // hooksLet reports whether a command's runs may be queued, and sets off the hooks that come first.
-func (d *decision) hooksLet(command executor.Op, by string) bool {
+func (d *decision) hooksLet(command runspec.Op, by string) bool {
 	hooks, round := d.pull.Policy.Hooks, d.round(command)
 	before := stack.HooksOn(string(command), hooks.Before)
 	if round.Commit != d.pull.Source.Commit && len(before)+len(hooks.After) > 0 {
@@ -64,9 +64,9 @@ func (d *decision) hooksLet(command executor.Op, by string) bool {
 	return round.Before == ""
 }
 
-func (d *decision) runHooks(when string, command executor.Op, hooks []stack.Hook, round store.Round, more ...stack.Setting) string {
-	return d.addRun(executor.Spec{
-		Op: executor.RunHooks, Source: executor.Source{Repo: d.Pull.Repo.String(), Commit: round.Commit},
+func (d *decision) runHooks(when string, command runspec.Op, hooks []stack.Hook, round store.Round, more ...stack.Setting) string {
+	return d.addRun(runspec.Spec{
+		Op: runspec.RunHooks, Source: runspec.Source{Repo: d.Pull.Repo.String(), Commit: round.Commit},
 		Stack: stack.Definition{Name: when + " " + string(command)}, Hooks: hooks, HookPhase: command, Pool: d.pull.Policy.Pool,
 		StepVars: append(d.stepVars(command, round.By), more...),
 	}, round.By)
@@ -81,50 +81,50 @@ func (d *decision) hooksEnded(run store.Run) {
 	}
 	switch {
 	case round.Before != run.Spec.ID:
-		if result.Outcome == executor.Failed && !run.Stop {
+		if result.Outcome == runspec.Failed && !run.Stop {
 			d.reply(comment.Format("**The hooks %s failed**: %s (%s).", comment.Markdown(run.Spec.Stack.Name), sentence(result.Error), log))
 		}
 		for _, s := range d.pull.Stacks {
 			if s.AfterHooks != run.Spec.ID {
 				continue
 			}
-			if s.AfterHooks = ""; result.Outcome != executor.Succeeded {
+			if s.AfterHooks = ""; result.Outcome != runspec.Succeeded {
 				d.failCheck(s, run.Spec.ID, cmp.Or(result.Error, "the hooks after it were cancelled"))
 			}
 		}
-	case result.Outcome == executor.Succeeded:
+	case result.Outcome == runspec.Succeeded:
 		round.Before = ""
-	case result.Outcome == executor.Cancelled && !run.Stop:
+	case result.Outcome == runspec.Cancelled && !run.Stop:
 		// The server has stopped, and the next one begins again.
 		*round = store.Round{}
 	default:
 		*round = store.Round{}
 		for _, s := range d.pull.Stacks {
-			if command == executor.Plan && s.PlanDue && !inApply(s) {
+			if command == runspec.Plan && s.PlanDue && !inApply(s) {
 				d.reset(s)
 				s.Phase, s.PlanDue, s.Run, s.Failure, s.AsOf = store.PlanFailed, false, run.Spec.ID, firstLine(result.Error), d.Now
-			} else if command == executor.Plan {
+			} else if command == runspec.Plan {
 				continue
 			}
 			d.refuse(s, comment.Format("%s (%s)", sentence(result.Error), log))
-			s.OnRequest = s.OnRequest || command == executor.Apply
+			s.OnRequest = s.OnRequest || command == runspec.Apply
 		}
 	}
 }
 
 // endRounds sets off the hooks that follow a command, once its stacks have come to rest.
 func (d *decision) endRounds() {
-	d.endRound(executor.Plan, planning, func(s *store.Stack, _ store.Round) bool { return s.Phase == store.PlanFailed })
-	d.endRound(executor.Apply,
+	d.endRound(runspec.Plan, planning, func(s *store.Stack, _ store.Round) bool { return s.Phase == store.PlanFailed })
+	d.endRound(runspec.Apply,
 		func(s *store.Stack) bool { return s.Intent != nil || s.Phase == store.Applying },
 		func(s *store.Stack, round store.Round) bool {
 			return !s.FailedAt.Before(round.Since) || s.Phase == store.ApplyFailed
 		})
 }
 
-func (d *decision) endRound(command executor.Op, busy func(*store.Stack) bool, failed func(*store.Stack, store.Round) bool) {
+func (d *decision) endRound(command runspec.Op, busy func(*store.Stack) bool, failed func(*store.Stack, store.Round) bool) {
 	p, round := d.pull, d.round(command)
-	due := func(s *store.Stack) bool { return command == executor.Apply && s.AfterHooks == store.HooksDue }
+	due := func(s *store.Stack) bool { return command == runspec.Apply && s.AfterHooks == store.HooksDue }
 	anyDue := slices.ContainsFunc(p.Stacks, due)
 	if round.Commit == "" && !anyDue || slices.ContainsFunc(p.Stacks, busy) {
 		return

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/vcs"
 )
@@ -22,7 +22,7 @@ type gatedJob struct {
 func (w *world) addJob() *gatedJob {
 	j := &gatedJob{ends: stack.JobDone}
 	w.oneShot = map[string]stack.OneShot{"a": {Variable: "jobs_enabled"}}
-	w.amend = func(spec executor.Spec, result *executor.Result) {
+	w.amend = func(spec runspec.Spec, result *runspec.Result) {
 		plan := result.Plan
 		switch {
 		case spec.Stack.Name != "a":
@@ -32,14 +32,14 @@ func (w *world) addJob() *gatedJob {
 		case plan != nil && j.inState && slices.Contains(spec.Jobs, stack.JobRecord{Address: migration, Gated: true, Outcome: stack.JobDone}):
 			plan.Changes, plan.OnlyCleanUp, plan.Counts.CleanUp = true, !plan.Changes, 1
 			plan.Jobs = []stack.PlannedJob{{Address: migration, Gated: true, Action: stack.JobCleanUp}}
-		case spec.Op != executor.Apply || result.Outcome == executor.Cancelled:
+		case spec.Op != runspec.Apply || result.Outcome == runspec.Cancelled:
 		case !spec.Flags.Jobs:
 			j.inState, result.RemovedJobs = false, []string{migration}
-		case result.Outcome == executor.Succeeded:
+		case result.Outcome == runspec.Succeeded:
 			j.runs, j.inState = j.runs+1, true
 			result.Jobs = []stack.JobRecord{{Address: migration, Gated: true, Outcome: j.ends}}
 			if j.ends != stack.JobDone {
-				result.Outcome, result.Error = executor.Failed, "the job failed"
+				result.Outcome, result.Error = runspec.Failed, "the job failed"
 			}
 		}
 	}
@@ -118,7 +118,7 @@ func TestAnInterruptedJobIsNotDone(t *testing.T) {
 		if ledger := w.tx.Ledger("a"); len(ledger) != 1 || ledger[0].Outcome != stack.JobRunning {
 			t.Fatalf("before the apply began, the ledger held %+v", ledger)
 		}
-		w.step(apply, executor.Interrupted)
+		w.step(apply, runspec.Interrupted)
 		w.settle()
 		w.wantComment(p, "and was **interrupted**")
 	})

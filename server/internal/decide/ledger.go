@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 )
@@ -22,7 +22,7 @@ func (d *decision) jobRecords(state stack.StateID) []stack.JobRecord {
 
 // jobsAfter names the runs that a plan's jobs would follow. With them in its
 // fingerprint, leave to run a job lapses when another pull request runs it.
-func (d *decision) jobsAfter(s *store.Stack, plan *executor.PlanResult) []string {
+func (d *decision) jobsAfter(s *store.Stack, plan *runspec.PlanResult) []string {
 	var runs []string
 	last := store.LastRuns(d.tx.Ledger(s.State))
 	for _, job := range plan.Jobs {
@@ -69,7 +69,7 @@ func (d *decision) recordJobEnds(apply store.Run) []store.JobRun {
 	}
 	last := store.LastRuns(ledger)
 	for _, address := range result.RemovedJobs {
-		if entry, known := last[address]; known && result.Outcome != executor.Interrupted {
+		if entry, known := last[address]; known && result.Outcome != runspec.Interrupted {
 			entry.Removed = true
 			d.tx.PutJobRun(entry)
 		}
@@ -79,12 +79,12 @@ func (d *decision) recordJobEnds(apply store.Run) []store.JobRun {
 
 func undone(run store.JobRun) bool { return run.Outcome != stack.JobDone }
 
-func jobOutcome(result executor.Result, address string) stack.JobOutcome {
+func jobOutcome(result runspec.Result, address string) stack.JobOutcome {
 	at := slices.IndexFunc(result.Jobs, func(job stack.JobRecord) bool { return job.Address == address })
 	switch {
 	case at >= 0:
 		return result.Jobs[at].Outcome
-	case result.Outcome == executor.Interrupted:
+	case result.Outcome == runspec.Interrupted:
 		return stack.JobInterrupted
 	}
 	return stack.JobNotStarted

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/vcs"
@@ -42,11 +42,11 @@ func (w *world) wantRounds(want string) {
 		var queued []*store.Stack
 		for _, run := range w.unended() {
 			queued = append(queued, w.tx.Pull(run.Pull).Stack(run.Spec.Stack.Name))
-			w.step(run, executor.Succeeded)
+			w.step(run, runspec.Succeeded)
 		}
 		w.hear()
 		for _, run := range w.unended() {
-			w.step(run, executor.Succeeded)
+			w.step(run, runspec.Succeeded)
 		}
 		rounds = append(rounds, strings.Join(namesOf(queued), "+"))
 	}
@@ -152,7 +152,7 @@ func TestNewOutputsVoidPlansInOtherPulls(t *testing.T) {
 		if runs := w.unended(); len(runs) != 1 {
 			t.Fatalf("b did not wait for the apply of a: %+v", runs)
 		}
-		w.step(running, executor.Succeeded)
+		w.step(running, runspec.Succeeded)
 		w.settle()
 		w.wantText(lastReply(dependent), "a fresh plan differs")
 		w.wantComment(dependent, "0/0 -> 1/0(1/0)")
@@ -221,7 +221,7 @@ func TestTwoStacksOnOneStateNeverRunAtOnce(t *testing.T) {
 			if runs := w.unended(); len(runs) > 1 {
 				t.Fatalf("%d runs at once", len(runs))
 			}
-			return w.step(run, executor.Succeeded)
+			return w.step(run, runspec.Succeeded)
 		})
 		w.review(p, "reviewer", true)
 		w.comment(p, "author", "apply")

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/comment"
@@ -27,7 +27,7 @@ func (d *decision) advancePlan(s *store.Stack, o *order) {
 	}
 	d.reset(s)
 	// A plan for an apply is of use only once the upstream's outputs are final.
-	if s.Intent != nil && len(s.WaitsFor) > 0 || d.stateInUse(s) || d.awaitsHooks(executor.Plan) {
+	if s.Intent != nil && len(s.WaitsFor) > 0 || d.stateInUse(s) || d.awaitsHooks(runspec.Plan) {
 		return
 	}
 	if !d.fresh() || len(s.Upstream) > 0 && awaitsPreparation(d.pull) {
@@ -39,7 +39,7 @@ func (d *decision) advancePlan(s *store.Stack, o *order) {
 		d.leaveOut(s)
 		return
 	}
-	if s.Error == "" && !d.hooksLet(executor.Plan, s.AskedBy) {
+	if s.Error == "" && !d.hooksLet(runspec.Plan, s.AskedBy) {
 		return
 	}
 	s.PlanDue, s.AsOf = false, d.Now
@@ -55,7 +55,7 @@ func (d *decision) advancePlan(s *store.Stack, o *order) {
 	}
 	spec := d.planSpec(s)
 	if s.Removed && !s.Flags.Destroy {
-		spec.Op = executor.Inspect
+		spec.Op = runspec.Inspect
 	}
 	s.Phase, s.Run, s.Engaged = store.Planning, d.addRun(spec, s.AskedBy), true
 	s.Preview = s.Rules.Lock == stack.LockOnPlan && s.Blocker != nil
@@ -64,10 +64,10 @@ func (d *decision) advancePlan(s *store.Stack, o *order) {
 	}
 }
 
-func (d *decision) planSpec(s *store.Stack) executor.Spec {
-	spec := executor.Spec{
-		Op:          executor.Plan,
-		Source:      executor.Source{Repo: d.Pull.Repo.String(), Commit: d.sourceOf(s)},
+func (d *decision) planSpec(s *store.Stack) runspec.Spec {
+	spec := runspec.Spec{
+		Op:          runspec.Plan,
+		Source:      runspec.Source{Repo: d.Pull.Repo.String(), Commit: d.sourceOf(s)},
 		Stack:       s.Definition,
 		TrustedName: s.TrustedName,
 		Pool:        s.Guards.Pool,
@@ -75,7 +75,7 @@ func (d *decision) planSpec(s *store.Stack) executor.Spec {
 		Flags:       s.Flags,
 		Protect:     s.Rules.Protect,
 		Policies:    s.Rules.Policies,
-		StepVars:    d.stepVars(executor.Plan, s.AskedBy),
+		StepVars:    d.stepVars(runspec.Plan, s.AskedBy),
 		Named:       s.Named,
 		Prepared:    d.pull.Source.Prepared || len(d.pull.Policy.Hooks.Prepare) > 0,
 		Jobs:        d.jobRecords(s.State),
@@ -86,7 +86,7 @@ func (d *decision) planSpec(s *store.Stack) executor.Spec {
 }
 
 // addNeighbours tells a run of the stacks that share its backend, and of those upstream.
-func (d *decision) addNeighbours(spec *executor.Spec, s *store.Stack) {
+func (d *decision) addNeighbours(spec *runspec.Spec, s *store.Stack) {
 	report := d.Facts.Report
 	for _, name := range s.DependsOn {
 		if upstream := d.reported(name); upstream != nil {
@@ -121,10 +121,10 @@ func (d *decision) planEnded(s *store.Stack, run store.Run) {
 	}
 	s.UnfinishedJob = slices.ContainsFunc(run.Spec.Jobs, func(job stack.JobRecord) bool { return job.Outcome != stack.JobDone && !job.Removed })
 	switch result.Outcome {
-	case executor.Succeeded:
+	case runspec.Succeeded:
 		s.LocalState, s.Resources = result.LocalState, result.Resources
 		d.readState(s, run)
-	case executor.Cancelled:
+	case runspec.Cancelled:
 		// Nobody here asked for that, so the machine is going down.
 		s.Phase, s.PlanDue = store.Idle, true
 		return

@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/repo/impact"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/vcs"
@@ -14,8 +14,8 @@ import (
 // watchPools gives a check of the runs that have ended other than by a cancel, each as "op@pool".
 func (w *world) watchPools() (want func(runs string)) {
 	var ran []string
-	w.amend = func(spec executor.Spec, result *executor.Result) {
-		if result.Outcome != executor.Cancelled {
+	w.amend = func(spec runspec.Spec, result *runspec.Result) {
+		if result.Outcome != runspec.Cancelled {
 			ran = append(ran, string(spec.Op)+"@"+spec.Pool)
 		}
 	}
@@ -67,7 +67,7 @@ func TestARecoveryGoesToThePoolOfItsApply(t *testing.T) {
 		w.guards.Pool = "old"
 		want := w.watchPools()
 		p := w.ready(1)
-		w.step(w.startApply(p), executor.Interrupted)
+		w.step(w.startApply(p), runspec.Interrupted)
 		w.guards.Pool = "new"
 		w.say(p, "author", "recover", "**Recovered**")
 		want("plan@old apply@old recover@old plan@new")

@@ -15,7 +15,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/internal/store/bolt"
@@ -84,13 +84,13 @@ func (b books) commented(p *forgePull, said *vcs.Comment) {
 
 func (b books) ended(run store.Run, source code) {
 	spec, result := run.Spec, run.Result
-	if b.started[spec.ID] && result.Outcome != executor.Interrupted || result.Recovery != nil {
+	if b.started[spec.ID] && result.Outcome != runspec.Interrupted || result.Recovery != nil {
 		delete(b.applying, spec.State)
 	}
-	if result.Outcome == executor.Succeeded && !spec.Flags.Partial() && (spec.Op == executor.Plan || spec.Op == executor.Apply) {
+	if result.Outcome == runspec.Succeeded && !spec.Flags.Partial() && (spec.Op == runspec.Plan || spec.Op == runspec.Apply) {
 		key := codeOf{stackOf{run.Pull, spec.Stack.Dir}, source}
 		b.planned[key] = true
-		b.matched[key] = b.matched[key] || spec.Op == executor.Apply || result.Plan != nil && !result.Plan.Changes && (!spec.Flags.Destroy || len(spec.Upstream) > 0)
+		b.matched[key] = b.matched[key] || spec.Op == runspec.Apply || result.Plan != nil && !result.Plan.Changes && (!spec.Flags.Destroy || len(spec.Upstream) > 0)
 	}
 }
 
@@ -99,7 +99,7 @@ func (w *world) checkDecision(p *forgePull, in Input, effects Effects) {
 	freed := p.State != vcs.Open || in.Order != nil && in.Order.Command.Verb == command.Unlock
 	maps.DeleteFunc(w.books.owes, func(_ stack.StateID, owner vcs.PullID) bool { return freed && owner == p.id })
 	for _, id := range effects.Runs {
-		if run, _ := w.tx.Run(id); run.Spec.Op == executor.Apply && !run.Started.IsZero() && !w.books.started[id] {
+		if run, _ := w.tx.Run(id); run.Spec.Op == runspec.Apply && !run.Started.IsZero() && !w.books.started[id] {
 			w.checkApply(p, run)
 		}
 	}
@@ -341,7 +341,7 @@ func takeRandomStep(t *rapid.T, w *world) {
 		w.decide(p)
 	case "run":
 		if runs := w.unended(); len(runs) > 0 {
-			w.step(pick(t, runs...), pick(t, executor.Succeeded, executor.Succeeded, executor.Failed, executor.Interrupted))
+			w.step(pick(t, runs...), pick(t, runspec.Succeeded, runspec.Succeeded, runspec.Failed, runspec.Interrupted))
 		}
 	case "publish":
 		w.publish(p)

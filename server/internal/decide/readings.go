@@ -4,7 +4,7 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 )
@@ -14,7 +14,7 @@ import (
 // Two addresses with one lineage hold one state, or a state and its copy. They count as one if they hold
 // the same objects, or if a change has just pointed a stack at one of them, until their serials tell them apart.
 func (d *decision) readState(s *store.Stack, run store.Run) {
-	result, applied := run.Result, run.Spec.Op == executor.Apply
+	result, applied := run.Result, run.Spec.Op == runspec.Apply
 	if applied && (result.Snapshot == nil || run.Spec.State != s.State) {
 		return
 	}

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/locks"
@@ -31,9 +31,9 @@ func withBackend(w *world) *backend {
 		report := facts.Report
 		report.Stacks[0].Guards, report.Owners[0].Guards = strict, strict
 	}
-	w.amend = func(spec executor.Spec, result *executor.Result) {
+	w.amend = func(spec runspec.Spec, result *runspec.Result) {
 		if snapshot := b.snapshots[spec.State]; snapshot != nil {
-			if spec.Op == executor.Apply {
+			if spec.Op == runspec.Apply {
 				snapshot.Serial++
 			}
 			result.Snapshot = new(*snapshot)
@@ -172,7 +172,7 @@ func TestAnInterruptedApplyBlocksEveryAddressOfItsState(t *testing.T) {
 		b.read("a")
 		p := b.point("alias")
 		w.review(p, "operator", true)
-		w.step(w.startApply(p), executor.Interrupted)
+		w.step(w.startApply(p), runspec.Interrupted)
 		w.hear()
 		if lock := w.tx.Lock("a"); !lock.Interrupted {
 			t.Fatalf("the lock is %+v", lock)
@@ -191,7 +191,7 @@ func TestAStateEditNeedsAPlanThatHasReadANewState(t *testing.T) {
 		withBackend(w)
 		p := w.open(map[string]int{"b": 1})
 		p.states = map[string]stack.StateID{"b": "alias"}
-		w.drain(func(run store.Run) bool { return w.step(run, executor.Failed) })
+		w.drain(func(run store.Run) bool { return w.step(run, runspec.Failed) })
 		w.say(p, "author", "sluice state rm x.y", "a state that no plan has read")
 		if slices.ContainsFunc(w.tx.LocksOf(p.id), func(lock locks.Lock) bool { return lock.Applied }) {
 			t.Fatal("the edit has begun")

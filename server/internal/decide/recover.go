@@ -3,7 +3,7 @@ package decide
 import (
 	"slices"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/comment"
@@ -38,7 +38,7 @@ func (d *decision) recover(s *store.Stack, order Order) (verb, detail comment.Ma
 	}
 	apply, _ := d.tx.Run(s.Run)
 	spec := apply.Spec
-	spec.Op, spec.ApplyID, spec.AsIs = executor.Recover, s.Run, order.Command.AsIs
+	spec.Op, spec.ApplyID, spec.AsIs = runspec.Recover, s.Run, order.Command.AsIs
 	s.Recovery, s.Recovering = d.addRun(spec, order.By.User), true
 	return answersItself, ""
 }
@@ -48,7 +48,7 @@ func (d *decision) recoveryEnded(s *store.Stack, run store.Run) {
 	d.auditEnd(s, run)
 	d.dropRun(run.Spec.ID)
 	done := run.Result.Recovery
-	if run.Result.Outcome != executor.Succeeded || done == nil {
+	if run.Result.Outcome != runspec.Succeeded || done == nil {
 		d.reply(report([]store.Outcome{outcome(s, notRecovered, comment.Format("%s. It stays blocked (%s)",
 			sentence(run.Result.Error), comment.Link("log", d.runURL(run.Spec.ID))))}))
 		return
@@ -65,7 +65,7 @@ func (d *decision) recoveryEnded(s *store.Stack, run store.Run) {
 // noteOrphans keeps a state's possible orphans in view until a whole apply has succeeded.
 func (d *decision) noteOrphans(run store.Run, found []stack.Orphan) {
 	lock := d.tx.Lock(run.Spec.State)
-	if run.Spec.Op == executor.Apply && run.Result.Outcome == executor.Succeeded && !run.Spec.Flags.Partial() {
+	if run.Spec.Op == runspec.Apply && run.Result.Outcome == runspec.Succeeded && !run.Spec.Flags.Partial() {
 		lock.Orphans = nil
 	}
 	lock.Orphans = append(lock.Orphans, found...)
@@ -137,7 +137,7 @@ func (w words) showRecovery(tx store.Tx, row *comment.Row, s *store.Stack) {
 	row.Orphans = got.Orphans
 }
 
-func steps(all []executor.Step) []comment.Step {
+func steps(all []runspec.Step) []comment.Step {
 	shown := make([]comment.Step, len(all))
 	for i, step := range all {
 		shown[i] = comment.Step(step)

@@ -3,7 +3,7 @@ package decide
 import (
 	"testing"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/vcs"
 )
@@ -11,7 +11,7 @@ import (
 func TestAnInterruptedApplyBlocksEverybodyUntilRecovered(t *testing.T) {
 	story(t, func(w *world) {
 		first := w.ready(1)
-		w.step(w.startApply(first), executor.Interrupted)
+		w.step(w.startApply(first), runspec.Interrupted)
 		w.setState(first, vcs.Closed)
 		second := w.ready(2)
 		w.say(first, "author", "unlock", "Did not unlock", "`recover -p a`")
@@ -26,7 +26,7 @@ func TestRecoverNeverAppliesByItself(t *testing.T) {
 	story(t, func(w *world) {
 		w.guards.ApplyOn = stack.OnApproval
 		p := w.ready(1)
-		w.step(w.startApply(p), executor.Interrupted)
+		w.step(w.startApply(p), runspec.Interrupted)
 		w.real["a"] = "0/0"
 		w.say(p, "author", "recover", "**Recovered** `a`")
 		w.wantReal("0/0")
@@ -37,10 +37,10 @@ func TestRecoverNeverAppliesByItself(t *testing.T) {
 func TestAFailedRecoveryKeepsTheBlock(t *testing.T) {
 	story(t, func(w *world) {
 		p := w.ready(1)
-		w.step(w.startApply(p), executor.Interrupted)
-		w.amend = func(spec executor.Spec, result *executor.Result) {
-			if spec.Op == executor.Recover && !spec.AsIs {
-				*result = executor.Result{Outcome: executor.Failed, Error: "somebody else holds the lock"}
+		w.step(w.startApply(p), runspec.Interrupted)
+		w.amend = func(spec runspec.Spec, result *runspec.Result) {
+			if spec.Op == runspec.Recover && !spec.AsIs {
+				*result = runspec.Result{Outcome: runspec.Failed, Error: "somebody else holds the lock"}
 			}
 		}
 		w.say(p, "author", "recover", "**Did not recover** `a`: somebody else holds the lock")
@@ -57,7 +57,7 @@ func TestOnlyAnApproverRecovers(t *testing.T) {
 		w.guards.Approvers = [][]string{{"acme/sre"}}
 		p := w.ready(1)
 		w.review(p, "operator", true)
-		w.step(w.startApply(p), executor.Interrupted)
+		w.step(w.startApply(p), runspec.Interrupted)
 		w.say(p, "reviewer", "recover", "has to come from `acme/sre`")
 		w.say(p, "operator", "recover", "**Recovered**")
 	})
@@ -66,7 +66,7 @@ func TestOnlyAnApproverRecovers(t *testing.T) {
 func TestOrphansAreMarkedInTheNextPlanOfAnyPullRequest(t *testing.T) {
 	story(t, func(w *world) {
 		w.guards.ApplyOn, w.guards.RequireApproved = stack.OnApproval, false
-		w.amend = func(spec executor.Spec, result *executor.Result) {
+		w.amend = func(spec runspec.Spec, result *runspec.Result) {
 			if result.Recovery != nil {
 				result.Recovery.Orphans = []stack.Orphan{{Addresses: []string{"x.y"}, Doubt: stack.InFlight, Import: "import { to = x.y }"}}
 			} else if result.Plan != nil {
@@ -75,7 +75,7 @@ func TestOrphansAreMarkedInTheNextPlanOfAnyPullRequest(t *testing.T) {
 		}
 		first := w.open(map[string]int{"a": 1})
 		w.finishPlans()
-		w.step(w.startApply(first), executor.Interrupted)
+		w.step(w.startApply(first), runspec.Interrupted)
 		w.setState(first, vcs.Closed)
 		w.say(first, "author", "recover", "`x.y` was being created", "import { to = x.y }", "is closed")
 
@@ -92,13 +92,13 @@ func TestOrphansAreMarkedInTheNextPlanOfAnyPullRequest(t *testing.T) {
 
 func TestACreateThatACrashedProviderLeftIsAPossibleOrphan(t *testing.T) {
 	story(t, func(w *world) {
-		w.amend = func(spec executor.Spec, result *executor.Result) {
-			if spec.Op == executor.Apply {
+		w.amend = func(spec runspec.Spec, result *runspec.Result) {
+			if spec.Op == runspec.Apply {
 				result.Orphans = []stack.Orphan{{Addresses: []string{"x.y"}, Doubt: stack.InFlight, Import: "import { to = x.y }"}}
 			}
 		}
 		p := w.ready(1)
-		w.step(w.startApply(p), executor.Failed)
+		w.step(w.startApply(p), runspec.Failed)
 		w.settle()
 		w.wantComment(p, "#### Possible orphans", "import { to = x.y }")
 	})

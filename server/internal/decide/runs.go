@@ -3,16 +3,16 @@ package decide
 import (
 	"slices"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/store"
 )
 
-func (d *decision) stamp(spec executor.Spec) executor.Spec {
-	spec.Version, spec.ID, spec.Group, spec.Redact = executor.SpecVersion, d.newID(), d.Pull.String(), d.pull.Policy.Redact
+func (d *decision) stamp(spec runspec.Spec) runspec.Spec {
+	spec.Version, spec.ID, spec.Group, spec.Redact = runspec.Version, d.newID(), d.Pull.String(), d.pull.Policy.Redact
 	return spec
 }
 
-func (d *decision) addRun(spec executor.Spec, by string) string {
+func (d *decision) addRun(spec runspec.Spec, by string) string {
 	spec = d.stamp(spec)
 	d.tx.PutRun(store.Run{Spec: spec, Pull: d.Pull, By: by, Created: d.Now})
 	d.effects.Runs = append(d.effects.Runs, spec.ID)
@@ -37,7 +37,7 @@ func (d *decision) runEnded(id string) {
 	if !found || run.Result == nil {
 		return
 	}
-	if run.Spec.Op == executor.RunHooks {
+	if run.Spec.Op == runspec.RunHooks {
 		d.hooksEnded(run)
 		return
 	}
@@ -48,7 +48,7 @@ func (d *decision) runEnded(id string) {
 	}
 	s := d.pull.Stacks[at]
 	defer d.catalogRun(s, run)
-	if run.Spec.Op == executor.Recover {
+	if run.Spec.Op == runspec.Recover {
 		d.recoveryEnded(s, run)
 		return
 	}
@@ -56,7 +56,7 @@ func (d *decision) runEnded(id string) {
 	case store.Planning:
 		d.planEnded(s, run)
 	case store.Applying:
-		if run.Spec.Op == executor.Apply {
+		if run.Spec.Op == runspec.Apply {
 			d.applyEnded(s, run)
 		} else {
 			d.editEnded(s, run)

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/vcs"
@@ -43,7 +43,7 @@ func TestAnExcludedUnitIsLeftOutAndNamed(t *testing.T) {
 							facts.Report.Stacks[0].Excluded = exclusion
 						}
 					}
-					w.amend = func(spec executor.Spec, result *executor.Result) {
+					w.amend = func(spec runspec.Spec, result *runspec.Result) {
 						if spec.Stack.Dir == "a" && !known {
 							if result.Excluded = exclusion; exclusion.Plan {
 								result.Plan = nil
@@ -82,17 +82,17 @@ func TestAUnitLeftOutOfPlansAloneStillHasToBeApplied(t *testing.T) {
 func TestAFailureAfterTheApplyStaysRed(t *testing.T) {
 	for name, fail := range map[string]func(*world){
 		"a step": func(w *world) {
-			w.amend = func(spec executor.Spec, result *executor.Result) {
-				if spec.Op == executor.Apply {
+			w.amend = func(spec runspec.Spec, result *runspec.Result) {
+				if spec.Op == runspec.Apply {
 					result.FailedAfter = "the smoke test failed"
 				}
 			}
 		},
 		"a hook": func(w *world) {
 			w.policy.Hooks.After = []stack.Hook{{Name: "smoke"}}
-			w.amend = func(spec executor.Spec, result *executor.Result) {
-				if spec.Op == executor.RunHooks && spec.HookPhase == executor.Apply {
-					result.Outcome, result.Error = executor.Failed, "the smoke test failed"
+			w.amend = func(spec runspec.Spec, result *runspec.Result) {
+				if spec.Op == runspec.RunHooks && spec.HookPhase == runspec.Apply {
+					result.Outcome, result.Error = runspec.Failed, "the smoke test failed"
 				}
 			}
 		},
@@ -129,8 +129,8 @@ func TestAFailureAfterTheApplyStaysRed(t *testing.T) {
 func TestAFailedCheckStopsTheDependents(t *testing.T) {
 	story(t, func(w *world) {
 		w.dependsOn = map[string][]string{"b": {"a"}}
-		w.amend = func(spec executor.Spec, result *executor.Result) {
-			if spec.Op == executor.Apply {
+		w.amend = func(spec runspec.Spec, result *runspec.Result) {
+			if spec.Op == runspec.Apply {
 				result.FailedAfter = "the smoke test failed"
 			}
 		}
@@ -147,7 +147,7 @@ func TestARenameDuringAStateEditLeavesNoLock(t *testing.T) {
 		p := w.ready(1)
 		w.comment(p, "author", "sluice import x.y id")
 		w.hear()
-		w.step(w.unended()[0], executor.Succeeded)
+		w.step(w.unended()[0], runspec.Succeeded)
 		w.rename(p, "a", "a2")
 		w.hear()
 		w.settle()
@@ -200,9 +200,9 @@ func TestARenameKeepsAStacksHistory(t *testing.T) {
 func TestAnApplyThatFailsWithNothingLeftStaysRed(t *testing.T) {
 	story(t, func(w *world) {
 		w.policy.Automerge = true
-		w.amend = func(spec executor.Spec, result *executor.Result) {
-			if spec.Op == executor.Apply {
-				result.Outcome, result.Error = executor.Failed, "the smoke test failed"
+		w.amend = func(spec runspec.Spec, result *runspec.Result) {
+			if spec.Op == runspec.Apply {
+				result.Outcome, result.Error = runspec.Failed, "the smoke test failed"
 			}
 		}
 		p := w.ready(1)

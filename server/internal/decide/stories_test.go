@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/comment"
@@ -64,7 +64,7 @@ func (w *world) wantStatuses(p *forgePull, plan, apply vcs.StatusState) {
 func (w *world) startApply(p *forgePull) store.Run {
 	w.comment(p, "author", "apply")
 	w.hear()
-	w.step(w.unended()[0], executor.Succeeded)
+	w.step(w.unended()[0], runspec.Succeeded)
 	w.hear()
 	return w.unended()[0]
 }
@@ -181,7 +181,7 @@ func TestATinyMaxPlanAgeStillApplies(t *testing.T) {
 func TestAFailedApplySpendsItsPlan(t *testing.T) {
 	story(t, func(w *world) {
 		p := w.ready(1)
-		w.step(w.startApply(p), executor.Failed)
+		w.step(w.startApply(p), runspec.Failed)
 		w.real["a"] = "half"
 		w.settle()
 		w.wantText(p.replies[0], "Failed to apply", "it broke", "The plan is spent")

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/repo/impact"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/locks"
@@ -171,7 +171,7 @@ func (d *decision) upstreamInFlux(s *store.Stack) (inFlux, interrupted bool) {
 	for _, state := range s.Upstream {
 		if id := d.tx.Lock(state).ChangingOutputs; id != "" {
 			run, _ := d.tx.Run(id)
-			inFlux, interrupted = true, interrupted || run.Result != nil && run.Result.Outcome == executor.Interrupted
+			inFlux, interrupted = true, interrupted || run.Result != nil && run.Result.Outcome == runspec.Interrupted
 		}
 	}
 	return inFlux, interrupted

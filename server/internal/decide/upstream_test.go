@@ -3,7 +3,7 @@ package decide
 import (
 	"testing"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/vcs"
 )
@@ -39,7 +39,7 @@ func TestAMergeThatIsThroughWaitsForNoHooks(t *testing.T) {
 		later := w.open(map[string]int{"a": 2})
 		w.setState(later, vcs.Merged)
 		w.hear()
-		w.step(apply, executor.Failed)
+		w.step(apply, runspec.Failed)
 		w.settle()
 		if state := first.statuses["plan"].State; state == vcs.Pending {
 			t.Fatal("the plan status is left pending")
@@ -51,7 +51,7 @@ func TestAnUpstreamStateThatOnlyInitHasWrittenIsNotApplied(t *testing.T) {
 	story(t, func(w *world) {
 		w.guards.RequireApproved = false
 		w.prepare(func(*Facts) string { return "" })
-		w.amend = func(spec executor.Spec, result *executor.Result) {
+		w.amend = func(spec runspec.Spec, result *runspec.Result) {
 			if spec.Stack.Dir == "a" && result.Plan != nil {
 				result.Snapshot, result.Resources = &stack.Snapshot{Lineage: "empty", Serial: 1}, 0
 				result.Plan.Counts = stack.Counts{Add: 1, Outputs: 1}

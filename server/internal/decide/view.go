@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/comment"
@@ -171,7 +171,7 @@ func (w words) showRuns(tx store.Tx, row *comment.Row, s *store.Stack) {
 	}
 }
 
-func showResult(row *comment.Row, s *store.Stack, spec executor.Spec, result executor.Result) {
+func showResult(row *comment.Row, s *store.Stack, spec runspec.Spec, result runspec.Result) {
 	row.Warnings = slices.Concat(row.Warnings, result.Warnings)
 	if result.EngineVersion != "" {
 		row.Engine = string(spec.Stack.Engine) + " " + result.EngineVersion

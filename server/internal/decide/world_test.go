@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/repo/impact"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/command"
@@ -74,7 +74,7 @@ type world struct {
 	revise func(*forgePull, *Facts)
 	// oneShot holds the stacks' jobs, and amend has the last word on a run's result.
 	oneShot map[string]stack.OneShot
-	amend   func(executor.Spec, *executor.Result)
+	amend   func(runspec.Spec, *runspec.Result)
 
 	gitDown, commentsDown bool
 	// refusal is what the forge answers to every read, if it is set.
@@ -196,10 +196,10 @@ func (w *world) restart() {
 	for _, run := range w.unended() {
 		switch {
 		case run.Started.IsZero():
-		case run.Spec.Op == executor.Apply:
-			w.step(run, executor.Interrupted)
+		case run.Spec.Op == runspec.Apply:
+			w.step(run, runspec.Interrupted)
 		default:
-			w.step(run, executor.Cancelled)
+			w.step(run, runspec.Cancelled)
 		}
 	}
 	w.sweep()
@@ -402,20 +402,20 @@ func (w *world) aim(name string, source code) string {
 }
 
 // step moves a run on as the executor would, and reports whether it could.
-func (w *world) step(run store.Run, outcome executor.Outcome) bool {
+func (w *world) step(run store.Run, outcome runspec.Outcome) bool {
 	spec := run.Spec
 	found, begun := w.running[spec.ID]
 	switch {
-	case run.Stop && (run.Started.IsZero() || outcome == executor.Succeeded):
-		outcome = executor.Cancelled
-	case spec.Op == executor.Apply && run.Started.IsZero():
+	case run.Stop && (run.Started.IsZero() || outcome == runspec.Succeeded):
+		outcome = runspec.Cancelled
+	case spec.Op == runspec.Apply && run.Started.IsZero():
 		if w.asked[spec.ID] {
 			return false
 		}
 		w.asked[spec.ID] = true
 		w.tx.Enqueue(run.Pull, store.Event{Kind: store.ApplyReady, At: w.tick(), Run: spec.ID})
 		return true
-	case spec.Op != executor.Apply && !begun:
+	case spec.Op != runspec.Apply && !begun:
 		w.running[spec.ID], run.Started = w.real[spec.State], w.tick()
 		w.aims[spec.ID] = w.aim(spec.Stack.Dir, w.commits[spec.Source.Commit][spec.Stack.Dir])
 		w.tx.PutRun(run)
@@ -423,24 +423,24 @@ func (w *world) step(run store.Run, outcome executor.Outcome) bool {
 	}
 
 	want := w.aims[cmp.Or(spec.PlanID, spec.ID)]
-	if w.failing[spec.Stack.Dir] && spec.Op == executor.Apply && outcome == executor.Succeeded {
-		outcome = executor.Failed
+	if w.failing[spec.Stack.Dir] && spec.Op == runspec.Apply && outcome == runspec.Succeeded {
+		outcome = runspec.Failed
 	}
 	if spec.Flags.Destroy {
 		want = "nothing"
 	} else if spec.Flags.Partial() {
 		want = "part of " + want
 	}
-	run.Result, run.Ended = &executor.Result{Outcome: outcome, State: spec.State, Resources: 1, EngineVersion: "1.0.0"}, w.tick()
+	run.Result, run.Ended = &runspec.Result{Outcome: outcome, State: spec.State, Resources: 1, EngineVersion: "1.0.0"}, w.tick()
 	switch {
-	case spec.Op == executor.Recover && outcome == executor.Succeeded:
-		run.Result.Recovery = &executor.Recovery{}
-	case spec.Op == executor.Apply && outcome == executor.Succeeded:
+	case spec.Op == runspec.Recover && outcome == runspec.Succeeded:
+		run.Result.Recovery = &runspec.Recovery{}
+	case spec.Op == runspec.Apply && outcome == runspec.Succeeded:
 		w.real[spec.State] = want
-	case outcome == executor.Succeeded && spec.Op != executor.Plan:
-	case outcome == executor.Succeeded:
+	case outcome == runspec.Succeeded && spec.Op != runspec.Plan:
+	case outcome == runspec.Succeeded:
 		diff := found + " -> " + want
-		run.Result.Plan = &executor.PlanResult{Changes: found != want, Digest: diff, Diff: diff}
+		run.Result.Plan = &runspec.PlanResult{Changes: found != want, Digest: diff, Diff: diff}
 		if version := w.modules[spec.Stack.Dir]; version > 0 {
 			run.Result.Plan.Code = []stack.Code{{Name: "module.m", Digest: strconv.Itoa(version)}}
 			// Only the books read this, and the rules must tell such plans apart without it.
@@ -449,7 +449,7 @@ func (w *world) step(run store.Run, outcome executor.Outcome) bool {
 		if found != want && w.exports[spec.Stack.Dir] {
 			run.Result.Plan.Counts.Outputs = 1
 		}
-	case outcome == executor.Interrupted && spec.Op == executor.Apply:
+	case outcome == runspec.Interrupted && spec.Op == runspec.Apply:
 		w.real[spec.State] = "half of " + want
 	default:
 		run.Result.Error = "it broke"
@@ -468,12 +468,12 @@ func (w *world) hear() { w.drain(func(store.Run) bool { return false }) }
 
 // finishPlans is like settle, but leaves applies queued.
 func (w *world) finishPlans() {
-	w.drain(func(run store.Run) bool { return run.Spec.Op != executor.Apply && w.step(run, executor.Succeeded) })
+	w.drain(func(run store.Run) bool { return run.Spec.Op != runspec.Apply && w.step(run, runspec.Succeeded) })
 }
 
 // settle lets everything come to rest, with every run succeeding.
 func (w *world) settle() {
-	w.drain(func(run store.Run) bool { return w.step(run, executor.Succeeded) })
+	w.drain(func(run store.Run) bool { return w.step(run, runspec.Succeeded) })
 }
 
 func (w *world) drain(step func(store.Run) bool) {

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/repo/impact"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/internal/store/bolt"
@@ -22,12 +22,12 @@ var (
 	repo    = vcs.Repo{Host: "forge.test", Path: "acme/infra"}
 	noon    = time.Date(2026, 1, 2, 12, 0, 0, 0, time.UTC)
 	claim   = locks.Claim{Pull: vcs.PullID{Repo: repo, Number: 7}, Since: noon.Add(-time.Hour)}
-	changed = planned(executor.PlanResult{Changes: true, Counts: stack.Counts{Change: 1}})
-	failed  = executor.Result{Outcome: executor.Failed, Error: "no credentials\nmore"}
+	changed = planned(runspec.PlanResult{Changes: true, Counts: stack.Counts{Change: 1}})
+	failed  = runspec.Result{Outcome: runspec.Failed, Error: "no credentials\nmore"}
 )
 
-func planned(plan executor.PlanResult) executor.Result {
-	return executor.Result{Outcome: executor.Succeeded, Plan: &plan}
+func planned(plan runspec.PlanResult) runspec.Result {
+	return runspec.Result{Outcome: runspec.Succeeded, Plan: &plan}
 }
 
 func unmasked(text string) string { return text }
@@ -48,7 +48,7 @@ func begin(tx store.Tx, at time.Time, held ...locks.Lock) []string {
 	return Begin(tx, Tip{Repo: repo, Branch: "main", Report: &impact.Report{Stacks: []impact.Stack{app}}, AsOf: at, Held: held, Mask: unmasked}, at)
 }
 
-func end(tx store.Tx, id string, result executor.Result) Sequel {
+func end(tx store.Tx, id string, result runspec.Result) Sequel {
 	run, _ := tx.Run(id)
 	run.Result, run.Ended = &result, run.Created.Add(time.Minute)
 	return Ended(tx, run)
@@ -64,7 +64,7 @@ func TestWhatAResultMeans(t *testing.T) {
 	local.LocalState = true
 	inStore(t, func(tx store.Tx) {
 		for i, step := range []struct {
-			result       executor.Result
+			result       runspec.Result
 			status       store.DriftStatus
 			sinceHour    int
 			found, fresh bool
@@ -73,12 +73,12 @@ func TestWhatAResultMeans(t *testing.T) {
 			{changed, store.Drifted, 1, true, true},
 			{failed, store.DriftFailed, 1, true, false},
 			{local, store.DriftSkipped, 1, true, false},
-			{planned(executor.PlanResult{Changes: true, Opaque: true}), store.DriftSkipped, 1, true, false},
-			{planned(executor.PlanResult{Mocked: []string{"vpc"}}), store.DriftFailed, 1, true, false},
+			{planned(runspec.PlanResult{Changes: true, Opaque: true}), store.DriftSkipped, 1, true, false},
+			{planned(runspec.PlanResult{Mocked: []string{"vpc"}}), store.DriftFailed, 1, true, false},
 			{changed, store.Drifted, 1, true, false},
-			{planned(executor.PlanResult{Changes: true, OnlyCleanUp: true}), store.DriftClean, 0, false, false},
+			{planned(runspec.PlanResult{Changes: true, OnlyCleanUp: true}), store.DriftClean, 0, false, false},
 			{changed, store.Drifted, 8, true, true},
-			{planned(executor.PlanResult{}), store.DriftClean, 0, false, false},
+			{planned(runspec.PlanResult{}), store.DriftClean, 0, false, false},
 		} {
 			sequel := end(tx, begin(tx, noon.Add(time.Duration(i)*time.Hour))[0], step.result)
 			got := driftOf(tx)
@@ -122,7 +122,7 @@ func TestACheckThatTheServerStoppedIsMadeAgain(t *testing.T) {
 		// A lock that is only planned under skips nothing.
 		tx.PutLock(locks.Lock{State: "state", Claims: []locks.Claim{claim}})
 		first := begin(tx, noon)[0]
-		again := end(tx, first, executor.Result{Outcome: executor.Cancelled}).Again
+		again := end(tx, first, runspec.Result{Outcome: runspec.Cancelled}).Again
 		if run, _ := tx.Run(again); again == first || !run.Spec.ReadOnly || !run.Spec.Background || tx.DriftWatch(repo).Pending != 1 {
 			t.Errorf("got %+v", run)
 		}
@@ -135,16 +135,16 @@ func TestACheckThatTheServerStoppedIsMadeAgain(t *testing.T) {
 func TestOnlyAWholeApplyThatSucceededClearsDrift(t *testing.T) {
 	inStore(t, func(tx store.Tx) {
 		end(tx, begin(tx, noon)[0], changed)
-		apply := func(state stack.StateID, flags stack.Flags, outcome executor.Outcome) {
-			spec := executor.Spec{Op: executor.Apply, Stack: stack.Definition{Name: "app"}, State: state, Flags: flags}
-			Applied(tx, store.Run{Spec: spec, Pull: claim.Pull, Result: &executor.Result{Outcome: outcome}})
+		apply := func(state stack.StateID, flags stack.Flags, outcome runspec.Outcome) {
+			spec := runspec.Spec{Op: runspec.Apply, Stack: stack.Definition{Name: "app"}, State: state, Flags: flags}
+			Applied(tx, store.Run{Spec: spec, Pull: claim.Pull, Result: &runspec.Result{Outcome: outcome}})
 		}
-		apply("state", stack.Flags{}, executor.Failed)
-		apply("state", stack.Flags{Targets: []string{"a.b"}}, executor.Succeeded)
-		apply("state", stack.Flags{Destroy: true}, executor.Succeeded)
-		apply("other", stack.Flags{}, executor.Succeeded)
+		apply("state", stack.Flags{}, runspec.Failed)
+		apply("state", stack.Flags{Targets: []string{"a.b"}}, runspec.Succeeded)
+		apply("state", stack.Flags{Destroy: true}, runspec.Succeeded)
+		apply("other", stack.Flags{}, runspec.Succeeded)
 		before := driftOf(tx)
-		apply("state", stack.Flags{}, executor.Succeeded)
+		apply("state", stack.Flags{}, runspec.Succeeded)
 		if after := driftOf(tx); before.Found == nil || after.Found != nil || after.Status != store.DriftClean {
 			t.Errorf("got %+v, then %+v", before, after)
 		}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/locks"
@@ -31,7 +31,7 @@ func Ended(tx store.Tx, run store.Run) Sequel {
 		}
 		// A server that stops cancels its plans, and a plan can have gone by the ledger of another state.
 		again := decide.Again(tx, run.Spec, state, run.Ended)
-		if !run.Stop && (run.Result.Outcome == executor.Cancelled || state != run.Spec.State && !slices.Equal(again.Jobs, run.Spec.Jobs)) {
+		if !run.Stop && (run.Result.Outcome == runspec.Cancelled || state != run.Spec.State && !slices.Equal(again.Jobs, run.Spec.Jobs)) {
 			tx.PutRun(store.Run{Spec: again, Pull: run.Pull, Drift: run.Drift, Created: run.Ended})
 			return Sequel{Again: again.ID}
 		}
@@ -65,7 +65,7 @@ func judge(run store.Run, skip string, before *store.FoundDrift) store.Drift {
 	switch {
 	case skip != "":
 		result.Reason = skip
-	case run.Result.Outcome == executor.Cancelled:
+	case run.Result.Outcome == runspec.Cancelled:
 		result.Reason = "an admin cancelled the check"
 	case run.Result.Excluded.Plan || run.Result.Excluded.Apply:
 		result.Reason = excluded
@@ -118,7 +118,7 @@ func whySkip(lockOf func(stack.StateID) locks.Lock, state stack.StateID, check s
 // Applied clears a stack's drift after a whole apply that succeeded, and reports whether there was any.
 func Applied(tx store.Tx, run store.Run) bool {
 	spec := run.Spec
-	if spec.Op != executor.Apply || run.Result.Outcome != executor.Succeeded || spec.Flags.Partial() || spec.Flags.Destroy {
+	if spec.Op != runspec.Apply || run.Result.Outcome != runspec.Succeeded || spec.Flags.Partial() || spec.Flags.Destroy {
 		return false
 	}
 	known, _ := tx.KnownStack(run.Pull.Repo, spec.Stack.Name)

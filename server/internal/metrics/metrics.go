@@ -14,13 +14,14 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/vcs"
 )
 
 var (
-	ops        = []executor.Op{executor.Plan, executor.Apply, executor.Inspect, executor.Recover, executor.Import, executor.StateRm, executor.RunHooks, store.DriftOp}
-	outcomes   = []executor.Outcome{executor.Succeeded, executor.Failed, executor.Cancelled, executor.Interrupted}
+	ops        = []runspec.Op{runspec.Plan, runspec.Apply, runspec.Inspect, runspec.Recover, runspec.Import, runspec.StateRm, runspec.RunHooks, store.DriftOp}
+	outcomes   = []runspec.Outcome{runspec.Succeeded, runspec.Failed, runspec.Cancelled, runspec.Interrupted}
 	runSeconds = []float64{0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600}
 )
 

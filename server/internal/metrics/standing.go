@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/store"
 )
 
@@ -64,13 +65,13 @@ func (s standing) Collect(out chan<- prometheus.Metric) {
 
 type tally struct {
 	drift                             driftTally
-	queued, running                   map[executor.Op]float64
+	queued, running                   map[runspec.Op]float64
 	held, interrupted, frozen, events float64
 	oldestQueued, oldestEvent         time.Duration
 }
 
 func count(tx store.Tx) tally {
-	t := tally{queued: map[executor.Op]float64{}, running: map[executor.Op]float64{}, drift: countDrift(tx)}
+	t := tally{queued: map[runspec.Op]float64{}, running: map[runspec.Op]float64{}, drift: countDrift(tx)}
 	for _, run := range tx.Runs(store.RunFilter{State: store.Queued, Limit: math.MaxInt}) {
 		t.queued[run.Op]++
 		// A check for drift is meant to wait.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/repo/impact"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -57,16 +58,16 @@ func (b *batch) plan(ctx context.Context, id string, s impact.Stack) Outcome {
 	case s.Removed:
 		return Outcome{Name: s.Name, Dir: s.Dir, Status: Removed}
 	case s.Error != "":
-		return outcomeOf(s, executor.Result{Outcome: executor.Failed, Error: s.Error})
+		return outcomeOf(s, runspec.Result{Outcome: runspec.Failed, Error: s.Error})
 	}
 	b.turns[s.Declared].Lock()
 	defer b.turns[s.Declared].Unlock()
-	result, err := b.execute(ctx, executor.Spec{
-		Version: executor.SpecVersion, ID: id, Op: executor.Plan, ReadOnly: true,
-		Source: executor.Source{Repo: b.Repo, Commit: b.commit}, Stack: s.Definition, State: s.Declared, Redact: b.Redact,
+	result, err := b.execute(ctx, runspec.Spec{
+		Version: runspec.Version, ID: id, Op: runspec.Plan, ReadOnly: true,
+		Source: runspec.Source{Repo: b.Repo, Commit: b.commit}, Stack: s.Definition, State: s.Declared, Redact: b.Redact,
 	})
 	if err != nil {
-		result = executor.Result{Outcome: executor.Cancelled}
+		result = runspec.Result{Outcome: runspec.Cancelled}
 	}
 	o := outcomeOf(s, result)
 	o.Warnings = append(o.Warnings, b.differencesFromPlanByHand(s, result)...)
@@ -74,10 +75,10 @@ func (b *batch) plan(ctx context.Context, id string, s impact.Stack) Outcome {
 }
 
 // execute gives an error only if ctx ends before the run has its turn.
-func (b *batch) execute(ctx context.Context, spec executor.Spec) (executor.Result, error) {
+func (b *batch) execute(ctx context.Context, spec runspec.Spec) (runspec.Result, error) {
 	slot, err := b.runner.Admit(ctx, spec)
 	if err != nil {
-		return executor.Result{}, err
+		return runspec.Result{}, err
 	}
 	b.Progress.Started(spec.Stack.Name)
 	defer b.Progress.Stopped(spec.Stack.Name)

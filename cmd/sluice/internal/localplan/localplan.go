@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/repo/git"
 	"github.com/sluice/sluice/internal/repo/impact"
+	"github.com/sluice/sluice/internal/runspec"
 )
 
 // A plan has nothing to save, so there is no reason to keep a person waiting.
@@ -86,7 +87,7 @@ func Run(ctx context.Context, request Request) (report Report, err error) {
 	}
 	runner, err := executor.New(executor.Config{
 		DataDir: request.DataDir, Parallel: request.Parallel, Supervisor: request.Supervisor, Environ: request.Environ,
-		GitDir:    func(context.Context, executor.Source) (string, error) { return gitDir, nil },
+		GitDir:    func(context.Context, runspec.Source) (string, error) { return gitDir, nil },
 		Downloads: request.Downloads, StopGrace: stopGrace, Logger: slog.New(slog.DiscardHandler),
 		// The code is the user's own, and their tools write to their home.
 		Containment: executor.Containment{Off: true},

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/repo/impact"
+	"github.com/sluice/sluice/internal/runspec"
 )
 
 // Status is where a stack stands after its plan.
@@ -28,7 +28,7 @@ type Outcome struct {
 	Status    Status
 	WaitsFor  []string
 	// Plan is nil if none was made. That of a Waiting stack is a preview.
-	Plan *executor.PlanResult
+	Plan *runspec.PlanResult
 	// Error says why a stack Failed, or why a Waiting one has no preview.
 	Error    string
 	Warnings []string
@@ -36,10 +36,10 @@ type Outcome struct {
 
 func (o Outcome) changesOutputs() bool { return o.Plan != nil && o.Plan.Counts.Outputs > 0 }
 
-func outcomeOf(s impact.Stack, result executor.Result) Outcome {
+func outcomeOf(s impact.Stack, result runspec.Result) Outcome {
 	o := Outcome{Name: s.Name, Dir: s.Dir, Plan: result.Plan, Error: result.Error, Warnings: slices.Concat(s.Warnings, result.Warnings)}
 	switch {
-	case result.Outcome == executor.Cancelled:
+	case result.Outcome == runspec.Cancelled:
 		o.Status, o.Error = Cancelled, ""
 	case result.Plan == nil:
 		o.Status = Failed

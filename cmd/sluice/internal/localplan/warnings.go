@@ -7,15 +7,15 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/repo/config"
 	"github.com/sluice/sluice/internal/repo/impact"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
 
 // differencesFromPlanByHand warns where the engine, run in the stack's own
 // directory, might have used another state.
-func (b *batch) differencesFromPlanByHand(s impact.Stack, result executor.Result) []string {
+func (b *batch) differencesFromPlanByHand(s impact.Stack, result runspec.Result) []string {
 	var warnings []string
 	engineDir := filepath.Join(b.Root, s.Dir, ".terraform")
 	if selected := b.selectedWorkspace(engineDir); selected != "" && selected != s.Workspace && s.Workspace == stack.DefaultWorkspace {

@@ -1,92 +1,10 @@
-package executor
+package runspec
 
-import "github.com/sluice/sluice/internal/stack"
+import (
+	"time"
 
-// SpecVersion is the format of Spec and Result. A newer one is refused.
-const SpecVersion = 1
-
-// Op is what a run does.
-type Op string
-
-// The operations.
-const (
-	// Plan makes a saved plan and keeps its working directory.
-	Plan Op = "plan"
-	// Apply applies the saved plan of an earlier run, in that run's directory.
-	Apply Op = "apply"
-	// Inspect only reads the state: where it is and how much it holds.
-	Inspect Op = "inspect"
-	// Recover repairs the state after an Interrupted apply, in that apply's directory.
-	Recover Op = "recover"
-	// Import and StateRm carry out Edit on State, after saving a copy of it. Neither is ever repeated.
-	Import  Op = "import"
-	StateRm Op = "state-rm"
-	// RunHooks runs Hooks at the root of the source. Of Stack it uses only the name.
-	RunHooks Op = "hooks"
+	"github.com/sluice/sluice/internal/stack"
 )
-
-// Spec is all that one run needs. It holds no credential.
-type Spec struct {
-	Version int `json:"version"`
-	// ID is unique, and made of letters, digits and dashes.
-	ID string `json:"id"`
-	Op Op     `json:"op"`
-	// Group ties together the runs of one requester, for fair scheduling.
-	Group  string           `json:"group"`
-	Source Source           `json:"source"`
-	Stack  stack.Definition `json:"stack"`
-	// TrustedName is the stack's name if its source cannot have chosen it.
-	// Environment sets match this and the stack's address, and nothing else.
-	TrustedName string `json:"trusted_name,omitempty"`
-	// Pool names the workers that may take the run; empty means stack.DefaultPool. The executor ignores it.
-	Pool string `json:"pool,omitempty"`
-	// State is the state that the run is expected to use.
-	State stack.StateID `json:"state"`
-	Flags stack.Flags   `json:"flags,omitzero"`
-	// Claimed are the workspaces of this backend that some stack uses. Where the
-	// backend has others, a missing workspace is more likely a mistake than new,
-	// and is created only if Named says that someone asked for this very stack.
-	Claimed []string `json:"claimed,omitempty"`
-	Named   bool     `json:"named,omitempty"`
-	// ReadOnly makes a plan that is only to be looked at, and cannot be applied. It
-	// creates no workspace: one that is missing is planned from an empty state.
-	ReadOnly bool `json:"read_only,omitempty"`
-	// Upstream are the stacks whose outputs this one may read. Their kept local
-	// states are put, as copies, where their own backends would have them.
-	Upstream []stack.Definition `json:"upstream,omitempty"`
-	// Prepared is set if prepare hooks have added to the commit.
-	Prepared bool `json:"prepared,omitempty"`
-	// Jobs holds the last run of each job of State.
-	Jobs []stack.JobRecord `json:"jobs,omitempty"`
-	// StepVars are given to a workflow's steps and to hooks, and to nothing else.
-	StepVars []stack.Setting `json:"step_vars,omitempty"`
-	Hooks    []stack.Hook    `json:"hooks,omitempty"`
-	// HookPhase, Plan or Apply, picks the environment sets of Hooks.
-	HookPhase Op              `json:"hook_phase,omitempty"`
-	Edit      stack.StateEdit `json:"edit,omitzero"`
-	// Protect and Policies judge a plan that has changes.
-	Protect  []string          `json:"protect,omitempty"`
-	Policies []stack.PolicySet `json:"policies,omitempty"`
-	// Background puts the run behind all others.
-	Background bool `json:"background,omitempty"`
-	// Doubted are addresses whose objects may exist although State lacks them.
-	Doubted []string `json:"doubted,omitempty"`
-	// PlanID is, for Apply and Recover, the ID of the run that made the plan.
-	PlanID string `json:"plan_id,omitempty"`
-	// ApplyID is, for Recover, the ID of the interrupted apply.
-	ApplyID string `json:"apply_id,omitempty"`
-	// AsIs has a Recover change nothing, since a person has seen to the state and the backend's lock.
-	AsIs bool `json:"as_is,omitempty"`
-	// Redact are regular expressions to mask in the log and the result.
-	Redact []string `json:"redact,omitempty"`
-}
-
-// Source names a run's files by content.
-type Source struct {
-	// Repo is "host/owner/name".
-	Repo   string `json:"repo"`
-	Commit string `json:"commit"`
-}
 
 // Outcome is how a run ended.
 type Outcome string
@@ -179,4 +97,45 @@ type PlanResult struct {
 	Opaque bool `json:"opaque,omitempty"`
 	// Diff is Terraform's own text of the changes, with a mark where it was cut.
 	Diff string `json:"diff,omitempty"`
+}
+
+// Phase is the time that a run spent on one part of its work: "checkout",
+// "environment", "engine", "terragrunt", "init", "plan", "inspect", "prepare",
+// "apply", "steps", "recover", "pack" or "unpack".
+type Phase struct {
+	Name     string        `json:"name"`
+	Duration time.Duration `json:"duration"`
+}
+
+// Interruption is how far an apply had got. A replacement counts as two steps.
+type Interruption struct {
+	Finished   []Step `json:"finished,omitempty"`
+	InFlight   []Step `json:"in_flight,omitempty"`
+	NotStarted []Step `json:"not_started,omitempty"`
+	// Orphans are those that a recovery will not be able to put in the state.
+	Orphans []stack.Orphan `json:"orphans,omitempty"`
+}
+
+// Step is one thing that an apply does to one object.
+type Step struct {
+	// Action is "create", "update" or "delete".
+	Action  string `json:"action"`
+	Address string `json:"address"`
+	// Failed is set for a step that finished with an error.
+	Failed bool `json:"failed,omitempty"`
+}
+
+// Recovery is what a Recover has done. Done again, it says the same.
+type Recovery struct {
+	// Backup is the copy of the state as it was found, from the data directory. It is empty if there was no state.
+	Backup string `json:"backup,omitempty"`
+	// Unlocked is set if the backend's lock was the dead run's, and was released.
+	Unlocked bool `json:"unlocked,omitempty"`
+	// PushedErrored is set if the engine's own errored.tfstate was pushed.
+	PushedErrored bool `json:"pushed_errored,omitempty"`
+	// Restored are the finished steps that the state lacked.
+	Restored []Step `json:"restored,omitempty"`
+	// Tainted are the addresses among them whose creation had failed, or whose provisioners had not finished.
+	Tainted []string       `json:"tainted,omitempty"`
+	Orphans []stack.Orphan `json:"orphans,omitempty"`
 }
