@@ -24,8 +24,8 @@ type Copier interface {
 	Backup(ctx context.Context, path string, amend func(Tx)) error
 }
 
-// Tx is one transaction. Its methods return no errors: after the first failure
-// they give empty values, and View or Update fails and keeps nothing.
+// Tx is one transaction. A method that fails does not return: it ends the
+// function at once, and View or Update returns the error and keeps nothing.
 type Tx interface {
 	locks.Table
 	History

@@ -5,9 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"strconv"
+	"time"
 
 	"go.etcd.io/bbolt"
+	bberrors "go.etcd.io/bbolt/errors"
 
+	"github.com/sluice/sluice/internal/datadir"
 	"github.com/sluice/sluice/internal/store"
 )
 
@@ -52,7 +57,7 @@ type Store struct {
 	writers committer
 }
 
-// Open opens the file, or creates it, and gives it this release's format. It refuses a newer one untouched.
+// Open opens the file, or creates it, and returns it this release's format. It refuses a newer one untouched.
 func Open(path string) (*Store, error) {
 	return open(path, func(tx *bbolt.Tx) error {
 		if err := addBuckets(tx); err != nil {
@@ -110,8 +115,79 @@ func run(ctx context.Context, work func(store.Tx)) func(*bbolt.Tx) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		t := &tx{raw: raw}
-		work(t)
-		return t.err
+		t := newTx(raw)
+		return t.Try(func() { work(t) })
 	}
+}
+
+// format is the layout of the buckets and of the JSON in them. Format 2 only adds to format 1, whose release would drop the new keys.
+const format = 2
+
+const (
+	formatKey = "format"
+	// lockTimeout is for a server that is just exiting.
+	lockTimeout = 2 * time.Second
+)
+
+// openChecked looks at the format before it opens the file for writing, which alone can rewrite bbolt's free list.
+func openChecked(path string) (*bbolt.DB, error) {
+	if info, err := os.Stat(path); err == nil && info.Size() > 0 {
+		db, err := openFile(path, true)
+		if err != nil {
+			return nil, err
+		}
+		if err := errors.Join(db.View(checkFormat), db.Close()); err != nil {
+			return nil, fmt.Errorf("opening %s: %w", path, err)
+		}
+	}
+	return openFile(path, false)
+}
+
+func openFile(path string, readOnly bool) (*bbolt.DB, error) {
+	db, err := bbolt.Open(path, 0o600, &bbolt.Options{Timeout: lockTimeout, ReadOnly: readOnly})
+	switch {
+	case errors.Is(err, bberrors.ErrTimeout):
+		return nil, fmt.Errorf("%s is in use by another Sluice; give each server its own data directory", path)
+	case err != nil:
+		return nil, fmt.Errorf("opening %s: %w", path, err)
+	}
+	return db, nil
+}
+
+// checkFormat passes a file with no bucket, which is new.
+func checkFormat(tx *bbolt.Tx) error {
+	if first, _ := tx.Cursor().First(); first == nil {
+		return nil
+	}
+	var text []byte
+	if b := tx.Bucket([]byte(meta)); b != nil {
+		text = b.Get([]byte(formatKey))
+	}
+	switch found, err := strconv.Atoi(string(text)); {
+	case err != nil || found < 1:
+		return errors.New("it names no format, so it is not Sluice's; move it away, or choose another data directory")
+	case found > format:
+		return fmt.Errorf("it has format %d, which is newer than the %d that this Sluice knows; %w", found, format, datadir.ErrNewer)
+	}
+	return nil
+}
+
+func putFormat(tx *bbolt.Tx) error {
+	return tx.Bucket([]byte(meta)).Put([]byte(formatKey), []byte(strconv.Itoa(format)))
+}
+
+// Backup implements store.Copier.
+func (s *Store) Backup(ctx context.Context, path string, amend func(store.Tx)) error {
+	if err := s.db.View(func(raw *bbolt.Tx) error { return raw.CopyFile(path, 0o600) }); err != nil {
+		return err
+	}
+	copied, err := Open(path)
+	if err != nil {
+		return err
+	}
+	err = copied.Update(ctx, func(t store.Tx) {
+		t.(*tx).deleteSessions(func(store.Session) bool { return true })
+		amend(t)
+	})
+	return errors.Join(err, copied.Close())
 }

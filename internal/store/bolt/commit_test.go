@@ -13,7 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/store"
 )
 
-// inOneGroup starts the writers while the turn is taken, and gives the number of commits that they made.
+// inOneGroup starts the writers while the turn is taken, and returns the number of commits that they made.
 func inOneGroup(t *testing.T, writers int, write func(s *Store, n int)) (s *Store, commits int) {
 	t.Helper()
 	s, err := Open(filepath.Join(t.TempDir(), "sluice.db"))

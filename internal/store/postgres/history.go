@@ -28,7 +28,7 @@ func (t *tx) Audit(f store.AuditFilter) []store.AuditEntry {
 }
 
 func (t *tx) AddDelivery(delivery store.Delivery) (seq uint64) {
-	forEach(t.queue("INSERT INTO deliveries (record) VALUES ($1) RETURNING seq", encode(t, delivery)), func() {}, &seq)
+	t.forEach(t.queue("INSERT INTO deliveries (record) VALUES ($1) RETURNING seq", encode(t, delivery)), func() {}, &seq)
 	t.flush()
 	return seq
 }
@@ -41,7 +41,7 @@ func (t *tx) Deliveries(before uint64, limit int) (found []store.Delivery) {
 	var seq uint64
 	var record, outcome []byte
 	query := t.queue("SELECT seq, record, outcome FROM deliveries WHERE seq < $1 ORDER BY seq DESC LIMIT $2", seqBound(before), max(limit, 0))
-	forEach(query, func() {
+	t.forEach(query, func() {
 		delivery := decode[store.Delivery](t, record)
 		if delivery.Seq = seq; outcome != nil {
 			delivery.Outcome = decode[string](t, outcome)

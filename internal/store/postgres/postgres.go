@@ -36,15 +36,13 @@ type Store struct {
 	follow Follower
 }
 
-// New gives the store in a database. The follower may be nil.
+// New returns the store in a database. The follower may be nil.
 func New(db *database.DB, follow Follower) *Store { return &Store{db: db, follow: follow} }
 
 // View implements store.Store.
 func (s *Store) View(ctx context.Context, read func(store.Tx)) error {
 	return s.transact(ctx, beginView, func(raw pgx.Tx) error {
-		t := newTx(ctx, raw)
-		read(t)
-		return t.finish(nil)
+		return newTx(ctx, raw).run(read, nil)
 	})
 }
 
@@ -59,9 +57,7 @@ func (s *Store) Update(ctx context.Context, write func(store.Tx)) error {
 			if err := database.PassFence(ctx, raw); err != nil {
 				return err
 			}
-			t := newTx(ctx, raw)
-			write(t)
-			return t.finish(s.follow)
+			return newTx(ctx, raw).run(write, s.follow)
 		})
 		if !lostToRival(err) || attempt == maxAttempts {
 			return err

@@ -32,7 +32,7 @@ var (
 	noon        = time.Date(2026, 1, 2, 12, 0, 0, 5, time.UTC)
 )
 
-// Run checks a kind of store; empty gives an Opener for a new one.
+// Run checks a kind of store; empty returns an Opener for a new one.
 func Run(t *testing.T, empty func(*testing.T) Opener) {
 	for name, check := range map[string]func(*subject){
 		"inbox keeps order":     inboxKeepsOrder,
@@ -260,6 +260,7 @@ func failureKeepsNothing(s *subject) {
 		tx.Enqueue(one, store.Event{})
 		// JSON has no five-digit years.
 		tx.PutPull(&store.Pull{ID: one, HeadSeen: noon.AddDate(10000, 0, 0)})
+		s.Error("the work went on after a failure")
 	})
 	if err == nil {
 		s.Error("a failed write was not reported")

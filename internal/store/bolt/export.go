@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"go.etcd.io/bbolt"
-
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/vcs"
@@ -26,16 +24,7 @@ type Keys struct {
 
 // Export is View with the keys by which all records can be read.
 func (s *Store) Export(ctx context.Context, read func(store.Tx, Keys)) error {
-	return s.db.View(func(raw *bbolt.Tx) error {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		t := &tx{raw: raw}
-		if keys := t.keys(); t.err == nil {
-			read(t, keys)
-		}
-		return t.err
-	})
+	return s.View(ctx, func(t store.Tx) { read(t, t.(*tx).keys()) })
 }
 
 func (t *tx) keys() Keys {
@@ -49,8 +38,7 @@ func (t *tx) keys() Keys {
 		at := strings.LastIndexByte(name, '#')
 		number, err := strconv.Atoi(name[at+1:])
 		if err != nil || at < 0 {
-			t.err = fmt.Errorf("store: the key %q names no pull request", key)
-			return vcs.PullID{}
+			t.Check(fmt.Errorf("the key %q names no pull request", key))
 		}
 		return vcs.PullID{Repo: vcs.ParseRepo(name[:at]), Number: number}
 	}
@@ -62,13 +50,13 @@ func (t *tx) keys() Keys {
 		Readings: names(t, readings, func(key string) stack.StateID { return stack.StateID(key[:strings.LastIndexByte(key, 0)]) }),
 		Owners:   names(t, owners, vcs.ParseRepo), DriftWatches: names(t, driftWatches, vcs.ParseRepo),
 
-		LastDelivery: t.raw.Bucket([]byte(deliveries)).Sequence(),
+		LastDelivery: t.bucket(deliveries).Sequence(),
 	}
 }
 
 func names[T comparable](t *tx, in bucket, parse func(key string) T) []T {
 	var found []T
-	cursor := t.raw.Bucket([]byte(in)).Cursor()
+	cursor := t.bucket(in).Cursor()
 	for key, _ := cursor.First(); key != nil; key, _ = cursor.Next() {
 		found = append(found, parse(string(key)))
 	}
