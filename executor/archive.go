@@ -17,19 +17,19 @@ import (
 
 var errWorkerLost = errors.New("the apply's worker died or lost the database, so its state may not be saved")
 
-// Archive is what leased runs have left in a depot. It is safe for concurrent use.
+// Archive is what leased runs have left in a blob store. It is safe for concurrent use.
 type Archive struct {
 	viewer
-	depot Depot
+	blobs BlobStore
 }
 
 // NewArchive gives an archive that masks the secrets in all that it shows.
-func NewArchive(depot Depot, secrets []secret.Value) *Archive {
+func NewArchive(blobs BlobStore, secrets []secret.Value) *Archive {
 	open := func(ctx context.Context, name string) (viewedFile, error) {
-		file, err := depot.Open(ctx, name)
+		file, err := blobs.Open(ctx, name)
 		return viewedFile{file, func() error { return nil }}, err
 	}
-	return &Archive{viewer: viewer{masker: new(secret.Masker).With(Config{Secrets: secrets}.secrets()...), open: open}, depot: depot}
+	return &Archive{viewer: viewer{masker: new(secret.Masker).With(Config{Secrets: secrets}.secrets()...), open: open}, blobs: blobs}
 }
 
 // Mask hides the archive's secrets, which a worker need not know, in a result.
@@ -45,14 +45,14 @@ func (a *Archive) Discard(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	if bundled, err := inDepot(ctx, a.depot, plan.Bundle()); err != nil || !bundled {
+	if bundled, err := hasBlob(ctx, a.blobs, plan.Bundle()); err != nil || !bundled {
 		return err
 	}
 	// The mark comes first, so that an apply that is just ending sees it.
-	if err := a.depot.Put(ctx, plan.DiscardMark(), bytes.NewReader(nil)); err != nil {
+	if err := a.blobs.Put(ctx, plan.DiscardMark(), bytes.NewReader(nil)); err != nil {
 		return err
 	}
-	return dropBundle(ctx, a.depot, plan)
+	return dropBundle(ctx, a.blobs, plan)
 }
 
 // Forget removes all of a run that has ended, unless it awaits recovery.
@@ -61,7 +61,7 @@ func (a *Archive) Forget(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	names, err := a.depot.List(ctx, dir.Path())
+	names, err := a.blobs.List(ctx, dir.Path())
 	if err != nil {
 		return err
 	}
@@ -70,7 +70,7 @@ func (a *Archive) Forget(ctx context.Context, id string) error {
 		if applyID, guards := dir.Guarded(name); guards {
 			apply, err := rundir.Named(applyID)
 			if err == nil {
-				awaits, err = inDepot(ctx, a.depot, apply.Journal())
+				awaits, err = hasBlob(ctx, a.blobs, apply.Journal())
 			}
 			if err != nil {
 				return err
@@ -80,40 +80,40 @@ func (a *Archive) Forget(ctx context.Context, id string) error {
 			return errAwaitsRecovery(id)
 		}
 	}
-	return a.depot.Remove(ctx, dir.Path())
+	return a.blobs.Remove(ctx, dir.Path())
 }
 
 // Lost gives the result of an apply or an edit that had begun, and whose lease has
 // ended: the one that its worker stored, or else how far it got. It can be repeated.
 func (a *Archive) Lost(ctx context.Context, spec runspec.Spec) (runspec.Result, error) {
-	result, found, err := storedIn(ctx, a.depot, spec)
+	result, found, err := storedIn(ctx, a.blobs, spec)
 	if err == nil && !found {
-		result, err = diedLeased(ctx, a.depot, spec)
+		result, err = diedLeased(ctx, a.blobs, spec)
 	}
 	return a.Mask(result), err
 }
 
 // storedIn gives a run's result, and does what its worker may not have got to after storing it.
-func storedIn(ctx context.Context, depot Depot, spec runspec.Spec) (result runspec.Result, found bool, err error) {
+func storedIn(ctx context.Context, blobs BlobStore, spec runspec.Spec) (result runspec.Result, found bool, err error) {
 	dir, err := rundir.Named(spec.ID)
 	if err != nil {
 		return result, false, err
 	}
-	text, found, err := readDepot(ctx, depot, dir.Result())
+	text, found, err := readBlob(ctx, blobs, dir.Result())
 	if err != nil || !found {
 		return result, false, err
 	}
 	if result, err = parseResult(text); err != nil {
 		return unknownEnd(spec, fmt.Errorf("cannot read the run's result: %w", err)), true, nil
 	}
-	return result, true, retire(ctx, depot, spec, result)
+	return result, true, retire(ctx, blobs, spec, result)
 }
 
-// diedLeased is settled for a run of which only the depot knows.
-func diedLeased(ctx context.Context, depot Depot, spec runspec.Spec) (runspec.Result, error) {
+// diedLeased is settled for a run of which only the blob store knows.
+func diedLeased(ctx context.Context, blobs BlobStore, spec runspec.Spec) (runspec.Result, error) {
 	if spec.Op.EditsState() {
 		result := endedWith(runspec.Failed, errEditDied)
-		copied, err := inDepot(ctx, depot, editBackup(spec))
+		copied, err := hasBlob(ctx, blobs, editBackup(spec))
 		if copied {
 			result.Backup = editBackup(spec)
 		}
@@ -124,9 +124,9 @@ func diedLeased(ctx context.Context, depot Depot, spec runspec.Spec) (runspec.Re
 	if err := errors.Join(applyErr, planErr); err != nil {
 		return runspec.Result{}, err
 	}
-	errored, erroredErr := inDepot(ctx, depot, plan.SavedErroredState())
-	stored, _, storedErr := readDepot(ctx, depot, apply.Journal())
-	stranded, _, strandedErr := readDepot(ctx, depot, path.Join(strandedBackups(spec.ID), strandedJournal))
+	errored, erroredErr := hasBlob(ctx, blobs, plan.SavedErroredState())
+	stored, _, storedErr := readBlob(ctx, blobs, apply.Journal())
+	stranded, _, strandedErr := readBlob(ctx, blobs, path.Join(strandedBackups(spec.ID), strandedJournal))
 	if err := errors.Join(storedErr, strandedErr, erroredErr); err != nil {
 		return runspec.Result{}, err
 	}
@@ -138,8 +138,8 @@ func diedLeased(ctx context.Context, depot Depot, spec runspec.Spec) (runspec.Re
 	return result, nil
 }
 
-// retire lifts the guard on an apply's files once its result, or its recovery's, is in the depot.
-func retire(ctx context.Context, depot Depot, spec runspec.Spec, result runspec.Result) error {
+// retire lifts the guard on an apply's files once its result, or its recovery's, is in the blob store.
+func retire(ctx context.Context, blobs BlobStore, spec runspec.Spec, result runspec.Result) error {
 	applyID := spec.ID
 	switch {
 	case spec.Op == runspec.Recover && result.Outcome == runspec.Succeeded:
@@ -152,7 +152,7 @@ func retire(ctx context.Context, depot Depot, spec runspec.Spec, result runspec.
 	}
 	apply, _ := rundir.Named(applyID)
 	plan, _ := rundir.Named(spec.PlanID)
-	spender, _, err := readDepot(ctx, depot, plan.SpentMark())
+	spender, _, err := readBlob(ctx, blobs, plan.SpentMark())
 	if err != nil {
 		return err
 	}
@@ -162,16 +162,16 @@ func retire(ctx context.Context, depot Depot, spec runspec.Spec, result runspec.
 		names = append([]string{plan.SavedErroredState(), plan.ScriptedApply()}, names...)
 	}
 	for _, name := range names {
-		if err := depot.Remove(ctx, name); err != nil {
+		if err := blobs.Remove(ctx, name); err != nil {
 			return err
 		}
 	}
-	return dropBundle(ctx, depot, plan)
+	return dropBundle(ctx, blobs, plan)
 }
 
 // dropBundle removes the bundle of a discarded plan, unless an apply or a recovery needs it.
-func dropBundle(ctx context.Context, depot Depot, plan rundir.Dir) error {
-	names, err := depot.List(ctx, plan.Path())
+func dropBundle(ctx context.Context, blobs BlobStore, plan rundir.Dir) error {
+	names, err := blobs.List(ctx, plan.Path())
 	needed := slices.ContainsFunc(names, func(name string) bool {
 		_, guards := plan.Guarded(name)
 		return guards || name == plan.SavedErroredState() || name == plan.ScriptedApply()
@@ -179,11 +179,11 @@ func dropBundle(ctx context.Context, depot Depot, plan rundir.Dir) error {
 	if err != nil || needed || !slices.Contains(names, plan.DiscardMark()) {
 		return err
 	}
-	return depot.Remove(ctx, plan.Bundle())
+	return blobs.Remove(ctx, plan.Bundle())
 }
 
-func inDepot(ctx context.Context, depot Depot, name string) (bool, error) {
-	_, err := depot.Open(ctx, name)
+func hasBlob(ctx context.Context, blobs BlobStore, name string) (bool, error) {
+	_, err := blobs.Open(ctx, name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	}

@@ -355,9 +355,9 @@ data "terraform_remote_state" "net" {
 }`, server.URL)})
 	h := newHandover(t, files{"app/terragrunt.hcl": server.remoteState() + fmt.Sprintf(`terraform { source = "git::file://%s//source?ref=moving" }`, remote.source)})
 	plan := h.spec(asUnit)
-	first := h.newWorker(h.depot).succeed(h.spec(asUnit)).Plan
+	first := h.newWorker(h.blobs).succeed(h.spec(asUnit)).Plan
 	equal(t, "the code", codeNames(first), "Terragrunt's source, module.m, provider hashicorp/external")
-	equal(t, "the code on another machine", fmt.Sprint(h.newWorker(h.depot).succeed(plan).Plan.Code), fmt.Sprint(first.Code))
+	equal(t, "the code on another machine", fmt.Sprint(h.newWorker(h.blobs).succeed(plan).Plan.Code), fmt.Sprint(first.Code))
 	must(t, os.RemoveAll(remote.source))
 
 	server.replace("/net", "net-one", "net-two")

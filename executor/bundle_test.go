@@ -22,41 +22,41 @@ import (
 // handover is a fixture whose plans are made on a machine that is then gone.
 type handover struct {
 	*fixture
-	depot *testDepot
+	blobs *testBlobs
 	// plannedIn is the path of that machine's data directory.
 	plannedIn, report string
 }
 
 func newHandover(t *testing.T, content files) *handover {
-	h := &handover{depot: newTestDepot(t), report: filepath.Join(t.TempDir(), "report")}
+	h := &handover{blobs: newTestBlobs(t), report: filepath.Join(t.TempDir(), "report")}
 	h.fixture = newFixture(t, content, withEnv("REPORT="+h.report), withModesEnforced(t))
 	return h
 }
 
 func (h *handover) plan(spec runspec.Spec) (log string) {
 	h.t.Helper()
-	planner := h.newWorker(h.depot)
+	planner := h.newWorker(h.blobs)
 	planner.succeed(spec)
 	h.plannedIn = planner.dataDir
 	must(h.t, wipe.Dir(planner.dataDir))
-	return h.depot.text("runs/" + spec.ID + "/log")
+	return h.blobs.text("runs/" + spec.ID + "/log")
 }
 
-// newApplier has its own copy of the depot, so that one plan serves several applies.
+// newApplier has its own copy of the blob store, so that one plan serves several applies.
 func (h *handover) newApplier() *worker {
-	return h.newWorker(&testDepot{files: maps.Clone(h.depot.files)})
+	return h.newWorker(&testBlobs{files: maps.Clone(h.blobs.files)})
 }
 
 func (h *handover) applyElsewhere(plan runspec.Spec) (log string) {
 	h.t.Helper()
 	applier, apply := h.newApplier(), h.applyOf(plan)
 	applier.succeed(apply)
-	return applier.depot.text("runs/" + apply.ID + "/log")
+	return applier.blobs.text("runs/" + apply.ID + "/log")
 }
 
 // unzippedBundle gives a plan's tar file.
 func (h *handover) unzippedBundle(plan runspec.Spec) string {
-	zipped, err := gzip.NewReader(strings.NewReader(h.depot.text("runs/" + plan.ID + "/bundle")))
+	zipped, err := gzip.NewReader(strings.NewReader(h.blobs.text("runs/" + plan.ID + "/bundle")))
 	must(h.t, err)
 	text, err := io.ReadAll(zipped)
 	must(h.t, err)
@@ -71,7 +71,7 @@ func (h *handover) refuseAltered(plan runspec.Spec, old, altered, refusal string
 	_, err := io.WriteString(zipped, strings.Replace(h.unzippedBundle(plan), old, altered, 1))
 	must(h.t, errors.Join(err, zipped.Close()))
 	applier := h.newApplier()
-	applier.depot.files["runs/"+plan.ID+"/bundle"] = bundle.Bytes()
+	applier.blobs.files["runs/"+plan.ID+"/bundle"] = bundle.Bytes()
 	applier.expect(h.applyOf(plan), runspec.Failed, refusal)
 }
 
@@ -196,7 +196,7 @@ func TestAPlanWithAnAbsolutePathNeedsTheSameDataDirectory(t *testing.T) {
 	equal(t, "a refused apply has run", exists(h.report), false)
 
 	h.restart(func(c *executor.Config) { c.DataDir = h.plannedIn })
-	twin := &worker{Executor: h.Executor, t: t, depot: h.depot}
+	twin := &worker{Executor: h.Executor, t: t, blobs: h.blobs}
 	twin.succeed(h.applyOf(plan))
 	equal(t, "what the apply saw", read(t, h.report), "applied")
 }

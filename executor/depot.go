@@ -7,9 +7,9 @@ import (
 	"time"
 )
 
-// Depot holds what runs on different machines hand to each other. A name is a
+// BlobStore holds what runs on different machines hand to each other. A name is a
 // path with slashes, as it would be from a data directory.
-type Depot interface {
+type BlobStore interface {
 	// Put replaces a file, whole or not at all.
 	Put(ctx context.Context, name string, content io.ReadSeeker) error
 	// Append adds data at offset, which is the file's size, or zero to begin it anew. It can be repeated.
@@ -30,7 +30,7 @@ var ErrLeaseLost = errors.New("the worker lost its lease on the run")
 // outage for as long as their context lasts. Once the others have given the run
 // up, all that write fail with ErrLeaseLost.
 type Lease interface {
-	Depot
+	BlobStore
 	// Until is the time before which nobody else gets the run or its state. It moves on with each heartbeat.
 	Until() time.Time
 	// Begin records that the run's supervisor is about to start. From then on an apply or an edit is never made again.

@@ -16,12 +16,12 @@ import (
 // readTries allows for a file that is replaced while it is read.
 const readTries = 5
 
-// fromDepot hands a file to take, which may be called again. Only the depot's word
+// takeBlob hands a file to take, which may be called again. Only the blob store's word
 // on opening a file makes it missing: no other failure may pass for an empty state.
-func fromDepot(ctx context.Context, depot Depot, name string, take func(io.Reader) (int64, error)) (found bool, err error) {
+func takeBlob(ctx context.Context, blobs BlobStore, name string, take func(io.Reader) (int64, error)) (found bool, err error) {
 	for range readTries {
 		var file *io.SectionReader
-		if file, err = depot.Open(ctx, name); errors.Is(err, fs.ErrNotExist) {
+		if file, err = blobs.Open(ctx, name); errors.Is(err, fs.ErrNotExist) {
 			return false, nil
 		} else if err != nil {
 			break
@@ -36,9 +36,9 @@ func fromDepot(ctx context.Context, depot Depot, name string, take func(io.Reade
 	return false, fmt.Errorf("reading %s from the database: %w", name, err)
 }
 
-func readDepot(ctx context.Context, depot Depot, name string) (text []byte, found bool, err error) {
+func readBlob(ctx context.Context, blobs BlobStore, name string) (text []byte, found bool, err error) {
 	var content bytes.Buffer
-	found, err = fromDepot(ctx, depot, name, func(file io.Reader) (int64, error) {
+	found, err = takeBlob(ctx, blobs, name, func(file io.Reader) (int64, error) {
 		content.Reset()
 		return content.ReadFrom(file)
 	})
@@ -48,9 +48,9 @@ func readDepot(ctx context.Context, depot Depot, name string) (text []byte, foun
 	return content.Bytes(), true, nil
 }
 
-// download leaves no file at path if the depot has none.
-func download(ctx context.Context, depot Depot, name, path string) error {
-	found, err := fromDepot(ctx, depot, name, func(from io.Reader) (int64, error) {
+// download leaves no file at path if the blob store has none.
+func download(ctx context.Context, blobs BlobStore, name, path string) error {
+	found, err := takeBlob(ctx, blobs, name, func(from io.Reader) (int64, error) {
 		if err := disk.MakeDir(filepath.Dir(path)); err != nil {
 			return 0, err
 		}
@@ -68,7 +68,7 @@ func download(ctx context.Context, depot Depot, name, path string) error {
 }
 
 // upload does nothing if there is no file at path.
-func upload(ctx context.Context, depot Depot, name, path string) error {
+func upload(ctx context.Context, blobs BlobStore, name, path string) error {
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -77,7 +77,7 @@ func upload(ctx context.Context, depot Depot, name, path string) error {
 		return err
 	}
 	defer file.Close()
-	return depot.Put(ctx, name, file)
+	return blobs.Put(ctx, name, file)
 }
 
 // filesUnder gives the names, from root, of the regular files in its directory dir.

@@ -30,7 +30,7 @@ type job struct {
 	GitAccess environment.GitAccess `json:"git_access,omitzero"`
 	// Retry marks the attempt that follows a kill.
 	Retry bool `json:"retry,omitempty"`
-	// Leased says that this machine keeps nothing of the run: what lasts goes through a Depot.
+	// Leased says that this machine keeps nothing of the run: what lasts goes through a BlobStore.
 	Leased bool `json:"leased,omitempty"`
 	// Term is the lease's end, until the worker tells of a later one.
 	Term tether.Term `json:"term,omitzero"`

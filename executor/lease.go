@@ -22,12 +22,12 @@ const shipInterval = 250 * time.Millisecond
 var errStopped = errors.New("the run was stopped before it had a result, by a signal or because its worker lost the database")
 
 // RunLeased is Run on a machine that keeps nothing: the run takes what it needs
-// from the lease's depot, and leaves all there, its result last. The end of ctx stops
+// from the lease's blob store, and leaves all there, its result last. The end of ctx stops
 // the run. RunLeased returns only when none of the run's processes is left.
 //
 // An error means that nothing is concluded: ctx has ended, the lease is lost, the
-// depot keeps refusing, or a run that can be made again was stopped from outside.
-// Archive.Lost then tells of an apply or an edit that had begun, and Salvage
+// blob store keeps refusing, or a run that can be made again was stopped from outside.
+// Archive.Lost then tells of an apply or an edit that had begun, and UploadLeftovers
 // stores what it could not.
 func (s *Slot) RunLeased(ctx context.Context, lease Lease) (runspec.Result, error) {
 	if s.used.Swap(true) {
@@ -52,7 +52,7 @@ func (s *Slot) runLeased(ctx context.Context, lease Lease) (runspec.Result, erro
 	ctx, lose := context.WithCancelCause(ctx)
 	defer lose(nil)
 	l := &leasedRun{executor: e, lease: lease, spec: spec, dir: dir, lose: lose, term: tether.Term{}.Renewed(lease.Until())}
-	l.cargo = &cargo{depot: lease, spec: spec, dir: dir, shipped: map[string]revision{}, places: map[string]bool{}}
+	l.cargo = &cargo{blobs: lease, spec: spec, dir: dir, shipped: map[string]revision{}, places: map[string]bool{}}
 	s.leased = l
 
 	who := tenantOf(spec, l.term.Length)
@@ -79,17 +79,17 @@ func (s *Slot) runLeased(ctx context.Context, lease Lease) (runspec.Result, erro
 }
 
 // settledIn gives the result of a run that must not be started again.
-func settledIn(ctx context.Context, depot Depot, spec runspec.Spec) (runspec.Result, bool, error) {
-	result, found, err := storedIn(ctx, depot, spec)
+func settledIn(ctx context.Context, blobs BlobStore, spec runspec.Spec) (runspec.Result, bool, error) {
+	result, found, err := storedIn(ctx, blobs, spec)
 	if found || err != nil || !spec.Op.RunsOnce() {
 		return result, found, err
 	}
 	dir, err := rundir.Named(spec.ID)
 	if err == nil {
-		found, err = inDepot(ctx, depot, dir.StartedMark())
+		found, err = hasBlob(ctx, blobs, dir.StartedMark())
 	}
 	if found {
-		result, err = diedLeased(ctx, depot, spec)
+		result, err = diedLeased(ctx, blobs, spec)
 	}
 	return result, found, err
 }

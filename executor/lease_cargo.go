@@ -27,22 +27,22 @@ import (
 
 const (
 	backupsDir = "backups"
-	// placeMark stands in the depot for the directory of a workspace that has no state yet.
+	// placeMark stands in the blob store for the directory of a workspace that has no state yet.
 	placeMark = "workspace"
 )
 
-// cargo moves one run's files between its directories and the depot. It is safe for concurrent use.
+// cargo moves one run's files between its directories and the blob store. It is safe for concurrent use.
 type cargo struct {
-	depot Depot
+	blobs BlobStore
 	spec  runspec.Spec
 	dir   rundir.Dir
 
 	log, progress, journal tail
 
 	mu sync.Mutex
-	// shipped is what the depot has, by name.
+	// shipped is what the blob store has, by name.
 	shipped map[string]revision
-	// states are the kept states that were fetched, and places the workspaces that the depot has.
+	// states are the kept states that were fetched, and places the workspaces that the blob store has.
 	states []string
 	places map[string]bool
 }
@@ -54,7 +54,7 @@ type revision struct {
 	sum      [sha256.Size]byte
 }
 
-// parcel is a file that the depot lacks.
+// parcel is a file that the blob store lacks.
 type parcel struct {
 	name     string
 	content  []byte
@@ -76,18 +76,18 @@ func (c *cargo) answer(ctx context.Context, request tether.Request) error {
 }
 
 func (c *cargo) shipJournal(ctx context.Context) error {
-	return c.journal.ship(ctx, c.depot, c.dir, rundir.Dir.Journal, wholeLines)
+	return c.journal.ship(ctx, c.blobs, c.dir, rundir.Dir.Journal, wholeLines)
 }
 
 func (c *cargo) shipViews(ctx context.Context) error {
-	return errors.Join(c.log.ship(ctx, c.depot, c.dir, rundir.Dir.Log, nil), c.progress.ship(ctx, c.depot, c.dir, rundir.Dir.Progress, nil))
+	return errors.Join(c.log.ship(ctx, c.blobs, c.dir, rundir.Dir.Log, nil), c.progress.ship(ctx, c.blobs, c.dir, rundir.Dir.Progress, nil))
 }
 
 // shipChanged goes by the files' times, and so may miss a change until the next.
 func (c *cargo) shipChanged(ctx context.Context) error { return c.ship(ctx, false) }
 
 // ship stores all that must outlive the machine. Files are read in the opposite order
-// to that in which they are stored, so that the depot never has one without those that
+// to that in which they are stored, so that the blob store never has one without those that
 // were written before it, such as a state without the journal that explains it.
 func (c *cargo) ship(ctx context.Context, thorough bool) error {
 	c.mu.Lock()
@@ -100,7 +100,7 @@ func (c *cargo) ship(ctx context.Context, thorough bool) error {
 		if before, known := c.shipped[p.name]; !known || before.sum != p.revision.sum {
 			// A failure may have stored it all the same.
 			delete(c.shipped, p.name)
-			if err := c.depot.Put(ctx, p.name, bytes.NewReader(p.content)); err != nil {
+			if err := c.blobs.Put(ctx, p.name, bytes.NewReader(p.content)); err != nil {
 				return fmt.Errorf("storing %s in the database: %w", p.name, err)
 			}
 		}
@@ -108,7 +108,7 @@ func (c *cargo) ship(ctx context.Context, thorough bool) error {
 	}
 	for _, state := range c.states {
 		if place := path.Dir(state); !c.places[place] && disk.Exists(c.keptPath(place)) {
-			if err := c.depot.Put(ctx, path.Join(place, placeMark), bytes.NewReader(nil)); err != nil {
+			if err := c.blobs.Put(ctx, path.Join(place, placeMark), bytes.NewReader(nil)); err != nil {
 				return err
 			}
 			c.places[place] = true

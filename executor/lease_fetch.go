@@ -58,10 +58,10 @@ func (l *leasedRun) fetch(ctx context.Context, j *job) error {
 // once, at least one sees the other's guard, which goes only after the plan is spent.
 func (c *cargo) takePlan(ctx context.Context, plan rundir.Dir) error {
 	named := plan.Named()
-	if err := c.depot.Put(ctx, named.Guard(c.spec.ID), bytes.NewReader(nil)); err != nil {
+	if err := c.blobs.Put(ctx, named.Guard(c.spec.ID), bytes.NewReader(nil)); err != nil {
 		return err
 	}
-	names, err := c.depot.List(ctx, named.Path())
+	names, err := c.blobs.List(ctx, named.Path())
 	if slices.ContainsFunc(names, func(name string) bool {
 		applyID, guards := named.Guarded(name)
 		return name == named.SpentMark() || guards && applyID != c.spec.ID
@@ -75,8 +75,8 @@ var errNoTrace = errors.New("the database has no trace of the apply; " + byHand)
 
 // fetchApply brings all that an interrupted apply and its earlier recoveries have left.
 func (c *cargo) fetchApply(ctx context.Context, plan, apply rundir.Dir) (workerLost bool, err error) {
-	names, listErr := c.depot.List(ctx, apply.Named().Path())
-	guarded, err := inDepot(ctx, c.depot, plan.Named().Guard(apply.ID()))
+	names, listErr := c.blobs.List(ctx, apply.Named().Path())
+	guarded, err := hasBlob(ctx, c.blobs, plan.Named().Guard(apply.ID()))
 	switch err = errors.Join(listErr, err); {
 	case err != nil:
 		return false, err
@@ -93,7 +93,7 @@ func (c *cargo) fetchApply(ctx context.Context, plan, apply rundir.Dir) (workerL
 			}
 		}
 	}
-	backups, err := c.depot.List(ctx, path.Join(backupsDir, apply.ID()))
+	backups, err := c.blobs.List(ctx, path.Join(backupsDir, apply.ID()))
 	for _, name := range backups {
 		if err == nil && filepath.IsLocal(name) {
 			err = c.fetchFile(ctx, name, c.keptPath(name))
@@ -110,7 +110,7 @@ func (c *cargo) fetchState(ctx context.Context, name string) error {
 		return nil
 	}
 	home := path.Dir(path.Dir(name))
-	names, err := c.depot.List(ctx, home)
+	names, err := c.blobs.List(ctx, home)
 	if err != nil {
 		return err
 	}
@@ -133,7 +133,7 @@ func (c *cargo) fetchState(ctx context.Context, name string) error {
 
 // fetchFile notes what it has fetched, so that only a change goes back.
 func (c *cargo) fetchFile(ctx context.Context, name, path string) error {
-	if err := download(ctx, c.depot, name, path); err != nil {
+	if err := download(ctx, c.blobs, name, path); err != nil {
 		return err
 	}
 	fetched, err := c.read(name, path, true)

@@ -19,17 +19,17 @@ import (
 	"github.com/sluice/sluice/internal/testing/testtools"
 )
 
-// testDepot is a depot in memory.
-type testDepot struct {
+// testBlobs is a blob store in memory.
+type testBlobs struct {
 	mu    sync.Mutex
 	files map[string][]byte
 	// unreadable is part of the names that cannot be opened, if any.
 	unreadable string
 }
 
-func newTestDepot(*testing.T) *testDepot { return &testDepot{files: map[string][]byte{}} }
+func newTestBlobs(*testing.T) *testBlobs { return &testBlobs{files: map[string][]byte{}} }
 
-func (d *testDepot) Put(ctx context.Context, name string, content io.ReadSeeker) error {
+func (d *testBlobs) Put(ctx context.Context, name string, content io.ReadSeeker) error {
 	data, err := io.ReadAll(content)
 	if err != nil {
 		return err
@@ -37,7 +37,7 @@ func (d *testDepot) Put(ctx context.Context, name string, content io.ReadSeeker)
 	return d.Append(ctx, name, 0, data)
 }
 
-func (d *testDepot) Append(_ context.Context, name string, offset int64, data []byte) error {
+func (d *testBlobs) Append(_ context.Context, name string, offset int64, data []byte) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if size := int64(len(d.files[name])); offset != 0 && offset != size {
@@ -47,7 +47,7 @@ func (d *testDepot) Append(_ context.Context, name string, offset int64, data []
 	return nil
 }
 
-func (d *testDepot) Open(_ context.Context, name string) (*io.SectionReader, error) {
+func (d *testBlobs) Open(_ context.Context, name string) (*io.SectionReader, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	data, found := d.files[name]
@@ -60,33 +60,33 @@ func (d *testDepot) Open(_ context.Context, name string) (*io.SectionReader, err
 	return io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), nil
 }
 
-func (d *testDepot) List(_ context.Context, dir string) ([]string, error) {
+func (d *testBlobs) List(_ context.Context, dir string) ([]string, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(d.files)), func(name string) bool { return !strings.HasPrefix(name, dir+"/") }), nil
 }
 
-func (d *testDepot) Remove(_ context.Context, name string) error {
+func (d *testBlobs) Remove(_ context.Context, name string) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	maps.DeleteFunc(d.files, func(other string, _ []byte) bool { return other == name || strings.HasPrefix(other, name+"/") })
 	return nil
 }
 
-func (d *testDepot) text(name string) string {
+func (d *testBlobs) text(name string) string {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return string(d.files[name])
 }
 
-func (d *testDepot) clone() *testDepot {
+func (d *testBlobs) clone() *testBlobs {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return &testDepot{files: maps.Clone(d.files)}
+	return &testBlobs{files: maps.Clone(d.files)}
 }
 
 // names gives those under dir, on one line.
-func (d *testDepot) names(t *testing.T, dir string) string {
+func (d *testBlobs) names(t *testing.T, dir string) string {
 	names, err := d.List(t.Context(), dir)
 	must(t, err)
 	return strings.Join(names, " ")
@@ -94,15 +94,15 @@ func (d *testDepot) names(t *testing.T, dir string) string {
 
 // testLease is renewed until it is cut off. From then on writes wait for its end, and fail.
 type testLease struct {
-	*testDepot
+	*testBlobs
 	length time.Duration
 	end    atomic.Pointer[time.Time]
 	// frozen, while it is locked, stops the worker's watch on the lease.
 	frozen sync.Mutex
 }
 
-func newTestLease(_ *testing.T, depot *testDepot) *testLease {
-	return &testLease{testDepot: depot, length: time.Hour}
+func newTestLease(_ *testing.T, blobs *testBlobs) *testLease {
+	return &testLease{testBlobs: blobs, length: time.Hour}
 }
 
 func (l *testLease) cutOff() { l.end.Store(new(time.Now().Add(l.length))) }
@@ -134,30 +134,30 @@ func (l *testLease) Put(ctx context.Context, name string, content io.ReadSeeker)
 	if err := l.Begin(ctx); err != nil {
 		return err
 	}
-	return l.testDepot.Put(ctx, name, content)
+	return l.testBlobs.Put(ctx, name, content)
 }
 
 func (l *testLease) Append(ctx context.Context, name string, offset int64, data []byte) error {
 	if err := l.Begin(ctx); err != nil {
 		return err
 	}
-	return l.testDepot.Append(ctx, name, offset, data)
+	return l.testBlobs.Append(ctx, name, offset, data)
 }
 
 // worker is an executor with a data directory of its own, for a fixture's repository.
 type worker struct {
 	*executor.Executor
 	t       *testing.T
-	depot   *testDepot
+	blobs   *testBlobs
 	dataDir string
 }
 
-func (f *fixture) newWorker(depot *testDepot) *worker {
+func (f *fixture) newWorker(blobs *testBlobs) *worker {
 	config := f.config
 	config.DataDir = testtools.DataDir(f.t)
 	e, err := executor.New(config)
 	must(f.t, err)
-	return &worker{Executor: e, t: f.t, depot: depot, dataDir: config.DataDir}
+	return &worker{Executor: e, t: f.t, blobs: blobs, dataDir: config.DataDir}
 }
 
 // leasedRun is a run in the background. err is set once result has been sent.
@@ -186,11 +186,11 @@ func (w *worker) start(spec runspec.Spec, lease executor.Lease) *leasedRun {
 // expect runs a spec, and checks its outcome and its error.
 func (w *worker) expect(spec runspec.Spec, outcome runspec.Outcome, parts ...string) runspec.Result {
 	w.t.Helper()
-	run := w.start(spec, newTestLease(w.t, w.depot))
+	run := w.start(spec, newTestLease(w.t, w.blobs))
 	result := <-run.result
 	must(w.t, run.err)
 	if result.Outcome != outcome {
-		w.t.Fatalf("%s %s, want %s: %.2000s\nlog:\n%.4000s", spec.Op, result.Outcome, outcome, result.Error, w.depot.text("runs/"+spec.ID+"/log"))
+		w.t.Fatalf("%s %s, want %s: %.2000s\nlog:\n%.4000s", spec.Op, result.Outcome, outcome, result.Error, w.blobs.text("runs/"+spec.ID+"/log"))
 	}
 	contains(w.t, result.Error, parts...)
 	return result

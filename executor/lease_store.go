@@ -23,7 +23,7 @@ const (
 	storePause = time.Second
 )
 
-// store leaves all of a run that has ended in the depot, and then its result.
+// store leaves all of a run that has ended in the blob store, and then its result.
 func (c *cargo) store(ctx context.Context, result runspec.Result) error {
 	for try := 1; ; try++ {
 		err := c.storeOnce(ctx, result)
@@ -53,7 +53,7 @@ func (c *cargo) storeOnce(ctx context.Context, result runspec.Result) error {
 	}
 	named := c.dir.Named()
 	for _, file := range []func(rundir.Dir) string{rundir.Dir.Changes, rundir.Dir.Bundle, rundir.Dir.Generated} {
-		if err := upload(ctx, c.depot, file(named), file(c.dir)); err != nil {
+		if err := upload(ctx, c.blobs, file(named), file(c.dir)); err != nil {
 			return err
 		}
 	}
@@ -65,7 +65,7 @@ func (c *cargo) storeOnce(ctx context.Context, result runspec.Result) error {
 	if err != nil {
 		return err
 	}
-	return c.depot.Put(ctx, named.Result(), bytes.NewReader(text))
+	return c.blobs.Put(ctx, named.Result(), bytes.NewReader(text))
 }
 
 // rescueScripted copies to an apply's backups the states that its run steps may have left, if they did not end in order.
@@ -95,15 +95,15 @@ func (t *tail) rewind() {
 // wholeLines leaves out half a line, which a journal's writer may take back.
 func wholeLines(text []byte) []byte { return text[:bytes.LastIndexByte(text, '\n')+1] }
 
-// ship returns once the depot has all that the file had, or as much as trim leaves of that.
-func (t *tail) ship(ctx context.Context, depot Depot, dir rundir.Dir, file func(rundir.Dir) string, trim func([]byte) []byte) error {
+// ship returns once the blob store has all that the file had, or as much as trim leaves of that.
+func (t *tail) ship(ctx context.Context, blobs BlobStore, dir rundir.Dir, file func(rundir.Dir) string, trim func([]byte) []byte) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	send := func() error {
 		if len(t.pending) == 0 {
 			return nil
 		}
-		err := depot.Append(ctx, file(dir.Named()), t.sent, t.pending)
+		err := blobs.Append(ctx, file(dir.Named()), t.sent, t.pending)
 		if err == nil {
 			t.sent, t.pending = t.sent+int64(len(t.pending)), nil
 		}

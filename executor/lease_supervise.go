@@ -59,7 +59,7 @@ func (r *run) ask(request tether.Request) error {
 	return r.line.Ask(request)
 }
 
-// flush returns once all that the run has written and that must outlive the machine is in the depot.
+// flush returns once all that the run has written and that must outlive the machine is in the blob store.
 func (r *run) flush() error { return r.ask(tether.Request{Kind: tether.StoreAll}) }
 
 func (r *run) flushJournal() error { return r.ask(tether.Request{Kind: tether.StoreJournal}) }

@@ -133,7 +133,7 @@ func (e *Executor) turnOut(ctx context.Context, dir rundir.Dir) error {
 	return e.vacate(t, false)
 }
 
-// moveOut follows a run's end. stored says that the depot has all of it.
+// moveOut follows a run's end. stored says that the blob store has all of it.
 func (e *Executor) moveOut(t tenant, stored bool) {
 	if err := e.vacate(t, stored); err != nil {
 		e.config.Logger.Error("cannot clear a run's directories", "run", t.ID, "error", err)

@@ -45,23 +45,23 @@ func awaitLog(t *testing.T, archive *executor.Archive, id, text string) string {
 
 func TestAPlanIsAppliedOnceOnAnotherWorker(t *testing.T) {
 	t.Parallel()
-	ctx, g, depot := t.Context(), newGate(t), newTestDepot(t)
+	ctx, g, blobs := t.Context(), newGate(t), newTestBlobs(t)
 	f := newFixture(t, files{"app/main.tf": provisioned("echo replicas-token; echo halfway$?; " + g.script())})
-	a, b, archive := f.newWorker(depot), f.newWorker(depot), executor.NewArchive(depot, []secret.Value{"replicas-token"})
+	a, b, archive := f.newWorker(blobs), f.newWorker(blobs), executor.NewArchive(blobs, []secret.Value{"replicas-token"})
 	plan := f.spec()
 	a.succeed(plan)
 
 	apply := f.applyOf(plan)
-	run := b.start(apply, newTestLease(t, depot))
+	run := b.start(apply, newTestLease(t, blobs))
 	g.await(run.result)
 	lacks(t, awaitLog(t, archive, apply.ID, "halfway0"), "replicas-token")
 	a.expect(f.applyOf(plan), runspec.Failed, "already used this plan")
-	must(t, b.Salvage(ctx, depot))
+	must(t, b.UploadLeftovers(ctx, blobs))
 	must(t, archive.Discard(ctx, plan.ID))
-	contains(t, depot.names(t, "runs/"+plan.ID), "bundle")
+	contains(t, blobs.names(t, "runs/"+plan.ID), "bundle")
 	g.open()
 	equal(t, "the apply's outcome", (<-run.result).Outcome, runspec.Succeeded)
-	lacks(t, depot.names(t, "runs"), "bundle", "journal")
+	lacks(t, blobs.names(t, "runs"), "bundle", "journal")
 	stored, err := archive.Lost(ctx, apply)
 	must(t, err)
 	equal(t, "the stored outcome", stored.Outcome, runspec.Succeeded)
@@ -71,11 +71,11 @@ func TestAPlanIsAppliedOnceOnAnotherWorker(t *testing.T) {
 	removal := f.spec(func(s *runspec.Spec) {
 		s.Op, s.State, s.Edit.Addresses = runspec.StateRm, stored.State, []string{"terraform_data.second"}
 	})
-	contains(t, depot.text(a.succeed(removal).Backup), `"second"`)
-	contains(t, depot.text(keptState("default")), `"first"`)
-	lacks(t, depot.text(keptState("default")), `"second"`)
+	contains(t, blobs.text(a.succeed(removal).Backup), `"second"`)
+	contains(t, blobs.text(keptState("default")), `"first"`)
+	lacks(t, blobs.text(keptState("default")), `"second"`)
 
-	depot.unreadable = "terraform.tfstate"
+	blobs.unreadable = "terraform.tfstate"
 	b.expect(f.spec(), runspec.Failed, "cannot get the kept local state", "cannot be decrypted")
 	a.checkKeepsNothing()
 	b.checkKeepsNothing()
@@ -87,15 +87,15 @@ func TestARunEndsWithItsLease(t *testing.T) {
 	for _, frozen := range []string{"worker", "supervisor"} {
 		t.Run("frozen "+frozen, func(t *testing.T) {
 			t.Parallel()
-			ctx, g, server, depot := t.Context(), newGate(t), newLockingServer(t), newTestDepot(t)
+			ctx, g, server, blobs := t.Context(), newGate(t), newLockingServer(t), newTestBlobs(t)
 			// This engine cannot be interrupted.
 			deaf := withWrapper(t, fmt.Sprintf(`case "$1" in apply) trap '' INT; '%s' "$@"; exit;; esac`, testtools.Program(t, "terraform")))
 			f := newFixture(t, files{"app/main.tf": server.httpBackend() + twoPets(g.script())}, withSupervisorPID, deaf)
-			a, b, archive := f.newWorker(depot), f.newWorker(depot), executor.NewArchive(depot, nil)
+			a, b, archive := f.newWorker(blobs), f.newWorker(blobs), executor.NewArchive(blobs, nil)
 			plan := f.spec()
 			a.succeed(plan)
 
-			apply, lease := f.applyOf(plan), newTestLease(t, depot)
+			apply, lease := f.applyOf(plan), newTestLease(t, blobs)
 			lease.length = shortLease
 			run := a.start(apply, lease)
 			g.await(run.result)
@@ -122,8 +122,8 @@ func TestARunEndsWithItsLease(t *testing.T) {
 					t.Fatalf("%s was forgotten before its recovery", id)
 				}
 			}
-			must(t, a.Salvage(ctx, depot))
-			contains(t, depot.text("backups/"+apply.ID+"/stranded/journal"), "random_pet")
+			must(t, a.UploadLeftovers(ctx, blobs))
+			contains(t, blobs.text("backups/"+apply.ID+"/stranded/journal"), "random_pet")
 			a.checkKeepsNothing()
 			if frozen == "supervisor" {
 				return
@@ -133,7 +133,7 @@ func TestARunEndsWithItsLease(t *testing.T) {
 			contains(t, report, "Unlocked:true", "{Action:create Address:random_pet.first", "Tainted:[random_pet.second]")
 			contains(t, server.state("/app"), `"first"`, `"second"`)
 			equal(t, "the lock", server.lock(), "")
-			lacks(t, depot.names(t, "runs"), "bundle", "journal")
+			lacks(t, blobs.names(t, "runs"), "bundle", "journal")
 			must(t, errors.Join(archive.Forget(ctx, apply.ID), archive.Forget(ctx, plan.ID)))
 			b.checkKeepsNothing()
 		})
@@ -142,19 +142,19 @@ func TestARunEndsWithItsLease(t *testing.T) {
 
 func TestRecoveryOfAKeptStateOnAnotherWorker(t *testing.T) {
 	t.Parallel()
-	g, depot := newGate(t), newTestDepot(t)
+	g, blobs := newGate(t), newTestBlobs(t)
 	f := newFixture(t, files{"app/main.tf": twoPets(g.script())}, withSupervisorPID)
-	a, b := f.newWorker(depot), f.newWorker(depot)
+	a, b := f.newWorker(blobs), f.newWorker(blobs)
 	plan := f.spec()
 	a.succeed(plan)
 	apply := f.applyOf(plan)
-	run := a.start(apply, newTestLease(t, depot))
+	run := a.start(apply, newTestLease(t, blobs))
 	g.await(run.result)
 	must(t, syscall.Kill(g.supervisor, syscall.SIGKILL))
 	equal(t, "the outcome", (<-run.result).Outcome, runspec.Interrupted)
 	b.expect(apply, runspec.Interrupted, "supervisor died")
 
-	must(t, depot.Remove(t.Context(), "states"))
+	must(t, blobs.Remove(t.Context(), "states"))
 	b.succeed(f.recoveryOf(apply))
 	equal(t, "the next plan", a.succeed(f.spec()).Plan.Counts, stack.Counts{Add: 1, Destroy: 1})
 }
@@ -175,13 +175,13 @@ func withEvictedGitDir(t *testing.T) func(*executor.Config) {
 
 func TestRecoveryOfAnApplyThatWentOnWithoutTheDatabase(t *testing.T) {
 	t.Parallel()
-	ctx, g, depot := t.Context(), newGate(t), newTestDepot(t)
+	ctx, g, blobs := t.Context(), newGate(t), newTestBlobs(t)
 	third := `resource "terraform_data" "third" { depends_on = [terraform_data.second] }`
 	f := newFixture(t, files{"main.tf": provisioned(g.script()) + third}, withEvictedGitDir(t))
 	atRoot := func(s *runspec.Spec) { s.Stack.Dir = "." }
-	a, plan := f.newWorker(depot), f.spec(atRoot)
+	a, plan := f.newWorker(blobs), f.spec(atRoot)
 	a.succeed(plan)
-	apply, lease := f.applyOf(plan), newTestLease(t, depot)
+	apply, lease := f.applyOf(plan), newTestLease(t, blobs)
 	run := a.start(apply, lease)
 	g.await(run.result)
 	lease.cutOff()
@@ -194,31 +194,31 @@ func TestRecoveryOfAnApplyThatWentOnWithoutTheDatabase(t *testing.T) {
 	run.stop()
 	<-run.result
 
-	lost, err := executor.NewArchive(depot, nil).Lost(ctx, apply)
+	lost, err := executor.NewArchive(blobs, nil).Lost(ctx, apply)
 	must(t, err)
 	contains(t, fmt.Sprint(lost.Interruption.Orphans), "terraform_data.third")
 	equal(t, "the steps that never started", len(lost.Interruption.NotStarted), 0)
-	early := f.newWorker(depot.clone()).succeed(f.recoveryOf(apply))
+	early := f.newWorker(blobs.clone()).succeed(f.recoveryOf(apply))
 	contains(t, fmt.Sprint(early.Recovery.Orphans), "terraform_data.third")
 	contains(t, fmt.Sprint(early.Warnings), "after its last word", "backups/"+apply.ID+"/stranded")
 
-	must(t, a.Salvage(ctx, depot))
+	must(t, a.UploadLeftovers(ctx, blobs))
 	const state, foreign = "/%2E/default/terraform.tfstate", `{"version":4,"terraform_version":"1.0.0","serial":99,"lineage":"other"}`
-	name, changed := "states/"+url.PathEscape(repo)+state, depot.clone()
+	name, changed := "states/"+url.PathEscape(repo)+state, blobs.clone()
 	must(t, changed.Put(ctx, name, strings.NewReader(foreign)))
 	f.newWorker(changed).expect(f.recoveryOf(apply), runspec.Failed, "has moved on")
 	equal(t, "a kept state that has changed", changed.text(name), foreign)
 
 	late := a.succeed(f.recoveryOf(apply))
 	equal(t, "the doubts", len(late.Recovery.Orphans)+len(late.Recovery.Tainted)+len(late.Warnings), 0)
-	contains(t, depot.text(name), `"first"`, `"second"`, `"third"`)
+	contains(t, blobs.text(name), `"first"`, `"second"`, `"third"`)
 }
 
 func TestAnErroredStateReachesAnotherWorker(t *testing.T) {
 	t.Parallel()
-	server, depot := newLockingServer(t), newTestDepot(t)
+	server, blobs := newLockingServer(t), newTestBlobs(t)
 	f := newFixture(t, files{"app/main.tf": server.httpBackend() + oneResource})
-	a, b := f.newWorker(depot), f.newWorker(depot)
+	a, b := f.newWorker(blobs), f.newWorker(blobs)
 	plan := f.spec()
 	a.succeed(plan)
 	apply := f.applyOf(plan)
@@ -227,7 +227,7 @@ func TestAnErroredStateReachesAnotherWorker(t *testing.T) {
 	server.with(func() { server.refuseWrites = false })
 
 	// The same, had the worker got its files to the database only after its lease.
-	late, errored := depot.clone(), "runs/"+plan.ID+"/errored.tfstate"
+	late, errored := blobs.clone(), "runs/"+plan.ID+"/errored.tfstate"
 	must(t, late.Put(t.Context(), "backups/"+apply.ID+"/stranded/errored.tfstate", strings.NewReader(late.text(errored))))
 	must(t, errors.Join(late.Remove(t.Context(), errored), late.Remove(t.Context(), "runs/"+apply.ID+"/result.json")))
 	equal(t, "PushedErrored, from stranded", f.newWorker(late).succeed(f.recoveryOf(apply)).Recovery.PushedErrored, true)
@@ -236,15 +236,15 @@ func TestAnErroredStateReachesAnotherWorker(t *testing.T) {
 
 	equal(t, "PushedErrored", b.succeed(f.recoveryOf(apply)).Recovery.PushedErrored, true)
 	contains(t, server.state("/app"), "terraform_data")
-	lacks(t, depot.names(t, "runs"), "errored")
+	lacks(t, blobs.names(t, "runs"), "errored")
 }
 
 func TestAPlanThatItsWorkerLeavesIsMadeAgain(t *testing.T) {
 	t.Parallel()
-	g, depot, once := newGate(t), newTestDepot(t), filepath.Join(t.TempDir(), "once")
+	g, blobs, once := newGate(t), newTestBlobs(t), filepath.Join(t.TempDir(), "once")
 	f := newFixture(t, files{"app/main.tf": oneResource}, withWrapper(t, fmt.Sprintf(`[ "$1" = plan ] && mkdir '%s' 2>/dev/null && { %s; exit 1; }`, once, g.script())))
-	a, plan := f.newWorker(depot), f.spec()
-	run := a.start(plan, newTestLease(t, depot))
+	a, plan := f.newWorker(blobs), f.spec()
+	run := a.start(plan, newTestLease(t, blobs))
 	g.await(run.result)
 	run.stop()
 	if result := <-run.result; run.err == nil {
@@ -257,10 +257,10 @@ func TestAPlanThatItsWorkerLeavesIsMadeAgain(t *testing.T) {
 
 func TestRunStepsOfALostWorkerAreNotCalledDead(t *testing.T) {
 	t.Parallel()
-	f, depot := newFixture(t, files{"app/main.tf": oneResource}), newTestDepot(t)
-	apply, w := f.applyOf(f.spec()), f.newWorker(depot)
+	f, blobs := newFixture(t, files{"app/main.tf": oneResource}), newTestBlobs(t)
+	apply, w := f.applyOf(f.spec()), f.newWorker(blobs)
 	for _, mark := range []string{apply.ID + "/started", apply.PlanID + "/scripted-apply"} {
-		must(t, depot.Put(t.Context(), "runs/"+mark, strings.NewReader("")))
+		must(t, blobs.Put(t.Context(), "runs/"+mark, strings.NewReader("")))
 	}
 	const doubt = "cannot tell whether they still run"
 	w.expect(f.recoveryOf(apply), runspec.Failed, doubt)

@@ -29,7 +29,7 @@ func writeResult(dir rundir.Dir, result runspec.Result) error {
 // retireJournal must follow the result's write. An apply without a result is
 // Interrupted, and without a journal it would seem to have changed nothing.
 func retireJournal(dir rundir.Dir, result runspec.Result) error {
-	// A leased run's result counts only once it is in the depot, and until then its journal may be needed.
+	// A leased run's result counts only once it is in the blob store, and until then its journal may be needed.
 	if result.Outcome == runspec.Interrupted || !disk.Exists(dir.Journal()) || disk.Exists(dir.Tenant()) {
 		return nil
 	}

@@ -53,13 +53,13 @@ func (e *Executor) strand(t tenant) error {
 	return disk.Sync(aside)
 }
 
-// Salvage clears up after leased runs that ended without storing their files, and
+// UploadLeftovers clears up after leased runs that ended without storing their files, and
 // stores what may be the only copy of a state under backups/<run>/stranded. It waits
 // for supervisors whose worker has died, and leaves runs in progress alone.
-func (e *Executor) Salvage(ctx context.Context, depot Depot) error {
+func (e *Executor) UploadLeftovers(ctx context.Context, blobs BlobStore) error {
 	return errors.Join(
 		e.eachFree(rundir.Root(e.config.DataDir), func(id string) error { return e.clearLeftover(ctx, e.dirOf(id)) }),
-		e.eachFree(filepath.Join(e.config.DataDir, strandedDir), func(id string) error { return e.storeStranded(ctx, depot, id) }),
+		e.eachFree(filepath.Join(e.config.DataDir, strandedDir), func(id string) error { return e.storeStranded(ctx, blobs, id) }),
 	)
 }
 
@@ -92,7 +92,7 @@ func (e *Executor) clearLeftover(ctx context.Context, dir rundir.Dir) error {
 	return wipe.Dir(dir.Path())
 }
 
-func (e *Executor) storeStranded(ctx context.Context, depot Depot, id string) error {
+func (e *Executor) storeStranded(ctx context.Context, blobs BlobStore, id string) error {
 	// Its files may still be on their way here.
 	e.turningOut.Lock()
 	defer e.turningOut.Unlock()
@@ -104,7 +104,7 @@ func (e *Executor) storeStranded(ctx context.Context, depot Depot, id string) er
 	}
 	for _, name := range names {
 		if err == nil && path.Ext(name) != ".lock" {
-			err = upload(ctx, depot, path.Join(strandedBackups(id), name), filepath.Join(aside, name))
+			err = upload(ctx, blobs, path.Join(strandedBackups(id), name), filepath.Join(aside, name))
 		}
 	}
 	if err != nil {

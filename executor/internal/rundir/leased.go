@@ -11,16 +11,16 @@ import (
 	"github.com/sluice/sluice/internal/wipe"
 )
 
-// Named gives a directory whose paths are names in a depot.
+// Named gives a directory whose paths are names in a blob store.
 func Named(id string) (Dir, error) { return Of("", id) }
 
 // ID is the run's.
 func (d Dir) ID() string { return filepath.Base(d.path) }
 
-// Named gives the same run's directory in a depot.
+// Named gives the same run's directory in a blob store.
 func (d Dir) Named() Dir { return Dir{filepath.Join(Root(""), d.ID())} }
 
-// Guard is, in a plan's directory in a depot, there for as long as that apply runs or awaits recovery.
+// Guard is, in a plan's directory in a blob store, there for as long as that apply runs or awaits recovery.
 func (d Dir) Guard(applyID string) string { return d.file(journalLinkPrefix + applyID) }
 
 // Guarded gives the apply whose Guard a name is.
@@ -28,7 +28,7 @@ func (d Dir) Guarded(name string) (applyID string, ok bool) {
 	return strings.CutPrefix(name, d.Guard(""))
 }
 
-// SavedErroredState is the place of ErroredState in a depot, and for a recovery on another machine.
+// SavedErroredState is the place of ErroredState in a blob store, and for a recovery on another machine.
 func (d Dir) SavedErroredState() string { return d.file(ErroredState) }
 
 // Kept stands in for the data directory as the place of a leased run's kept states and backups.

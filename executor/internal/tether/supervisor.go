@@ -22,7 +22,7 @@ type Kind string
 
 // The kinds of request.
 const (
-	// StoreJournal is answered once the journal is in the depot, and StoreAll once all that must last is.
+	// StoreJournal is answered once the journal is in the blob store, and StoreAll once all that must last is.
 	StoreJournal Kind = "journal"
 	StoreAll     Kind = "all"
 	// FetchState is answered once the run has its copy of the kept state that is named.
