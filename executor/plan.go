@@ -53,6 +53,7 @@ func (r *run) plan(ctx context.Context) error {
 	if err := r.planStack(ctx); err != nil {
 		return err
 	}
+	r.pruneCheckout()
 	return r.packPlan(ctx)
 }
 

@@ -47,6 +47,8 @@ type run struct {
 	ownProviders, pathInPlan bool
 	// pristine is the commit's shared tree, for a plan that may be packed.
 	pristine checkout.Tree
+	// reach is what a linked checkout has copies of.
+	reach checkout.Reach
 	// carried is nil unless the working directory was rebuilt from a bundle.
 	carried *bundleNote
 	// applying is the saved plan's JSON, once an apply has read it.

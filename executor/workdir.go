@@ -106,7 +106,19 @@ func (r *run) linkCheckout(ctx context.Context) (linked bool, err error) {
 	if err := errors.Join(os.Symlink(name, r.planDir.TreeNote()), tree.Link(r.dir.Checkout(), reach)); err != nil {
 		return false, failure.Wrap(cache.Explain(err), "cannot make a working directory")
 	}
+	r.reach = reach
 	return true, nil
+}
+
+// pruneCheckout follows a plan that stays on this machine.
+func (r *run) pruneCheckout() {
+	name, err := os.Readlink(r.planDir.TreeNote())
+	if err != nil || r.Leased || r.result.Plan == nil {
+		return
+	}
+	if err := treeIn(r.cache().Path(name)).Prune(r.dir.Checkout(), r.reach); err != nil {
+		r.log.Printf("cannot remove the checkout's spare links: %v", err)
+	}
 }
 
 func (r *run) logFullCopy(reason error) {

@@ -1,6 +1,8 @@
 package executor_test
 
 import (
+	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -68,6 +70,46 @@ func TestAnApplyWritesAnywhereAndFindsWhatItsPlanWrote(t *testing.T) {
 	f.succeed(f.applyOf(plan))
 	equal(t, "the applied file", read(t, f.inCheckout(plan, "shared/note")), f.head+"\n")
 	equal(t, "the neighbour's file", read(t, f.inCheckout(neighbour, "shared/note")), "committed")
+}
+
+func TestTenTimesTheStacksKeepAtMostThirteenTimesTheFiles(t *testing.T) {
+	t.Parallel()
+	kept := map[int]int{}
+	for _, stacks := range []int{40, 400} {
+		// The plan reads a sibling in a way that no survey sees, and the apply finds the whole commit.
+		whole := `cd "$(git rev-parse --show-toplevel)" && git diff-index --quiet HEAD && test -z "$(find . -maxdepth 2 -type l)"`
+		content := files{"stacks/app/main.tf": provisioned(whole)}
+		for i := range stacks - 1 {
+			content[fmt.Sprintf("stacks/s%d/main.tf", i)] = oneResource
+		}
+		f := newFixture(t, content, withWrapper(t, `if [ "$1" = plan ]; then grep -q terraform_data ../s7/main.tf || exit 1; fi`))
+		plan := f.spec(func(s *runspec.Spec) { s.Stack.Dir = "stacks/app" })
+		f.linkedPlan(plan)
+		lacks(t, f.log(plan), fullCopy)
+		must(t, filepath.WalkDir(f.data("runs", plan.ID), func(_ string, _ fs.DirEntry, err error) error {
+			kept[stacks] += stacks // The plan of each other stack keeps as many.
+			return err
+		}))
+		f.succeed(f.applyOf(plan))
+	}
+	t.Logf("files and links, by stacks: %v", kept)
+	if kept[400] > 13*kept[40] {
+		t.Errorf("400 plans keep %d files and links, and 40 keep %d", kept[400], kept[40])
+	}
+}
+
+func TestALinkThatAPlanRemovesStaysRemoved(t *testing.T) {
+	t.Parallel()
+	content := files{"app/main.tf": oneResource}
+	for i := range 40 {
+		content[fmt.Sprint("note", i)] = "committed"
+	}
+	f := newFixture(t, content, withWrapper(t, `if [ "$1" = plan ]; then rm ../note7 || exit 1; fi`))
+	plan := f.spec()
+	f.linkedPlan(plan)
+	f.succeed(f.applyOf(plan))
+	equal(t, "the removed file", exists(f.inCheckout(plan, "note7")), false)
+	equal(t, "another file", read(t, f.inCheckout(plan, "note8")), "committed")
 }
 
 func TestLinksDoNotChangeAPlan(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/sluice/sluice/executor/internal/disk"
 )
@@ -62,13 +63,83 @@ func (t Tree) link(root, dir string, reach Reach) error {
 	return nil
 }
 
-// Fill replaces the links that Link made with copies, and keeps all else.
+const (
+	// maxKeptLinks is how many links a directory keeps while its plan waits for an apply.
+	maxKeptLinks = 16
+	// prunedMark links to the tree's directory, and stands for all entries of that which the checkout's lacks.
+	prunedMark = ".sluice-pruned"
+)
+
+// Prune replaces the many links of a wide directory with one, so that the plans of n stacks
+// side by side do not keep n² of them. Nothing may run in the checkout from then until Fill.
+func (t Tree) Prune(root string, reach Reach) error {
+	top, err := os.OpenRoot(root)
+	if err != nil {
+		return err
+	}
+	defer top.Close()
+	for dir := range reach.passed {
+		links := t.linksIn(top, dir)
+		// The mark comes first, so that Fill makes up for any part of the removal.
+		if len(links) <= maxKeptLinks || top.Symlink(t.path(dir), filepath.Join(dir, prunedMark)) != nil {
+			continue
+		}
+		for _, name := range links {
+			if err := top.Remove(name); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// linksIn returns the links that Link made in dir. It returns none if the plan
+// has removed an entry there, since Fill would bring that back.
+func (t Tree) linksIn(top *os.Root, dir string) (links []string) {
+	entries, _ := os.ReadDir(t.path(dir)) // What is no directory has no links.
+	if len(entries) <= maxKeptLinks {
+		return nil
+	}
+	for _, entry := range entries {
+		name := filepath.Join(dir, entry.Name())
+		switch target, err := top.Readlink(name); {
+		case err == nil && target == t.path(name):
+			links = append(links, name)
+		case err != nil && !errors.Is(err, syscall.EINVAL):
+			return nil
+		}
+	}
+	return links
+}
+
+// copyPruned copies to the directory to what it lacks of the tree's directory from.
+func copyPruned(ctx context.Context, from, to string) error {
+	entries, err := os.ReadDir(from)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		place := filepath.Join(to, entry.Name())
+		if disk.Exists(place) {
+			continue
+		}
+		if err := errors.Join(ctx.Err(), copyWritable(filepath.Join(from, entry.Name()), place)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Fill replaces the links that Link and Prune made with copies, and keeps all else.
 func (t Tree) Fill(ctx context.Context, root string) error {
 	err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.Type()&fs.ModeSymlink == 0 {
 			return errors.Join(err, ctx.Err())
 		}
 		target, err := os.Readlink(path)
+		if dir := filepath.Dir(path); entry.Name() == prunedMark && target == t.path(strings.TrimPrefix(dir, root)) {
+			return errors.Join(copyPruned(ctx, target, dir), os.Remove(path))
+		}
 		if err != nil || !strings.HasPrefix(filepath.Clean(target), string(t)+"/") {
 			return err
 		}
