@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/datadir"
 	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/server/internal/runs"
 )
 
 // Without its directory, an apply on record would pass for one that never began.
@@ -32,12 +33,12 @@ var editCutOffByBackup = runspec.Result{
 // than what the database says of it.
 func (s *Server) sendBackup(c echo.Context) error {
 	copier, ok := s.config.Store.(store.Copier)
-	local, isAlone := s.host.(*alone)
+	local, isAlone := s.host.(*runs.Alone)
 	if !ok || !isAlone {
 		return echo.NewHTTPError(http.StatusNotImplemented, "With PostgreSQL, back up with pg_dump; see docs/scaling.md")
 	}
 	ctx, user, taken := c.Request().Context(), auth.UserOf(c).Name, time.Now().UTC()
-	err := s.store.Update(ctx, func(tx store.Tx) {
+	err := s.env.Store.Update(ctx, func(tx store.Tx) {
 		tx.AddAudit(store.AuditEntry{At: taken, User: user, Via: store.ViaAdmin, Action: "backup", Outcome: "Asked for a copy of the database and the kept states."})
 	})
 	if err != nil {
@@ -45,19 +46,19 @@ func (s *Server) sendBackup(c echo.Context) error {
 	}
 	database, notes, err := s.copyDatabase(ctx, copier, taken)
 	if err != nil {
-		s.log.Error("a backup failed", "error", s.describe(err))
-		return echo.NewHTTPError(http.StatusServiceUnavailable, "The database cannot be copied; check the room in the data directory: "+s.describe(err))
+		s.env.Log.Error("a backup failed", "error", s.env.Describe(err))
+		return echo.NewHTTPError(http.StatusServiceUnavailable, "The database cannot be copied; check the room in the data directory: "+s.env.Describe(err))
 	}
 	defer database.Close()
 	header := c.Response().Header()
 	header.Set(echo.HeaderContentType, "application/gzip")
 	header.Set(echo.HeaderContentDisposition, `attachment; filename="sluice-`+taken.Format("20060102-150405")+`.tar.gz"`)
-	if err := local.writeBackup(ctx, backup.NewWriter(c.Response(), taken), database, notes); err != nil {
-		s.log.Error("a backup failed", "error", s.describe(err))
+	if err := writeBackup(ctx, local, backup.NewWriter(c.Response(), taken), database, notes); err != nil {
+		s.env.Log.Error("a backup failed", "error", s.env.Describe(err))
 		// Only a broken connection tells every client that the rest is missing.
 		panic(http.ErrAbortHandler)
 	}
-	s.log.Info("backup sent", "user", user)
+	s.env.Log.Info("backup sent", "user", user)
 	return nil
 }
 
@@ -98,13 +99,13 @@ func (s *Server) prepareRestore(tx store.Tx, taken time.Time) (notes []string) {
 		run.Result, run.Ended = new(cutOffByBackup), taken
 		tx.PutRun(run)
 		tx.Enqueue(run.Pull, store.Event{Kind: store.RunEnded, At: taken, Run: id})
-		s.announceApply(tx, run)
+		s.notifier.AnnounceApply(tx, run)
 		notes = append(notes, fmt.Sprintf("%s was applying %q, which counts as interrupted after a restore", run.Pull, run.Spec.Stack.Name))
 	}
 	return notes
 }
 
-func (a *alone) writeBackup(ctx context.Context, archive *backup.Writer, database *os.File, notes []string) error {
+func writeBackup(ctx context.Context, local *runs.Alone, archive *backup.Writer, database *os.File, notes []string) error {
 	info, err := database.Stat()
 	if err != nil {
 		return err
@@ -112,7 +113,7 @@ func (a *alone) writeBackup(ctx context.Context, archive *backup.Writer, databas
 	if err := archive.Stream(datadir.Database, info.Size(), database); err != nil {
 		return err
 	}
-	more, err := a.CopyKept(ctx, archive.Add)
+	more, err := local.CopyKept(ctx, archive.Add)
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/sluice/sluice/web"
 )
 
 const maxHeaderBytes = 64 << 10
@@ -42,7 +44,7 @@ func newHTTPServer(handler http.Handler, timeouts clientTimeouts, log *slog.Logg
 // serveHTTP answers until ctx ends, and then finishes the requests that it has.
 func serveHTTP(ctx context.Context, group *errgroup.Group, web httpServer, listener net.Listener) {
 	group.Go(func() error {
-		if err := web.Serve(impatientListener{listener, web.stall}); !errors.Is(err, http.ErrServerClosed) {
+		if err := web.Serve(stallListener{listener, web.stall}); !errors.Is(err, http.ErrServerClosed) {
 			return err
 		}
 		return nil
@@ -58,26 +60,26 @@ func serveHTTP(ctx context.Context, group *errgroup.Group, web httpServer, liste
 	})
 }
 
-type impatientListener struct {
+type stallListener struct {
 	net.Listener
 	stall time.Duration
 }
 
-func (l impatientListener) Accept() (net.Conn, error) {
+func (l stallListener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
 	if err != nil {
 		return nil, err
 	}
-	return impatientConn{conn, l.stall}, nil
+	return stallConn{conn, l.stall}, nil
 }
 
-// impatientConn fails a write of which the client takes nothing for a while.
-type impatientConn struct {
+// stallConn fails a write of which the client takes nothing for a while.
+type stallConn struct {
 	net.Conn
 	stall time.Duration
 }
 
-func (c impatientConn) Write(data []byte) (written int, _ error) {
+func (c stallConn) Write(data []byte) (written int, _ error) {
 	for {
 		if err := c.SetWriteDeadline(time.Now().Add(c.stall)); err != nil {
 			return written, err
@@ -90,7 +92,7 @@ func (c impatientConn) Write(data []byte) (written int, _ error) {
 }
 
 // CloseWrite lets net/http get a refusal across to a client that is still sending.
-func (c impatientConn) CloseWrite() error {
+func (c stallConn) CloseWrite() error {
 	if tcp, ok := c.Conn.(*net.TCPConn); ok {
 		return tcp.CloseWrite()
 	}

@@ -133,7 +133,7 @@ func (c *trickling) Write(data []byte) (int, error) {
 
 func TestAClientThatReadsSlowlyGetsItAll(t *testing.T) {
 	client := &trickling{}
-	if n, err := (impatientConn{client, short}).Write([]byte("answer")); n != 6 || err != nil || string(client.taken) != "answer" {
+	if n, err := (stallConn{client, short}).Write([]byte("answer")); n != 6 || err != nil || string(client.taken) != "answer" {
 		t.Errorf("wrote %d bytes, %q, %v", n, client.taken, err)
 	}
 }

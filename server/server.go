@@ -1,19 +1,16 @@
-// Package server takes webhooks in, has them decided, has runs executed, and
-// sends the replies out.
+// Package server has a server's config, its routes and the webhook, and wires up
+// the packages that do the rest.
 //
 //	webhook → inbox → facts → decide → runs → executor
 //	                            └→ outbox → forge
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"net"
-	"net/url"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -21,98 +18,38 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/api"
 	"github.com/sluice/sluice/internal/auth"
-	"github.com/sluice/sluice/internal/cluster"
-	"github.com/sluice/sluice/internal/repo/config"
 	"github.com/sluice/sluice/internal/repo/impact"
-	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/decide"
+	"github.com/sluice/sluice/server/internal/drift"
 	"github.com/sluice/sluice/server/internal/metrics"
+	"github.com/sluice/sluice/server/internal/notify"
+	"github.com/sluice/sluice/server/internal/pull"
+	"github.com/sluice/sluice/server/internal/repos"
+	"github.com/sluice/sluice/server/internal/retention"
+	"github.com/sluice/sluice/server/internal/runs"
+	"github.com/sluice/sluice/server/internal/work"
 	"github.com/sluice/sluice/vcs"
+	"github.com/sluice/sluice/web"
 )
-
-// Forges refuse many calls at once, and each reader may run git.
-const maxReaders = 8
-
-// Config sets up a Server.
-type Config struct {
-	DataDir string
-	// PublicURL is where people reach the server; comments link to it.
-	PublicURL string
-	// Store is for a server that stands alone, and runs its stacks itself.
-	Store store.Store
-	// Cluster, in its place, makes the server one of several replicas, which leave the runs to workers.
-	Cluster *cluster.Config
-	Forges  []vcs.Forge
-	// Allowlist holds globs on "host/owner/name"; one that starts with "!" excludes.
-	Allowlist  []string
-	AllowForks bool
-	// MaxStacks is for one pull request, and CommandRate for one user in a minute. Zero lifts either.
-	MaxStacks, CommandRate int
-	// StatusName stands before the slash in the names of commit statuses; empty means "sluice".
-	StatusName string
-	// Pins override the guards that repositories set.
-	Pins []config.Pin
-	// Workflows win over a repository's of the same name.
-	Workflows config.Workflows
-	// Modules is the credential for private modules, which runs do get.
-	Modules ModuleAccess
-	// APIToken signs in as an admin.
-	APIToken secret.Value
-	OIDC     auth.OIDC
-	// MetricsToken, if set, opens the metrics and nothing else.
-	MetricsToken secret.Value
-	// Retention is how long ended runs and deliveries are kept; zero keeps all.
-	Retention time.Duration
-	// Secrets are masked in all that the server says, and given to no run.
-	Secrets       []secret.Value
-	SweepInterval time.Duration
-	Drift         Drift
-	// Notify has its URLs among Secrets too.
-	Notify []Receiver
-	// DrainTimeout is how long running applies get once Serve's context has
-	// ended. With zero, Serve returns at once and runs go on without it.
-	DrainTimeout time.Duration
-	// Executor has its DataDir, Secrets, GitDir and Logger filled in.
-	Executor executor.Config
-	Logger   *slog.Logger
-}
 
 // Server is one running Sluice.
 type Server struct {
-	config       Config
-	log          *slog.Logger
-	store        store.Store
-	forges       map[string]*forge
-	allowlist    allowlist
-	gate         *auth.Gate
-	masker       *secret.Masker
-	mirrors      *mirrors
-	analyzer     *impact.Analyzer
-	host         host
-	readers      *semaphore.Weighted
-	metrics      *metrics.Metrics
-	runNames     *runNames
-	preparations *preparations
+	config   Config
+	env      work.Env
+	repos    *repos.Repos
+	host     runs.Host
+	handlers runs.Handlers
+	notifier *notify.Notifier
+	gate     *auth.Gate
+	metrics  *metrics.Metrics
 	// copying is held while a backup copies the database.
 	copying sync.Mutex
-
-	pulls    kicker[vcs.PullID]
-	runs     kicker[string]
-	underway *underway
-
-	drift        driftPlan
-	watchers     kicker[vcs.Repo]
-	driftReaders *semaphore.Weighted
-	receivers    []receiver
-	senders      kicker[string]
-
 	// unverified limits the records of webhooks with no valid signature.
 	unverified *rate.Limiter
 }
@@ -123,84 +60,104 @@ func New(config Config) (*Server, error) {
 	if err := config.checkGeneral(); err != nil {
 		return nil, err
 	}
-	names := new(runNames)
-	config.Logger = slog.New(namingHandler{config.Logger.Handler(), names})
-	s := &Server{
-		runNames: names,
-		config:   config, log: config.Logger, store: markingStore{config.Store}, forges: map[string]*forge{},
-		mirrors:  &mirrors{dir: filepath.Join(config.DataDir, "mirrors")},
-		analyzer: impact.NewAnalyzer(config.Pins, config.Workflows...).In(config.runEnvironment()), readers: semaphore.NewWeighted(maxReaders),
-		unverified: rate.NewLimiter(rate.Every(10*time.Second), 20), underway: newUnderway(),
+	names := new(runs.Names)
+	s := &Server{config: config, unverified: rate.NewLimiter(rate.Every(10*time.Second), 20)}
+	s.env = work.Env{
+		Secrets: work.NewSecrets(append(slices.Clone(config.Secrets), config.Modules.Token)...),
+		Log:     names.Logger(config.Logger), Wake: new(work.Wakers),
 	}
-	s.preparations = &preparations{running: map[string]runningHooks{}}
-	for _, f := range config.Forges {
-		traits := f.Traits()
-		if s.forges[traits.Host] != nil {
-			return nil, fmt.Errorf("two forges have the host %s", traits.Host)
-		}
-		s.forges[traits.Host] = newForge(f, config.style(traits.PullSign))
-	}
-	var err error
-	if s.allowlist, err = newAllowlist(config.Allowlist); err != nil {
+	if err := s.openRepos(); err != nil {
 		return nil, err
 	}
-	hosts := slices.Sorted(maps.Keys(s.forges))
-	for _, entry := range strayEntries(config.Allowlist, hosts) {
-		s.log.Warn("this entry of --repo-allowlist matches no repository; begin it with a forge's host", "entry", entry, "hosts", strings.Join(hosts, ","))
-	}
-	s.driftReaders = semaphore.NewWeighted(maxDriftReaders)
-	if s.drift, err = newDriftPlan(config.Drift, config.Forges); err != nil {
-		return nil, err
-	}
-	if s.receivers, err = newReceivers(config.Notify); err != nil {
-		return nil, err
-	}
-	if s.masker, err = s.maskerFor(nil); err != nil {
-		return nil, err
-	}
-	if config.Cluster != nil {
-		s.host, err = newReplica(s)
-	} else {
-		s.host, err = newAlone(s)
-	}
+	schedule, err := drift.NewSchedule(config.Drift, config.Forges)
 	if err != nil {
 		return nil, err
 	}
-	// A replica has its store only now.
-	if s.gate, err = auth.New(auth.Config{Token: config.APIToken, PublicURL: config.PublicURL, OIDC: config.OIDC, Store: s.store, Logger: config.Logger}); err != nil {
+	if err := s.openHost(); err != nil {
 		return nil, err
 	}
-	s.metrics = metrics.New(s.store, s.host.Memory)
+	if s.notifier, err = notify.New(s.env, config.PublicURL, config.Notify); err != nil {
+		return nil, err
+	}
+	s.gate, err = auth.New(auth.Config{Token: config.APIToken, PublicURL: config.PublicURL, OIDC: config.OIDC, Store: s.env.Store, Logger: s.env.Log})
+	if err != nil {
+		return nil, err
+	}
+	s.metrics = metrics.New(s.env.Store, s.host.Memory)
+	s.handlers = s.newHandlers(schedule, names)
 	return s, nil
 }
 
-func (c Config) style(pullSign string) decide.Style {
-	return decide.Style{PullSign: pullSign, StatusPrefix: cmp.Or(c.StatusName, "sluice") + "/", PublicURL: c.PublicURL, Shared: c.Cluster != nil}
-}
-
-func (c Config) limits() decide.Limits {
-	return decide.Limits{Stacks: c.MaxStacks, CommandsPerMinute: c.CommandRate}
-}
-
-func (c Config) checkGeneral() error {
-	public, err := url.Parse(c.PublicURL)
-	switch {
-	case err != nil || public.Host == "" || public.Scheme != "http" && public.Scheme != "https":
-		return fmt.Errorf("the public URL %q is not like https://sluice.example.com", c.PublicURL)
-	case c.MetricsToken != "" && c.MetricsToken == c.APIToken:
-		return errors.New("the metrics token is the API token, which opens everything; make another")
-	case c.SweepInterval <= 0:
-		return errors.New("the sweep interval must be more than zero")
+func (s *Server) openRepos() error {
+	c := s.config
+	forges := map[string]*repos.Forge{}
+	for _, forge := range c.Forges {
+		host := forge.Traits().Host
+		if forges[host] != nil {
+			return fmt.Errorf("two forges have the host %s", host)
+		}
+		forges[host] = repos.NewForge(forge)
 	}
-	return c.Modules.check(c.Secrets)
+	allowlist, err := repos.NewAllowlist(c.Allowlist)
+	if err != nil {
+		return err
+	}
+	hosts := slices.Sorted(maps.Keys(forges))
+	for _, entry := range repos.StrayEntries(c.Allowlist, hosts) {
+		s.env.Log.Warn("this entry of --repo-allowlist matches no repository; begin it with a forge's host", "entry", entry, "hosts", strings.Join(hosts, ","))
+	}
+	s.repos = &repos.Repos{
+		Forges: forges, Allowlist: allowlist, Mirrors: &repos.Mirrors{Dir: filepath.Join(c.DataDir, "mirrors")},
+		Analyzer: impact.NewAnalyzer(c.Pins, c.Workflows...).In(c.runEnvironment()),
+	}
+	return nil
 }
 
-func (s *Server) maskerFor(patterns []string) (*secret.Masker, error) {
-	values := make([]string, len(s.config.Secrets))
-	for i, value := range s.config.Secrets {
-		values[i] = value.Reveal()
+// openHost also sets the store, which a replica brings with it.
+func (s *Server) openHost() (err error) {
+	c := s.config
+	if c.Cluster != nil {
+		replica, err := runs.NewReplica(runs.ReplicaConfig{
+			Env: s.env, Cluster: *c.Cluster, Mirrors: s.repos.Mirrors, Modules: c.Modules, Hidden: c.Secrets, SweepInterval: c.SweepInterval,
+		})
+		if err != nil {
+			return err
+		}
+		s.host, s.env.Store = replica, work.MarkedStore{Store: replica.Store()}
+		return nil
 	}
-	return secret.NewMasker(append(values, s.config.Modules.Token.Reveal()), patterns)
+	s.env.Store = work.MarkedStore{Store: c.Store}
+	local := c.Executor
+	local.DataDir, local.Secrets, local.Logger = c.DataDir, c.Secrets, s.env.Log
+	local.GitDir, local.GitCredential = s.repos.Mirrors.GitDir, c.Modules.Credential
+	s.host, err = runs.NewAlone(runs.AloneConfig{
+		Env: s.env, Executor: local, TreeLife: retention.Interval(executor.TreeLife, c.Retention),
+		Admitted: func(run store.Run) { s.metrics.Admitted(run) },
+	})
+	return err
+}
+
+func (s *Server) newHandlers(schedule drift.Schedule, names *runs.Names) runs.Handlers {
+	c := s.config
+	preparer := &repos.Preparer{Env: s.env, Analyzer: s.repos.Analyzer, Runs: s.host, PublicURL: c.PublicURL}
+	pulls := pull.New(pull.Config{
+		Env: s.env, Repos: s.repos, Preparer: preparer, Style: c.style, Finished: s.host.Finished,
+		Limits:     decide.Limits{Stacks: c.MaxStacks, CommandsPerMinute: c.CommandRate},
+		AllowForks: c.AllowForks, Retention: c.Retention, DataDir: c.DataDir,
+	})
+	tender := &runs.Tender{Env: s.env, Host: s.host, Names: names, Metrics: s.metrics, Notifier: s.notifier, Preparer: preparer}
+	watcher := drift.NewWatcher(drift.WatcherConfig{
+		Env: s.env, Schedule: schedule, Repos: s.repos, Preparer: preparer, PublicURL: c.PublicURL, Draining: s.host.Draining(),
+	})
+	pruner := &retention.Pruner{Env: s.env, Files: s.host, Mirrors: s.repos.Mirrors, Retention: c.Retention}
+	sweep := work.Task{Name: "sweep", Due: work.Every(c.SweepInterval), Do: pulls.Sweep}
+	return runs.Handlers{
+		Pull: pulls.Handle, Run: tender.Handle, Repo: watcher.Handle, Receiver: s.notifier.Handle,
+		Tasks: slices.Concat([]work.Task{sweep}, pruner.Tasks(), watcher.Tasks()),
+		Resume: func(ctx context.Context) error {
+			return errors.Join(s.notifier.Resume(ctx), watcher.ForgetUnwatched(ctx))
+		},
+	}
 }
 
 // Serve takes up the work that an earlier process left, and serves until stop
@@ -209,39 +166,56 @@ func (s *Server) Serve(stop context.Context, listener net.Listener) error {
 	ctx, end := context.WithCancel(vcs.ObserveCalls(context.WithoutCancel(stop), s.metrics.Call))
 	defer end()
 	group, ctx := errgroup.WithContext(ctx)
-	wait, err := s.host.start(ctx)
+	wait, err := s.host.Start(ctx, s.handlers)
 	if err != nil {
 		end()
 		return errors.Join(err, wait())
 	}
 	group.Go(wait)
-	web := newHTTPServer(s.routes(), defaultTimeouts, s.log)
+	web := newHTTPServer(s.routes(), defaultTimeouts, s.env.Log)
 	api.EndStreamsAtShutdown(web.Server)
 	serveHTTP(ctx, group, web, listener)
-	group.Go(func() error {
-		defer end()
-		select {
-		case <-ctx.Done():
-		case <-stop.Done():
-			if s.config.DrainTimeout > 0 {
-				s.host.drain(ctx)
-			}
+	s.env.Log.Info("listening", "address", listener.Addr().String(), "webhook", s.config.PublicURL+"/events")
+	select {
+	case <-ctx.Done():
+	case <-stop.Done():
+		if s.config.DrainTimeout > 0 {
+			s.host.Drain(ctx, s.config.DrainTimeout)
 		}
-		return nil
-	})
-	s.log.Info("listening", "address", listener.Addr().String(), "webhook", s.config.PublicURL+"/events")
+	}
+	end()
 	return group.Wait()
 }
 
-// follow starts the work that a stored decision calls for.
-func (s *Server) follow(effects decide.Effects) {
-	for _, id := range effects.Runs {
-		s.runs.kick(id)
-	}
-	for _, id := range effects.Pulls {
-		s.pulls.kick(id)
-	}
+// Worker runs stacks for the replicas that share its database.
+type Worker struct {
+	config WorkerConfig
+	runs   *runs.Worker
 }
 
-// describe words an error for a log or a comment.
-func (s *Server) describe(err error) string { return s.masker.Mask(err.Error()) }
+// NewWorker checks the config and prepares the data directory.
+func NewWorker(config WorkerConfig) (*Worker, error) {
+	worker, err := runs.NewWorker(config)
+	if err != nil {
+		return nil, err
+	}
+	return &Worker{config: config, runs: worker}, nil
+}
+
+// Serve takes runs until stop ends and the drain is over. The listener gets the probes and the metrics.
+func (w *Worker) Serve(stop context.Context, listener net.Listener) error {
+	ctx, end := context.WithCancel(context.WithoutCancel(stop))
+	defer end()
+	group, ctx := errgroup.WithContext(ctx)
+	log := w.config.Cluster.Logger
+	serveHTTP(ctx, group, newHTTPServer(w.routes(), defaultTimeouts, log), listener)
+	group.Go(func() error { return w.runs.Run(ctx) })
+	log.Info("listening", "address", listener.Addr().String(), "pools", w.config.Pools)
+	select {
+	case <-ctx.Done():
+	case <-stop.Done():
+		w.runs.Drain(ctx)
+	}
+	end()
+	return group.Wait()
+}

@@ -12,15 +12,12 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/server/internal/work"
 	"github.com/sluice/sluice/vcs"
 )
 
-const (
-	// GitHub and GitLab send nothing larger.
-	maxWebhookBytes = 25 << 20
-	// storePatience has a silent database answered for before a forge gives up, which is after ten seconds.
-	storePatience = 8 * time.Second
-)
+// GitHub and GitLab send nothing larger.
+const maxWebhookBytes = 25 << 20
 
 var errWebhookTooLarge = fmt.Errorf("the webhook is larger than %d MiB", maxWebhookBytes>>20)
 
@@ -30,22 +27,22 @@ func (s *Server) receiveWebhook(c echo.Context) error {
 	request := c.Request()
 	delivery, verified := store.Delivery{At: time.Now()}, false
 	record := func(write func(store.Tx)) error {
-		ctx, cancel := context.WithTimeout(request.Context(), storePatience)
+		ctx, cancel := context.WithTimeout(request.Context(), work.StoreTimeout)
 		defer cancel()
-		return s.store.Update(ctx, write)
+		return s.env.Store.Update(ctx, write)
 	}
 	decline := func(code int, err error) error {
-		delivery.Status, delivery.Outcome = code, s.describe(err)
+		delivery.Status, delivery.Outcome = code, s.env.Describe(err)
 		// Anyone can send what is not signed, and must not fill the disk with it.
 		if code != http.StatusServiceUnavailable && (verified || s.unverified.Allow()) {
 			if err := record(func(tx store.Tx) { tx.AddDelivery(delivery) }); err != nil {
-				s.log.Warn("a webhook that had no effect is not on record", "error", s.describe(err))
+				s.env.Log.Warn("a webhook that had no effect is not on record", "error", s.env.Describe(err))
 			}
 		}
 		return c.String(code, delivery.Outcome+"\n")
 	}
 	refuse := func(code int, err error) error {
-		s.log.Warn("webhook refused", "status", code, "error", s.describe(err))
+		s.env.Log.Warn("webhook refused", "status", code, "error", s.env.Describe(err))
 		return decline(code, err)
 	}
 	at := slices.IndexFunc(s.config.Forges, func(f vcs.Forge) bool { return f.Sent(request.Header) })
@@ -75,7 +72,7 @@ func (s *Server) receiveWebhook(c echo.Context) error {
 	case err != nil:
 		return refuse(http.StatusBadRequest, err)
 	}
-	if err := s.allowlist.check(event.Pull.Repo); err != nil {
+	if err := s.repos.Allowlist.Check(event.Pull.Repo); err != nil {
 		if sender.Traits().Name == "GitLab" {
 			// Four failures in a row would pause a group's hook for all its projects.
 			return refuse(http.StatusOK, err)
@@ -95,7 +92,7 @@ func (s *Server) receiveWebhook(c echo.Context) error {
 	if err != nil {
 		return refuse(http.StatusServiceUnavailable, fmt.Errorf("the event could not be stored, so deliver it again: %w", err))
 	}
-	s.log.Debug("webhook stored", "pull", event.Pull.String(), "kind", entry.Kind, "delivery", event.Delivery)
-	s.pulls.kick(event.Pull)
+	s.env.Log.Debug("webhook stored", "pull", event.Pull.String(), "kind", entry.Kind, "delivery", event.Delivery)
+	s.env.Wake.Pull(event.Pull)
 	return c.String(http.StatusAccepted, "accepted\n")
 }

@@ -1,0 +1,131 @@
+package pull
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/server/internal/decide"
+	"github.com/sluice/sluice/server/internal/repos"
+	"github.com/sluice/sluice/server/internal/work"
+	"github.com/sluice/sluice/vcs"
+)
+
+// gather reads what a decision needs from the forge and from git, and fills in
+// who gave the order. Webhook payloads are never believed: they may be stale.
+func (w *worker) gather(ctx context.Context, stored *store.Pull, events []store.Event, order *decide.Order) (*decide.Facts, error) {
+	if err := w.Repos.Allowlist.Check(w.id.Repo); err != nil {
+		return nil, err
+	}
+	if err := w.readers.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer w.readers.Release(1)
+
+	pull, err := w.forge.Pull(ctx, w.id)
+	if err != nil {
+		return nil, err
+	}
+	facts := &decide.Facts{
+		Pull: pull, AuthorWrites: stored.AuthorWrites,
+		Ignored: pull.Fork && pull.State != vcs.Merged && !w.AllowForks,
+	}
+	if !facts.Ignored && decide.NeedsSource(stored, pull, time.Now()) {
+		if err := w.readChange(ctx, reading{stored: stored, facts: facts, at: events[0].At, order: order}); err != nil {
+			return nil, err
+		}
+	}
+	teams := decide.Teams(stored, facts.Report)
+	if order != nil {
+		if order.By, order.Writes, err = w.readPerson(ctx, order.By.User, teams); err != nil {
+			return nil, err
+		}
+	}
+	if facts.Report != nil && decide.NeedsReview(stored, pull, events, order) {
+		if facts.Review, err = w.readReview(ctx, stored, pull, teams); work.Unavailable(err) {
+			return nil, err
+		} else if err != nil {
+			facts.Review = &store.Review{Error: w.Describe(err)}
+		}
+	}
+	return facts, ctx.Err()
+}
+
+// readChange sets the facts' Report or their Problem.
+func (w *worker) readChange(ctx context.Context, r reading) error {
+	stored, facts := r.stored, r.facts
+	var err error
+	if facts.Pull.State == vcs.Open && (facts.Pull.Head != stored.Source.Head || stored.Problem != "") {
+		facts.AuthorWrites, err = w.forge.CanWrite(ctx, w.id.Repo, facts.Pull.Author)
+	}
+	if err == nil {
+		facts.Source, facts.Report, err = w.readSource(ctx, r)
+		facts.Source.Prepared, facts.Source.PreparedAfter = facts.Prepared, stored.PrepareAfter
+	}
+	if err == nil {
+		return nil
+	}
+	if ctx.Err() != nil || !repos.AuthorsProblem(err) && w.worthRetrying(err) {
+		return err
+	}
+	if !repos.AuthorsProblem(err) {
+		// git does not always say why it could not write.
+		err = errors.Join(work.CheckRoom(w.DataDir), err)
+	}
+	facts.Problem = w.Describe(err)
+	if facts.Problem != stored.Problem {
+		w.log.Warn("cannot be planned", "error", facts.Problem)
+	}
+	return nil
+}
+
+func (w *worker) readReview(ctx context.Context, stored *store.Pull, pull vcs.Pull, teams []string) (*store.Review, error) {
+	reviews, err := w.forge.Reviews(ctx, w.id)
+	if err != nil {
+		return nil, err
+	}
+	review := &store.Review{}
+	for _, given := range reviews {
+		if strings.EqualFold(given.User, pull.Author) {
+			continue
+		}
+		person, writes, err := w.readPerson(ctx, given.User, teams)
+		if err != nil {
+			return nil, err
+		}
+		if writes {
+			review.Verdicts = append(review.Verdicts, store.Verdict{
+				Person: person, ID: given.ID, Approved: given.Approved, Given: store.Moment{Forge: given.At}, Commit: given.Commit,
+			})
+		}
+	}
+	if pull.State == vcs.Open && decide.NeedsMergeability(stored) {
+		state, err := w.forge.Mergeable(ctx, w.id, w.style.StatusPrefix)
+		if err != nil {
+			return nil, err
+		}
+		review.Mergeable, review.Obstacle = state.Mergeable, state.Reason
+	}
+	return review, nil
+}
+
+// readPerson finds out whether a user can write, and if so, the user's teams.
+func (w *worker) readPerson(ctx context.Context, user string, teams []string) (store.Person, bool, error) {
+	person := store.Person{User: user}
+	writes, err := w.forge.CanWrite(ctx, w.id.Repo, user)
+	if err != nil || !writes {
+		return person, false, err
+	}
+	for _, team := range teams {
+		member, err := w.forge.InTeam(ctx, w.id.Repo, team, user)
+		if err != nil {
+			return person, false, err
+		}
+		if member {
+			person.Teams = append(person.Teams, team)
+		}
+	}
+	return person, true, nil
+}

@@ -1,0 +1,300 @@
+package pull
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/internal/secret"
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/server/internal/comment"
+	"github.com/sluice/sluice/server/internal/decide"
+	"github.com/sluice/sluice/server/internal/work"
+	"github.com/sluice/sluice/vcs"
+)
+
+const (
+	// These space out the edits that only show progress. A large pull request
+	// plans for long, and forges cap the edits in an hour.
+	progressInterval = 3 * time.Second
+	progressPerStack = 50 * time.Millisecond
+	// maxRefusals is about two hours of retries: time to replace a token.
+	maxRefusals = 128
+)
+
+// delivery is one attempt to empty a pull request's outbox. Each step is stored
+// before the next, so a crash repeats at most one, and that harmlessly.
+type delivery struct {
+	*worker
+	pull *store.Pull
+	box  store.Outbox
+	// statuses are those that the head should have.
+	statuses []vcs.Status
+	masker   *secret.Masker
+}
+
+// deliver gives when to come back, or zero if all is sent.
+func (w *worker) deliver(ctx context.Context) (time.Time, error) {
+	d := &delivery{worker: w}
+	var view comment.View
+	var held time.Time
+	err := w.Store.View(ctx, func(tx store.Tx) {
+		if d.box = tx.Outbox(w.id); d.box.Empty() {
+			return
+		}
+		d.pull = tx.Pull(w.id)
+		d.statuses = decide.Statuses(tx, d.pull, w.style)
+		if held = d.heldUntil(); d.box.Refresh && held.IsZero() {
+			view = decide.View(tx, d.pull, w.style)
+		}
+	})
+	if err != nil || d.box.Empty() || !held.IsZero() {
+		return held, err
+	}
+	if d.masker, err = w.Masker(d.pull.Policy.Redact); err != nil {
+		return time.Time{}, err
+	}
+
+	// One step that the forge refuses must not hold up the others.
+	refresh := func(ctx context.Context) error { return d.refresh(ctx, view) }
+	var refusals error
+	for _, step := range []func(context.Context) error{refresh, d.sendReplies, d.merge} {
+		err := step(ctx)
+		if work.Unavailable(err) {
+			return time.Time{}, err
+		}
+		refusals = errors.Join(refusals, err)
+	}
+	if refusals != nil && w.outbox.Refusals >= maxRefusals {
+		w.log.Error("giving up on replies that the forge keeps refusing", "error", w.Describe(refusals))
+		d.box.Refresh, d.box.Replies = false, nil
+		refusals = d.save(ctx)
+	}
+	// A shown plan may have set off more, which is now in the inbox.
+	return time.Now(), refusals
+}
+
+// heldUntil delays an edit that would soon be outdated anyway.
+func (d *delivery) heldUntil() time.Time {
+	next := d.box.Live.EditedAt.Add(progressInterval + time.Duration(len(d.pull.Stacks))*progressPerStack)
+	if len(d.box.Replies) > 0 || !decide.Busy(d.pull) || time.Now().After(next) ||
+		slices.ContainsFunc(d.changedStatuses(), pending) {
+		return time.Time{}
+	}
+	return next
+}
+
+func (d *delivery) save(ctx context.Context) error {
+	return d.Store.Update(ctx, func(tx store.Tx) { tx.PutOutbox(d.id, d.box) })
+}
+
+func pending(status vcs.Status) bool { return status.State == vcs.Pending }
+
+func (d *delivery) changedStatuses() []vcs.Status {
+	return slices.DeleteFunc(slices.Clone(d.statuses), func(status vcs.Status) bool {
+		return slices.Contains(d.box.Statuses, status)
+	})
+}
+
+// refresh makes statuses and comment match the record. A status turns pending
+// before the comment changes and final after it, so none ever promises more
+// than the comment shows.
+func (d *delivery) refresh(ctx context.Context, view comment.View) error {
+	if !d.box.Refresh {
+		return nil
+	}
+	changed := d.changedStatuses()
+	final := slices.DeleteFunc(slices.Clone(changed), pending)
+	early := slices.DeleteFunc(changed, func(status vcs.Status) bool { return !pending(status) })
+
+	refused := d.setStatuses(ctx, early)
+	if work.Unavailable(refused) {
+		return refused
+	}
+	if err := d.showLiveComment(ctx, view); err != nil {
+		return fmt.Errorf("posting the plan comment: %w", err)
+	}
+	if err := errors.Join(refused, d.setStatuses(ctx, final)); err != nil {
+		return err
+	}
+	d.box.Refresh = false
+	return d.save(ctx)
+}
+
+func (d *delivery) setStatuses(ctx context.Context, statuses []vcs.Status) error {
+	if len(statuses) == 0 {
+		return nil
+	}
+	// Until a call is known to have ended, the forge may have either value.
+	d.box.Statuses = slices.DeleteFunc(d.box.Statuses, func(sent vcs.Status) bool {
+		return slices.ContainsFunc(statuses, func(status vcs.Status) bool { return status.Name == sent.Name })
+	})
+	if err := d.save(ctx); err != nil {
+		return err
+	}
+	for _, status := range statuses {
+		if err := d.forge.SetStatus(ctx, d.id, status); err != nil {
+			return fmt.Errorf("setting the status %s: %w", status.Name, err)
+		}
+		d.box.Statuses = append(d.box.Statuses, status)
+	}
+	return nil
+}
+
+func (d *delivery) sendReplies(ctx context.Context) error {
+	for len(d.box.Replies) > 0 {
+		reply := &d.box.Replies[0]
+		marker := hiddenMarker("reply " + reply.ID)
+		if _, err := d.createOnce(ctx, &reply.Tried, marker, d.mask(reply.Body)+"\n\n"+marker); err != nil {
+			return fmt.Errorf("posting a reply: %w", err)
+		}
+		d.box.Replies = d.box.Replies[1:]
+		if err := d.save(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// merge comes last, as branch protection may wait for the statuses.
+func (d *delivery) merge(ctx context.Context) error {
+	if d.box.Merge == "" || d.box.Refresh {
+		return nil
+	}
+	err := d.forge.Merge(ctx, d.id, d.box.Merge)
+	moved := errors.Is(err, vcs.ErrHeadMoved)
+	if work.Unavailable(err) || err != nil && !moved && d.outbox.Refusals < work.RefusalRetries {
+		return err
+	}
+	if err != nil {
+		d.box.Replies = append(d.box.Replies, decide.MergeRefused(d.box.Merge, moved, d.Describe(err)))
+	}
+	d.box.Merge = ""
+	return d.save(ctx)
+}
+
+// postGrace is less than a third of the shortest lease.
+const postGrace = 3 * time.Second
+
+func hiddenMarker(name string) string { return "<!-- sluice " + name + " -->" }
+
+// createOnce posts a comment that ends in marker. A call that failed may have
+// posted it all the same, so after one the conversation is searched first.
+func (d *delivery) createOnce(ctx context.Context, tried *bool, marker, body string) (vcs.Comment, error) {
+	if *tried {
+		self, err := d.forge.Self(ctx)
+		if err != nil {
+			return vcs.Comment{}, err
+		}
+		all, err := d.forge.Comments(ctx, d.id)
+		if err != nil {
+			return vcs.Comment{}, err
+		}
+		for _, found := range all {
+			if strings.EqualFold(found.Author, self) && strings.HasSuffix(strings.TrimSpace(found.Body), marker) {
+				return found, nil
+			}
+		}
+	}
+	*tried = true
+	if err := d.save(ctx); err != nil {
+		return vcs.Comment{}, err
+	}
+	// Cut off, it might take effect only after the next server has searched.
+	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(postGrace, cancel) })()
+	return d.forge.CreateComment(lasting, d.id, body)
+}
+
+// showLiveComment makes the live comment show view, and records since when.
+func (d *delivery) showLiveComment(ctx context.Context, view comment.View) error {
+	live := &d.box.Live
+	if live.ID == 0 && !live.Tried && !decide.WorthAComment(d.pull) {
+		return nil
+	}
+	marker := hiddenMarker("plans")
+	body := d.render(view, d.forge.Traits().CommentLimit-len(marker)-2) + "\n\n" + marker
+	// Plans can differ where the text does not, as in a sensitive value.
+	plans := decide.Unshown(d.pull)
+	sum := sha256.Sum256([]byte(body))
+	digest := hex.EncodeToString(sum[:])
+	if digest == live.Digest && len(plans) == 0 {
+		return nil
+	}
+
+	since := store.Moment{Local: time.Now()}
+	posted, err := d.putLiveComment(ctx, marker, body)
+	if err != nil {
+		return err
+	}
+	since.Forge = posted.UpdatedAt
+	live.Digest, live.EditedAt = digest, time.Now()
+	if len(plans) == 0 {
+		return d.save(ctx)
+	}
+	var effects decide.Effects
+	var box store.Outbox
+	err = d.Store.Update(ctx, func(tx store.Tx) {
+		tx.PutOutbox(d.id, d.box)
+		effects = decide.Shown(tx, decide.Input{Pull: d.id, Now: time.Now(), Style: d.style}, plans, since)
+		box = tx.Outbox(d.id)
+	})
+	if err != nil {
+		return err
+	}
+	d.box = box
+	d.follow(effects)
+	return nil
+}
+
+func (d *delivery) putLiveComment(ctx context.Context, marker, body string) (vcs.Comment, error) {
+	live := &d.box.Live
+	live.Digest = ""
+	if live.ID != 0 {
+		if err := d.save(ctx); err != nil {
+			return vcs.Comment{}, err
+		}
+		edited, err := d.forge.EditComment(ctx, d.id, live.ID, body)
+		if !errors.Is(err, vcs.ErrNotFound) {
+			return edited, err
+		}
+		// Somebody deleted it.
+		live.ID = 0
+	}
+	posted, err := d.createOnce(ctx, &live.Tried, marker, body)
+	if err != nil {
+		return posted, err
+	}
+	if live.ID = posted.ID; posted.Body == body {
+		return posted, nil
+	}
+	edited, err := d.forge.EditComment(ctx, d.id, live.ID, body)
+	if err != nil {
+		return edited, fmt.Errorf("updating it: %w", err)
+	}
+	return edited, nil
+}
+
+// render gives the masked comment. A mask can be longer than what it hides.
+func (d *delivery) render(view comment.View, limit int) string {
+	body := d.mask(comment.Render(view, limit))
+	for room := limit / 2; len(body) > limit && room > 0; room /= 2 {
+		body = d.mask(comment.Render(view, room))
+	}
+	return body
+}
+
+var betweenCodeMarks = regexp.MustCompile("[^`\n]+")
+
+// mask leaves code marks and line ends alone: a greedy redact pattern that
+// swallowed one would turn the text after it into markup.
+func (d *delivery) mask(markdown string) string {
+	return betweenCodeMarks.ReplaceAllStringFunc(markdown, d.masker.Mask)
+}

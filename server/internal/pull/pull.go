@@ -1,0 +1,167 @@
+// Package pull works on one pull request at a time: it reads the inbox, gathers
+// the facts, has the events decided, and sends the outbox.
+package pull
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/server/internal/decide"
+	"github.com/sluice/sluice/server/internal/repos"
+	"github.com/sluice/sluice/server/internal/work"
+	"github.com/sluice/sluice/vcs"
+)
+
+const (
+	// Forges refuse many calls at once, and each reader may run git.
+	maxReaders = 8
+	// A steady stream of events must not keep the comment from being updated.
+	maxSilence = 2 * time.Second
+	// hookTimeout is the wait for prepare hooks, should no word of their end come.
+	hookTimeout = 5 * time.Minute
+)
+
+// Config sets up a Service.
+type Config struct {
+	work.Env
+	Repos    *repos.Repos
+	Preparer *repos.Preparer
+	// Style returns the wording for a forge's host.
+	Style      func(host string) decide.Style
+	Limits     decide.Limits
+	AllowForks bool
+	// Retention is how long it stays on record that a comment was acted on; zero is for ever.
+	Retention time.Duration
+	DataDir   string
+	// Finished is told of a pull request that has nothing left to do, and of the commits that a reopening would need.
+	Finished func(ctx context.Context, pull vcs.PullID, needed []string) error
+}
+
+// Service works on all pull requests.
+type Service struct {
+	Config
+	readers *semaphore.Weighted
+}
+
+// New starts nothing.
+func New(config Config) *Service {
+	return &Service{Config: config, readers: semaphore.NewWeighted(maxReaders)}
+}
+
+// Sweep compares the known pull requests with their forges, since no forge sends a lost webhook again.
+func (s *Service) Sweep(ctx context.Context) error {
+	var active []vcs.PullID
+	err := s.Store.Update(ctx, func(tx store.Tx) {
+		active = tx.ActivePulls()
+		for _, id := range active {
+			if !sweepWaiting(tx.Inbox(id, maxBatch)) {
+				tx.Enqueue(id, store.Event{Kind: store.Swept, At: time.Now()})
+			}
+		}
+	})
+	for _, id := range active {
+		s.Wake.Pull(id)
+	}
+	return err
+}
+
+// sweepWaiting keeps sweeps from piling up while a forge is down.
+func sweepWaiting(inbox []store.Event) bool {
+	return len(inbox) > 0 && inbox[len(inbox)-1].Kind == store.Swept
+}
+
+// worker alone reads a pull request's inbox and sends its outbox, one after
+// the other. So a plan is on record as shown before any answer to it is decided.
+type worker struct {
+	*Service
+	id    vcs.PullID
+	forge *repos.Forge
+	style decide.Style
+	log   *slog.Logger
+
+	inbox, outbox work.Backoff
+	// reacted is the last comment that got its reaction.
+	reacted int64
+}
+
+// Handle is the work.Handler of pull requests.
+func (s *Service) Handle(ctx context.Context, id vcs.PullID, wakes <-chan struct{}) {
+	w := &worker{Service: s, id: id, forge: s.Repos.Forges[id.Repo.Host], style: s.Style(id.Repo.Host), log: s.Log.With("pull", id.String())}
+	if w.forge == nil {
+		w.log.Warn("left waiting, as its forge is no longer set up")
+		return
+	}
+	for ctx.Err() == nil {
+		next := work.Earliest(w.readInbox(ctx), w.sendOutbox(ctx))
+		if next.IsZero() {
+			return
+		}
+		work.Pause(ctx, next, wakes)
+	}
+}
+
+// readInbox gives when to come back, or zero if the inbox is empty.
+func (w *worker) readInbox(ctx context.Context) time.Time {
+	if w.inbox.Failures > 0 {
+		if err := w.decideAdminActions(ctx); err != nil && ctx.Err() == nil {
+			w.log.Warn("an admin's action waits", "error", w.Describe(err))
+		}
+	}
+	for begun := time.Now(); w.inbox.Due(); {
+		if time.Since(begun) > maxSilence {
+			return time.Now()
+		}
+		found, err := w.handleEvents(ctx)
+		if waiting, ok := errors.AsType[*repos.PreparingError](err); ok {
+			context.AfterFunc(waiting.Ended, func() { w.Wake.Pull(w.id) })
+			if err = w.decideAdminActions(ctx); err == nil {
+				// Staying on keeps the pull request with a server that is known to be alive.
+				return time.Now().Add(hookTimeout)
+			}
+		}
+		if err != nil {
+			w.retry(ctx, &w.inbox, "events wait", err)
+			break
+		}
+		if w.inbox = (work.Backoff{}); !found {
+			break
+		}
+	}
+	return w.inbox.Next
+}
+
+// sendOutbox gives when to come back, or zero if all is sent.
+func (w *worker) sendOutbox(ctx context.Context) time.Time {
+	if !w.outbox.Due() {
+		return w.outbox.Next
+	}
+	next, err := w.deliver(ctx)
+	if err != nil {
+		w.retry(ctx, &w.outbox, "replies wait", err)
+		return w.outbox.Next
+	}
+	w.outbox = work.Backoff{}
+	return next
+}
+
+func (w *worker) retry(ctx context.Context, b *work.Backoff, what string, err error) {
+	b.Fail(err)
+	if ctx.Err() == nil {
+		w.log.Warn(what, "error", w.Describe(err), "retry_in", time.Until(b.Next).Round(time.Millisecond))
+	}
+}
+
+// follow starts the work that a stored decision calls for.
+func (s *Service) follow(effects decide.Effects) {
+	for _, id := range effects.Runs {
+		s.Wake.Run(id)
+	}
+	for _, id := range effects.Pulls {
+		s.Wake.Pull(id)
+	}
+}

@@ -1,0 +1,93 @@
+package repos
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/vcs"
+)
+
+// Allowlist says which repositories Sluice serves. Case does not count, "*"
+// crosses slashes, as GitLab's groups nest, and a host needs no port.
+type Allowlist struct {
+	include, exclude []*regexp.Regexp
+}
+
+// NewAllowlist takes globs on "host/owner/name"; one that starts with "!" excludes.
+func NewAllowlist(globs []string) (Allowlist, error) {
+	var list Allowlist
+	for _, entry := range globs {
+		glob, excluded := strings.CutPrefix(strings.TrimSpace(entry), "!")
+		switch {
+		case glob == "":
+			continue
+		case strings.Contains(glob, "://") || !strings.Contains(glob, "*") && strings.Count(glob, "/") < 2:
+			return list, fmt.Errorf("the allowlist entry %q is not like github.com/acme/infra or github.com/acme/*", entry)
+		}
+		pattern := regexp.MustCompile("(?i)^" + strings.ReplaceAll(regexp.QuoteMeta(glob), `\*`, ".*") + "$")
+		if excluded {
+			list.exclude = append(list.exclude, pattern)
+		} else {
+			list.include = append(list.include, pattern)
+		}
+	}
+	if len(list.include) == 0 {
+		return list, errors.New("no repository is allowed: set --repo-allowlist, for example to 'github.com/acme/*'")
+	}
+	return list, nil
+}
+
+// StrayEntries gives the entries that match nothing, since they fit none of the hosts.
+func StrayEntries(globs, hosts []string) (stray []string) {
+	var starts []string
+	for _, host := range hosts {
+		host = strings.ToLower(host)
+		starts = append(starts, host+"/")
+		if name, _, err := net.SplitHostPort(host); err == nil {
+			starts = append(starts, name+"/")
+		}
+	}
+	for _, entry := range globs {
+		entry = strings.TrimSpace(entry)
+		fixed, _, open := strings.Cut(strings.ToLower(strings.TrimPrefix(entry, "!")), "*")
+		fits := func(start string) bool {
+			return strings.HasPrefix(fixed, start) || open && strings.HasPrefix(start, fixed)
+		}
+		if entry != "" && !slices.ContainsFunc(starts, fits) {
+			stray = append(stray, entry)
+		}
+	}
+	return stray
+}
+
+// Check says why a repository is not let in, if it is not.
+func (a Allowlist) Check(repo vcs.Repo) error {
+	names := []string{repo.String()}
+	if host, _, err := net.SplitHostPort(repo.Host); err == nil {
+		names = append(names, host+"/"+repo.Path)
+	}
+	matches := func(pattern *regexp.Regexp) bool { return slices.ContainsFunc(names, pattern.MatchString) }
+	if !slices.ContainsFunc(a.include, matches) || slices.ContainsFunc(a.exclude, matches) {
+		return fmt.Errorf("%s is not on this server's --repo-allowlist", repo)
+	}
+	return nil
+}
+
+// NewFilter starts from all repositories, unless a glob includes some.
+func NewFilter(globs []string) (Allowlist, error) {
+	includes := false
+	for _, glob := range globs {
+		if _, err := NewAllowlist([]string{"*", glob}); err != nil || strings.TrimSpace(glob) == "" {
+			return Allowlist{}, fmt.Errorf("%q in repos is not like github.com/acme/infra or github.com/acme/*", glob)
+		}
+		includes = includes || !strings.HasPrefix(strings.TrimSpace(glob), "!")
+	}
+	if !includes {
+		globs = append([]string{"*"}, globs...)
+	}
+	return NewAllowlist(globs)
+}
