@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sluice/sluice/web"
 )
 
 const maxHeaderBytes = 64 << 10

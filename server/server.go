@@ -35,7 +35,6 @@ import (
 	"github.com/sluice/sluice/server/internal/runs"
 	"github.com/sluice/sluice/server/internal/work"
 	"github.com/sluice/sluice/vcs"
-	"github.com/sluice/sluice/web"
 )
 
 // Server is one running Sluice.

@@ -12,11 +12,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/vault"
+	"github.com/sluice/sluice/internal/blob"
 )
 
 // filesAction is the work of one subcommand of "sluice files".
-type filesAction func(ctx context.Context, files *vault.Vault, out io.Writer, args []string) error
+type filesAction func(ctx context.Context, files *blob.Store, out io.Writer, args []string) error
 
 func newFilesCommand() *cobra.Command {
 	var shared databaseFlags
@@ -34,7 +34,7 @@ func newFilesCommand() *cobra.Command {
 				return err
 			}
 			defer db.Close()
-			return action(command.Context(), vault.New(db), command.OutOrStdout(), args)
+			return action(command.Context(), blob.New(db), command.OutOrStdout(), args)
 		}})
 	}
 	add("list [DIR]", "List the files under a directory, such as states", cobra.MaximumNArgs(1), listFiles)
@@ -44,7 +44,7 @@ func newFilesCommand() *cobra.Command {
 	return command
 }
 
-func listFiles(ctx context.Context, files *vault.Vault, out io.Writer, args []string) error {
+func listFiles(ctx context.Context, files *blob.Store, out io.Writer, args []string) error {
 	entries, err := files.Entries(ctx, strings.Join(args, ""))
 	if err != nil {
 		return err
@@ -57,7 +57,7 @@ func listFiles(ctx context.Context, files *vault.Vault, out io.Writer, args []st
 	return table.Flush()
 }
 
-func getFile(ctx context.Context, files *vault.Vault, out io.Writer, args []string) error {
+func getFile(ctx context.Context, files *blob.Store, out io.Writer, args []string) error {
 	file, err := files.Open(ctx, args[0])
 	if errors.Is(err, fs.ErrNotExist) {
 		return noSuchFile(args[0])

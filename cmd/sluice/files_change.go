@@ -16,9 +16,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/sluice/sluice/internal/blob"
 	"github.com/sluice/sluice/internal/database"
 	"github.com/sluice/sluice/internal/textfile"
-	"github.com/sluice/sluice/internal/vault"
 )
 
 // savedCopies begins the names of what put and remove have saved.
@@ -26,7 +26,7 @@ const savedCopies = "backups/replaced-"
 
 var keptStateName = regexp.MustCompile(`^states(/[^/]+){3}/terraform\.tfstate(\.previous)?$`)
 
-func putFile(ctx context.Context, files *vault.Vault, out io.Writer, args []string) error {
+func putFile(ctx context.Context, files *blob.Store, out io.Writer, args []string) error {
 	name := args[0]
 	if err := checkChangeable(name); err != nil {
 		return err
@@ -57,7 +57,7 @@ func contentFor(name, path string) ([]byte, error) {
 	return content, err
 }
 
-func removeFile(ctx context.Context, files *vault.Vault, out io.Writer, args []string) error {
+func removeFile(ctx context.Context, files *blob.Store, out io.Writer, args []string) error {
 	name := args[0]
 	if err := checkChangeable(name); err != nil {
 		return err
@@ -68,7 +68,7 @@ func removeFile(ctx context.Context, files *vault.Vault, out io.Writer, args []s
 	former, saved, err := swapFile(ctx, files, name, nil)
 	if err != nil {
 		return err
-	} else if former == vault.Absent {
+	} else if former == blob.Absent {
 		return noSuchFile(name)
 	}
 	_, err = fmt.Fprintf(out, "Removed %s.\n%s", name, saved)
@@ -76,7 +76,7 @@ func removeFile(ctx context.Context, files *vault.Vault, out io.Writer, args []s
 }
 
 // removeSavedCopy saves no further copy, or no secret could ever be deleted.
-func removeSavedCopy(ctx context.Context, files *vault.Vault, out io.Writer, name string) error {
+func removeSavedCopy(ctx context.Context, files *blob.Store, out io.Writer, name string) error {
 	if below, err := files.List(ctx, name); err != nil {
 		return err
 	} else if len(below) > 0 {
@@ -100,15 +100,15 @@ func checkChangeable(name string) error {
 }
 
 // swapFile also gives a line that tells where the former file is, if there was one.
-func swapFile(ctx context.Context, files *vault.Vault, name string, content io.ReadSeeker) (vault.Former, string, error) {
+func swapFile(ctx context.Context, files *blob.Store, name string, content io.ReadSeeker) (blob.Former, string, error) {
 	if strings.HasPrefix(name, "states/") {
 		ctx = database.WithFence(ctx, noRunWrites)
 	}
 	backup := fmt.Sprintf("%s%s-%.6s/%s", savedCopies, time.Now().UTC().Format("20060102T150405Z"), rand.Text(), name)
 	former, err := files.Swap(ctx, name, content, backup)
-	return former, map[vault.Former]string{
-		vault.Saved:      "What it held is in " + backup + ".\n",
-		vault.Unreadable: "What it held was damaged, and is set aside as " + backup + ".\n",
+	return former, map[blob.Former]string{
+		blob.Saved:      "What it held is in " + backup + ".\n",
+		blob.Unreadable: "What it held was damaged, and is set aside as " + backup + ".\n",
 	}[former], err
 }
 

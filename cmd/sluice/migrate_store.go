@@ -13,13 +13,13 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/spf13/cobra"
 
+	"github.com/sluice/sluice/internal/blob"
 	"github.com/sluice/sluice/internal/cluster"
 	"github.com/sluice/sluice/internal/database"
 	"github.com/sluice/sluice/internal/datadir"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/internal/store/bolt"
 	"github.com/sluice/sluice/internal/store/postgres"
-	"github.com/sluice/sluice/internal/vault"
 )
 
 func newMigrateStoreCommand() *cobra.Command {
@@ -43,7 +43,7 @@ func newMigrateStoreCommand() *cobra.Command {
 				return err
 			}
 			defer db.Close()
-			m := storeMigration{dataDir: dataDir, records: records, db: db, files: vault.New(db), out: command.OutOrStdout(), warnings: command.ErrOrStderr()}
+			m := storeMigration{dataDir: dataDir, records: records, db: db, files: blob.New(db), out: command.OutOrStdout(), warnings: command.ErrOrStderr()}
 			return m.run(command.Context())
 		},
 	}
@@ -78,7 +78,7 @@ type storeMigration struct {
 	dataDir       string
 	records       *bolt.Store
 	db            *database.DB
-	files         *vault.Vault
+	files         *blob.Store
 	out, warnings io.Writer
 }
 

@@ -10,10 +10,10 @@ import (
 	"path/filepath"
 	"strconv"
 
+	"github.com/sluice/sluice/internal/blob"
 	"github.com/sluice/sluice/internal/repo/git"
 	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/store"
-	"github.com/sluice/sluice/internal/vault"
 	"github.com/sluice/sluice/vcs"
 )
 
@@ -59,7 +59,7 @@ func (m storeMigration) publish(ctx context.Context, commits []neededCommit) err
 	for _, need := range commits {
 		mirror, err := m.mirrorOf(ctx, need.Repo)
 		if err == nil {
-			err = vault.NewSources(m.files).Publish(ctx, need.Repo, mirror, need.owner, need.Commit)
+			err = blob.NewSources(m.files).Publish(ctx, need.Repo, mirror, need.owner, need.Commit)
 		}
 		switch {
 		case errors.Is(err, git.ErrNoSuchCommit):

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/internal/blob"
 	"github.com/sluice/sluice/internal/database"
 	"github.com/sluice/sluice/internal/datadir"
 	"github.com/sluice/sluice/internal/repo/git"
@@ -18,13 +19,12 @@ import (
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/internal/store/bolt"
 	"github.com/sluice/sluice/internal/store/postgres"
-	"github.com/sluice/sluice/internal/vault"
 	"github.com/sluice/sluice/locks"
 	"github.com/sluice/sluice/vcs"
 )
 
 func testMigrateStore(t *testing.T, db *database.DB) {
-	ctx, dir, files := t.Context(), t.TempDir(), vault.New(db)
+	ctx, dir, files := t.Context(), t.TempDir(), blob.New(db)
 	migrate := []string{"migrate-store", "--data-dir", dir}
 	check := func(err error) {
 		t.Helper()
@@ -90,9 +90,9 @@ func testMigrateStore(t *testing.T, db *database.DB) {
 		}
 	}
 	sources := []runspec.Source{{Repo: repo, Commit: before}, {Repo: repo, Commit: planned}, {Repo: repo, Commit: checked}}
-	check(vault.NewSources(files).Prune(ctx, time.Now().Add(time.Hour), sources[2:]))
+	check(blob.NewSources(files).Prune(ctx, time.Now().Add(time.Hour), sources[2:]))
 	for _, source := range sources {
-		_, err := vault.NewCheckouts(files, t.TempDir()).GitDir(ctx, source)
+		_, err := blob.NewCheckouts(files, t.TempDir()).GitDir(ctx, source)
 		check(err)
 	}
 	var active []string

@@ -72,7 +72,7 @@ func (o *serveOptions) joinCluster(ctx context.Context, listener net.Listener, l
 		return config, err
 	}
 	defer stop()
-	err = cluster.Persist(ctx, open)
+	err = cluster.Retry(ctx, open)
 	return config, err
 }
 

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/riverqueue/river/rivertest"
+
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/database"
 	"github.com/sluice/sluice/internal/runspec"
@@ -30,13 +32,13 @@ func must(t *testing.T, err error) {
 func TestCluster(t *testing.T) {
 	server := testtools.StartPostgres(t)
 	for name, test := range map[string]func(*testing.T, Config){
-		"replicas take turns":           replicasTakeTurns,
-		"a turn that is lost is fenced": aLostTurnIsFenced,
-		"a state has one writer":        aStateHasOneWriter,
-		"only a plan is made again":     onlyAPlanIsMadeAgain,
-		"hooks pass waiting applies":    hooksPassWaitingApplies,
-		"a plan has three attempts":     aPlanHasThreeAttempts,
-		"a stopped run needs no worker": aStoppedRunNeedsNoWorker,
+		"one replica has a key":             oneReplicaHasAKey,
+		"a key lock that is lost is fenced": aLostKeyLockIsFenced,
+		"a state has one writer":            aStateHasOneWriter,
+		"only a plan is made again":         onlyAPlanIsMadeAgain,
+		"hooks pass waiting applies":        hooksPassWaitingApplies,
+		"a plan has three attempts":         aPlanHasThreeAttempts,
+		"a stopped run needs no worker":     aStoppedRunNeedsNoWorker,
 	} {
 		t.Run(name, func(t *testing.T) {
 			db, err := database.Open(t.Context(), secret.Value(server.NewDatabase(t)), database.Key{1})
@@ -63,7 +65,7 @@ func startReplica(t *testing.T, config Config, pulls Work) *Replica {
 
 var pull = vcs.PullID{Repo: vcs.Repo{Host: "forge.test:3000", Path: "acme/team/infra"}, Number: 7}
 
-func replicasTakeTurns(t *testing.T, config Config) {
+func oneReplicaHasAKey(t *testing.T, config Config) {
 	const count = 100
 	var inside atomic.Int32
 	var replicas [3]atomic.Pointer[Replica]
@@ -99,21 +101,21 @@ func replicasTakeTurns(t *testing.T, config Config) {
 	}
 }
 
-func aLostTurnIsFenced(t *testing.T, config Config) {
-	turns := make(chan context.Context, 2)
+func aLostKeyLockIsFenced(t *testing.T, config Config) {
+	holders := make(chan context.Context, 2)
 	r := startReplica(t, config, func(ctx context.Context, _ string, _ <-chan struct{}) {
-		turns <- ctx
+		holders <- ctx
 		<-ctx.Done()
 	})
-	must(t, r.Kick(t.Context(), Pulls, PullKey(pull)))
-	first := <-turns
+	must(t, r.Wake(t.Context(), Pulls, PullKey(pull)))
+	first := <-holders
 	_, err := config.DB.Exec(t.Context(), `DELETE FROM turns`)
 	must(t, err)
-	if err := r.Store().Update(context.WithoutCancel(first), func(tx store.Tx) { tx.PutFreeze(store.Freeze{By: "late"}) }); !errors.Is(err, errTurnLost) {
-		t.Errorf("a write after the turn gave %v", err)
+	if err := r.Store().Update(context.WithoutCancel(first), func(tx store.Tx) { tx.PutFreeze(store.Freeze{By: "late"}) }); !errors.Is(err, errKeyLost) {
+		t.Errorf("a write after the key lock gave %v", err)
 	}
-	// The work is not dropped with the turn.
-	must(t, r.Store().Update(<-turns, func(tx store.Tx) { tx.PutFreeze(store.Freeze{By: "next"}) }))
+	// The work is not dropped with the key lock.
+	must(t, r.Store().Update(<-holders, func(tx store.Tx) { tx.PutFreeze(store.Freeze{By: "next"}) }))
 }
 
 // pair is not started, so that no heartbeat renews a lease.
@@ -209,7 +211,7 @@ func aPlanHasThreeAttempts(t *testing.T, config Config) {
 		if must(t, err); fetched.RowsAffected() != 1 {
 			t.Fatalf("attempt %d finds %d jobs", attempt, fetched.RowsAffected())
 		}
-		must(t, r.rescue(t.Context()))
+		must(t, r.rescue(rivertest.WorkContext(t.Context(), r.client)))
 		if got := outcome(t, r, run); strings.Contains(got.Error, "3 workers were lost") != (attempt == planAttempts) {
 			t.Fatalf("after attempt %d: %+v", attempt, got)
 		}

@@ -32,15 +32,16 @@ const (
 	firstFew = 4
 )
 
-// turnJob asks a replica to look at a key.
-type turnJob struct {
+// keyJob asks a replica to look at a key.
+type keyJob struct {
 	Topic Topic  `json:"topic"`
 	Key   string `json:"key"`
 }
 
-func (turnJob) Kind() string { return "turn" }
+// Kind is stored in jobs, like the names of topics.
+func (keyJob) Kind() string { return "turn" }
 
-func (turnJob) InsertOpts() river.InsertOpts { return river.InsertOpts{Queue: replicaQueue} }
+func (keyJob) InsertOpts() river.InsertOpts { return river.InsertOpts{Queue: replicaQueue} }
 
 // runJob asks a worker to carry out a run.
 type runJob struct {
@@ -81,22 +82,22 @@ func jobFor(spec runspec.Spec, place int) river.InsertManyParams {
 	return river.InsertManyParams{Args: runJob{spec.ID}, InsertOpts: opts}
 }
 
-func newInserter(db *database.DB) (*river.Client[pgx.Tx], error) {
+func newClient(db *database.DB) (*river.Client[pgx.Tx], error) {
 	return river.NewClient(riverpgxv5.New(db.Pool), &river.Config{FetchCooldown: fetchCooldown})
 }
 
 // Follower queues the jobs that changed records call for, in the transaction
 // that changes them. So no event and no run is ever on record without its job.
 func Follower(db *database.DB) (postgres.Follower, error) {
-	inserter, err := newInserter(db)
-	return follower(inserter), err
+	client, err := newClient(db)
+	return follower(client), err
 }
 
-func follower(inserter *river.Client[pgx.Tx]) postgres.Follower {
+func follower(client *river.Client[pgx.Tx]) postgres.Follower {
 	return func(ctx context.Context, tx pgx.Tx, changes postgres.Changes) error {
 		var jobs []river.InsertManyParams
 		var subjects []string
-		ask := func(topic Topic, key string) { jobs = append(jobs, river.InsertManyParams{Args: turnJob{topic, key}}) }
+		ask := func(topic Topic, key string) { jobs = append(jobs, river.InsertManyParams{Args: keyJob{topic, key}}) }
 		for _, pull := range changes.Inboxes {
 			ask(Pulls, PullKey(pull))
 		}
@@ -118,7 +119,7 @@ func follower(inserter *river.Client[pgx.Tx]) postgres.Follower {
 		}
 		var err error
 		if len(jobs) > 0 {
-			_, err = inserter.InsertManyTx(ctx, tx, jobs)
+			_, err = client.InsertManyTx(ctx, tx, jobs)
 		}
 		if err == nil && len(subjects) > 0 {
 			_, err = tx.Exec(ctx, notifyAll, subjects)

@@ -9,24 +9,28 @@ import (
 	"crypto/rand"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
 
+	"github.com/sluice/sluice/internal/blob"
 	"github.com/sluice/sluice/internal/database"
+	"github.com/sluice/sluice/internal/retry"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/internal/store/postgres"
-	"github.com/sluice/sluice/internal/vault"
 )
 
 // MinLease leaves a heartbeat that is a few seconds late without effect.
 const MinLease = 10 * time.Second
 
-// Config sets up a Node.
+// Config sets up a Replica or a Worker.
 type Config struct {
 	DB *database.DB
 	// Lease is how long the others wait for a process that has fallen silent.
@@ -40,10 +44,10 @@ type node struct {
 	id, name string
 	pools    []string
 	store    *postgres.Store
-	vault    *vault.Vault
-	// inserter only adds jobs, and so works before Run and after it.
-	inserter *river.Client[pgx.Tx]
-	signals  *signals
+	blobs    *blob.Store
+	// client works on no job, and so can be used before Run and after it.
+	client  *river.Client[pgx.Tx]
+	signals *signals
 
 	mu     sync.Mutex
 	claims map[string]*claim
@@ -54,14 +58,14 @@ func newNode(config Config, pools []string) (*node, error) {
 	if config.Lease < MinLease {
 		return nil, fmt.Errorf("--lease-timeout must be at least %s", MinLease)
 	}
-	inserter, err := newInserter(config.DB)
+	client, err := newClient(config.DB)
 	if err != nil {
 		return nil, err
 	}
 	host, _ := os.Hostname() // It is only shown.
 	return &node{
 		Config: config, id: rand.Text(), name: fmt.Sprintf("%s/%d", host, os.Getpid()), pools: append([]string{}, pools...),
-		store: postgres.New(config.DB, follower(inserter)), vault: vault.New(config.DB), inserter: inserter,
+		store: postgres.New(config.DB, follower(client)), blobs: blob.New(config.DB), client: client,
 		signals: newSignals(), claims: map[string]*claim{}, jobs: map[int64]int{},
 	}, nil
 }
@@ -69,8 +73,8 @@ func newNode(config Config, pools []string) (*node, error) {
 // Store queues the jobs that a transaction calls for in that same transaction.
 func (n *node) Store() store.Store { return n.store }
 
-// Vault holds the files.
-func (n *node) Vault() *vault.Vault { return n.vault }
+// Blobs holds the files.
+func (n *node) Blobs() *blob.Store { return n.blobs }
 
 // run works on jobs until ctx ends, and takes no more once quiet has.
 func (n *node) run(ctx, quiet context.Context, config *river.Config) error {
@@ -92,7 +96,7 @@ func (n *node) run(ctx, quiet context.Context, config *river.Config) error {
 	background.Go(func() { n.beatUntilDone(alive) })
 	background.Go(func() { n.listenUntilDone(alive) })
 
-	if err := Persist(ctx, func() error { return client.Start(ctx) }); err != nil {
+	if err := Retry(ctx, func() error { return client.Start(ctx) }); err != nil {
 		if ctx.Err() != nil {
 			return nil
 		}
@@ -106,7 +110,7 @@ func (n *node) run(ctx, quiet context.Context, config *river.Config) error {
 	<-ctx.Done()
 	select {
 	case <-client.Stopped():
-	case <-time.After(lastWord):
+	case <-time.After(stopTimeout):
 		n.Logger.Warn("stopping without a word to the database; the others take over when the lease ends")
 	}
 	return nil
@@ -115,31 +119,13 @@ func (n *node) run(ctx, quiet context.Context, config *river.Config) error {
 const (
 	// outagePause spaces out the calls that wait for the database to come back.
 	outagePause = 500 * time.Millisecond
-	// lastWord is how long a process that stops tries to hand its work back.
-	lastWord = 5 * time.Second
+	// stopTimeout is how long a process that stops tries to hand its work back.
+	stopTimeout = 5 * time.Second
 )
 
-// Persist repeats a call for as long as the database is away.
-func Persist(ctx context.Context, call func() error) error {
-	for {
-		err := call()
-		if err == nil || !database.Transient(err) {
-			return err
-		}
-		if !sleep(ctx, outagePause) {
-			return context.Cause(ctx)
-		}
-	}
-}
-
-// sleep reports false if ctx ends first.
-func sleep(ctx context.Context, length time.Duration) bool {
-	select {
-	case <-time.After(length):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
+// Retry repeats a call for as long as the database is away.
+func Retry(ctx context.Context, call func() error) error {
+	return retry.Policy{First: outagePause}.Do(ctx, database.Transient, call)
 }
 
 // riverLog turns River's reports into debug lines. It has one for each of its
@@ -163,4 +149,118 @@ func (l riverLog) Handle(ctx context.Context, record slog.Record) error {
 		return nil
 	}
 	return l.Handler.Handle(ctx, record)
+}
+
+// claim is this process's hold on a key lock or a lease. It is renewed until it is dropped.
+type claim struct {
+	holder string
+	// until is counted from before the database was asked, so the row lasts longer.
+	until atomic.Pointer[time.Time]
+	// lost is called when the row is found to be another's.
+	lost func()
+}
+
+func newHolder() string { return rand.Text() }
+
+func (n *node) hold(holder string, asked time.Time, lost func()) *claim {
+	c := &claim{holder: holder, lost: lost}
+	c.until.Store(new(asked.Add(n.Lease)))
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.claims[holder] = c
+	return c
+}
+
+func (n *node) drop(c *claim) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	delete(n.claims, c.holder)
+}
+
+// workOn keeps a job from being rescued until done is called.
+func (n *node) workOn(job int64) (done func()) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.jobs[job]++
+	return func() {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		if n.jobs[job]--; n.jobs[job] == 0 {
+			delete(n.jobs, job)
+		}
+	}
+}
+
+const beatInterval = time.Second
+
+// connect gives a connection outside the pool, which busy transactions cannot use up.
+func (n *node) connect(ctx context.Context) (*pgx.Conn, error) {
+	return pgx.ConnectConfig(ctx, n.DB.Config().ConnConfig)
+}
+
+func (n *node) beatUntilDone(ctx context.Context) {
+	var conn *pgx.Conn
+	for reached := true; ; {
+		attempt, cancel := context.WithTimeout(context.WithoutCancel(ctx), min(n.Lease/3, 2*stopTimeout))
+		var err error
+		if conn == nil {
+			conn, err = n.connect(attempt)
+		}
+		if err == nil {
+			if err = n.beat(attempt, conn); err != nil {
+				_ = conn.Close(attempt) // It is of no more use either way.
+				conn = nil
+			}
+		}
+		cancel()
+		if err != nil && reached {
+			n.Logger.Error("the database cannot be reached", "error", err)
+		} else if err == nil && !reached {
+			n.Logger.Info("the database is back")
+		}
+		reached = err == nil
+		if retry.Sleep(ctx, beatInterval) != nil {
+			break
+		}
+	}
+	if conn != nil {
+		brief, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		defer cancel()
+		_, _ = conn.Exec(brief, `DELETE FROM members WHERE id = $1`, n.id) // Otherwise the row runs out.
+		_ = conn.Close(brief)
+	}
+}
+
+// A row that another transaction has locked is left for the next beat, so that none holds up the rest.
+const renew = `
+WITH member AS (
+	INSERT INTO members (id, name, pools, jobs, until) VALUES ($1, $2, $3, $4, now() + $6::interval)
+	ON CONFLICT (id) DO UPDATE SET jobs = excluded.jobs, until = excluded.until
+), turn AS (
+	UPDATE turns SET until = now() + $6::interval
+	WHERE holder IN (SELECT holder FROM turns WHERE holder = ANY ($5) FOR NO KEY UPDATE SKIP LOCKED) RETURNING holder
+), lease AS (
+	UPDATE leases SET until = now() + $6::interval
+	WHERE holder IN (SELECT holder FROM leases WHERE holder = ANY ($5) FOR NO KEY UPDATE SKIP LOCKED) RETURNING holder
+)
+SELECT ARRAY(SELECT holder FROM turn UNION ALL SELECT holder FROM lease),
+	ARRAY(SELECT unnest($5::text[]) EXCEPT SELECT holder FROM turns EXCEPT SELECT holder FROM leases)`
+
+func (n *node) beat(ctx context.Context, conn *pgx.Conn) error {
+	n.mu.Lock()
+	claims, jobs := maps.Clone(n.claims), slices.AppendSeq([]int64{}, maps.Keys(n.jobs))
+	n.mu.Unlock()
+	var renewed, gone []string
+	until := time.Now().Add(n.Lease)
+	holders := slices.AppendSeq([]string{}, maps.Keys(claims))
+	if err := conn.QueryRow(ctx, renew, n.id, n.name, n.pools, jobs, holders, n.Lease).Scan(&renewed, &gone); err != nil {
+		return err
+	}
+	for _, holder := range renewed {
+		claims[holder].until.Store(&until)
+	}
+	for _, holder := range gone {
+		claims[holder].lost()
+	}
+	return nil
 }

@@ -8,22 +8,22 @@ import (
 	"github.com/riverqueue/river"
 )
 
-// maxTurns is how many keys one replica works on at once. Most of them only wait.
-const maxTurns = 2000
+// maxKeys is how many keys one replica works on at once. Most of them only wait.
+const maxKeys = 2000
 
-// Work returns when it has nothing left to do for a key. kicks tells it of news
+// Work returns when it has nothing left to do for a key. wakes tells it of news
 // meanwhile. Its context ends before another replica can get the key, and no
 // write under that context is stored after that.
-type Work func(ctx context.Context, key string, kicks <-chan struct{})
+type Work func(ctx context.Context, key string, wakes <-chan struct{})
 
-// Schedule says when a chore is next due.
+// Schedule says when a task is next due.
 type Schedule = river.PeriodicSchedule
 
 // Replica is a server's part in the cluster.
 type Replica struct {
 	*node
 	topics   map[Topic]Work
-	chores   map[string]func(context.Context)
+	tasks    map[string]func(context.Context)
 	periodic []*river.PeriodicJob
 }
 
@@ -33,10 +33,10 @@ func NewReplica(config Config) (*Replica, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Replica{node: n, topics: map[Topic]Work{}, chores: map[string]func(context.Context){}}
-	r.Handle(chores, func(ctx context.Context, name string, _ <-chan struct{}) {
+	r := &Replica{node: n, topics: map[Topic]Work{}, tasks: map[string]func(context.Context){}}
+	r.Handle(tasks, func(ctx context.Context, name string, _ <-chan struct{}) {
 		// A replica with another config may have asked.
-		if do := r.chores[name]; do != nil {
+		if do := r.tasks[name]; do != nil {
 			do(ctx)
 		}
 	})
@@ -51,27 +51,27 @@ func NewReplica(config Config) (*Replica, error) {
 // Handle comes before Run.
 func (r *Replica) Handle(topic Topic, work Work) { r.topics[topic] = work }
 
-// Every has one replica do a chore on a schedule, and whenever a replica starts. It comes before Run.
+// Every has one replica do a task on a schedule, and whenever a replica starts. It comes before Run.
 func (r *Replica) Every(name string, schedule Schedule, do func(context.Context)) {
-	r.chores[name] = do
-	// A new leader's clock starts anew, so with frequent changes of leader a chore would never be due.
+	r.tasks[name] = do
+	// A new leader's clock starts anew, so with frequent changes of leader a task would never be due.
 	r.periodic = append(r.periodic, river.NewPeriodicJob(schedule, func() (river.JobArgs, *river.InsertOpts) {
-		return turnJob{chores, name}, nil
+		return keyJob{tasks, name}, nil
 	}, &river.PeriodicJobOpts{RunOnStart: true}))
 }
 
 // Run works until ctx ends, and then hands back what is unfinished.
 func (r *Replica) Run(ctx context.Context) error {
-	for name := range r.chores {
-		if err := Persist(ctx, func() error { return r.Kick(ctx, chores, name) }); err != nil && ctx.Err() == nil {
+	for name := range r.tasks {
+		if err := Retry(ctx, func() error { return r.Wake(ctx, tasks, name) }); err != nil && ctx.Err() == nil {
 			return fmt.Errorf("queueing the first jobs: %w", err)
 		}
 	}
 	workers := river.NewWorkers()
-	river.AddWorker(workers, river.WorkFunc(r.workOnTurn))
+	river.AddWorker(workers, river.WorkFunc(r.workOnKey))
 	// The leader's rescuer has to know each kind.
 	river.AddWorker(workers, river.WorkFunc(func(context.Context, *river.Job[runJob]) error { return errors.New("a replica runs no stacks") }))
 	return r.run(ctx, ctx, &river.Config{
-		Workers: workers, PeriodicJobs: r.periodic, Queues: map[string]river.QueueConfig{replicaQueue: {MaxWorkers: maxTurns}},
+		Workers: workers, PeriodicJobs: r.periodic, Queues: map[string]river.QueueConfig{replicaQueue: {MaxWorkers: maxKeys}},
 	})
 }

@@ -5,13 +5,15 @@ import (
 	"errors"
 	"sync"
 	"time"
+
+	"github.com/sluice/sluice/internal/retry"
 )
 
 const (
 	channel = "sluice"
-	// listenPatience is how long a connection may be silent before it is asked whether it still stands.
-	listenPatience = 5 * time.Second
-	notifyAll      = `SELECT pg_notify('` + channel + `', subject) FROM unnest($1::text[]) subject`
+	// listenTimeout is how long a connection may be silent before it is asked whether it still stands.
+	listenTimeout = 5 * time.Second
+	notifyAll     = `SELECT pg_notify('` + channel + `', subject) FROM unnest($1::text[]) subject`
 )
 
 func subject(topic Topic, key string) string { return string(topic) + " " + key }
@@ -42,14 +44,14 @@ func (n *node) Watch(topic Topic, key string) (news <-chan struct{}, stop func()
 	}
 }
 
-// Tell wakes the watchers of a key in all processes.
-func (n *node) Tell(ctx context.Context, topic Topic, key string) error {
+// Notify wakes the watchers of a key in all processes.
+func (n *node) Notify(ctx context.Context, topic Topic, key string) error {
 	_, err := n.DB.Exec(ctx, notifyAll, []string{subject(topic, key)})
 	return err
 }
 
-// Nudge wakes the watchers of a key in this process.
-func (n *node) Nudge(topic Topic, key string) { n.signals.wake(subject(topic, key)) }
+// WakeLocal wakes the watchers of a key in this process.
+func (n *node) WakeLocal(topic Topic, key string) { n.signals.wake(subject(topic, key)) }
 
 func (s *signals) wake(name string) {
 	s.mu.Lock()
@@ -77,7 +79,7 @@ func signal(watchers map[chan struct{}]bool) {
 func (n *node) listenUntilDone(ctx context.Context) {
 	for {
 		n.Logger.Debug("not listening to the database", "error", n.listen(ctx))
-		if !sleep(ctx, outagePause) {
+		if retry.Sleep(ctx, outagePause) != nil {
 			return
 		}
 	}
@@ -90,7 +92,7 @@ func (n *node) listen(ctx context.Context) error {
 	}
 	defer conn.Close(ctx)
 	briefly := func(call func(context.Context) error) error {
-		brief, cancel := context.WithTimeout(ctx, listenPatience)
+		brief, cancel := context.WithTimeout(ctx, listenTimeout)
 		defer cancel()
 		return call(brief)
 	}

@@ -70,7 +70,7 @@ type sharedAccess struct {
 	Error  string    `json:"error,omitempty"`
 }
 
-func (a sharedAccess) put(ctx context.Context, blobs executor.Depot, name string) error {
+func (a sharedAccess) put(ctx context.Context, blobs executor.BlobStore, name string) error {
 	text, err := json.Marshal(a)
 	if err != nil {
 		return err
@@ -78,7 +78,7 @@ func (a sharedAccess) put(ctx context.Context, blobs executor.Depot, name string
 	return blobs.Put(ctx, name, bytes.NewReader(text))
 }
 
-func readAccess(ctx context.Context, blobs executor.Depot, name string) (access sharedAccess, err error) {
+func readAccess(ctx context.Context, blobs executor.BlobStore, name string) (access sharedAccess, err error) {
 	file, err := blobs.Open(ctx, name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return access, nil
@@ -91,7 +91,7 @@ func readAccess(ctx context.Context, blobs executor.Depot, name string) (access 
 
 func (r *Replica) shareModuleAccess(ctx context.Context) error {
 	m := r.config.Modules
-	return sharedAccess{Sites: m.Sites, Token: m.Token.Reveal(), Minted: m.Mint != nil}.put(ctx, r.node.Vault(), moduleAccessFile)
+	return sharedAccess{Sites: m.Sites, Token: m.Token.Reveal(), Minted: m.Mint != nil}.put(ctx, r.node.Blobs(), moduleAccessFile)
 }
 
 func (r *Replica) mintModuleToken(ctx context.Context, repo vcs.Repo, _ <-chan struct{}) {
@@ -101,8 +101,8 @@ func (r *Replica) mintModuleToken(ctx context.Context, repo vcs.Repo, _ <-chan s
 		access.Error = r.config.Describe(err)
 	}
 	// The worker asks again if it hears nothing.
-	if access.put(ctx, r.node.Vault(), moduleTokenFile(repo.String())) == nil {
-		_ = r.node.Tell(ctx, cluster.ModuleTokens, moduleTokenFile(repo.String()))
+	if access.put(ctx, r.node.Blobs(), moduleTokenFile(repo.String())) == nil {
+		_ = r.node.Notify(ctx, cluster.ModuleTokens, moduleTokenFile(repo.String()))
 	}
 }
 
@@ -114,10 +114,10 @@ func (w *Worker) moduleCredential(ctx context.Context, source runspec.Source) (e
 	// asked is what the file said when a new token was asked for.
 	var asked *sharedAccess
 	for {
-		access, err := readAccess(ctx, w.node.Vault(), moduleAccessFile)
+		access, err := readAccess(ctx, w.node.Blobs(), moduleAccessFile)
 		usable := !access.Minted
 		if err == nil && access.Minted {
-			access, err = readAccess(ctx, w.node.Vault(), moduleTokenFile(source.Repo))
+			access, err = readAccess(ctx, w.node.Blobs(), moduleTokenFile(source.Repo))
 			usable = access.Error == "" && time.Since(access.Made) < mintedLife || asked != nil && !access.Made.Equal(asked.Made)
 		}
 		switch {
@@ -128,7 +128,7 @@ func (w *Worker) moduleCredential(ctx context.Context, source runspec.Source) (e
 			return executor.GitCredential{Sites: access.Sites, Token: secret.Value(access.Token)}, nil
 		default:
 			asked = &access
-			err = errors.Join(errors.New("no replica has answered"), w.node.Kick(ctx, cluster.ModuleTokens, source.Repo))
+			err = errors.Join(errors.New("no replica has answered"), w.node.Wake(ctx, cluster.ModuleTokens, source.Repo))
 		}
 		if work.Pause(ctx, time.Now().Add(2*time.Second), news); ctx.Err() != nil {
 			return executor.GitCredential{}, err

@@ -11,13 +11,13 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/blob"
 	"github.com/sluice/sluice/internal/cluster"
 	"github.com/sluice/sluice/internal/database"
 	"github.com/sluice/sluice/internal/repo/git"
 	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/store"
-	"github.com/sluice/sluice/internal/vault"
 	"github.com/sluice/sluice/server/internal/repos"
 	"github.com/sluice/sluice/server/internal/work"
 	"github.com/sluice/sluice/vcs"
@@ -52,7 +52,7 @@ func NewReplica(config ReplicaConfig) (*Replica, error) {
 		return nil, err
 	}
 	return &Replica{
-		Archive: executor.NewArchive(node.Vault(), config.Hidden), activeRuns: newActiveRuns(),
+		Archive: executor.NewArchive(node.Blobs(), config.Hidden), activeRuns: newActiveRuns(),
 		config: config, node: node, sources: newSources(node, config.Mirrors),
 	}, nil
 }
@@ -65,13 +65,13 @@ func (r *Replica) Start(ctx context.Context, h Handlers) (func() error, error) {
 	env, node := r.config.Env, r.node
 	*env.Wake = work.Wakers{
 		// A transaction has queued the jobs for what it changed, so these three only spare a wait.
-		Pull:     func(id vcs.PullID) { node.Nudge(cluster.Pulls, cluster.PullKey(id)) },
-		Run:      func(id string) { node.Nudge(cluster.Runs, id) },
-		Receiver: func(key string) { node.Nudge(cluster.Receivers, key) },
+		Pull:     func(id vcs.PullID) { node.WakeLocal(cluster.Pulls, cluster.PullKey(id)) },
+		Run:      func(id string) { node.WakeLocal(cluster.Runs, id) },
+		Receiver: func(key string) { node.WakeLocal(cluster.Receivers, key) },
 		Repo: func(repo vcs.Repo) {
 			brief, cancel := context.WithTimeout(ctx, work.StoreTimeout)
 			defer cancel()
-			_ = node.Kick(brief, cluster.Drift, repo.String()) // The next minute's look makes up for it.
+			_ = node.Wake(brief, cluster.Drift, repo.String()) // The next minute's look makes up for it.
 		},
 	}
 	node.Handle(cluster.Pulls, keyed(cluster.ParsePullKey, h.Pull))
@@ -141,7 +141,7 @@ func (r *Replica) lookAtWaiting(ctx context.Context) error {
 	for pool, count := range waiting {
 		r.config.Log.Warn("runs wait for a pool that has no worker", "pool", pool, "runs", count)
 	}
-	return errors.Join(err, r.node.Kick(ctx, cluster.Pulls, pulls...), r.node.Kick(ctx, cluster.Runs, runs...), r.node.Kick(ctx, cluster.Receivers, receivers...))
+	return errors.Join(err, r.node.Wake(ctx, cluster.Pulls, pulls...), r.node.Wake(ctx, cluster.Runs, runs...), r.node.Wake(ctx, cluster.Receivers, receivers...))
 }
 
 // Drain only turns the load balancer away: the other replicas take over whatever is left.
@@ -210,7 +210,7 @@ const (
 // worker can get it. Only those commits are sent, not each that is looked at.
 type sources struct {
 	store.Store
-	shared  *vault.Sources
+	shared  *blob.Sources
 	mirrors *repos.Mirrors
 
 	mu   sync.Mutex
@@ -218,7 +218,7 @@ type sources struct {
 }
 
 func newSources(node *cluster.Replica, mirrors *repos.Mirrors) *sources {
-	return &sources{Store: node.Store(), shared: vault.NewSources(node.Vault()), mirrors: mirrors, seen: map[runspec.Source]time.Time{}}
+	return &sources{Store: node.Store(), shared: blob.NewSources(node.Blobs()), mirrors: mirrors, seen: map[runspec.Source]time.Time{}}
 }
 
 // queueWatcher notes the sources of the runs that a transaction queues.

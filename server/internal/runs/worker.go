@@ -12,10 +12,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/blob"
 	"github.com/sluice/sluice/internal/cluster"
 	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/store"
-	"github.com/sluice/sluice/internal/vault"
 	"github.com/sluice/sluice/server/internal/metrics"
 	"github.com/sluice/sluice/server/internal/work"
 	"github.com/sluice/sluice/vcs"
@@ -47,7 +47,7 @@ type Worker struct {
 	log       *slog.Logger
 	node      *cluster.Worker
 	runner    *runner
-	checkouts *vault.Checkouts
+	checkouts *blob.Checkouts
 	names     *Names
 	// leftovers says that a run may have left files which the database lacks.
 	leftovers chan struct{}
@@ -63,7 +63,7 @@ func NewWorker(config WorkerConfig) (*Worker, error) {
 		return nil, err
 	}
 	runs := config.Executor
-	w.checkouts = vault.NewCheckouts(w.node.Vault(), filepath.Join(runs.DataDir, "sources"))
+	w.checkouts = blob.NewCheckouts(w.node.Blobs(), filepath.Join(runs.DataDir, "sources"))
 	runs.GitDir, runs.GitCredential, runs.Logger = w.gitDir, w.moduleCredential, w.log
 	e, err := executor.New(runs)
 	if err != nil {
@@ -79,7 +79,7 @@ func NewWorker(config WorkerConfig) (*Worker, error) {
 }
 
 func (w *Worker) gitDir(ctx context.Context, source runspec.Source) (dir string, err error) {
-	err = cluster.Persist(ctx, func() (err error) {
+	err = cluster.Retry(ctx, func() (err error) {
 		dir, err = w.checkouts.GitDir(ctx, source)
 		return err
 	})
@@ -120,7 +120,7 @@ func (w *Worker) Run(ctx context.Context) error {
 }
 
 func (w *Worker) uploadLeftovers(ctx context.Context) bool {
-	err := w.runner.executor.Salvage(ctx, w.node.Vault())
+	err := w.runner.executor.UploadLeftovers(ctx, w.node.Blobs())
 	if err != nil && !errors.Is(err, context.Canceled) {
 		w.log.Warn("what earlier runs have left is not in the database yet", "error", err)
 	}
@@ -218,9 +218,9 @@ func (w *Worker) runLeased(ctx context.Context, id string, slot *executor.Slot, 
 type retryingStore struct{ store.Store }
 
 func (s retryingStore) View(ctx context.Context, read func(store.Tx)) error {
-	return cluster.Persist(ctx, func() error { return s.Store.View(ctx, read) })
+	return cluster.Retry(ctx, func() error { return s.Store.View(ctx, read) })
 }
 
 func (s retryingStore) Update(ctx context.Context, write func(store.Tx)) error {
-	return cluster.Persist(ctx, func() error { return s.Store.Update(ctx, write) })
+	return cluster.Retry(ctx, func() error { return s.Store.Update(ctx, write) })
 }

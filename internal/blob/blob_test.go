@@ -1,4 +1,4 @@
-package vault
+package blob
 
 import (
 	"bytes"
@@ -17,6 +17,8 @@ import (
 
 	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/database"
+	"github.com/sluice/sluice/internal/secret"
+	"github.com/sluice/sluice/internal/testing/testtools"
 )
 
 func noise(size int) string {
@@ -36,7 +38,7 @@ func (d failingDisk) Read(into []byte) (int, error) {
 }
 
 func TestPutReplacesAFileWholeOrNotAtAll(t *testing.T) {
-	v, ctx := newVault(t), t.Context()
+	v, ctx := newStore(t), t.Context()
 	var content string
 	for _, size := range []int{chunkSize + 1, 0, 1, chunkSize - 1, chunkSize, 2*chunkSize + 7} {
 		content = noise(size)
@@ -66,7 +68,7 @@ func TestPutReplacesAFileWholeOrNotAtAll(t *testing.T) {
 }
 
 func TestAppendCanBeRepeated(t *testing.T) {
-	v, ctx, long := newVault(t), t.Context(), noise(chunkSize+9)
+	v, ctx, long := newStore(t), t.Context(), noise(chunkSize+9)
 	if err := v.Append(ctx, "log", 3, []byte("x")); !errors.Is(err, errNoFit) {
 		t.Errorf("a missing file gave %v", err)
 	}
@@ -95,7 +97,7 @@ func TestAppendCanBeRepeated(t *testing.T) {
 }
 
 func TestALogIsReadAsItWasWhenOpenedWithOneQuery(t *testing.T) {
-	v, ctx := newVault(t), t.Context()
+	v, ctx := newStore(t), t.Context()
 	var want []byte
 	for i := range 50 {
 		line := fmt.Appendf(nil, "line %d\n", i)
@@ -116,7 +118,7 @@ func TestALogIsReadAsItWasWhenOpenedWithOneQuery(t *testing.T) {
 }
 
 func TestDirectoriesMatchByteForByte(t *testing.T) {
-	v, ctx := newVault(t), t.Context()
+	v, ctx := newStore(t), t.Context()
 	all := []string{"A%_/x", "a%_", "a%_.b", "a%_/B", "a%_/a/deep", "a%_0", "abc/x"}
 	for _, name := range all {
 		check(t, v.Put(ctx, name, strings.NewReader(name)))
@@ -139,7 +141,7 @@ func TestDirectoriesMatchByteForByte(t *testing.T) {
 }
 
 func TestTamperingGivesAnError(t *testing.T) {
-	v, ctx := newVault(t), t.Context()
+	v, ctx := newStore(t), t.Context()
 	const ours, other = `(SELECT id FROM files WHERE name = 'state')`, `(SELECT id FROM files WHERE name = 'other')`
 	const where = ` WHERE file = ` + ours
 	write := func() {
@@ -209,7 +211,7 @@ func TestSealedValuesNeedTheirKeyAndPurpose(t *testing.T) {
 }
 
 func TestNoWritePassesAClosedFence(t *testing.T) {
-	v := newVault(t)
+	v := newStore(t)
 	check(t, v.Put(t.Context(), "state", strings.NewReader("kept")))
 	ctx := database.WithFence(t.Context(), func(context.Context, pgx.Tx) error { return executor.ErrLeaseLost })
 	_, swapErr := v.Swap(ctx, "state", nil, "aside")
@@ -222,4 +224,41 @@ func TestNoWritePassesAClosedFence(t *testing.T) {
 		}
 	}
 	expectContent(t, v, "state", "kept")
+}
+
+var server testtools.SharedPostgres
+
+func TestMain(m *testing.M) {
+	m.Run()
+	server.Close()
+}
+
+func newStore(t *testing.T) *Store {
+	t.Helper()
+	db, err := database.Open(t.Context(), secret.Value(server.Get(t).NewDatabase(t)), database.Key{1})
+	check(t, err)
+	t.Cleanup(db.Close)
+	return New(db)
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func readAll(ctx context.Context, v *Store, name string) ([]byte, error) {
+	file, err := v.Open(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(file)
+}
+
+func expectContent(t *testing.T, v *Store, name, want string) {
+	t.Helper()
+	if got, err := readAll(t.Context(), v, name); err != nil || string(got) != want {
+		t.Fatalf("%s holds %d bytes, %.40q, with %v; want %d, %.40q", name, len(got), got, err, len(want), want)
+	}
 }

@@ -1,4 +1,4 @@
-package vault
+package blob
 
 import (
 	"errors"
@@ -30,7 +30,7 @@ func commits(t *testing.T, count int) (mirror *git.Repo, sources []runspec.Sourc
 }
 
 func TestPruneSparesWhatIsOwnedRecentOrInUse(t *testing.T) {
-	v, ctx := newVault(t), t.Context()
+	v, ctx := newStore(t), t.Context()
 	s, later := NewSources(v), time.Now().Add(time.Hour)
 	mirror, sources := commits(t, 3)
 	shared, running, idle := sources[0], sources[1], sources[2]
@@ -39,7 +39,7 @@ func TestPruneSparesWhatIsOwnedRecentOrInUse(t *testing.T) {
 		names, err := v.List(ctx, "sources")
 		for _, source := range sources {
 			if err != nil || slices.Contains(names, packName(source)) != slices.Contains(kept, source) {
-				t.Fatalf("the vault holds %q, %v; want %v", names, err, kept)
+				t.Fatalf("the store holds %q, %v; want %v", names, err, kept)
 			}
 		}
 	}
@@ -69,7 +69,7 @@ func TestPruneSparesWhatIsOwnedRecentOrInUse(t *testing.T) {
 }
 
 func TestACommitIsDownloadedOnceAndWhole(t *testing.T) {
-	v, ctx, dir := newVault(t), t.Context(), filepath.Join(t.TempDir(), "sources")
+	v, ctx, dir := newStore(t), t.Context(), filepath.Join(t.TempDir(), "sources")
 	c := NewCheckouts(v, dir)
 	mirror, sources := commits(t, 2)
 	source := sources[1]

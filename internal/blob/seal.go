@@ -1,4 +1,4 @@
-package vault
+package blob
 
 import (
 	"crypto/aes"
@@ -16,16 +16,16 @@ const saltSize = 32
 // errDamaged means that what is stored is not what was written with this key.
 var errDamaged = errors.New("it is damaged, or was written with another --encryption-key; check the key, or restore the database from a backup")
 
-// Seal encrypts a small value that is kept outside the vault. Only the same purpose unseals it.
-func (v *Vault) Seal(purpose string, plain []byte) []byte {
+// Seal encrypts a small value that is kept outside the store. Only the same purpose unseals it.
+func (s *Store) Seal(purpose string, plain []byte) []byte {
 	salt := newSalt()
-	return v.derive(salt, "value "+purpose).Seal(salt, nil, plain, nil)
+	return s.derive(salt, "value "+purpose).Seal(salt, nil, plain, nil)
 }
 
 // Unseal undoes Seal, or gives errDamaged.
-func (v *Vault) Unseal(purpose string, sealed []byte) ([]byte, error) {
+func (s *Store) Unseal(purpose string, sealed []byte) ([]byte, error) {
 	if len(sealed) >= saltSize {
-		if plain, err := v.derive(sealed[:saltSize], "value "+purpose).Open(nil, nil, sealed[saltSize:], nil); err == nil {
+		if plain, err := s.derive(sealed[:saltSize], "value "+purpose).Open(nil, nil, sealed[saltSize:], nil); err == nil {
 			return plain, nil
 		}
 	}
@@ -40,8 +40,8 @@ func newSalt() []byte {
 
 // derive gives a cipher with random nonces, since a write that was rolled back
 // may be made again at the same offset with other data.
-func (v *Vault) derive(salt []byte, use string) cipher.AEAD {
-	key := must(hkdf.Key(sha256.New, v.db.Key[:], salt, "sluice vault "+use, 32))
+func (s *Store) derive(salt []byte, use string) cipher.AEAD {
+	key := must(hkdf.Key(sha256.New, s.db.Key[:], salt, "sluice vault "+use, 32))
 	return must(cipher.NewGCMWithRandomNonce(must(aes.NewCipher(key))))
 }
 
@@ -56,8 +56,8 @@ func must[T any](value T, err error) T {
 // fileKey belongs to one generation of one name.
 type fileKey struct{ aead cipher.AEAD }
 
-func (v *Vault) keyOf(name string, generation []byte) fileKey {
-	return fileKey{v.derive(generation, "file "+name)}
+func (s *Store) keyOf(name string, generation []byte) fileKey {
+	return fileKey{s.derive(generation, "file "+name)}
 }
 
 func (k fileKey) sealChunk(start int64, plain []byte) []byte {
