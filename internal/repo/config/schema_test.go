@@ -16,7 +16,7 @@ import (
 )
 
 func loadSchema(t *testing.T) *jsonschema.Schema {
-	schema, err := jsonschema.NewCompiler().Compile("../../schema/sluice.schema.json")
+	schema, err := jsonschema.NewCompiler().Compile("../../../schema/sluice.schema.json")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -93,8 +93,8 @@ func TestTheSchemaHasTheParsersKeys(t *testing.T) {
 
 func TestTheSchemaTakesTheExamples(t *testing.T) {
 	schema := loadSchema(t)
-	examples := [][]byte{readTestFile(t, "testdata/every-key.yaml"), readTestFile(t, "../../examples/one-shot-jobs/sluice.yaml"), readTestFile(t, "../demo/repo/sluice.yaml")}
-	for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(readTestFile(t, "../../docs/sluice-yaml.md"), -1) {
+	examples := [][]byte{readTestFile(t, "testdata/every-key.yaml"), readTestFile(t, "../../../examples/one-shot-jobs/sluice.yaml"), readTestFile(t, "../../../cmd/sluice/internal/demo/repo/sluice.yaml")}
+	for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(readTestFile(t, "../../../docs/sluice-yaml.md"), -1) {
 		if !bytes.HasPrefix(block[1], []byte("guards:")) { // That one is the server's.
 			examples = append(examples, block[1])
 		}
