@@ -2,9 +2,10 @@ package config
 
 import (
 	"reflect"
-	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/sluice/sluice/internal/glob"
 )
 
 // pattern is text that names stacks, and keeps its line in case it names none.
@@ -26,12 +27,8 @@ func texts(patterns []pattern) []string {
 	return all
 }
 
-// MatchesName reports whether glob matches a stack's name. A name is not a
+// MatchesName reports whether a pattern matches a stack's name. A name is not a
 // path, so "*" also matches "/".
-func MatchesName(glob, name string) bool {
-	const slash = "\x00"
-	return doublestar.MatchUnvalidated(glob, name) ||
-		doublestar.MatchUnvalidated(strings.ReplaceAll(glob, "/", slash), strings.ReplaceAll(name, "/", slash))
+func MatchesName(pattern, name string) bool {
+	return doublestar.MatchUnvalidated(pattern, name) || glob.MatchText(pattern, name)
 }
-
-var quoteGlob = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "]", `\]`, "{", `\{`, "}", `\}`).Replace

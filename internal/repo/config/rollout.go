@@ -3,6 +3,7 @@ package config
 import (
 	"strings"
 
+	"github.com/sluice/sluice/internal/glob"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -50,7 +51,7 @@ func (x *expander) rollout(def stack.Definition, layers []layer) stack.Rollout {
 func (x *expander) wave(def stack.Definition, waves []pattern) int {
 	first := len(waves)
 	for i, wave := range waves {
-		if MatchesName(strings.ReplaceAll(wave.text, "{dir}", quoteGlob(def.Dir)), def.Name) {
+		if MatchesName(strings.ReplaceAll(wave.text, "{dir}", glob.Quote(def.Dir)), def.Name) {
 			x.matched[wave] = true
 			first = min(first, i)
 		}

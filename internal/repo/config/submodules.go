@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/sluice/sluice/internal/glob"
 )
 
 // SeeksStacksIn reports whether the files in a submodule decide which stacks
@@ -13,8 +15,8 @@ import (
 func (c *Config) SeeksStacksIn(submodule string, dirs []string) bool {
 	tenantsReach := func(scope string, keys stackKeys) bool {
 		return keys.Tenants != "" && slices.ContainsFunc(dirs, func(dir string) bool {
-			glob := path.Join(quoteGlob(dir), strings.ReplaceAll(keys.Tenants, "{dir}", quoteGlob(dir)))
-			return (scope == dir || matchesDir(scope, dir)) && reachesInto(glob, submodule)
+			pattern := path.Join(glob.Quote(dir), strings.ReplaceAll(keys.Tenants, "{dir}", glob.Quote(dir)))
+			return (scope == dir || matchesDir(scope, dir)) && reachesInto(pattern, submodule)
 		})
 	}
 	globsName := c.file.Discover != nil && !*c.file.Discover && !c.Ignores(submodule)

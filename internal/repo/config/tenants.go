@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/sluice/sluice/internal/glob"
 )
 
 func checkTenants(glob string) *badValue {
@@ -28,12 +30,12 @@ func (k stackKeys) hasBackendPerTenant() bool {
 // tenants gives a member for each var file that keys.Tenants matches from dir.
 // With none the directory has no stack, so that the last tenant can be removed.
 func (x *expander) tenants(dir string, keys stackKeys, line int) []member {
-	glob := path.Join(quoteGlob(dir), strings.ReplaceAll(keys.Tenants, "{dir}", quoteGlob(dir)))
-	if Escapes(glob) {
+	pattern := path.Join(glob.Quote(dir), strings.ReplaceAll(keys.Tenants, "{dir}", glob.Quote(dir)))
+	if Escapes(pattern) {
 		x.warn(line, "tenants %q leaves the repository, so %s has no stack", keys.Tenants, dir)
 		return nil
 	}
-	start, rest := doublestar.SplitPattern(glob)
+	start, rest := doublestar.SplitPattern(pattern)
 	files := map[string][]string{}
 	for _, file := range x.filesBelow(start) {
 		below, fromDir := strings.TrimPrefix(file, start+"/"), relativePath(dir, file)
