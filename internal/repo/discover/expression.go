@@ -78,7 +78,7 @@ func find(fields []field, name string) expression {
 func asObject(body hcl.Body) *hclsyntax.ObjectConsExpr {
 	object := &hclsyntax.ObjectConsExpr{}
 	add := func(name string, value expression) {
-		object.Items = append(object.Items, hclsyntax.ObjectConsItem{KeyExpr: literal(cty.StringVal(name)), ValueExpr: value})
+		object.Items = append(object.Items, hclsyntax.ObjectConsItem{KeyExpr: hclsafe.Literal(cty.StringVal(name)), ValueExpr: value})
 	}
 	for _, f := range fieldsOf(body) {
 		add(f.name, f.expr)
@@ -88,8 +88,6 @@ func asObject(body hcl.Body) *hclsyntax.ObjectConsExpr {
 	}
 	return object
 }
-
-func literal(value cty.Value) expression { return &hclsyntax.LiteralValueExpr{Val: value} }
 
 // literalText gives a string that has no interpolation.
 func literalText(expr expression) (string, bool) {
@@ -176,18 +174,4 @@ func refersTo(expr expression, names ...string) bool {
 		reference, ok := inner.(*hclsyntax.ScopeTraversalExpr)
 		return ok && slices.Contains(names, reference.Traversal.RootName())
 	})
-}
-
-// firstName gives the name that the first of steps selects, or "".
-func firstName(steps hcl.Traversal) (name string) {
-	if len(steps) == 0 {
-		return ""
-	}
-	switch step := steps[0].(type) {
-	case hcl.TraverseAttr:
-		name = step.Name
-	case hcl.TraverseIndex:
-		name, _ = hclsafe.Text(step.Key)
-	}
-	return name
 }

@@ -85,7 +85,7 @@ type call struct {
 	source   string
 	computed expression
 	args     []definition
-	loops    []loop
+	loops    []hclsafe.Loop
 }
 
 type backend struct {
@@ -293,7 +293,7 @@ func (f *facts) readValues(source []byte, isJSON bool) {
 		attributes, _ := body.JustAttributes()
 		for _, name := range slices.Sorted(maps.Keys(attributes)) {
 			value, _ := attributes[name].Expr.Value(nil)
-			fields = append(fields, field{name: name, expr: literal(value)})
+			fields = append(fields, field{name: name, expr: hclsafe.Literal(value)})
 		}
 	} else {
 		fields = itemsOf(asObject(body))
@@ -303,7 +303,7 @@ func (f *facts) readValues(source []byte, isJSON bool) {
 	for _, found := range fields {
 		value := budget.Eval(found.expr, hclsafe.In(nil))
 		f.values[found.name] = value
-		for _, text := range textsIn(value) {
+		for _, text := range shapeSearch.StringsIn(value) {
 			f.words = appendWords(f.words, text, roleDefinition)
 		}
 	}

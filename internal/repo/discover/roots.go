@@ -179,7 +179,7 @@ func (t *Tree) sourcesOf(dir string, d *codeDir) (sources []string) {
 				if withDefaults == nil {
 					withDefaults = &scope{instance: &instance{survey: &survey{tree: t, home: dir}, dir: dir, module: d.module(stack.Tofu)}}
 				}
-				c.source, _ = hclsafe.Text(withDefaults.eval(c.computed))
+				c.source, _ = hclsafe.Text(withDefaults.Value(c.computed))
 				c.computed = nil
 			}
 			if name, local := c.localPath(dir); local {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
@@ -36,44 +35,22 @@ type instance struct {
 
 type valueKey struct{ kind, name string }
 
-// scope is an instance, and the names that loops and templates add.
+// scope is an instance, and the names that loops and templates add. It is the hclsafe.Resolver for Terraform.
 type scope struct {
 	*instance
-	outer *scope
-
-	name  string
-	value cty.Value
-	// origin, in outer, holds whatever value holds. It is nil if nothing is known to.
-	origin expression
-	// isTemplate makes value an object of all the names that there are.
-	isTemplate bool
+	bound *hclsafe.Bindings
 }
 
-func (s *scope) bind(name string, value cty.Value, origin expression) *scope {
-	return &scope{instance: s.instance, outer: s, name: name, value: value, origin: origin}
-}
-
-// binderOf gives the scope that binds a name, or nil.
-func (s *scope) binderOf(name string) *scope {
-	for ; s.outer != nil; s = s.outer {
-		if s.isTemplate || s.name == name {
-			return s
-		}
-	}
-	return nil
-}
-
-func (s *scope) eval(expr expression) cty.Value { return s.budget.Eval(expr, s) }
+// Value evaluates an expression on the stack's budget.
+func (s *scope) Value(expr expression) cty.Value { return s.budget.Eval(expr, s) }
 
 // Lookup evaluates locals and variables only once they are asked for.
 func (s *scope) Lookup(reference hcl.Traversal) (cty.Value, hcl.Traversal) {
-	root, steps := reference.RootName(), reference[1:]
-	if binder := s.binderOf(root); binder != nil && binder.isTemplate {
-		return binder.value, append(hcl.Traversal{hcl.TraverseAttr{Name: root}}, steps...)
-	} else if binder != nil {
-		return binder.value, steps
+	if value, steps, isBound := s.bound.Lookup(reference); isBound {
+		return value, steps
 	}
-	name := firstName(steps)
+	root, steps := reference.RootName(), reference[1:]
+	name := hclsafe.FirstName(steps)
 	switch {
 	case name == "":
 	case root == "local", root == "var":
@@ -114,7 +91,7 @@ func (in *instance) named(key valueKey) cty.Value {
 	if key.kind == "var" {
 		value = in.variable(key.name)
 	} else if local := in.module.locals[key.name]; local != nil {
-		value = (&scope{instance: in}).eval(local())
+		value = (&scope{instance: in}).Value(local())
 	}
 	in.values[key] = value
 	return value
@@ -162,7 +139,7 @@ func isString(kind expression) bool { return hcl.ExprAsKeyword(kind) == "string"
 func (in *instance) given(v variable) (cty.Value, bool) {
 	if in.caller != nil {
 		if arg := lastDefinition(in.args, v.name); arg != nil {
-			return in.caller.eval(arg()), true
+			return in.caller.Value(arg()), true
 		}
 		return cty.NilVal, false
 	}
@@ -190,68 +167,59 @@ func (in *instance) given(v variable) (cty.Value, bool) {
 	return cty.NilVal, false
 }
 
-// repeat calls visit for each turn of loops. A loop over what is unknown, or
-// too long, has one turn in which its names are unknown.
-func (s *scope) repeat(loops []loop, visit func(*scope)) {
+// repeat calls visit for each iteration of nested loops.
+func (s *scope) repeat(loops []hclsafe.Loop, visit func(*scope)) {
 	if len(loops) == 0 {
 		visit(s)
 		return
 	}
-	l := loops[0]
-	for _, t := range s.turnsOf(l) {
+	over := cty.DynamicVal
+	if !s.coarse && !s.exhausted() {
+		over = s.Value(loops[0].Over)
+	}
+	for _, bound := range loops[0].Iterations(s, s.bound, over) {
 		s.steps++
-		s.enter(l, t).repeat(loops[1:], visit)
+		(&scope{s.instance, bound}).repeat(loops[1:], visit)
 	}
 }
 
-type turn struct{ key, value cty.Value }
-
-var unknownTurn = turn{cty.DynamicVal, cty.DynamicVal}
-
-func (s *scope) enter(l loop, t turn) *scope {
-	switch l.kind {
-	case countLoop:
-		return s.bind(l.name, cty.ObjectVal(map[string]cty.Value{"index": t.key}), nil)
-	case eachLoop:
-		origin := &hclsyntax.ObjectConsExpr{Items: []hclsyntax.ObjectConsItem{
-			{KeyExpr: literal(cty.StringVal("key")), ValueExpr: literal(t.key)},
-			{KeyExpr: literal(cty.StringVal("value")), ValueExpr: anyElementOf(l.over)},
-		}}
-		return s.bind(l.name, cty.ObjectVal(map[string]cty.Value{"key": t.key, "value": t.value}), origin)
-	default:
-		return s.bind(l.name, t.value, anyElementOf(l.over)).bind(l.key, t.key, nil)
-	}
+// Repeat is repeat for a hclsafe.Search.
+func (s *scope) Repeat(loop hclsafe.Loop, visit func(hclsafe.Resolver)) {
+	s.repeat([]hclsafe.Loop{loop}, func(inner *scope) { visit(inner) })
 }
 
-func anyElementOf(collection expression) expression {
-	return &hclsyntax.IndexExpr{Collection: collection, Key: literal(cty.DynamicVal)}
-}
+// A shape is a string with a wildcard in place of each part that is unknown. A
+// wildcard stands for any text, slashes included. No path has one.
+const wildcard = "\x00"
 
-func (s *scope) turnsOf(l loop) (turns []turn) {
-	const maxTurns = 1_000
-	if s.coarse || s.exhausted() {
-		return []turn{unknownTurn}
-	}
-	over := s.eval(l.over)
-	switch {
-	case !over.IsKnown():
-	case over.IsNull():
+// Only a script is longer than MaxBytes, and its paths are few.
+var shapeSearch = hclsafe.Search{Unknown: wildcard, MaxChoices: 256, MaxBytes: 64 << 10, MaxStrings: 4096}
+
+// shapes returns what the strings in expr's value could be.
+func (s *scope) shapes(expr expression) []string { return shapeSearch.Choices(s, expr) }
+
+// Follow leads from a local to its definition, and from a variable to the caller's argument.
+func (s *scope) Follow(expr expression, steps hcl.Traversal) []hclsafe.Origin {
+	e, isReference := expr.(*hclsyntax.ScopeTraversalExpr)
+	if !isReference {
 		return nil
-	case l.kind == countLoop:
-		text, _ := hclsafe.Text(over)
-		if count, err := strconv.ParseInt(text, 10, 64); err == nil && count <= maxTurns {
-			for i := range count {
-				turns = append(turns, turn{key: cty.NumberIntVal(i)})
-			}
-			return turns
-		}
-	case over.CanIterateElements() && over.LengthInt() <= maxTurns:
-		for key, value := range over.Elements() {
-			turns = append(turns, turn{key, value})
-		}
-		return turns
 	}
-	return []turn{unknownTurn}
+	reference := slices.Concat(e.Traversal, steps)
+	if origins, isBound := s.bound.Follow(reference); isBound {
+		return origins
+	}
+	switch root, name := reference.RootName(), hclsafe.FirstName(reference[1:]); {
+	case name == "":
+	case root == "local" && s.module.locals[name] != nil:
+		return []hclsafe.Origin{{In: &scope{instance: s.instance}, Expr: s.module.locals[name](), Steps: reference[2:]}}
+	case root == "var" && !s.coarse:
+		value := s.named(valueKey{root, name})
+		if arg := lastDefinition(s.args, name); arg != nil && !value.IsWhollyKnown() {
+			return []hclsafe.Origin{{In: s.caller, Expr: arg(), Steps: reference[2:]}}
+		}
+		return []hclsafe.Origin{{In: s, Expr: hclsafe.Literal(value), Steps: reference[2:]}}
+	}
+	return nil
 }
 
 // relative gives the way from one directory to another, both from the root.

@@ -2,10 +2,12 @@ package discover
 
 import (
 	"path"
+	"regexp"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/sluice/sluice/internal/glob"
 	"github.com/sluice/sluice/internal/repo/config"
 	"github.com/sluice/sluice/internal/repo/git"
 )
@@ -100,9 +102,9 @@ func (t *Tree) selected(s selection) (files []git.File) {
 	if s.match == matchFile {
 		return nil
 	}
-	prefix := actual + "/"
+	prefix, matches := actual+"/", s.matcher()
 	for _, file := range t.below(actual) {
-		if name := strings.TrimPrefix(file.Path, prefix); s.matches(name) || t.hidesFiles(file) && s.reachesInto(name) ||
+		if name := strings.TrimPrefix(file.Path, prefix); matches(name) || t.hidesFiles(file) && s.reachesInto(name) ||
 			s.match == matchEnding && file.Mode == git.Submodule {
 			files = append(files, file)
 		}
@@ -118,20 +120,23 @@ func (t *Tree) hidesFiles(file git.File) bool {
 	return err != nil
 }
 
-func (s selection) matches(name string) bool {
-	switch s.match {
-	case matchGlob:
-		return isCostly(s.pattern) || doublestar.MatchUnvalidated(s.pattern, name)
-	case matchGlobOrBelow:
-		return config.MatchesOrIsUnder(s.pattern, name)
-	case matchShape:
-		return fits(s.pattern, name)
-	case matchEnding:
-		return name == s.pattern[1:] || strings.HasSuffix(name, s.pattern)
-	default:
-		return true
+// matcher returns the test for a path from root.
+func (s selection) matcher() func(name string) bool {
+	switch {
+	case s.match == matchGlob && !isCostly(s.pattern):
+		return func(name string) bool { return doublestar.MatchUnvalidated(s.pattern, name) }
+	case s.match == matchGlobOrBelow:
+		return func(name string) bool { return config.MatchesOrIsUnder(s.pattern, name) }
+	case s.match == matchShape:
+		pattern := wildcards.ReplaceAllString(glob.Quote(s.pattern), "*")
+		return func(name string) bool { return glob.MatchText(pattern, name) }
+	case s.match == matchEnding:
+		return func(name string) bool { return name == s.pattern[1:] || strings.HasSuffix(name, s.pattern) }
 	}
+	return func(string) bool { return true }
 }
+
+var wildcards = regexp.MustCompile(wildcard + "+")
 
 // isCostly spots a glob whose alternatives multiply.
 func isCostly(glob string) bool { return strings.Count(glob, "{") > 4 || strings.Count(glob, "*") > 12 }

@@ -7,6 +7,8 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/sluice/sluice/internal/repo/hclsafe"
 )
 
 // role is how sure it is that a text is a path, and what of it is then read.
@@ -34,9 +36,6 @@ var readingFunctions = map[string]role{
 	"templatefile": roleTemplate, "fileset": roleFileset,
 }
 
-// functionName drops the namespace that built-in functions may be given.
-func functionName(e *hclsyntax.FunctionCallExpr) string { return strings.TrimPrefix(e.Name, "core::") }
-
 // roleOfArgument judges by an argument's name.
 func roleOfArgument(name string) role {
 	switch name {
@@ -61,33 +60,16 @@ type site struct {
 	// which a command runs. It may be nil.
 	detail expression
 	// loops give the values of the names that path and detail use, outermost first.
-	loops []loop
-}
-
-type loopKind int
-
-const (
-	// countLoop binds "count".
-	countLoop loopKind = iota
-	// eachLoop binds name to an object with a key and a value.
-	eachLoop
-	// forLoop binds key and name.
-	forLoop
-)
-
-type loop struct {
-	kind      loopKind
-	key, name string
-	over      expression
+	loops []hclsafe.Loop
 }
 
 // loopsOf gives a block's count or for_each.
-func loopsOf(fields []field) []loop {
+func loopsOf(fields []field) []hclsafe.Loop {
 	if over := find(fields, "for_each"); over != nil {
-		return []loop{{kind: eachLoop, name: "each", over: over}}
+		return []hclsafe.Loop{{Kind: hclsafe.EachLoop, Name: "each", Over: over}}
 	}
 	if over := find(fields, "count"); over != nil {
-		return []loop{{kind: countLoop, name: "count", over: over}}
+		return []hclsafe.Loop{{Kind: hclsafe.CountLoop, Name: "count", Over: over}}
 	}
 	return nil
 }
@@ -97,13 +79,13 @@ func loopsOf(fields []field) []loop {
 type scanner struct {
 	facts      *facts
 	role       role
-	loops      []loop
+	loops      []hclsafe.Loop
 	workingDir expression
 	// onlyReads is set where a string is not to be taken for a path by itself.
 	onlyReads bool
 }
 
-func (s scanner) within(l loop) scanner {
+func (s scanner) within(l hclsafe.Loop) scanner {
 	s.loops = append(slices.Clip(s.loops), l)
 	return s
 }
@@ -116,7 +98,7 @@ func (s scanner) scanBody(fields []field, blocks hclsyntax.Blocks) {
 		case "description", "error_message":
 			inner.onlyReads = true
 		case "count", "for_each":
-			inner.loops = slices.DeleteFunc(slices.Clone(s.loops), func(l loop) bool { return l.over == f.expr })
+			inner.loops = slices.DeleteFunc(slices.Clone(s.loops), func(l hclsafe.Loop) bool { return l.Over == f.expr })
 		case "command", "program", "interpreter":
 			inner.workingDir = workingDir
 		}
@@ -129,7 +111,7 @@ func (s scanner) scanBody(fields []field, blocks hclsyntax.Blocks) {
 			if iterator := find(fields, "iterator"); iterator != nil {
 				name = hcl.ExprAsKeyword(iterator)
 			}
-			inner = s.within(loop{kind: eachLoop, name: name, over: over})
+			inner = s.within(hclsafe.Loop{Kind: hclsafe.EachLoop, Name: name, Over: over})
 		}
 		inner.scanBody(fields, block.Body.Blocks)
 	}
@@ -152,7 +134,7 @@ func (s scanner) scanField(f field) {
 
 func isRead(expr expression) bool {
 	e, isCall := expr.(*hclsyntax.FunctionCallExpr)
-	return isCall && len(e.Args) > 0 && readingFunctions[functionName(e)] >= roleFile
+	return isCall && len(e.Args) > 0 && readingFunctions[hclsafe.FunctionName(e)] >= roleFile
 }
 
 func (s scanner) scan(expr expression) {
@@ -164,7 +146,7 @@ func (s scanner) scan(expr expression) {
 	}
 	switch e := expr.(type) {
 	case *hclsyntax.ScopeTraversalExpr:
-		if root := e.Traversal.RootName(); (root == "terraform" || root == "tofu") && firstName(e.Traversal[1:]) == "workspace" {
+		if root := e.Traversal.RootName(); (root == "terraform" || root == "tofu") && hclsafe.FirstName(e.Traversal[1:]) == "workspace" {
 			s.facts.workspaceLine = cmp.Or(s.facts.workspaceLine, e.SrcRange.Start.Line)
 		}
 	case *hclsyntax.ObjectConsExpr:
@@ -175,7 +157,7 @@ func (s scanner) scan(expr expression) {
 		return
 	case *hclsyntax.ForExpr:
 		s.scan(e.CollExpr)
-		inner := s.within(loop{kind: forLoop, key: e.KeyVar, name: e.ValVar, over: e.CollExpr})
+		inner := s.within(hclsafe.LoopOf(e))
 		for _, operand := range operands(e)[1:] {
 			inner.scan(operand)
 		}
@@ -185,7 +167,7 @@ func (s scanner) scan(expr expression) {
 			s.scanRead(e)
 			return
 		}
-		switch functionName(e) {
+		switch hclsafe.FunctionName(e) {
 		case "format", "formatlist", "join", "abspath", "dirname":
 			s.onlyReads = s.onlyReads || s.addIfPath(e)
 		}
@@ -199,7 +181,7 @@ func (s scanner) scan(expr expression) {
 
 func (s scanner) scanRead(e *hclsyntax.FunctionCallExpr) {
 	var detail expression
-	role := readingFunctions[functionName(e)]
+	role := readingFunctions[hclsafe.FunctionName(e)]
 	if len(e.Args) > 1 {
 		detail = e.Args[1]
 	}
@@ -230,8 +212,8 @@ func (s scanner) add(as role, path, detail expression) {
 	const maxLoops = 6
 	found := site{role: as, path: path, detail: detail}
 	for _, l := range slices.Backward(s.loops[max(0, len(s.loops)-maxLoops):]) {
-		uses := func(expr expression) bool { return refersTo(expr, l.key, l.name) }
-		if uses(path) || uses(detail) || slices.ContainsFunc(found.loops, func(inner loop) bool { return uses(inner.over) }) {
+		uses := func(expr expression) bool { return refersTo(expr, l.Key, l.Name) }
+		if uses(path) || uses(detail) || slices.ContainsFunc(found.loops, func(inner hclsafe.Loop) bool { return uses(inner.Over) }) {
 			found.loops = slices.Insert(found.loops, 0, l)
 		}
 	}

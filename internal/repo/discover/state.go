@@ -68,7 +68,7 @@ func (b *settings) identify(repoName string, definition stack.Definition) (stack
 func (s *scope) settingsOf(block *backend) *settings {
 	found := &settings{Type: block.kind}
 	for _, f := range itemsOf(block.config) {
-		found.add(f.name, s.eval(f.expr))
+		found.add(f.name, s.Value(f.expr))
 	}
 	return found
 }
@@ -91,7 +91,7 @@ const tfeOutputs = "tfe_outputs"
 func (s *scope) readState(block locatedState) {
 	value := func(name string) cty.Value {
 		if expr := find(block.fields, name); expr != nil {
-			return s.eval(expr)
+			return s.Value(expr)
 		}
 		return cty.NullVal(cty.DynamicPseudoType)
 	}

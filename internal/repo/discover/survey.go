@@ -55,9 +55,9 @@ type survey struct {
 	// varFiles are in order of precedence, the strongest last.
 	varFiles []*facts
 
-	budget  hclsafe.Budget
-	steps   int
-	visited map[string]bool
+	budget       hclsafe.Budget
+	steps, depth int
+	visited      map[string]bool
 	// coarse leaves variables and loops unknown, and visits each module once.
 	coarse bool
 
@@ -116,13 +116,32 @@ func (s *scope) visitGeneratedCalls(dirs []string) {
 		}
 		var c locatedCall
 		for name := range s.tree.dirs[dir].module(s.definition.Engine).variables {
-			c.args = append(c.args, definition{name, func() expression { return literal(cty.DynamicVal) }})
+			c.args = append(c.args, definition{name, func() expression { return hclsafe.Literal(cty.DynamicVal) }})
 		}
 		s.call(dir, c, false)
 	}
 }
 
 func (s *survey) exhausted() bool { return s.steps > maxSteps || s.budget.Spent() }
+
+// Enter bounds the depth of a hclsafe.Search.
+func (s *survey) Enter() bool {
+	const maxDepth = 40
+	if s.depth == maxDepth || s.budget.Spent() {
+		return false
+	}
+	s.depth++
+	return true
+}
+
+// Leave undoes Enter.
+func (s *survey) Leave() { s.depth-- }
+
+// Spend pays for the length of strings. The budget has paid for their number.
+func (s *survey) Spend(_, bytes int) bool {
+	s.steps += bytes / maxPathLength
+	return !s.exhausted()
+}
 
 // note adds a selection to what is read, if the search for its files can be paid for.
 func (s *survey) note(selected selection) {

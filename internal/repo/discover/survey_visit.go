@@ -47,7 +47,7 @@ func (s *scope) noteConstants(file codeFile) {
 
 func (s *scope) visitCall(c locatedCall) {
 	if c.computed != nil {
-		source, known := hclsafe.Text(s.eval(c.computed))
+		source, known := hclsafe.Text(s.Value(c.computed))
 		if !known {
 			source = wildcard
 		}
@@ -134,8 +134,7 @@ func (s *scope) visitTemplates(selected selection, variables expression, outer [
 		if template := s.blobs[r.key()]; template == nil {
 			s.unseen = append(s.unseen, r)
 		} else if len(template.sites) > 0 {
-			inner := s.bind("", s.eval(variables), variables)
-			inner.isTemplate = true
+			inner := &scope{s.instance, hclsafe.TemplateBindings(s.Value(variables), hclsafe.Origin{In: s, Expr: variables})}
 			inner.visitSites(template.sites, append(slices.Clip(outer), file.Path))
 		}
 	}

@@ -98,7 +98,7 @@ func ParseExpression(source []byte) hclsyntax.Expression {
 			return expr
 		}
 	}
-	return literal(cty.DynamicVal)
+	return Literal(cty.DynamicVal)
 }
 
 // ParseTemplate reads a template that starts on a line of its file. A broken
@@ -109,7 +109,7 @@ func ParseTemplate(source []byte, line int) hclsyntax.Expression {
 			return expr
 		}
 	}
-	return literal(cty.DynamicVal)
+	return Literal(cty.DynamicVal)
 }
 
 // Native gives the syntax tree of an expression, also of one written in JSON,
@@ -144,7 +144,8 @@ func Native(expr hcl.Expression) hclsyntax.Expression {
 	return &hclsyntax.LiteralValueExpr{Val: value, SrcRange: expr.Range()}
 }
 
-func literal(value cty.Value) hclsyntax.Expression { return &hclsyntax.LiteralValueExpr{Val: value} }
+// Literal returns an expression with a value.
+func Literal(value cty.Value) hclsyntax.Expression { return &hclsyntax.LiteralValueExpr{Val: value} }
 
 var closerOf = map[hclsyntax.TokenType]hclsyntax.TokenType{
 	hclsyntax.TokenOParen:          hclsyntax.TokenCParen,

@@ -53,7 +53,7 @@ func (s *scope) findBackend() {
 // No merge strategy mixes two.
 func (s *scope) remoteState() (state cty.Value, from *scope) {
 	for _, layer := range s.layers() {
-		if value := layer.value(layer.doc.root.attributes["remote_state"]); !value.IsNull() {
+		if value := layer.Value(layer.doc.root.attributes["remote_state"]); !value.IsNull() {
 			state, from = value, layer
 		}
 		for _, b := range layer.doc.root.all("remote_state") {
@@ -107,7 +107,7 @@ func (s *scope) generators() map[string]generator {
 	generators := map[string]generator{}
 	for _, layer := range s.layers() {
 		expr := layer.doc.root.attributes["generate"]
-		labelled, known := fieldsOf(layer.value(expr))
+		labelled, known := fieldsOf(layer.Value(expr))
 		if !known {
 			generators[""] = generator{layer, map[string]expression{"contents": expr}}
 		}
@@ -118,7 +118,7 @@ func (s *scope) generators() map[string]generator {
 				fields["contents"] = cty.DynamicVal
 			}
 			for name, field := range fields {
-				g.attributes[name] = literal(field, lineOf(expr))
+				g.attributes[name] = hclsafe.Literal(field)
 			}
 			if contents := layer.field(layer.field(expr, label), "contents"); contents != nil {
 				g.attributes["contents"] = contents
@@ -136,11 +136,11 @@ func (s *scope) generatedBackend() (found *backend, from *scope) {
 	generators := s.generators()
 	for _, label := range sortedKeys(generators) {
 		g := generators[label]
-		disabled, certain := truthOf(g.value(g.attributes["disable"]))
+		disabled, certain := truthOf(g.Value(g.attributes["disable"]))
 		if disabled {
 			continue
 		}
-		name, contents := g.spell(g.attributes["path"], 1)[0], g.spell(g.attributes["contents"], 1)[0]
+		name, contents := g.text(g.attributes["path"]), g.text(g.attributes["contents"])
 		b := g.backendIn(name, contents)
 		if b == nil && found == nil && hasHole(contents) && suggestsBackend(label+" "+name) || b != nil && !certain {
 			b = unknownBackend()
@@ -204,7 +204,7 @@ func (s *scope) movesState() bool {
 				layer.eachItem(extra.attributes["arguments"], func(argument string) {
 					moves = moves || strings.Contains(argument, "-backend-config")
 				})
-				variables, _ := fieldsOf(layer.value(extra.attributes["env_vars"]))
+				variables, _ := fieldsOf(layer.Value(extra.attributes["env_vars"]))
 				_, setsWorkspace := variables["TF_WORKSPACE"]
 				moves = moves || setsWorkspace
 			}

@@ -93,7 +93,7 @@ func configOf(root *block, f *hclsafe.Fault) *document {
 type call struct {
 	*hclsyntax.FunctionCallExpr
 	// loops are the for expressions whose variables it can see, outermost first.
-	loops []*hclsyntax.ForExpr
+	loops []hclsafe.Loop
 	// guarded means that it may fail, or not be reached, without failing the unit.
 	guarded bool
 }
@@ -108,14 +108,14 @@ func callsIn(expressions ...expression) []call {
 
 type callFinder struct {
 	calls          []call
-	entered, loops []*hclsyntax.ForExpr
+	entered, loops []hclsafe.Loop
 	guards         int
 }
 
 func (f *callFinder) Enter(node hclsyntax.Node) hcl.Diagnostics {
 	switch node := node.(type) {
 	case *hclsyntax.ForExpr:
-		f.entered = append(f.entered, node)
+		f.entered = append(f.entered, hclsafe.LoopOf(node))
 	case hclsyntax.ChildScope:
 		// The walk wraps the parts of a loop that see its variables.
 		f.loops = append(slices.Clip(f.loops), f.entered[len(f.entered)-1])

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice/sluice/internal/glob"
 	"github.com/sluice/sluice/internal/repo/hclsafe"
 	"github.com/sluice/sluice/internal/stack"
 )
@@ -51,10 +52,10 @@ var remoteSource = regexp.MustCompile(`^(\w+::|[\w+]+://|[\w.-]+@[\w.-]+:|[\w-]+
 
 // findModules claims a local source, and gives the directories that it may be.
 func (s *scope) findModules(source attribute) []string {
-	spellings := source.spell(source.expr, maxSpellings)
-	at := site{line: lineOf(source.expr), subject: "the source", guarded: len(spellings) > 1}
+	choices := source.choices(source.expr, maxChoices)
+	at := site{line: lineOf(source.expr), subject: "the source", guarded: len(choices) > 1}
 	var modules []string
-	for _, given := range spellings {
+	for _, given := range choices {
 		given = strings.TrimPrefix(strings.TrimPrefix(given, "file::"), "file://")
 		given, _, _ = strings.Cut(given, "?")
 		if first, _, _ := strings.Cut(given, "/"); given == "" || remoteSource.MatchString(given) && !s.files.IsDir(path.Join(s.dir, first)) {
@@ -75,8 +76,8 @@ func (s *scope) findModules(source attribute) []string {
 		case !moduleInside || !copiedInside:
 			source.complain(at, errEscapes)
 			continue
-		case len(spellings) > 1:
-			s.unit.Sources = append(s.unit.Sources, escape(module))
+		case len(choices) > 1:
+			s.unit.Sources = append(s.unit.Sources, glob.Quote(module))
 		default:
 			s.unit.Module, s.unit.Copied = module, copied
 		}
@@ -107,7 +108,7 @@ func (s *scope) findDependencies(own bool) {
 		}
 		for _, b := range layer.doc.root.all("dependencies") {
 			if expr := b.attributes["paths"]; own {
-				certain := layer.value(expr).IsWhollyKnown()
+				certain := layer.Value(expr).IsWhollyKnown()
 				layer.eachItem(expr, func(given string) { layer.dependOn(lineOf(expr), given, certain) })
 			}
 		}
@@ -115,15 +116,15 @@ func (s *scope) findDependencies(own bool) {
 	for _, label := range sortedKeys(byLabel) {
 		d := byLabel[label]
 		enabled, certain := true, true
-		if d.enabled.expr != nil && !d.enabled.value(d.enabled.expr).IsNull() {
-			enabled, certain = truthOf(d.enabled.value(d.enabled.expr))
+		if d.enabled.expr != nil && !d.enabled.Value(d.enabled.expr).IsNull() {
+			enabled, certain = truthOf(d.enabled.Value(d.enabled.expr))
 		}
 		if d.path.expr == nil || certain && !enabled {
 			continue
 		}
-		spellings := d.path.spell(d.path.expr, maxSpellings)
-		for _, given := range spellings {
-			d.path.dependOn(lineOf(d.path.expr), given, own && certain && len(spellings) == 1)
+		choices := d.path.choices(d.path.expr, maxChoices)
+		for _, given := range choices {
+			d.path.dependOn(lineOf(d.path.expr), given, own && certain && len(choices) == 1)
 		}
 	}
 }
@@ -153,11 +154,11 @@ func (s *scope) dependOn(line int, given string, certain bool) {
 
 func (s *scope) findEngine() {
 	// An engine block names the plugin that runs it, such as terragrunt-engine-opentofu.
-	if plugin, ok := s.inherited("engine", "source"); ok && strings.Contains(path.Base(plugin.spell(plugin.expr, 1)[0]), "opentofu") {
+	if plugin, ok := s.inherited("engine", "source"); ok && strings.Contains(path.Base(plugin.text(plugin.expr)), "opentofu") {
 		s.unit.Engine = stack.Tofu
 	}
 	if binary, ok := s.inherited("", "terraform_binary"); ok {
-		name := binary.spell(binary.expr, 1)[0]
+		name := binary.text(binary.expr)
 		switch base := path.Base(name); {
 		case strings.Contains(base, string(stack.Tofu)):
 			s.unit.Engine = stack.Tofu
@@ -168,7 +169,7 @@ func (s *scope) findEngine() {
 		}
 	}
 	if constraint, ok := s.inherited("", "terraform_version_constraint"); ok {
-		if s.unit.Constraint, ok = hclsafe.Text(constraint.value(constraint.expr)); !ok {
+		if s.unit.Constraint, ok = hclsafe.Text(constraint.Value(constraint.expr)); !ok {
 			constraint.warn(lineOf(constraint.expr), "terraform_version_constraint cannot be worked out; set version")
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/sluice/sluice/internal/repo/hclsafe"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -25,7 +26,7 @@ var everyAction = stack.Exclusion{Plan: true, Apply: true, Destroy: true}
 func (s *scope) findExclusion() (found Exclusion) {
 	// A parent sets skip to keep itself from being run, and not all versions pass it on.
 	skip := s.doc.root.attributes["skip"]
-	if skips, known := truthOf(s.value(skip)); skips || !known {
+	if skips, known := truthOf(s.Value(skip)); skips || !known {
 		found.Where = fmt.Sprintf("%s:%d", s.name, lineOf(skip))
 		if skips {
 			found.Unit = everyAction
@@ -40,7 +41,7 @@ func (s *scope) findExclusion() (found Exclusion) {
 	for _, layer := range s.layers() {
 		for _, b := range layer.doc.root.all("exclude") {
 			last, from = b, layer
-			listed := layer.value(b.attributes["actions"])
+			listed := layer.Value(b.attributes["actions"])
 			isEmpty := listed.IsNull() || listed.IsKnown() && listed.CanIterateElements() && listed.LengthInt() == 0
 			if !isEmpty || !s.mergesDeeply() {
 				actions, actionsKnown = s.actionsIn(listed), listed.IsWhollyKnown()
@@ -50,8 +51,8 @@ func (s *scope) findExclusion() (found Exclusion) {
 	if last == nil {
 		return found
 	}
-	holds, holdsKnown := truthOf(from.value(last.attributes["if"]))
-	spreads, spreadsKnown := truthOf(from.value(last.attributes["exclude_dependencies"]))
+	holds, holdsKnown := truthOf(from.Value(last.attributes["if"]))
+	spreads, spreadsKnown := truthOf(from.Value(last.attributes["exclude_dependencies"]))
 	// Before 1.1, Terragrunt does not read an autoinclude.
 	counts := !s.mayBeOverridden(from) && !isAutoInclude(from.name)
 	if holdsKnown && !holds {
@@ -75,7 +76,7 @@ func (s *scope) findExclusion() (found Exclusion) {
 }
 
 func (s *scope) actionsIn(listed cty.Value) (actions stack.Exclusion) {
-	s.eachString(listed, func(action string) {
+	s.eachItem(hclsafe.Literal(listed), func(action string) {
 		all := action == "all" || action == "all_except_output"
 		actions.Plan = actions.Plan || all || strings.EqualFold(action, "plan")
 		actions.Apply = actions.Apply || all || strings.EqualFold(action, "apply")
@@ -112,7 +113,7 @@ func (s *scope) flagDefaults() map[string]cty.Value {
 	defaults := map[string]cty.Value{}
 	for _, layer := range s.layers() {
 		for _, flag := range layer.doc.root.all("feature") {
-			defaults[flag.label] = layer.value(flag.attributes["default"])
+			defaults[flag.label] = layer.Value(flag.attributes["default"])
 		}
 	}
 	return defaults

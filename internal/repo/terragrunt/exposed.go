@@ -5,6 +5,8 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/sluice/sluice/internal/repo/hclsafe"
 )
 
 // These are the fields of a config and its blocks as another config sees them.
@@ -35,10 +37,10 @@ func unknownFields(names []string) map[string]cty.Value {
 
 // lookupConfig looks into a config as read_terragrunt_config and an exposed include give it.
 func (s *scope) lookupConfig(steps hcl.Traversal) (cty.Value, hcl.Traversal) {
-	switch name, ok := firstName(steps); {
-	case !ok:
+	switch name := hclsafe.FirstName(steps); name {
+	case "":
 		return s.wholeConfig(), steps
-	case name == "locals":
+	case "locals":
 		return s.lookupLocal(steps[1:])
 	default:
 		return s.configField(name), steps[1:]
@@ -78,7 +80,7 @@ func (s *scope) configField(name string) cty.Value {
 	case "terraform":
 		if source, ok := s.inherited("terraform", "source"); ok {
 			fields := unknownFields(terraformFields)
-			fields["source"] = source.value(source.expr)
+			fields["source"] = source.Value(source.expr)
 			return cty.ObjectVal(fields)
 		}
 	case "dependency":
@@ -87,11 +89,11 @@ func (s *scope) configField(name string) cty.Value {
 		}
 	case "dependencies":
 		if paths, ok := s.inherited("dependencies", "paths"); ok && len(s.includes) == 0 {
-			return cty.ObjectVal(map[string]cty.Value{"paths": paths.value(paths.expr)})
+			return cty.ObjectVal(map[string]cty.Value{"paths": paths.Value(paths.expr)})
 		}
 	case "terraform_binary", "terraform_version_constraint":
 		if setting, ok := s.inherited("", name); ok {
-			return setting.value(setting.expr)
+			return setting.Value(setting.expr)
 		}
 	}
 	return cty.DynamicVal
@@ -101,7 +103,7 @@ func (s *scope) dependencyBlocks() cty.Value {
 	labelled := map[string]cty.Value{}
 	for _, b := range s.doc.root.all("dependency") {
 		fields := unknownFields(dependencyFields)
-		fields["config_path"] = s.value(b.attributes["config_path"])
+		fields["config_path"] = s.Value(b.attributes["config_path"])
 		labelled[b.label] = cty.ObjectVal(fields)
 	}
 	return cty.ObjectVal(labelled)
@@ -114,7 +116,7 @@ func (s *scope) mergedInputs() cty.Value {
 	deep := s.mergesDeeply()
 	merged := map[string]cty.Value{}
 	for _, layer := range s.layers() {
-		inputs, known := fieldsOf(layer.value(layer.doc.root.attributes["inputs"]))
+		inputs, known := fieldsOf(layer.Value(layer.doc.root.attributes["inputs"]))
 		if !known || !s.spend(len(inputs)) {
 			return cty.DynamicVal
 		}

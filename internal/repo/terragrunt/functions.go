@@ -219,11 +219,11 @@ func templateFile(s *scope, given string, args []cty.Value) (cty.Value, error) {
 	if len(args) != 2 {
 		return cty.NilVal, errArguments
 	}
-	inner, err := s.template(given, args[1])
+	inner, err := s.template(given, args[1], nil)
 	if err != nil {
 		return failure(err)
 	}
-	return inner.value(inner.doc.template), nil
+	return inner.Value(inner.doc.template), nil
 }
 
 func decoder(name string, as format) builtin {

@@ -15,14 +15,14 @@ func (s *scope) findGeneratedCode(dirs []string) {
 	generators := s.generators()
 	for _, label := range sortedKeys(generators) {
 		g := generators[label]
-		if disabled, _ := truthOf(g.value(g.attributes["disable"])); disabled || g.attributes["contents"] == nil {
+		if disabled, _ := truthOf(g.Value(g.attributes["disable"])); disabled || g.attributes["contents"] == nil {
 			continue
 		}
 		as := nativeConfig
-		if strings.HasSuffix(g.spell(g.attributes["path"], 1)[0], ".json") {
+		if strings.HasSuffix(g.text(g.attributes["path"]), ".json") {
 			as = jsonConfig
 		}
-		for _, code := range g.spell(g.attributes["contents"], maxSpellings) {
+		for _, code := range g.choices(g.attributes["contents"], maxChoices) {
 			s.unit.GeneratesCode = s.unit.GeneratesCode || code == hole || workingBlock.MatchString(code)
 			if !strings.Contains(code, "module") || !s.spend(len(code)/bytesPerParseStep) {
 				continue

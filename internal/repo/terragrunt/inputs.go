@@ -4,6 +4,8 @@ import (
 	"strings"
 
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/sluice/sluice/internal/repo/hclsafe"
 )
 
 // findValues merges the inputs. A wrong value would hide a file or an upstream,
@@ -14,7 +16,7 @@ func (s *scope) findValues() {
 		if s.mayBeOverridden(layer) {
 			continue
 		}
-		inputs, known := fieldsOf(layer.value(layer.doc.root.attributes["inputs"]))
+		inputs, known := fieldsOf(layer.Value(layer.doc.root.attributes["inputs"]))
 		if !known {
 			clear(values)
 		}
@@ -27,7 +29,7 @@ func (s *scope) findValues() {
 	}
 	for _, name := range sortedKeys(values) {
 		settled := values[name].IsWhollyKnown() && !values[name].IsNull()
-		s.eachString(values[name], func(text string) { settled = settled && isSettled(text) })
+		s.eachItem(hclsafe.Literal(values[name]), func(text string) { settled = settled && isSettled(text) })
 		if !settled {
 			delete(values, name)
 		}
@@ -55,7 +57,7 @@ func (s *scope) outranksInputs() bool {
 	generators := s.generators()
 	for _, label := range sortedKeys(generators) {
 		g := generators[label]
-		outranks = outranks || strings.Contains(g.spell(g.attributes["path"], 1)[0], ".tfvars")
+		outranks = outranks || strings.Contains(g.text(g.attributes["path"]), ".tfvars")
 	}
 	return outranks
 }

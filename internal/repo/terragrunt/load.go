@@ -65,10 +65,10 @@ func (e *evaluation) load(name string) (*scope, error) {
 		}
 		return s, nil
 	}
-	if !e.enter() {
+	if !e.Enter() {
 		return nil, errTooLarge
 	}
-	defer e.leave()
+	defer e.Leave()
 	doc, err := e.open(name, nativeConfig)
 	if err != nil {
 		return nil, err
@@ -101,10 +101,10 @@ func isAutoInclude(name string) bool { return path.Base(name) == AutoInclude }
 
 func (s *scope) autoInclude() {
 	name := path.Join(s.home, AutoInclude)
-	if isAutoInclude(s.name) || !s.isFile(name) || !s.enter() {
+	if isAutoInclude(s.name) || !s.isFile(name) || !s.Enter() {
 		return
 	}
-	defer s.leave()
+	defer s.Leave()
 	doc, err := s.open(name, nativeConfig)
 	if err != nil {
 		s.report(&s.unit.Faults, name, 0, "the file "+err.Error())
@@ -144,7 +144,7 @@ func (e *evaluation) noteInclude(name string) {
 }
 
 func (s *scope) include(b *block) {
-	strategy, _ := hclsafe.Text(s.value(b.attributes["merge_strategy"]))
+	strategy, _ := hclsafe.Text(s.Value(b.attributes["merge_strategy"]))
 	inc := include{label: b.label, merged: strategy != "no_merge", deep: strings.HasPrefix(strategy, "deep")}
 	defer func() { s.includes = append(s.includes, inc) }()
 	expr := b.attributes["path"]
@@ -156,8 +156,8 @@ func (s *scope) include(b *block) {
 	if search, ok := asCall(expr, "find_in_parent_folders"); ok && s.searchFails(search) {
 		return
 	}
-	_, certain := hclsafe.Text(s.value(expr))
-	for _, given := range s.spell(expr, maxSpellings) {
+	_, certain := hclsafe.Text(s.Value(expr))
+	for _, given := range s.choices(expr, maxChoices) {
 		at := site{line: lineOf(expr), subject: "the included file", guarded: !certain}
 		if hasHole(given) {
 			s.claimConfigs(at, given)
@@ -168,7 +168,7 @@ func (s *scope) include(b *block) {
 			s.complain(at, err)
 		} else if certain {
 			inc.scope = parent
-			if exposed, known := truthOf(s.value(b.attributes["expose"])); exposed || !known {
+			if exposed, known := truthOf(s.Value(b.attributes["expose"])); exposed || !known {
 				s.exposed[b.label] = parent
 			}
 		}
@@ -247,7 +247,7 @@ func (s *scope) inherited(kind, name string) (found attribute, ok bool) {
 			holders = layer.doc.root.all(kind)
 		}
 		for _, holder := range holders {
-			if expr := holder.attributes[name]; expr != nil && !layer.value(expr).IsNull() {
+			if expr := holder.attributes[name]; expr != nil && !layer.Value(expr).IsNull() {
 				found, ok = attribute{layer, expr}, true
 			}
 		}

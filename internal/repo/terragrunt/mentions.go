@@ -26,13 +26,20 @@ func (s *scope) traceMentions(dirs []string) {
 }
 
 func (s *scope) traceHook(hook *block, dirs []string) {
+	var workingDirs []string
+	certain := true
 	s.eachText(hook.attributes["working_dir"], func(given string) {
 		s.claimMentions(given, false, dirs...)
 		if dir, ok := locate(s.dir, given); ok && !hasHole(given) {
-			dirs = []string{dir}
+			workingDirs = append(workingDirs, dir)
+		} else {
+			certain = false
 		}
 	})
-	s.eachText(hook.attributes["execute"], func(text string) { s.claimMentions(text, true, dirs...) })
+	if !certain || workingDirs == nil {
+		workingDirs = append(workingDirs, dirs...)
+	}
+	s.eachText(hook.attributes["execute"], func(text string) { s.claimMentions(text, true, workingDirs...) })
 }
 
 func (s *scope) traceArguments(extra *block, dirs []string) {

@@ -41,7 +41,7 @@ func parse(source []byte, as format) *document {
 			doc = configOf(jsonRoot(body), fault)
 		}
 	case len(source) > maxTextSize || !utf8.Valid(source):
-		return &document{value: cty.DynamicVal, template: literal(cty.DynamicVal, 0)}
+		return &document{value: cty.DynamicVal, template: hclsafe.Literal(cty.DynamicVal)}
 	case as == templateText:
 		template := hclsafe.ParseTemplate(source, 1)
 		doc = &document{template: template, calls: callsIn(template)}

@@ -4,6 +4,8 @@ import (
 	"path"
 	"regexp"
 	"strings"
+
+	"github.com/sluice/sluice/internal/glob"
 )
 
 const (
@@ -58,12 +60,7 @@ func contains(dir, name string) bool {
 	return dir == "." || name == dir || strings.HasPrefix(name, dir+"/")
 }
 
-var (
-	globSyntax = regexp.MustCompile(`[*?\[\]{}\\]`)
-	holes      = regexp.MustCompile("(" + hole + ")+")
-)
-
-func escape(name string) string { return globSyntax.ReplaceAllString(name, `\$0`) }
+var holes = regexp.MustCompile("(" + hole + ")+")
 
 // globOf matches what a path with holes, read in dir, may lead to. It is false
 // if that could be any file, or none in the repository.
@@ -84,13 +81,13 @@ func globOf(dir, name string) (string, bool) {
 	if !ok {
 		return "", false
 	}
-	var glob []string
+	var segments []string
 	add := func(segment string) {
-		if segment != "**" || len(glob) == 0 || glob[len(glob)-1] != "**" {
-			glob = append(glob, segment)
+		if segment != "**" || len(segments) == 0 || segments[len(segments)-1] != "**" {
+			segments = append(segments, segment)
 		}
 	}
-	for segment := range strings.SplitSeq(escape(name), "/") {
+	for segment := range strings.SplitSeq(glob.Quote(name), "/") {
 		if strings.HasPrefix(segment, hole) {
 			add("**")
 		}
@@ -98,5 +95,5 @@ func globOf(dir, name string) (string, bool) {
 			add(strings.ReplaceAll(segment, hole, "*"))
 		}
 	}
-	return strings.Join(glob, "/"), true
+	return strings.Join(segments, "/"), true
 }

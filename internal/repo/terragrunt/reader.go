@@ -178,8 +178,11 @@ func (e *evaluation) spend(steps int) bool {
 	return !e.exhausted
 }
 
-// enter bounds recursion. If it is true, leave must follow.
-func (e *evaluation) enter() bool {
+// Spend pays for the strings of a hclsafe.Search.
+func (e *evaluation) Spend(count, bytes int) bool { return e.spend(count + bytes/bytesPerStep) }
+
+// Enter bounds recursion. If it is true, Leave must follow.
+func (e *evaluation) Enter() bool {
 	e.exhausted = e.exhausted || e.depth >= maxDepth
 	if !e.spend(1) {
 		return false
@@ -188,7 +191,7 @@ func (e *evaluation) enter() bool {
 	return true
 }
 
-func (e *evaluation) leave() { e.depth-- }
+func (e *evaluation) Leave() { e.depth-- }
 
 func (e *evaluation) report(list *[]string, file string, line int, reason string) {
 	message := fmt.Sprintf("%s:%d: %s", file, max(line, 1), reason)

@@ -163,6 +163,30 @@ func TestInputs(t *testing.T) {
 			unit: `locals { a = read_terragrunt_config("../a.hcl") }`, others: tree{"live/a.hcl": `locals { a = run_cmd("../bin/x") }`},
 			inputs: "live/a.hcl bin/x", globs: "live/* *",
 		},
+		"a format with a number and a percent sign": {
+			unit:  `inputs = { a = file(format("../%d%%-%s-%s.json", 7, "a", get_aws_account_id())) }`,
+			globs: "live/7%-a-*.json",
+		},
+		"a map with an unknown key": {
+			unit:   "locals { m = { a = { f = \"../a\", g = \"../g\" }, b = { f = \"../b\" } } }\ninputs = { a = file(local.m[get_env(\"K\")].f) }",
+			inputs: "live/a live/b",
+		},
+		"a loop over a partly known list": {
+			unit: `inputs = { a = [for f in concat(["a"], dependency.d.outputs.l) : file("../p/${f}")] }`, inputs: "live/p/a", globs: "live/p/**",
+		},
+		"a path that goes into an unknown value": {
+			unit:   `inputs = { a = element(split(get_env("S"), "../a"), 0), b = formatlist("../b/%s", dependency.d.outputs.l) }`,
+			inputs: "live/a live/b/%s", globs: "live/b/**",
+		},
+		"a hook in either of two directories": {
+			unit: `terraform {
+				before_hook "a" {
+					working_dir = get_env("A") == "" ? "${get_repo_root()}" : ".."
+					execute = ["sh", "a.sh"]
+				}
+			}`,
+			others: tree{"a.sh": "", "live/a.sh": ""}, inputs: "a.sh live/a.sh",
+		},
 		"values": {
 			unit: `inputs = { a = file(values.name) }`, others: tree{"live/app/terragrunt.values.hcl": `name = "../v"`},
 			inputs: "live/app/terragrunt.values.hcl live/v",
@@ -266,6 +290,7 @@ func TestBackend(t *testing.T) {
 		{s3(`"a"`), "terraform {\n extra_arguments \"i\" { arguments = [\"-backend-config=key=b\"] }\n}", "s3 bucket? key?"},
 		{`remote_state = read_terragrunt_config("../state.hcl").remote_state`, "", "s3 bucket=b key=shared"},
 		{generate("backend \"s3\" {\n bucket = \"${get_env(\"B\")}\"\n key = \"${path_relative_to_include()}\"\n}"), "", "s3 key=app bucket?"},
+		{generate("backend \"s3\" {\n bucket = \"b\"\n%{for k, v in run_cmd(\"x\")}${k} = \"${v}\"\n%{endfor}\n}"), "", "unknown backend?"},
 		{generate("cloud {\n workspaces { name = \"w\" }\n}"), "", "cloud workspaces.name=w"},
 		{generate(`backend "s3" {}`), "generate \"backend\" {\n disable = true\n}", "none"},
 		{`generate "backend" { contents = run_cmd("x") }`, "", "unknown backend?"},

@@ -2,14 +2,16 @@ package terragrunt
 
 import (
 	"path"
+	"slices"
 
 	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/sluice/sluice/internal/repo/hclsafe"
 )
 
-// scope is where the expressions of one file are evaluated, on demand.
+// scope is where the expressions of one file are evaluated, on demand. It is the hclsafe.Resolver for Terragrunt.
 type scope struct {
 	*evaluation
 	name string
@@ -26,7 +28,7 @@ type scope struct {
 	known   map[expression]cty.Value
 
 	// bound are the variables of loops or of a template, and file is the scope without them.
-	bound map[string]cty.Value
+	bound *hclsafe.Bindings
 	file  *scope
 }
 
@@ -42,15 +44,15 @@ func (e *evaluation) newScope(name string, doc *document, dir string) *scope {
 func (s *scope) fail(line int, reason string) { s.report(&s.unit.Faults, s.name, line, reason) }
 func (s *scope) warn(line int, reason string) { s.report(&s.unit.Warnings, s.name, line, reason) }
 
-// value is null for no expression, and unknown for what cannot be worked out.
-func (s *scope) value(expr expression) cty.Value {
+// Value is null for no expression, and unknown for what cannot be worked out.
+func (s *scope) Value(expr expression) cty.Value {
 	if expr == nil {
 		return cty.NullVal(cty.DynamicPseudoType)
 	}
-	if !s.enter() {
+	if !s.Enter() {
 		return cty.DynamicVal
 	}
-	defer s.leave()
+	defer s.Leave()
 	remember := s.bound == nil
 	if value, ok := s.known[expr]; ok && remember {
 		return value
@@ -69,16 +71,18 @@ func (s *scope) value(expr expression) cty.Value {
 // Lookup evaluates only what a reference needs, so that locals can come in any
 // order, and those that lead to no file cost nothing.
 func (s *scope) Lookup(reference hcl.Traversal) (cty.Value, hcl.Traversal) {
-	name, rest := reference.RootName(), reference[1:]
-	if value, ok := s.bound[name]; ok {
-		return value, rest
+	if value, steps, isBound := s.bound.Lookup(reference); isBound {
+		return value, steps
 	}
+	name, rest := reference.RootName(), reference[1:]
 	switch {
-	case s.doc.template != nil || !s.spend(1):
+	case !s.spend(1):
 	case name == "local":
 		return s.file.lookupLocal(rest)
 	case name == "include":
-		return s.file.lookupInclude(rest)
+		if parent, steps := s.exposedBy(rest); parent != nil {
+			return parent.lookupConfig(steps)
+		}
 	case name == "feature":
 		return s.file.features(), rest
 	case name == "values":
@@ -89,48 +93,24 @@ func (s *scope) Lookup(reference hcl.Traversal) (cty.Value, hcl.Traversal) {
 	return cty.DynamicVal, nil
 }
 
-func firstName(steps hcl.Traversal) (string, bool) {
-	if len(steps) > 0 {
-		switch step := steps[0].(type) {
-		case hcl.TraverseRoot:
-			return step.Name, true
-		case hcl.TraverseAttr:
-			return step.Name, true
-		case hcl.TraverseIndex:
-			return hclsafe.Text(step.Key)
-		}
-	}
-	return "", false
-}
-
 func (s *scope) lookupLocal(steps hcl.Traversal) (cty.Value, hcl.Traversal) {
-	name, ok := firstName(steps)
-	if !ok {
+	name := hclsafe.FirstName(steps)
+	if name == "" {
 		return s.fields(s.doc.locals), steps
 	}
 	expr := s.doc.locals[name]
 	if expr == nil {
 		return cty.EmptyObjectVal, steps
 	}
-	if other := s.configReadBy(expr); other != nil && s.enter() {
-		defer s.leave()
+	if other := s.configReadBy(expr); other != nil && s.Enter() {
+		defer s.Leave()
 		return other.lookupConfig(steps[1:])
 	}
-	return s.value(expr), steps[1:]
-}
-
-func (s *scope) lookupInclude(steps hcl.Traversal) (cty.Value, hcl.Traversal) {
-	if parent := s.exposed[""]; parent != nil {
-		return parent.lookupConfig(steps)
-	}
-	if label, ok := firstName(steps); ok && s.exposed[label] != nil {
-		return s.exposed[label].lookupConfig(steps[1:])
-	}
-	return cty.DynamicVal, nil
+	return s.Value(expr), steps[1:]
 }
 
 func (s *scope) fields(attributes map[string]expression) cty.Value {
-	return objectOf(attributes, s.value)
+	return objectOf(attributes, s.Value)
 }
 
 // constants evaluates a file of values, which can refer to nothing.
@@ -146,8 +126,8 @@ func objectOf(attributes map[string]expression, evaluate func(expression) cty.Va
 	return cty.ObjectVal(fields)
 }
 
-// template gives the scope of what templatefile is given.
-func (s *scope) template(given string, variables cty.Value) (*scope, error) {
+// template gives the scope of what templatefile is given. origin is the expression of variables, or nil.
+func (s *scope) template(given string, variables cty.Value, origin expression) (*scope, error) {
 	name, ok := locate(s.home, given)
 	if !ok {
 		return nil, errEscapes
@@ -158,7 +138,36 @@ func (s *scope) template(given string, variables cty.Value) (*scope, error) {
 	}
 	inner := *s
 	inner.name, inner.doc = name, doc
-	inner.bound, _ = fieldsOf(variables)
-	s.spend(len(inner.bound))
+	inner.bound = hclsafe.TemplateBindings(variables, hclsafe.Origin{In: s, Expr: origin})
 	return &inner, nil
+}
+
+// exposedBy returns the exposed include that the steps after "include" lead to, or nil, and the steps into it.
+func (s *scope) exposedBy(steps hcl.Traversal) (*scope, hcl.Traversal) {
+	if parent := s.exposed[""]; parent != nil || len(steps) == 0 {
+		return parent, steps
+	}
+	return s.exposed[hclsafe.FirstName(steps)], steps[1:]
+}
+
+func (s *scope) configReadBy(expr expression) *scope {
+	if read, ok := asCall(expr, "read_terragrunt_config"); ok && len(read.Args) > 0 {
+		if name, ok := hclsafe.Text(s.Value(read.Args[0])); ok {
+			other, _ := s.readConfig(name)
+			return other
+		}
+	}
+	return nil
+}
+
+// field returns one field of an object that is written out, or nil.
+func (s *scope) field(expr expression, name string) expression {
+	if object, ok := expr.(*hclsyntax.ObjectConsExpr); ok {
+		for _, item := range slices.Backward(object.Items) {
+			if key, _ := hclsafe.Text(s.Value(item.KeyExpr)); key == name {
+				return item.ValueExpr
+			}
+		}
+	}
+	return nil
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/sluice/sluice/internal/glob"
 )
 
 // StackFile is what is known of a terragrunt.stack.hcl without generating its units.
@@ -26,14 +28,14 @@ func (r *Reader) StackFile(files Files, name string) (found StackFile) {
 		for _, b := range s.doc.root.all("unit") {
 			if expr := b.attributes["source"]; expr != nil {
 				for _, dir := range s.findModules(attribute{s, expr}) {
-					found.templates = append(found.templates, escape(dir))
+					found.templates = append(found.templates, glob.Quote(dir))
 				}
 			}
 		}
 		// A source of which nothing is known is no sign against any one unit.
 		found.templates = append(found.templates, slices.DeleteFunc(e.unit.Sources, func(glob string) bool { return strings.HasPrefix(glob, "*") })...)
 		for input := range e.inputs {
-			found.reads = append(found.reads, escape(input))
+			found.reads = append(found.reads, glob.Quote(input))
 		}
 		found.reads = slices.AppendSeq(found.reads, maps.Keys(e.globs))
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
+	"github.com/sluice/sluice/internal/glob"
 	"github.com/sluice/sluice/internal/repo/hclsafe"
 )
 
@@ -75,15 +76,15 @@ func (s *scope) claimConfigs(at site, given string) {
 // trace claims what the file's calls read. It goes by the syntax, since
 // evaluation skips a call as soon as something on the way to it is unknown.
 func (s *scope) trace() {
-	if !s.enter() {
+	if !s.Enter() {
 		return
 	}
-	defer s.leave()
+	defer s.Leave()
 	for _, c := range s.doc.calls {
 		if !s.spend(1) {
 			return
 		}
-		s.eachTurn(c.loops, func(inner *scope) { inner.traceCall(c) })
+		s.repeat(c.loops, func(inner *scope) { inner.traceCall(c) })
 	}
 }
 
@@ -101,7 +102,7 @@ func (s *scope) traceCall(c call) {
 		s.unit.ReadsUnknown = true
 	case c.Name == "mark_glob_as_read":
 		// A boundary may come first, and only limits what matches.
-		for _, given := range s.spell(c.Args[len(c.Args)-1], maxSpellings) {
+		for _, given := range s.choices(c.Args[len(c.Args)-1], maxChoices) {
 			s.claimGlob(at, given)
 		}
 	default:
@@ -109,9 +110,9 @@ func (s *scope) traceCall(c call) {
 			// The search has a call of its own, which claims and reports.
 			return
 		}
-		spellings := s.spell(c.Args[0], maxSpellings)
-		at.guarded = at.guarded || len(spellings) > 1
-		for _, given := range spellings {
+		choices := s.choices(c.Args[0], maxChoices)
+		at.guarded = at.guarded || len(choices) > 1
+		for _, given := range choices {
 			s.traceRead(at, c, given)
 		}
 	}
@@ -122,7 +123,7 @@ func (s *scope) traceRead(at site, c call, given string) {
 	case "read_terragrunt_config":
 		s.traceConfig(at, given, len(c.Args) > 1)
 	case "fileset":
-		for _, pattern := range s.spell(c.Args[len(c.Args)-1], maxSpellings) {
+		for _, pattern := range s.choices(c.Args[len(c.Args)-1], maxChoices) {
 			s.claimPattern(at, s.home, given, pattern)
 		}
 	case "fileexists":
@@ -131,7 +132,8 @@ func (s *scope) traceRead(at site, c call, given string) {
 		}
 	case "templatefile":
 		s.claimPath(at, s.home, given)
-		if inner, err := s.template(given, s.value(c.Args[len(c.Args)-1])); err == nil {
+		variables := c.Args[len(c.Args)-1]
+		if inner, err := s.template(given, s.Value(variables), variables); err == nil {
 			inner.trace()
 		}
 	default:
@@ -189,7 +191,7 @@ func (s *scope) claimPattern(at site, dir, given, pattern string) {
 func (s *scope) traceCommand(c call) {
 	for _, start := range []string{s.unitDir, s.dir} {
 		for _, dir := range ancestors(start) {
-			s.globs[path.Join(escape(dir), "*")] = struct{}{}
+			s.globs[path.Join(glob.Quote(dir), "*")] = struct{}{}
 		}
 	}
 	for _, arg := range c.Args {
@@ -200,7 +202,7 @@ func (s *scope) traceCommand(c call) {
 func (s *scope) traceSearch(at site, c call) {
 	names := []string{""}
 	if len(c.Args) > 0 {
-		names = s.spell(c.Args[0], maxSpellings)
+		names = s.choices(c.Args[0], maxChoices)
 	}
 	for _, name := range names {
 		if hasHole(name) {
@@ -216,7 +218,7 @@ func (s *scope) traceSearch(at site, c call) {
 func (s *scope) searchFails(c *hclsyntax.FunctionCallExpr) bool {
 	name, known := "", len(c.Args) == 0
 	if len(c.Args) == 1 {
-		name, known = hclsafe.Text(s.value(c.Args[0]))
+		name, known = hclsafe.Text(s.Value(c.Args[0]))
 	}
 	if !known {
 		return false
