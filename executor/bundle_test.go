@@ -54,7 +54,7 @@ func (h *handover) applyElsewhere(plan runspec.Spec) (log string) {
 	return applier.blobs.text("runs/" + apply.ID + "/log")
 }
 
-// unzippedBundle gives a plan's tar file.
+// unzippedBundle returns a plan's tar file.
 func (h *handover) unzippedBundle(plan runspec.Spec) string {
 	zipped, err := gzip.NewReader(strings.NewReader(h.blobs.text("runs/" + plan.ID + "/bundle")))
 	must(h.t, err)

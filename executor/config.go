@@ -6,14 +6,21 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/sluice/sluice/executor/internal/environment"
+	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/install"
 	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/secret"
+	"github.com/sluice/sluice/internal/stack"
 )
 
 const (
@@ -65,15 +72,6 @@ type Config struct {
 	Logger      *slog.Logger
 }
 
-// Downloads are the sources of engines. An empty mirror means the project's own releases.
-type Downloads struct {
-	TerraformMirror  string `json:"terraform_mirror,omitempty"`
-	TofuMirror       string `json:"tofu_mirror,omitempty"`
-	TerragruntMirror string `json:"terragrunt_mirror,omitempty"`
-	// Keys are armored OpenPGP public keys, trusted beside the built-in ones.
-	Keys []string `json:"keys,omitempty"`
-}
-
 // Check gives the error for which New would refuse the config. It touches no file.
 func (c Config) Check() error {
 	_, err := c.withDefaults()
@@ -95,7 +93,7 @@ func (c Config) withDefaults() (Config, error) {
 	case min(c.RunTimeout, c.StopGrace, c.LockTimeout) < 0:
 		return c, errors.New("a run's time limits cannot be negative")
 	}
-	if err := install.Sources(c.Downloads).Validate(); err != nil {
+	if err := c.Downloads.Validate(); err != nil {
 		return c, err
 	}
 	for i, set := range c.EnvSets {
@@ -128,4 +126,152 @@ func (c Config) getenv(name string) string {
 		}
 	}
 	return ""
+}
+
+// Downloads are the sources of engines. An empty mirror means the project's own releases.
+type Downloads = install.Sources
+
+// findConftest looks on the server's PATH, since a run's own is open to its steps. It returns "" for none.
+func (c Config) findConftest() string {
+	if strings.Contains(c.Conftest, "/") {
+		path, _ := filepath.Abs(c.Conftest) // No path is reported as no program.
+		return path
+	}
+	name := "conftest"
+	if c.Conftest != "" {
+		name = c.Conftest
+	}
+	for _, dir := range filepath.SplitList(c.getenv("PATH")) {
+		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil && filepath.IsAbs(dir) {
+			return path
+		}
+	}
+	return ""
+}
+
+// EnvSet adds variables to the environment of the runs that it matches.
+// {tenant}, {dir} and {workspace} expand in its values and arguments.
+type EnvSet struct {
+	// Repos are globs on "host/owner/name"; none means all.
+	Repos []string
+	// Stacks are globs on a stack's address and its trusted name; none means all.
+	Stacks []string
+	// Phases are Plan, which covers Inspect, and Apply, which covers Recover, Import and StateRm; none means both.
+	Phases []runspec.Op
+	Values []stack.Setting
+	// Command prints NAME=value lines or a JSON object, which win over Values.
+	// The supervisor runs it in the server's directory, without a shell.
+	Command []string
+}
+
+func (s EnvSet) validate(secrets []string) error {
+	for _, glob := range slices.Concat(s.Repos, s.Stacks) {
+		if !doublestar.ValidatePattern(glob) {
+			return fmt.Errorf("%q is not a valid glob", glob)
+		}
+	}
+	for _, phase := range s.Phases {
+		if phase != runspec.Plan && phase != runspec.Apply {
+			return fmt.Errorf("%q is not a phase; use plan or apply", phase)
+		}
+	}
+	for _, value := range s.Values {
+		if !environment.ValidName(value.Name) {
+			return fmt.Errorf("%q is not a variable's name", value.Name)
+		}
+		if environment.Holds(value.Value, secrets) {
+			return fmt.Errorf("%s holds one of the server's own secrets; give runs a credential of their own", value.Name)
+		}
+	}
+	if environment.Holds(strings.Join(s.Command, " "), secrets) {
+		return errors.New("the command holds one of the server's own secrets; give it a credential of its own")
+	}
+	return nil
+}
+
+func (s EnvSet) matches(spec runspec.Spec) bool {
+	if spec.Op == runspec.RunHooks && len(s.Stacks) > 0 {
+		return false
+	}
+	phase := runspec.Plan
+	if spec.Op.ChangesState() || spec.Op == runspec.RunHooks && spec.HookPhase == runspec.Apply {
+		phase = runspec.Apply
+	}
+	// Forges ignore case in a repository's name.
+	repo := func(glob string) bool {
+		return doublestar.MatchUnvalidated(strings.ToLower(glob), strings.ToLower(spec.Source.Repo))
+	}
+	named := func(glob string) bool {
+		return doublestar.MatchUnvalidated(glob, spec.Stack.Address()) ||
+			spec.TrustedName != "" && doublestar.MatchUnvalidated(glob, spec.TrustedName)
+	}
+	return (len(s.Phases) == 0 || slices.Contains(s.Phases, phase)) &&
+		(len(s.Repos) == 0 || slices.ContainsFunc(s.Repos, repo)) &&
+		(len(s.Stacks) == 0 || slices.ContainsFunc(s.Stacks, named))
+}
+
+// plainWord cannot be taken for an option or for shell syntax.
+var plainWord = regexp.MustCompile(`^([\pL\pN_.][\pL\pN_./@+=,:-]*)?$`)
+
+func (s EnvSet) expand(def stack.Definition) (environment.Set, error) {
+	var pairs []string
+	for _, placeholder := range []stack.Setting{
+		{Name: "{tenant}", Value: def.Tenant}, {Name: "{dir}", Value: def.Dir}, {Name: "{workspace}", Value: def.Workspace},
+	} {
+		// A repository chooses these names, and the operator's command may be a shell's.
+		if strings.Contains(strings.Join(s.Command, " "), placeholder.Name) && !plainWord.MatchString(placeholder.Value) {
+			return environment.Set{}, failure.New(
+				"this stack's %s has characters that cannot be passed to an environment set's command; rename it", placeholder.Name)
+		}
+		pairs = append(pairs, placeholder.Name, placeholder.Value)
+	}
+	replacer := strings.NewReplacer(pairs...)
+	var set environment.Set
+	for _, value := range s.Values {
+		set.Values = append(set.Values, stack.Setting{Name: value.Name, Value: replacer.Replace(value.Value)})
+	}
+	for _, argument := range s.Command {
+		set.Command = append(set.Command, replacer.Replace(argument))
+	}
+	return set, nil
+}
+
+// envSetsFor returns the sets that match the run, expanded.
+func envSetsFor(sets []EnvSet, spec runspec.Spec) ([]environment.Set, error) {
+	var matched []environment.Set
+	for _, set := range sets {
+		if !set.matches(spec) {
+			continue
+		}
+		expanded, err := set.expand(spec.Stack)
+		if err != nil {
+			return nil, err
+		}
+		matched = append(matched, expanded)
+	}
+	return matched, nil
+}
+
+// GitCredential lets git in a run read private modules. The zero value opens nothing.
+type GitCredential struct {
+	// Sites are addresses like https://git.example.com, with no final slash.
+	Sites []string
+	Token secret.Value
+}
+
+// gitAccessFor asks for the credential once the run has its slot, since a token may be short-lived.
+func (e *Executor) gitAccessFor(ctx context.Context, spec runspec.Spec) (environment.GitAccess, error) {
+	if e.config.GitCredential == nil {
+		return environment.GitAccess{}, nil
+	}
+	credential, err := e.config.GitCredential(ctx, spec.Source)
+	switch {
+	case err == nil:
+		return environment.GitAccess{Sites: credential.Sites, Token: credential.Token.Reveal()}, nil
+	case spec.Op == runspec.Apply || spec.Op == runspec.Recover:
+		// Their plan has fetched the modules, and a forge that is down must not stop a recovery.
+		e.config.Logger.Warn("a run goes without the token for private modules", "run", spec.ID, "error", e.masker.Mask(err.Error()))
+		return environment.GitAccess{}, nil
+	}
+	return environment.GitAccess{}, failure.Wrap(err, "cannot get the token for private modules")
 }

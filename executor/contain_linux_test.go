@@ -30,7 +30,7 @@ func withContainment(c executor.Containment) func(*executor.Config) {
 	return func(config *executor.Config) { config.Containment = c }
 }
 
-// attempts gives a script that tries each command, and prints "name: worked" or "name: denied".
+// attempts returns a script that tries each command, and prints "name: worked" or "name: denied".
 func attempts(commands ...map[string]string) string {
 	var script strings.Builder
 	for _, some := range commands {

@@ -8,8 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluice/sluice/executor/internal/contain"
 	"github.com/sluice/sluice/executor/internal/disk"
+	"github.com/sluice/sluice/executor/internal/job"
+	"github.com/sluice/sluice/executor/internal/sandbox"
 )
 
 // Containment says how runs are kept from the server's files. The zero value contains
@@ -23,24 +24,16 @@ type Containment struct {
 	Writable []string
 }
 
-// Check gives what a contained run can still do on this kernel, or why no run is contained.
+// Check returns what a contained run can still do on this kernel, or why no run is contained.
 func (c Containment) Check() (gaps []string, err error) {
 	if c.Off {
 		return nil, errors.New("it is turned off")
 	}
-	return contain.Check()
+	return sandbox.Check()
 }
 
-// bounds are the rules that hold for every run.
-type bounds struct {
-	Hidden  []string `json:"hidden"`
-	Guarded []string `json:"guarded"`
-	Read    []string `json:"read"`
-	Write   []string `json:"write"`
-}
-
-// bounds gives nil if runs are not contained, and says so.
-func (c Config) bounds() (*bounds, error) {
+// bounds returns nil if runs are not contained, and says so.
+func (c Config) bounds() (*job.Bounds, error) {
 	switch gaps, err := c.Containment.Check(); {
 	case err != nil && c.Containment.Required:
 		return nil, fmt.Errorf("runs must be contained, and cannot be: %w", err)
@@ -50,7 +43,7 @@ func (c Config) bounds() (*bounds, error) {
 	case len(gaps) > 0:
 		c.Logger.Warn("runs are contained, but this kernel leaves gaps", "they_can", strings.Join(gaps, "; "))
 	}
-	writable := contain.Resolve(c.Containment.Writable...)
+	writable := sandbox.Resolve(c.Containment.Writable...)
 	for _, path := range writable {
 		// Sluice keeps nothing under a name with a dot, and a home there has its settings.
 		if within(c.DataDir, path) && !strings.HasPrefix(path, c.DataDir+"/.") {
@@ -62,24 +55,24 @@ func (c Config) bounds() (*bounds, error) {
 		}
 	}
 	self, err := os.Executable()
-	b := &bounds{
+	b := &job.Bounds{
 		Hidden: c.hidden(),
 		// Terragrunt's engine is a link to this program.
-		Read:  append(c.homeInDataDir(), contain.Resolve(self)...),
-		Write: append(contain.Resolve("/tmp", "/var/tmp", "/dev/shm", c.getenv("TMPDIR")), writable...),
+		Read:  append(c.homeInDataDir(), sandbox.Resolve(self)...),
+		Write: append(sandbox.Resolve("/tmp", "/var/tmp", "/dev/shm", c.getenv("TMPDIR")), writable...),
 	}
 	// What the server or another run will execute, or take its settings from, may be under /tmp too.
 	b.Guarded = append(filepath.SplitList(c.getenv("PATH")), self, c.findConftest(), c.getenv("HOME"), c.getenv("TF_CLI_CONFIG_FILE"))
 	for _, set := range c.EnvSets {
 		b.Guarded = append(b.Guarded, set.Command[:min(1, len(set.Command))]...)
 	}
-	b.Guarded = slices.DeleteFunc(contain.Resolve(b.Guarded...), func(path string) bool { return slices.Contains(writable, path) })
+	b.Guarded = slices.DeleteFunc(sandbox.Resolve(b.Guarded...), func(path string) bool { return slices.Contains(writable, path) })
 	return b, err
 }
 
 // hidden has each path as it leads now, and as it is written, since a rotation may relink it.
 func (c Config) hidden() []string {
-	paths := append([]string{c.DataDir}, contain.Resolve(c.Containment.Hidden...)...)
+	paths := append([]string{c.DataDir}, sandbox.Resolve(c.Containment.Hidden...)...)
 	for _, path := range c.Containment.Hidden {
 		// A descriptor's name would mean one of the supervisor's own.
 		if !within("/dev", path) {
@@ -94,7 +87,7 @@ func (c Config) hidden() []string {
 	return paths
 }
 
-// homeInDataDir gives a service's own settings and credentials, where its home is the data directory or in it.
+// homeInDataDir returns a service's own settings and credentials, where its home is the data directory or in it.
 func (c Config) homeInDataDir() []string {
 	home, _ := filepath.EvalSymlinks(c.getenv("HOME")) // A home that does not exist holds nothing.
 	if !within(c.DataDir, home) {

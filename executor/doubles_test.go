@@ -110,7 +110,7 @@ func (s *stateServer) s3Backend() string {
 }
 
 // newCloudServer has the workspaces "local" and "remote", named for where they
-// execute, and no states. It gives its host, and the variable that trusts it.
+// execute, and no states. It returns its host, and the variable that trusts it.
 func newCloudServer(t *testing.T) (host, trust string) {
 	mux := http.NewServeMux()
 	reply := func(pattern, body string) {

@@ -1,26 +1,30 @@
-// Package executor runs one stack at a time per supervisor: a child process
-// that drives Terraform or OpenTofu, outlives the server, and leaves its log and
-// its result in files. It knows no forge and no pull request.
+// Package executor admits runs, starts a supervisor for each, and reads what they
+// leave. A supervisor is a child process that drives Terraform or OpenTofu for one
+// stack and outlives the server. The executor knows no forge and no pull request.
 package executor
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/sluice/sluice/executor/internal/cache"
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/environment"
+	"github.com/sluice/sluice/executor/internal/job"
+	"github.com/sluice/sluice/executor/internal/remote"
 	"github.com/sluice/sluice/executor/internal/rundir"
 	"github.com/sluice/sluice/executor/internal/schedule"
+	"github.com/sluice/sluice/executor/internal/supervisor"
 	"github.com/sluice/sluice/internal/secret"
+	"github.com/sluice/sluice/internal/wipe"
 )
-
-var errCancelled = errors.New("the run was cancelled")
 
 // Executor admits runs and starts their supervisors. It is safe for concurrent use.
 type Executor struct {
@@ -28,17 +32,14 @@ type Executor struct {
 	config  Config
 	environ []string
 	// bounds is nil if runs are not contained.
-	bounds    *bounds
+	bounds    *job.Bounds
 	scheduler *schedule.Scheduler
+	worker    *remote.Worker
 	history   *schedule.History
 
 	mu sync.Mutex
 	// unstarted ends the waits of runs that have no supervisor yet, by ID.
 	unstarted map[string]context.CancelCauseFunc
-	// occupied has, by ID, the directories that leased runs use. Each channel is closed when they leave.
-	occupied map[string]chan struct{}
-	// turningOut is held to clear up after a leased run, which has several directories.
-	turningOut sync.Mutex
 }
 
 // New checks the config and prepares the data directory. Supervisors that an
@@ -68,7 +69,7 @@ func New(config Config) (*Executor, error) {
 		environ:   environ,
 		viewer:    viewer{masker: new(secret.Masker).With(config.secrets()...), open: openUnder(config.DataDir)},
 		unstarted: map[string]context.CancelCauseFunc{},
-		occupied:  map[string]chan struct{}{},
+		worker:    remote.NewWorker(config.DataDir, config.Logger, config.GitDir),
 	}
 	if e.bounds, err = config.bounds(); err != nil {
 		return nil, err
@@ -94,18 +95,18 @@ func (e *Executor) Cancel(id string) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if cancel, ok := e.unstarted[id]; ok {
-		cancel(errCancelled)
+		cancel(job.ErrCancelled)
 	}
 }
 
-// untilCancelled gives a context that also ends, with errCancelled as its cause, on Cancel.
+// untilCancelled returns a context that also ends, with ErrCancelled as its cause, on Cancel.
 func (e *Executor) untilCancelled(ctx context.Context, id string) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	e.mu.Lock()
 	e.unstarted[id] = cancel
 	e.mu.Unlock()
 	if dir, err := rundir.Of(e.config.DataDir, id); err == nil && dir.CancelRequested() {
-		cancel(errCancelled)
+		cancel(job.ErrCancelled)
 	}
 	return ctx, func() {
 		e.mu.Lock()
@@ -137,3 +138,48 @@ func (e *Executor) evict() {
 		e.config.Logger.Error("cannot evict from the cache", "error", err)
 	}
 }
+
+// Forget removes all of a plan that has ended, its log and result too.
+func (e *Executor) Forget(_ context.Context, id string) error {
+	dir, err := rundir.Of(e.config.DataDir, id)
+	if err != nil {
+		return err
+	}
+	if dir.AwaitsRecovery() {
+		return job.ErrAwaitsRecovery(id)
+	}
+	return wipe.Dir(dir.Path())
+}
+
+// DropGenerated frees the room of what Generated returns.
+func (e *Executor) DropGenerated(_ context.Context, id string) error {
+	dir, err := rundir.Of(e.config.DataDir, id)
+	if err != nil {
+		return err
+	}
+	return os.RemoveAll(dir.Generated())
+}
+
+// Memory is the resident anonymous memory in bytes, and the limit under which
+// runs are admitted, which is zero if there is none.
+type Memory = schedule.Memory
+
+// Memory measures this process and its runs, and reports false where it cannot.
+func (e *Executor) Memory() (Memory, bool) { return e.scheduler.Memory() }
+
+// SyncForgotten keeps a power cut from bringing back what Forget has removed.
+func (e *Executor) SyncForgotten() error { return disk.Sync(rundir.Root(e.config.DataDir)) }
+
+// TreeLife is how long a commit's shared files outlast their last use.
+const TreeLife = cache.TreeLife
+
+// ExpireTrees removes the shared files of the commits that no plan holds, and no run has asked for since a time.
+func (e *Executor) ExpireTrees(ctx context.Context, before time.Time) error {
+	_, err := cache.ExpireTrees(ctx, e.config.DataDir, rundir.WorkDirs, before)
+	return err
+}
+
+// Supervise carries out the run in runDir, and is all that the process started
+// by Config.Supervisor does. The end of ctx stops the run as Cancel does, except
+// that any run but an apply or an edit then leaves no result and can be made again.
+func Supervise(ctx context.Context, runDir string) error { return supervisor.Run(ctx, runDir) }

@@ -241,7 +241,7 @@ func (f *fixture) succeed(spec runspec.Spec) runspec.Result {
 	return f.expect(spec, runspec.Succeeded)
 }
 
-// planned makes a plan and gives the spec that applies it.
+// planned makes a plan and returns the spec that applies it.
 func (f *fixture) planned(adjust ...func(*runspec.Spec)) runspec.Spec {
 	f.t.Helper()
 	plan := f.spec(adjust...)

@@ -85,7 +85,7 @@ func (d *testBlobs) clone() *testBlobs {
 	return &testBlobs{files: maps.Clone(d.files)}
 }
 
-// names gives those under dir, on one line.
+// names returns those under dir, on one line.
 func (d *testBlobs) names(t *testing.T, dir string) string {
 	names, err := d.List(t.Context(), dir)
 	must(t, err)

@@ -9,7 +9,7 @@ import (
 	"github.com/sluice/sluice/internal/stack"
 )
 
-// publish commits to a module's repository, and gives the source that pins that commit.
+// publish commits to a module's repository, and returns the source that pins that commit.
 func (f *fixture) publish(content files) string {
 	f.commit(content)
 	f.git("update-ref", "refs/heads/moving", f.head)

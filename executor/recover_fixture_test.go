@@ -84,7 +84,7 @@ func (f *fixture) recoveryOf(apply runspec.Spec, adjust ...func(*runspec.Spec)) 
 
 func asIs(s *runspec.Spec) { s.AsIs = true }
 
-// recovered runs a recovery, and gives its report as text.
+// recovered runs a recovery, and returns its report as text.
 func (f *fixture) recovered(apply runspec.Spec) string {
 	f.t.Helper()
 	return fmt.Sprintf("%+v", *f.succeed(f.recoveryOf(apply)).Recovery)

@@ -7,19 +7,19 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/executor"
-	"github.com/sluice/sluice/executor/internal/measure"
+	"github.com/sluice/sluice/executor/internal/schedule"
 	"github.com/sluice/sluice/internal/runspec"
 )
 
 const retried = "sluice: the first attempt was killed"
 
 func needsMeasuring(t *testing.T) {
-	if !measure.Available() {
+	if !schedule.CanMeasure() {
 		t.Skip("processes cannot be measured here")
 	}
 }
 
-// once gives a script that runs the command the first time only.
+// once returns a script that runs the command the first time only.
 func once(t *testing.T, command string) string {
 	return fmt.Sprintf("if mkdir '%s' 2>/dev/null; then %s; fi", filepath.Join(t.TempDir(), "done"), command)
 }
@@ -39,7 +39,7 @@ func TestWaitingRunsLetOthersIn(t *testing.T) {
 	f.restart(withWrapper(t, fmt.Sprintf(`if [ "$1" = plan ] && [ -e slow ]; then exec cat '%s'; fi`, pipe)))
 
 	var waiting []<-chan runspec.Result
-	for range measure.Host().Cores() + 2 {
+	for range schedule.Host().Cores() + 2 {
 		waiting = append(waiting, f.start(f.spec()))
 	}
 	f.succeed(quick)

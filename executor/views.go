@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/sluice/sluice/executor/internal/job"
 	"github.com/sluice/sluice/executor/internal/logview"
 	"github.com/sluice/sluice/executor/internal/progress"
 	"github.com/sluice/sluice/executor/internal/rundir"
@@ -86,7 +88,7 @@ func (v viewer) openView(ctx context.Context, id string, path func(rundir.Dir) s
 	return v.open(ctx, path(dir))
 }
 
-// Changes gives a page of a plan's changes.
+// Changes returns a page of a plan's changes.
 func (v viewer) Changes(ctx context.Context, id string, filter plandiff.Filter) (plandiff.Page, error) {
 	file, err := v.openView(ctx, id, rundir.Dir.Changes)
 	if err != nil {
@@ -124,7 +126,7 @@ func (v viewer) Log(ctx context.Context, id string) (io.ReadCloser, error) {
 	return reader, nil
 }
 
-// LogFrom gives the first lines that start at or after offset, which counts
+// LogFrom returns the first lines that start at or after offset, which counts
 // from the end if it is negative. ended says that the log is complete.
 func (v viewer) LogFrom(ctx context.Context, id string, offset int64, ended bool) (chunk LogChunk, err error) {
 	err = v.viewLog(ctx, id, ended, func(log logview.Log) (err error) {
@@ -134,7 +136,7 @@ func (v viewer) LogFrom(ctx context.Context, id string, offset int64, ended bool
 	return chunk, err
 }
 
-// LogBefore gives the last lines that start before offset.
+// LogBefore returns the last lines that start before offset.
 func (v viewer) LogBefore(ctx context.Context, id string, offset int64, ended bool) (chunk LogChunk, err error) {
 	err = v.viewLog(ctx, id, ended, func(log logview.Log) (err error) {
 		chunk, err = log.Before(offset)
@@ -159,4 +161,20 @@ func (v viewer) viewLog(ctx context.Context, id string, ended bool, view func(lo
 	}
 	err = view(logview.Log{File: file, Size: file.Size(), Complete: ended, Masker: v.masker})
 	return errors.Join(err, file.Close())
+}
+
+// GeneratedFile is a file that hooks have written or removed, and that their Generates match.
+type GeneratedFile = job.GeneratedFile
+
+// Generated returns, in order, what a RunHooks that succeeded has generated. The
+// error is fs.ErrNotExist if no hook has Generates, and after DropGenerated.
+func (v viewer) Generated(ctx context.Context, id string) ([]GeneratedFile, error) {
+	file, err := v.openView(ctx, id, rundir.Dir.Generated)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	var files []GeneratedFile
+	err = json.NewDecoder(file).Decode(&files)
+	return files, err
 }

@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	lockPatience = time.Minute
-	maxLockSize  = 64 << 10
+	lockTimeout = time.Minute
+	maxLockSize = 64 << 10
 )
 
 // Lock is what a backend keeps of its lock's holder, under the engines' own names.
@@ -34,7 +34,7 @@ type Lock struct {
 // say which lock it means.
 type HTTPLocks struct{ Backend stack.Backend }
 
-// Holder gives the lock that is held, or nil. To find out, it asks for the lock
+// Holder returns the lock that is held, or nil. To find out, it asks for the lock
 // own, which it gives back at once.
 func (h HTTPLocks) Holder(ctx context.Context, own Lock) (*Lock, error) {
 	status, body, err := h.send(ctx, "lock", own)
@@ -102,5 +102,5 @@ func (h HTTPLocks) client() (*http.Client, error) {
 		config.Certificates = []tls.Certificate{pair}
 	}
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, DisableKeepAlives: true}
-	return &http.Client{Transport: transport, Timeout: lockPatience}, nil
+	return &http.Client{Transport: transport, Timeout: lockTimeout}, nil
 }

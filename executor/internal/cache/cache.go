@@ -12,11 +12,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
-	"github.com/sluice/sluice/executor/internal/contain"
 	"github.com/sluice/sluice/executor/internal/disk"
+	"github.com/sluice/sluice/executor/internal/sandbox"
 	"github.com/sluice/sluice/internal/wipe"
 )
 
@@ -27,7 +28,7 @@ type Cache struct {
 	uses string
 }
 
-// For gives the cache as seen by the run that owns workDir. What that run uses
+// For returns the cache as seen by the run that owns workDir. What that run uses
 // stays for as long as workDir does, and so until its plan is applied.
 func For(dataDir, workDir string) *Cache {
 	return &Cache{dataDir: dataDir, uses: filepath.Join(workDir, usesDir)}
@@ -98,7 +99,7 @@ func (c *Cache) Lock(ctx context.Context, name string) (*disk.Lock, error) {
 }
 
 func lockBooks(ctx context.Context, dataDir, id string) (*disk.Lock, error) {
-	return contain.FromOutside(func() (*disk.Lock, error) {
+	return sandbox.FromOutside(func() (*disk.Lock, error) {
 		if err := os.MkdirAll(books(dataDir, "locks"), 0o700); err != nil {
 			return nil, err
 		}
@@ -126,7 +127,7 @@ func (c *Cache) Get(ctx context.Context, name string, build func(dir string) err
 
 // Put makes or replaces an entry. The caller has called Use, and holds its Lock.
 func (c *Cache) Put(name string, build func(dir string) error) error {
-	return contain.Outside(func() error { return c.put(name, build) })
+	return sandbox.Outside(func() error { return c.put(name, build) })
 }
 
 func (c *Cache) put(name string, build func(dir string) error) error {
@@ -140,7 +141,7 @@ func (c *Cache) put(name string, build func(dir string) error) error {
 	if err := os.Mkdir(fresh, 0o700); err != nil {
 		return err
 	}
-	if err := contain.Writing(staging, func() error { return build(fresh) }); err != nil {
+	if err := sandbox.Writing(staging, func() error { return build(fresh) }); err != nil {
 		return err
 	}
 	made, err := measure(fresh)
@@ -168,4 +169,61 @@ func Explain(err error) error {
 		return fmt.Errorf("the disk of the data directory is full; free some space or lower --cache-limit: %w", err)
 	}
 	return err
+}
+
+// GetUnchecked is Get for an entry with too many files to look at on each use.
+// The caller must have other grounds to trust an entry that is there.
+func (c *Cache) GetUnchecked(ctx context.Context, name string, build func(dir string) error) (string, error) {
+	if !filepath.IsLocal(name) || !disk.Exists(c.Path(name)) {
+		return c.Get(ctx, name, build)
+	}
+	if err := os.MkdirAll(c.uses, 0o700); err != nil {
+		return "", Explain(err)
+	}
+	lock, err := lockBooks(ctx, c.dataDir, "eviction")
+	if err != nil {
+		return "", Explain(err)
+	}
+	err = os.WriteFile(filepath.Join(c.uses, idOf(name)), nil, 0o600)
+	lock.Release()
+	if now := time.Now(); err != nil || !disk.Exists(c.Path(name)) || os.Chtimes(c.recordPath(name), now, now) != nil {
+		return c.Get(ctx, name, build)
+	}
+	return c.Path(name), nil
+}
+
+func measure(dir string) (record, error) {
+	var found record
+	shape, modes := sha256.New(), sha256.New()
+	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		info, err := entry.Info()
+		if err != nil {
+			return err
+		}
+		fmt.Fprintln(modes, info.Mode()&(fs.ModeType|0o500))
+		found.Bytes += info.Size()
+		_, err = fmt.Fprintf(shape, "%q %d %d\n", strings.TrimPrefix(path, dir), info.Size(), info.ModTime().UnixNano())
+		return err
+	})
+	found.Shape, found.Modes = hex.EncodeToString(shape.Sum(nil)), hex.EncodeToString(modes.Sum(nil))
+	return found, err
+}
+
+// syncTree flushes the large files, which are the programs. A small file that
+// a power cut loses shows in the entry's shape.
+func syncTree(dir string) error {
+	const large = 1 << 20
+	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
+			return err
+		}
+		info, err := entry.Info()
+		if err != nil || info.Size() < large {
+			return err
+		}
+		return disk.Sync(path)
+	})
 }

@@ -1,9 +1,12 @@
 package engine
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -153,4 +156,133 @@ func (c *CLI) interrupt() syscall.Signal {
 		return syscall.SIGTERM
 	}
 	return syscall.SIGINT
+}
+
+// Relayed is how a command that another program asked for ended. Its output is not masked.
+type Relayed struct {
+	Stdout, Stderr []byte
+	Status         int
+}
+
+// With returns the same engine with another setup.
+func (c *CLI) With(setup Setup) (*CLI, error) { return newCLI(setup, c.binary) }
+
+// In returns the same engine in another directory.
+func (c *CLI) In(dir string) (*CLI, error) {
+	setup := c.setup
+	setup.Dir = dir
+	return c.With(setup)
+}
+
+// Relay runs a command as it is given. The command's own failure is no error.
+func (c *CLI) Relay(ctx context.Context, args []string) (Relayed, error) {
+	var stdout, stderr bytes.Buffer
+	err := c.guard(func() bool { return false }).Run(ctx, func(ctx context.Context) error {
+		cmd := exec.CommandContext(ctx, c.binary.Path, args...)
+		cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = c.setup.Dir, &stdout, &stderr, c.setup.StopGrace
+		return cmd.Run()
+	})
+	relayed := Relayed{Stdout: stdout.Bytes(), Stderr: stderr.Bytes()}
+	c.learnPrinted(args, relayed.Stdout)
+	if exit, failed := errors.AsType[*exec.ExitError](err); failed {
+		relayed.Status, err = max(exit.ExitCode(), 1), nil
+	}
+	return relayed, err
+}
+
+// AddArguments gives options to every later command of that name, which
+// terraform-exec has no way to do. Sluice's own options come last, and win.
+func AddArguments(command string, options ...string) error {
+	if len(options) == 0 {
+		return nil
+	}
+	name := "TF_CLI_ARGS_" + command
+	words := []string{os.Getenv(name)}
+	for _, option := range options {
+		words = append(words, "'"+strings.ReplaceAll(option, "'", `'"'"'`)+"'")
+	}
+	return os.Setenv(name, strings.Join(words, " "))
+}
+
+// The engines' words for a state that may not be saved.
+const (
+	notPersisted  = "Failed to persist state to backend"
+	twoInterrupts = "Two interrupts received"
+)
+
+// publicSummaries are the engines' own fixed words. Any other summary may be a
+// provider's, and those quote values.
+var publicSummaries = []string{
+	"Argument or block definition required",
+	"Backend initialization required",
+	"Error acquiring the state lock",
+	"Error releasing the state lock",
+	"Error in function call",
+	"Failed to download module",
+	"Failed to install provider",
+	"Failed to query available provider packages",
+	"Failed to save state",
+	"Inconsistent dependency lock file",
+	"Instance cannot be destroyed",
+	"Invalid expression",
+	"Invalid function argument",
+	"Invalid reference",
+	"Invalid value for input variable",
+	"Invalid value for variable",
+	"Missing required argument",
+	"No configuration files",
+	"No value for required variable",
+	"Reference to undeclared input variable",
+	"Reference to undeclared local value",
+	"Reference to undeclared module",
+	"Reference to undeclared resource",
+	"Resource postcondition failed",
+	"Resource precondition failed",
+	"Saved plan is stale",
+	"Unclosed configuration block",
+	"Unreadable module directory",
+	"Unsupported argument",
+	"Unsupported attribute",
+	"Unsupported block type",
+	"local-exec provisioner error",
+}
+
+// Error is a command that failed. Its first line holds no values.
+type Error struct {
+	command string
+	stderr  string
+	status  syscall.WaitStatus
+	// cause is set when the exit status is not what went wrong.
+	cause error
+}
+
+func (e *Error) Error() string {
+	details := e.stderr
+	if e.cause != nil {
+		details += "\n" + e.cause.Error()
+	}
+	return strings.TrimSpace(e.headline() + "\n" + strings.TrimSpace(details))
+}
+
+func (e *Error) headline() string {
+	switch {
+	case e.status.Signaled():
+		return fmt.Sprintf("%s was ended by a signal (%s)", e.command, e.status.Signal())
+	case e.status.ExitStatus() > 1:
+		return fmt.Sprintf("%s crashed with exit status %d", e.command, e.status.ExitStatus())
+	}
+	if i := slices.IndexFunc(publicSummaries, e.reports); i >= 0 {
+		return e.command + " failed: " + publicSummaries[i]
+	}
+	return e.command + " failed"
+}
+
+// reports tells whether the command printed an error with exactly that summary.
+func (e *Error) reports(summary string) bool {
+	return strings.Contains("\n"+e.stderr+"\n", "\nError: "+summary+"\n")
+}
+
+// disorderly tells whether the engine ended without the chance to save its state.
+func (e *Error) disorderly() bool {
+	return e.status.Signaled() || e.status.ExitStatus() > 1 || strings.Contains(e.stderr, twoInterrupts)
 }

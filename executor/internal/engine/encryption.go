@@ -144,7 +144,7 @@ func methodOf(blocks []hcl.Body) (method hcl.Traversal) {
 
 var codeFile = regexp.MustCompile(`\.(tf|tofu)(\.json)?$`)
 
-// withLocalBackend gives the stack a local backend under the directory spare, since no command
+// withLocalBackend returns the stack a local backend under the directory spare, since no command
 // encrypts or decrypts a file. use gets the state's file, and the variables that lead a command to it.
 func (c *CLI) withLocalBackend(spare string, use func(file string, environ []string) error) (err error) {
 	defer func() { err = errors.Join(err, c.UndoDecrypt(), os.RemoveAll(spare)) }()

@@ -13,7 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/secret"
 )
 
-// readAll gives the reader, its events and the log.
+// readAll returns the reader, its events and the log.
 func readAll(t *testing.T, plain bool, printed string) (*eventReader, []Event, string) {
 	file := filepath.Join(t.TempDir(), "log")
 	log, err := output.CreateLog(file, (*secret.Masker)(nil).With("hunter2-hunter2"), strings.NewReplacer())

@@ -136,7 +136,7 @@ func (c *CLI) Select(workspace string) error {
 	return nil
 }
 
-// Selected gives the selected workspace. Init changes it to a backend's only one.
+// Selected returns the selected workspace. Init changes it to a backend's only one.
 func (c *CLI) Selected() string {
 	name, _ := os.ReadFile(c.selection()) // No file means the default.
 	return cmp.Or(strings.TrimSpace(string(name)), stack.DefaultWorkspace)
@@ -158,7 +158,7 @@ func (c *CLI) CreateWorkspace(ctx context.Context, name string) error {
 	})
 }
 
-// PullState gives the selected workspace's state, which is empty if there is none.
+// PullState returns the selected workspace's state, which is empty if there is none.
 func (c *CLI) PullState(ctx context.Context) ([]byte, error) {
 	var state string
 	err := c.run(ctx, command{name: "state pull"}, func(ctx context.Context) (err error) {

@@ -31,7 +31,7 @@ var (
 	withheld = regexp.MustCompile(`^TF_(WORKSPACE|LOG\w*|CLI_ARGS)=`)
 )
 
-// stateCommand runs what terraform-exec cannot, and gives its output unmasked.
+// stateCommand runs what terraform-exec cannot, and returns its output unmasked.
 func (c *CLI) stateCommand(ctx context.Context, name string, log *output.Stream, environ []string, args ...string) (stdout, stderr []byte, err error) {
 	var printed, complaints bytes.Buffer
 	// The command needs the variables that ShareVarFiles gave to "state pull", and must get no other option.
@@ -48,7 +48,7 @@ func (c *CLI) stateCommand(ctx context.Context, name string, log *output.Stream,
 	return printed.Bytes(), complaints.Bytes(), err
 }
 
-// ProbeLock gives the backend's lock, or nil if nobody holds it. No command only
+// ProbeLock returns the backend's lock, or nil if nobody holds it. No command only
 // asks, so it takes the lock for one that changes nothing. Where the engine does
 // not tell the holder, the lock has at most an ID.
 func (c *CLI) ProbeLock(ctx context.Context) (*backend.Lock, error) {
@@ -95,4 +95,65 @@ func (c *CLI) PushState(ctx context.Context, file string) error {
 	c.setup.Log.Printf("%s state push", c.binary.Engine)
 	_, _, err := c.stateCommand(ctx, "state push", c.setup.Log.Stream(), nil, "-force=false", "-lock=true", "-lock-timeout=0s", file)
 	return err
+}
+
+// EditOptions are those of a command that changes the state without a plan.
+type EditOptions struct {
+	// ExtraArgs come before Sluice's own options, which win.
+	ExtraArgs   []string
+	LockTimeout time.Duration
+}
+
+// Import adds an object to the state, under the backend's lock.
+func (c *CLI) Import(ctx context.Context, address, id string, varFiles []string, o EditOptions) error {
+	options := []string{"-input=false"}
+	for _, file := range varFiles {
+		options = append(options, "-var-file="+file)
+	}
+	return c.edit(ctx, "import", o, varFiles, options, address, id)
+}
+
+// Remove has the state forget the addresses, under the backend's lock.
+func (c *CLI) Remove(ctx context.Context, addresses []string, o EditOptions) error {
+	// These are the variables that ShareVarFiles has given out.
+	if err := os.Setenv("TF_CLI_ARGS_state_rm", os.Getenv("TF_CLI_ARGS_state_pull")); err != nil {
+		return err
+	}
+	return c.edit(ctx, "state rm", o, nil, nil, addresses...)
+}
+
+// WouldRemove returns the instances that Remove would take.
+func (c *CLI) WouldRemove(ctx context.Context, addresses []string) ([]string, error) {
+	printed, _, err := c.stateCommand(ctx, "state rm", c.setup.Log.Stream(), nil, slices.Concat([]string{"-dry-run", "-lock=false", "--"}, addresses)...)
+	if failed, ok := errors.AsType[*Error](err); ok && strings.Contains(failed.stderr, "No matching objects found") {
+		return nil, nil
+	}
+	var instances []string
+	for line := range strings.Lines(string(printed)) {
+		if instance, ok := strings.CutPrefix(strings.TrimSpace(line), "Would remove "); ok {
+			instances = append(instances, instance)
+		}
+	}
+	return instances, err
+}
+
+func (c *CLI) edit(ctx context.Context, name string, o EditOptions, varFiles, options []string, operands ...string) error {
+	args := slices.Concat(strings.Fields(name), o.ExtraArgs, options,
+		[]string{"-no-color", "-lock=true", "-lock-timeout=" + o.LockTimeout.String(), "--"}, operands)
+	stdout, stderr := c.setup.Log.Stream(), c.setup.Log.Stream()
+	stdout.Hold(output.NoKeys)
+	stderr.Hold(output.NoKeys)
+	learn := func(ctx context.Context, _ *Error) error { return c.LearnState(ctx, varFiles) }
+	return c.run(ctx, command{name: name, stdout: stdout, stderr: stderr, learn: learn}, func(ctx context.Context) error {
+		cmd := exec.CommandContext(ctx, c.binary.Path, args...)
+		cmd.Env = append(slices.DeleteFunc(os.Environ(), withheld.MatchString), "TF_IN_AUTOMATION=1", "TF_INPUT=0")
+		cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = c.setup.Dir, stdout, stderr, c.setup.StopGrace
+		return cmd.Run()
+	})
+}
+
+// Died reports whether err is of an engine that had no chance to save its state and release its lock.
+func Died(err error) bool {
+	failed, ok := errors.AsType[*Error](err)
+	return ok && failed.disorderly()
 }

@@ -26,7 +26,7 @@ func Holds(text string, secrets []string) bool {
 	})
 }
 
-// Scrub gives what a run may inherit of the server's environment, and the names
+// Scrub returns what a run may inherit of the server's environment, and the names
 // of the variables that are left out for their values.
 func Scrub(environ, secrets []string) (kept, withheld []string) {
 	// To os/exec, a nil environment means the whole of the server's.
@@ -46,7 +46,7 @@ func Scrub(environ, secrets []string) (kept, withheld []string) {
 // Maskable reports whether a value is long enough to be masked wherever it occurs.
 func Maskable(value string) bool { return len(strings.TrimSpace(value)) >= minSecretLength }
 
-// SecretsOf gives what looks secret in a setting: its whole value, going by its
+// SecretsOf returns what looks secret in a setting: its whole value, going by its
 // name, and the credentials of a URL under any name.
 func SecretsOf(name, value string) []string {
 	secrets := secret.InURLs(value)
@@ -57,7 +57,7 @@ func SecretsOf(name, value string) []string {
 	return slices.DeleteFunc(secrets, func(text string) bool { return !Maskable(text) && secret.Common(text) })
 }
 
-// Secrets gives what looks secret in an environment.
+// Secrets returns what looks secret in an environment.
 func Secrets(environ []string) []string {
 	var secrets []string
 	for _, entry := range environ {

@@ -24,7 +24,7 @@ type Set struct {
 }
 
 // Export adds the set to this process's environment, from which the engine
-// inherits it: terraform-exec refuses TF_VAR_* by any other road. It gives the
+// inherits it: terraform-exec refuses TF_VAR_* by any other road. It returns the
 // variables that the command printed. The command's complaints go to stderr.
 func (s Set) Export(ctx context.Context, stderr io.Writer) ([]stack.Setting, error) {
 	if err := export(s.Values); err != nil || len(s.Command) == 0 {

@@ -26,7 +26,7 @@ type Installer struct {
 	Printf func(format string, args ...any)
 }
 
-// Provide gives the newest installed program that meets need, or else downloads
+// Provide returns the newest installed program that meets need, or else downloads
 // the newest release that does.
 func (i Installer) Provide(ctx context.Context, need Requirement) (path string, chosen *version.Version, err error) {
 	tool := need.tool

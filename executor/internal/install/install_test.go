@@ -46,7 +46,7 @@ func installerFor(dataDir, mirror, keys string) Installer {
 	}
 }
 
-// provide gives what the chosen program says of its version.
+// provide returns what the chosen program says of its version.
 func provide(ctx context.Context, i Installer, tool Tool, wanted string, constraints ...string) (string, error) {
 	need, err := i.Require(ctx, tool, wanted, constraints)
 	if err != nil {

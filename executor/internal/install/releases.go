@@ -15,14 +15,14 @@ import (
 	"github.com/hashicorp/go-version"
 
 	"github.com/sluice/sluice/executor/internal/cache"
-	"github.com/sluice/sluice/executor/internal/contain"
 	"github.com/sluice/sluice/executor/internal/disk"
+	"github.com/sluice/sluice/executor/internal/sandbox"
 )
 
 // listLifetime lets the stacks of a pull request share one request, and one answer.
 const listLifetime = 10 * time.Minute
 
-// releases gives the versions that can be downloaded.
+// releases returns the versions that can be downloaded.
 func (i Installer) releases(ctx context.Context, tool Tool) ([]*version.Version, error) {
 	names, err := i.releaseNames(ctx, tool)
 	if err != nil {
@@ -57,7 +57,7 @@ func (i Installer) releaseNames(ctx context.Context, tool Tool) ([]string, error
 	if err != nil || len(names) == 0 {
 		return nil, fmt.Errorf("%s sent something other than a list of releases for this platform", from.name)
 	}
-	return names, contain.Outside(func() error { return errors.Join(disk.MakeDir(filepath.Dir(kept)), disk.WriteJSON(kept, names)) })
+	return names, sandbox.Outside(func() error { return errors.Join(disk.MakeDir(filepath.Dir(kept)), disk.WriteJSON(kept, names)) })
 }
 
 func freshList(path string) ([]string, bool) {

@@ -87,7 +87,7 @@ func (i Installer) resolve(ctx context.Context, r Requirement, wanted string) (*
 
 var inclusiveBound = regexp.MustCompile(`^\s*(?:>=|~>|=)?\s*(v?\d\S*)\s*$`)
 
-// lowerBound gives the oldest allowed version if a constraint names it, which spares the network.
+// lowerBound returns the oldest allowed version if a constraint names it, which spares the network.
 func (r Requirement) lowerBound() *version.Version {
 	for _, constraint := range r.constraints {
 		if match := inclusiveBound.FindStringSubmatch(constraint.String()); match != nil {

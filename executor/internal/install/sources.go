@@ -25,9 +25,11 @@ func (t Tool) home() string { return filepath.Join("engines", string(t)) }
 
 // Sources say where releases come from. An empty mirror means the project's own.
 type Sources struct {
-	TerraformMirror, TofuMirror, TerragruntMirror string
+	TerraformMirror  string `json:"terraform_mirror,omitempty"`
+	TofuMirror       string `json:"tofu_mirror,omitempty"`
+	TerragruntMirror string `json:"terragrunt_mirror,omitempty"`
 	// Keys are armored OpenPGP public keys, trusted beside the built-in ones.
-	Keys []string
+	Keys []string `json:"keys,omitempty"`
 }
 
 // Validate reports a mirror or key that cannot be used.

@@ -124,7 +124,7 @@ func actionOf(change *relay.Change) tfjson.Action {
 	return tfjson.ActionUpdate
 }
 
-// fitting gives the Like of the steps that a call may be. One that has departed
+// fitting returns the Like of the steps that a call may be. One that has departed
 // from the plan may be any of its kind, and the events have to tell.
 func (c catalog) fitting(change *relay.Change) []int {
 	action := actionOf(change)

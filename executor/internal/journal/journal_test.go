@@ -45,7 +45,7 @@ func begin(t *testing.T, changes ...plannedChange) story {
 	path := filepath.Join(t.TempDir(), "journal")
 	w, err := Create(path, Setup{Plan: &Plan{Changes: changes}, Relayed: []string{"p"}, Masker: new(secret.Masker).With("hunter2")})
 	must(t, err)
-	w.patience = 0
+	w.timeout = 0
 	t.Cleanup(func() { _, _ = w.Close() })
 	return story{w, t, path}
 }

@@ -108,7 +108,7 @@ func (l *ledger) enter(r record) {
 	l.eliminate()
 }
 
-// free gives the steps of these kinds that a new call can be.
+// free returns the steps of these kinds that a new call can be.
 func (l *ledger) free(likes []int) []*step {
 	var steps []*step
 	for _, like := range likes {

@@ -85,7 +85,7 @@ type eventRecord struct {
 	Made    description      `json:"made,omitzero"`
 }
 
-// frame gives a record's line: a checksum, a space and JSON.
+// frame returns a record's line: a checksum, a space and JSON.
 func frame[T opening | record](value T) ([]byte, error) {
 	text, err := json.Marshal(value)
 	return fmt.Appendf(nil, "%s %s\n", checksum(text), text), err

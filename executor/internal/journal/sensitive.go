@@ -47,7 +47,7 @@ func eitherMarks(a, b any) any {
 	return both
 }
 
-// sensitiveTexts gives the strings in value that are marked.
+// sensitiveTexts returns the strings in value that are marked.
 func sensitiveTexts(value, marks any) []string {
 	var texts []string
 	switch value := value.(type) {
@@ -111,7 +111,7 @@ type pathStep struct {
 	Value json.RawMessage `json:"value"`
 }
 
-// sensitivePaths gives the paths that any of the marks cover. It takes the
+// sensitivePaths returns the paths that any of the marks cover. It takes the
 // value, because a state tells a map's key from an attribute and a plan does not.
 func sensitivePaths(value cty.Value, marks []any, path []pathStep) [][]pathStep {
 	if !slices.ContainsFunc(marks, sensitive.Any) {

@@ -114,7 +114,7 @@ func (a *answerRecord) told() Answer {
 	}
 }
 
-// unanswered gives the creates of which not even the engine has learnt the outcome.
+// unanswered returns the creates of which not even the engine has learnt the outcome.
 func (l *ledger) unanswered() []stack.Orphan {
 	var orphans []stack.Orphan
 	for _, s := range l.steps {

@@ -7,6 +7,7 @@
 package localstate
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -16,10 +17,11 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
-	"github.com/sluice/sluice/executor/internal/contain"
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/executor/internal/sandbox"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -44,7 +46,7 @@ type Kept struct {
 	name string
 }
 
-// For gives the place for a stack of repo.
+// For returns the place for a stack of repo.
 func For(in Place, repo string, def stack.Definition) Kept {
 	return Kept{in: in, name: filepath.Join("states", segment(repo), segment(def.Home()), segment(def.Workspace), "terraform.tfstate")}
 }
@@ -52,7 +54,7 @@ func For(in Place, repo string, def stack.Definition) Kept {
 // Workspaces lists the workspaces that have a place for the stack's directory.
 func (k Kept) Workspaces() []string {
 	// Before the first apply there are none.
-	entries, _ := contain.FromOutside(func() ([]os.DirEntry, error) { return os.ReadDir(filepath.Dir(filepath.Dir(k.Path()))) })
+	entries, _ := sandbox.FromOutside(func() ([]os.DirEntry, error) { return os.ReadDir(filepath.Dir(filepath.Dir(k.Path()))) })
 	var names []string
 	for _, entry := range entries {
 		names = append(names, entry.Name())
@@ -62,7 +64,7 @@ func (k Kept) Workspaces() []string {
 
 // Create makes the place, with no state in it.
 func (k Kept) Create() error {
-	if err := contain.Outside(func() error { return disk.MakeDir(filepath.Dir(k.Path())) }); err != nil {
+	if err := sandbox.Outside(func() error { return disk.MakeDir(filepath.Dir(k.Path())) }); err != nil {
 		return failure.Wrap(err, "cannot make a place for the local state")
 	}
 	return nil
@@ -80,7 +82,7 @@ func segment(path string) string {
 func (k Kept) Path() string { return filepath.Join(k.in.Dir, k.name) }
 
 func (k Kept) lock(ctx context.Context) (*disk.Lock, error) {
-	lock, err := contain.FromOutside(func() (*disk.Lock, error) {
+	lock, err := sandbox.FromOutside(func() (*disk.Lock, error) {
 		return disk.AwaitLock(ctx, filepath.Join(filepath.Dir(k.Path()), "sluice.lock"))
 	})
 	if err != nil {
@@ -89,7 +91,7 @@ func (k Kept) lock(ctx context.Context) (*disk.Lock, error) {
 	return lock, nil
 }
 
-// Read gives the state, or nil if there is none. It waits for a running apply.
+// Read returns the state, or nil if there is none. It waits for a running apply.
 func (k Kept) Read(ctx context.Context) ([]byte, error) {
 	if !disk.Exists(filepath.Dir(k.Path())) {
 		return nil, nil
@@ -103,7 +105,7 @@ func (k Kept) Read(ctx context.Context) ([]byte, error) {
 }
 
 func (k Kept) read() ([]byte, error) {
-	text, err := contain.ReadOutside(k.Path())
+	text, err := sandbox.ReadOutside(k.Path())
 	// The engine's lock creates an empty file before the first state is written.
 	if errors.Is(err, fs.ErrNotExist) || err == nil && len(text) == 0 && !disk.Exists(k.Path()+PreviousSuffix) {
 		return nil, nil
@@ -152,7 +154,7 @@ func (k Kept) BeginApply(ctx context.Context, planned Copy) (end func() error, e
 	return func() error {
 		defer lock.Release()
 		flush := func() error { return errors.Join(disk.Sync(k.Path()), disk.Sync(filepath.Dir(k.Path()))) }
-		if err := contain.Outside(flush); err != nil && disk.Exists(k.Path()) {
+		if err := sandbox.Outside(flush); err != nil && disk.Exists(k.Path()) {
 			return failure.Wrap(err, "cannot flush the kept local state")
 		}
 		_, err := k.read()
@@ -187,5 +189,119 @@ func (k Kept) secure(planned Copy) error {
 }
 
 func writeKept(path string, text []byte) error {
-	return contain.Outside(func() error { return disk.WriteFile(path, text) })
+	return sandbox.Outside(func() error { return disk.WriteFile(path, text) })
+}
+
+// Held is a kept state that nobody else can use until Release.
+type Held struct {
+	*disk.Lock
+	kept Kept
+	// Found is the file as it was, whole or not.
+	Found []byte
+	// Damaged is set if the file was cut short.
+	Damaged bool
+}
+
+// Hold takes the state for its repair after an interrupted apply.
+func (k Kept) Hold(ctx context.Context) (*Held, error) {
+	if err := k.Create(); err != nil {
+		return nil, err
+	}
+	lock, err := k.lock(ctx)
+	if err != nil {
+		return nil, err
+	}
+	found, err := sandbox.ReadOutside(k.Path())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		lock.Release()
+		return nil, err
+	}
+	_, err = k.read()
+	return &Held{Lock: lock, kept: k, Found: found, Damaged: err != nil}, nil
+}
+
+// Previous returns the state from before the last apply, or nil if there was none.
+func (h *Held) Previous() ([]byte, error) {
+	text, err := sandbox.ReadOutside(h.kept.Path() + PreviousSuffix)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return text, err
+}
+
+// Replace makes text the kept state, all or nothing. No text removes the state.
+func (h *Held) Replace(text []byte) error {
+	if len(text) == 0 {
+		return sandbox.Outside(func() error { return os.RemoveAll(h.kept.Path()) })
+	}
+	return writeKept(h.kept.Path(), text)
+}
+
+// All lists the places of the kept states.
+func All(dataDir string) ([]Kept, error) {
+	var all []Kept
+	err := fs.WalkDir(os.DirFS(dataDir), "states", func(name string, entry fs.DirEntry, err error) error {
+		if errors.Is(err, fs.ErrNotExist) && entry == nil {
+			return nil
+		}
+		// A place is states/repository/directory/workspace.
+		if isPlace, _ := filepath.Match("states/*/*/*", name); err == nil && isPlace && entry.IsDir() {
+			all = append(all, Kept{in: Place{Dir: dataDir}, name: filepath.Join(name, "terraform.tfstate")})
+			return fs.SkipDir
+		}
+		return err
+	})
+	return all, err
+}
+
+// Snapshot is a kept state's files. One that does not exist is nil.
+type Snapshot struct {
+	State, Previous []byte
+	// InUse is set if a run had the state, which may therefore lack that run's changes.
+	InUse bool
+	// Damaged is set if the state was cut short by a run that has ended.
+	Damaged bool
+}
+
+// Names returns the places of a Snapshot's files, from the data directory.
+func (k Kept) Names() (state, previous string) { return k.name, k.name + PreviousSuffix }
+
+// Snapshot reads the state, but never while it is being written. It waits for
+// a run that has the state no longer than timeout.
+func (k Kept) Snapshot(ctx context.Context, timeout time.Duration) (Snapshot, error) {
+	before, err := readIfThere(k.Path())
+	if err != nil {
+		return Snapshot{}, err
+	}
+	brief, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	lock, err := k.lock(brief)
+	if err == nil {
+		defer lock.Release()
+	} else if ctx.Err() != nil || brief.Err() == nil {
+		return Snapshot{}, err
+	}
+	s := Snapshot{InUse: lock == nil}
+	if s.State, err = readIfThere(k.Path()); err != nil {
+		return Snapshot{}, err
+	}
+	if s.Previous, err = readIfThere(k.Path() + PreviousSuffix); err != nil {
+		return Snapshot{}, err
+	}
+	_, err = Parse(s.State)
+	cutShort := err != nil || s.State != nil && len(s.State) == 0 && s.Previous != nil
+	// Until the engine writes, the previous copy may still be that of the apply before.
+	if s.InUse && (cutShort || !bytes.Equal(before, s.State)) {
+		s.State = s.Previous
+	}
+	s.Damaged = cutShort && !s.InUse
+	return s, nil
+}
+
+func readIfThere(path string) ([]byte, error) {
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return text, err
 }

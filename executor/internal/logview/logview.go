@@ -5,6 +5,7 @@ package logview
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -41,7 +42,7 @@ type Chunk struct {
 	Offset, Next, Size int64
 }
 
-// From gives the first lines that start at or after offset. A negative one counts from the end.
+// From returns the first lines that start at or after offset. A negative one counts from the end.
 func (l Log) From(offset int64) (Chunk, error) {
 	if offset < 0 {
 		offset = max(0, l.Size+offset)
@@ -50,7 +51,7 @@ func (l Log) From(offset int64) (Chunk, error) {
 	return l.between(offset, offset+chunkBytes)
 }
 
-// Before gives the last lines that start before offset.
+// Before returns the last lines that start before offset.
 func (l Log) Before(offset int64) (Chunk, error) {
 	offset = min(offset, l.Size)
 	start, err := l.lineStart(max(0, offset-chunkBytes))
@@ -60,7 +61,7 @@ func (l Log) Before(offset int64) (Chunk, error) {
 	return l.between(start, offset)
 }
 
-// lineStart gives the start of the line that holds offset.
+// lineStart returns the start of the line that holds offset.
 func (l Log) lineStart(offset int64) (int64, error) {
 	block := make([]byte, chunkBytes)
 	for offset > 0 {
@@ -156,7 +157,7 @@ func strip(line string) string {
 	}, escapes.ReplaceAllString(line, ""))
 }
 
-// safeCut gives a place, at or shortly before at, that is within no secret. It is zero if there is none.
+// safeCut returns a place, at or shortly before at, that is within no secret. It is zero if there is none.
 func safeCut(masker *secret.Masker, text string, at int) int {
 	const step = 61
 	whole := masker.Mask(text)
@@ -166,4 +167,75 @@ func safeCut(masker *secret.Masker, text string, at int) int {
 		}
 	}
 	return 0
+}
+
+// Copy passes all of a log on, masked. It holds a bounded part of it, however long a line is.
+func Copy(to io.Writer, from io.Reader, masker *secret.Masker) error {
+	block, held := make([]byte, chunkBytes+margin), 0
+	for {
+		n, err := io.ReadFull(from, block[held:])
+		ended := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+		if err != nil && !ended {
+			return err
+		}
+		text := string(block[:held+n])
+		cut := len(text)
+		if !ended {
+			if cut = strings.LastIndexByte(text, '\n') + 1; cut == 0 {
+				cut = safeCut(masker, text, chunkBytes)
+			}
+		}
+		piece := text[:cut]
+		if cut == 0 && !ended {
+			// It is one secret over and over, of which the rest is masked with the next block.
+			piece, cut = text, chunkBytes
+		}
+		if _, err := io.WriteString(to, masker.Mask(piece)); err != nil || ended {
+			return err
+		}
+		held = copy(block, text[cut:])
+	}
+}
+
+const (
+	maxMatches = 100
+	// around is how much of a line is kept on each side of a match.
+	around = 150
+)
+
+// Match is the part of a line that a search has found.
+type Match struct {
+	Offset int64
+	Text   string
+}
+
+// Search finds the first lines that hold text as they are shown, whatever its case.
+func (l Log) Search(ctx context.Context, text string) (matches []Match, more bool, err error) {
+	text = strings.ToLower(text)
+	err = l.scan(0, func(head []byte, start, _ int64) bool {
+		// Masking is slow, so it is left for the lines that may match.
+		line := string(head)
+		if !isPlain(line) {
+			line = strip(line)
+		}
+		if !strings.Contains(strings.ToLower(line), text) {
+			return ctx.Err() == nil
+		}
+		if line = string(head); len(line) > maxLine {
+			line = line[:safeCut(l.Masker, line, maxLine)]
+		}
+		line = l.clean(line)
+		if at := strings.Index(strings.ToLower(line), text); at >= 0 {
+			if more = len(matches) == maxMatches; !more {
+				// Lowering can change a letter's length.
+				excerpt := line[min(max(0, at-around), len(line)):min(at+len(text)+around, len(line))]
+				matches = append(matches, Match{Offset: start, Text: strings.Clone(strings.ToValidUTF8(excerpt, ""))})
+			}
+		}
+		return !more && ctx.Err() == nil
+	})
+	if err == nil {
+		err = ctx.Err()
+	}
+	return matches, more, err
 }

@@ -42,7 +42,7 @@ type record struct {
 
 func manifestPath(dir string) string { return filepath.Join(dir, modulesDir, "modules.json") }
 
-// Dirs gives the directories of the modules that are installed in dir.
+// Dirs returns the directories of the modules that are installed in dir.
 func Dirs(dir string) ([]string, error) {
 	installed, err := disk.ReadJSON[manifest](manifestPath(dir))
 	var dirs []string
@@ -73,7 +73,7 @@ func (f Restorer) entry(c call) string {
 	return filepath.Join(StoreOf(f.Repo), fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", []string{f.Scope, string(f.Engine), c.source, c.version}))))
 }
 
-// StoreOf gives the directory of a repository's modules, from the data directory.
+// StoreOf returns the directory of a repository's modules, from the data directory.
 func StoreOf(repo string) string {
 	return filepath.Join("modules", fmt.Sprintf("%.16x", sha256.Sum256([]byte(repo))))
 }

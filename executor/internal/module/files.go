@@ -49,7 +49,7 @@ func FileNames(dir string) []string {
 	return names
 }
 
-// ParseFile gives as much as can be read of a file, and whether that is all of it.
+// ParseFile returns as much as can be read of a file, and whether that is all of it.
 func ParseFile(path string) (hcl.Body, bool) {
 	parse := hclparse.NewParser().ParseHCLFile
 	if strings.HasSuffix(path, ".json") {

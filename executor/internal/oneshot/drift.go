@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/sluice/sluice/executor/internal/action"
+	"github.com/sluice/sluice/executor/internal/planfile"
 )
 
 // updated is false for an update that only marks a value as sensitive, or no longer.
@@ -66,7 +66,7 @@ func hasUnknown(marks any) bool {
 
 // replacedForDrift reports whether all that forces a replacement has drifted.
 func (i instance) replacedForDrift() bool {
-	if i.drift == nil || !action.Replaces(i.actions()) || len(i.change.ReplacePaths) == 0 {
+	if i.drift == nil || !planfile.Replaces(i.actions()) || len(i.change.ReplacePaths) == 0 {
 		return false
 	}
 	return !slices.ContainsFunc(i.change.ReplacePaths, func(path any) bool {
@@ -74,7 +74,7 @@ func (i instance) replacedForDrift() bool {
 	})
 }
 
-// valueAt follows a path of the plan's JSON, and gives nil where it leads nowhere.
+// valueAt follows a path of the plan's JSON, and returns nil where it leads nowhere.
 func valueAt(value, path any) any {
 	steps, _ := path.([]any)
 	for _, step := range steps {

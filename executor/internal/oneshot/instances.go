@@ -20,7 +20,7 @@ type instance struct {
 	refreshed, tainted bool
 }
 
-// instancesOf gives a plan's instances, sorted by address. Deposed objects are nobody's job.
+// instancesOf returns a plan's instances, sorted by address. Deposed objects are nobody's job.
 func instancesOf(plan *tfjson.Plan) []instance {
 	found := map[string]instance{}
 	for _, resource := range priorResources(plan) {
@@ -56,7 +56,7 @@ func priorResources(plan *tfjson.Plan) []*tfjson.StateResource {
 	return resources
 }
 
-// declared gives the addresses of a module's resource blocks, which may have no instance.
+// declared returns the addresses of a module's resource blocks, which may have no instance.
 func declared(module *tfjson.ConfigModule, prefix string) []string {
 	if module == nil {
 		return nil
@@ -73,7 +73,7 @@ func declared(module *tfjson.ConfigModule, prefix string) []string {
 	return addresses
 }
 
-// remaining gives the addresses of the instances that exist after a plan.
+// remaining returns the addresses of the instances that exist after a plan.
 func remaining(instances []instance) []string {
 	var addresses []string
 	for _, i := range instances {

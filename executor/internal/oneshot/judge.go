@@ -36,7 +36,7 @@ func (o *ordinary) judge(jobs []job, made Made) Verdict {
 	return v
 }
 
-// classify gives no action for an instance that is no job, or of which the plan knows nothing.
+// classify returns no action for an instance that is no job, or of which the plan knows nothing.
 func (o *ordinary) classify(j job) stack.PlannedJob {
 	planned := stack.PlannedJob{Address: j.address}
 	switch {

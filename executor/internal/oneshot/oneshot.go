@@ -8,8 +8,8 @@ import (
 
 	tfjson "github.com/hashicorp/terraform-json"
 
-	"github.com/sluice/sluice/executor/internal/action"
 	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/executor/internal/planfile"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -85,7 +85,7 @@ type Verdict struct {
 	Warnings  []string
 }
 
-// With gives the addresses of the jobs that have an action.
+// With returns the addresses of the jobs that have an action.
 func (v Verdict) With(wanted stack.JobAction) []string {
 	var addresses []string
 	for _, job := range v.Jobs {
@@ -118,12 +118,12 @@ func (r Request) Plan(e Engine) (Verdict, error) {
 // checkActions refuses to guess whether an action runs a job.
 func (r Request) checkActions(plan *tfjson.Plan) error {
 	for _, resource := range plan.ResourceChanges {
-		if !action.OnObject(resource) || action.Known(action.Of(resource)) {
+		if !planfile.OnObject(resource) || planfile.KnownActions(planfile.ActionsOf(resource)) {
 			continue
 		}
 		if _, recorded := r.record(instance{address: resource.Address, storedAs: resource.PreviousAddress}); recorded || r.Flags.Jobs || r.OneShot.Lists(resource.Address) {
 			return failure.New("the plan has the unknown action %q for the job %s, which might run it; pin an older engine with the stack's version, or upgrade Sluice",
-				action.Of(resource), short(resource.Address))
+				planfile.ActionsOf(resource), short(resource.Address))
 		}
 	}
 	return nil
@@ -166,7 +166,7 @@ func (r Request) targeted(address string) bool {
 	return len(r.Flags.Targets) == 0 || stack.OneShot{Resources: r.Flags.Targets}.Lists(address)
 }
 
-// unmatched gives the patterns that cover none of the addresses.
+// unmatched returns the patterns that cover none of the addresses.
 func (r Request) unmatched(addresses []string) []string {
 	var patterns []string
 	for _, pattern := range r.OneShot.Resources {

@@ -16,7 +16,7 @@ type Stored struct {
 
 const deposedMark = " (deposed)"
 
-// ParseState gives a state's instances. No text at all is an empty state.
+// ParseState returns a state's instances. No text at all is an empty state.
 func ParseState(text []byte) ([]Stored, error) {
 	state, err := statefile.Parse(text)
 	if err != nil {

@@ -75,7 +75,7 @@ func (t *tail) add(text string) {
 	}
 }
 
-// text gives what is kept, from a line's start where one is near, and how much was cut before it.
+// text returns what is kept, from a line's start where one is near, and how much was cut before it.
 func (t *tail) text() (kept string, cut int) {
 	end := t.kept[max(0, len(t.kept)-t.limit):]
 	if i := bytes.IndexByte(end, '\n'); t.total > len(end) && i < len(end)/2 {

@@ -59,5 +59,5 @@ func (d *Diff) Add(text string) {
 	d.text.add(text)
 }
 
-// String gives the changes, with a mark where they were cut.
+// String returns the changes, with a mark where they were cut.
 func (d *Diff) String() string { return strings.Trim(d.text.String(), "\n") }

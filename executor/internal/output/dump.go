@@ -30,7 +30,7 @@ func (l *Log) ApplyErrorStream() (*Stream, *StateDump) {
 	return stream, dump
 }
 
-// State gives the state, or nil if none was printed.
+// State returns the state, or nil if none was printed.
 func (d *StateDump) State() []byte { return d.state }
 
 func (d *StateDump) take(line string) bool {

@@ -1,4 +1,5 @@
-// Package planfile reads what a saved plan holds and its JSON leaves out. All of it fails for an encrypted plan.
+// Package planfile reads a plan: its actions, totals and digest, the outputs of other states that it
+// has read, and what its file holds beyond its JSON. Reading the file fails for an encrypted plan.
 package planfile
 
 import (

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice/executor/internal/contain"
+	"github.com/sluice/sluice/executor/internal/sandbox"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -34,7 +34,7 @@ type verdict struct {
 	Failures, Warnings, Exceptions []struct{ Msg string }
 }
 
-// test gives a set's findings, or why they may not be all.
+// test returns a set's findings, or why they may not be all.
 func (c Conftest) test(ctx context.Context, set stack.PolicySet, plan []byte) ([]stack.Finding, error) {
 	printed, runErr := c.run(ctx, set, plan)
 	var verdicts []verdict
@@ -93,7 +93,7 @@ func (c Conftest) run(ctx context.Context, set stack.PolicySet, plan []byte) ([]
 	var printed, said bytes.Buffer
 	cmd.Dir, cmd.Env, cmd.WaitDelay = neutral, []string{"HOME=" + neutral, "PATH=/usr/local/bin:/usr/bin:/bin"}, time.Second
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(plan), &printed, &said
-	switch err := contain.Child(cmd.Run); {
+	switch err := sandbox.Child(cmd.Run); {
 	case ctx.Err() != nil:
 		return nil, fmt.Errorf("conftest did not end within %s; look for a slow rule", c.Timeout)
 	case err != nil:

@@ -11,6 +11,7 @@ import (
 
 	tfjson "github.com/hashicorp/terraform-json"
 
+	"github.com/sluice/sluice/executor/internal/planfile"
 	"github.com/sluice/sluice/executor/internal/sensitive"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/stack"
@@ -132,4 +133,52 @@ func clip(message string) string {
 		return message
 	}
 	return strings.ToValidUTF8(message[:longestMessage], "") + "…"
+}
+
+// protected has a failure for each object that the plan destroys or replaces and a pattern covers.
+func protected(patterns []string, plan *tfjson.Plan) []stack.Finding {
+	covered := func(address string) bool {
+		return address != "" && slices.ContainsFunc(patterns, func(pattern string) bool { return stack.MatchesAddress(pattern, address) })
+	}
+	var found []stack.Finding
+	for _, resource := range plan.ResourceChanges {
+		if !planfile.OnObject(resource) || !covered(resource.Address) && !covered(resource.PreviousAddress) {
+			continue
+		}
+		message := harm(resource, plan)
+		if message == "" {
+			continue
+		}
+		if planfile.Moves(resource) {
+			message += ", which was " + resource.PreviousAddress
+		}
+		found = append(found, stack.Finding{Set: stack.ProtectSet, Severity: stack.Failure, Message: message})
+	}
+	return found
+}
+
+// harm words what a change does to its object, or returns "" if the object stays and nothing takes its place.
+func harm(resource *tfjson.ResourceChange, plan *tfjson.Plan) string {
+	object := resource.Address
+	if resource.DeposedKey != "" {
+		object = "the deposed object " + resource.DeposedKey + " of " + object
+	}
+	switch actions := planfile.ActionsOf(resource); {
+	case !planfile.KnownActions(actions):
+		return fmt.Sprintf("the plan has the unknown action %q for %s", actions, object)
+	case planfile.Replaces(actions):
+		return "the plan replaces " + object
+	case actions.Delete():
+		return "the plan destroys " + object
+	case !actions.Forget():
+	// That is the second half of a replacement.
+	case resource.DeposedKey != "":
+		return "the plan forgets " + object
+	// That is a replacement under another address.
+	case slices.ContainsFunc(plan.ResourceChanges, func(other *tfjson.ResourceChange) bool {
+		return planfile.OnObject(other) && other.Type == resource.Type && other.Type != "" && planfile.ActionsOf(other).Create()
+	}):
+		return "the plan forgets " + object + " and creates a new " + resource.Type
+	}
+	return ""
 }

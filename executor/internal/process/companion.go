@@ -5,7 +5,7 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/sluice/sluice/executor/internal/contain"
+	"github.com/sluice/sluice/executor/internal/sandbox"
 )
 
 // companions are the children that serve a Guard's child, and are not it.
@@ -21,7 +21,7 @@ func StartCompanion(cmd *exec.Cmd) (exit <-chan error, err error) {
 	dieWithParent(cmd.SysProcAttr)
 	started, ended := make(chan struct{}), make(chan error, 1)
 	go func() {
-		ended <- contain.Child(func() error {
+		ended <- sandbox.Child(func() error {
 			if err := startCompanion(cmd); err != nil {
 				return err
 			}

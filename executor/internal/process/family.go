@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/sluice/sluice/executor/internal/contain"
+	"github.com/sluice/sluice/executor/internal/sandbox"
 )
 
 // familyVariable marks all that one script has started.
@@ -33,7 +33,7 @@ func StartFamily(cmd *exec.Cmd) (*Family, error) {
 	mark := familyVariable + "=" + rand.Text()
 	cmd.Env = append(cmd.Env, mark)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if err := contain.Child(cmd.Start); err != nil {
+	if err := sandbox.Child(cmd.Start); err != nil {
 		return nil, err
 	}
 	return &Family{leader: cmd.Process.Pid, mark: []byte(mark), known: map[int]uint64{}, spared: map[int]bool{}}, nil

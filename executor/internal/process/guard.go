@@ -9,16 +9,16 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/sluice/sluice/executor/internal/contain"
+	"github.com/sluice/sluice/executor/internal/sandbox"
 )
 
 const (
 	// startPoll is how often a stop looks for a child that is about to start.
 	startPoll = 20 * time.Millisecond
-	// strayPatience is how long a child's pipes may stay open after its end.
-	strayPatience = time.Second
-	// pipePatience is how long they may once all in reach has been killed.
-	pipePatience = 5 * time.Second
+	// strayTimeout is how long a child's pipes may stay open after its end.
+	strayTimeout = time.Second
+	// pipeTimeout is how long they may once all in reach has been killed.
+	pipeTimeout = 5 * time.Second
 )
 
 // Guard watches a call that runs one child process and reads its output. It
@@ -53,7 +53,7 @@ func (g Guard) Run(ctx context.Context, call func(context.Context) error) error 
 	pipes, closePipes := context.WithCancel(context.WithoutCancel(ctx))
 	defer closePipes()
 	done := make(chan error, 1)
-	go func() { done <- contain.Child(func() error { return call(pipes) }) }()
+	go func() { done <- sandbox.Child(func() error { return call(pipes) }) }()
 
 	stop := ctx.Done()
 	var interrupt, kill, sweep, abandon <-chan time.Time
@@ -72,13 +72,13 @@ func (g Guard) Run(ctx context.Context, call func(context.Context) error) error 
 			}
 		case <-kill:
 			KillAll()
-			kill = time.After(strayPatience) // In case the child had yet to start.
+			kill = time.After(strayTimeout) // In case the child had yet to start.
 		case <-exits:
-			sweep = time.After(strayPatience)
+			sweep = time.After(strayTimeout)
 		case <-sweep:
 			if len(children(g.Bystander)) == 0 {
 				killSession(os.Getpid(), g.Bystander)
-				abandon = time.After(pipePatience)
+				abandon = time.After(pipeTimeout)
 			}
 		case <-abandon:
 			closePipes()

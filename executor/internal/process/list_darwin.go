@@ -19,7 +19,7 @@ func list() []entry {
 	return all
 }
 
-// startOf gives the time at which a process started, or 0 if there is none.
+// startOf returns the time at which a process started, or 0 if there is none.
 func startOf(pid int) uint64 {
 	p, err := unix.SysctlKinfoProc("kern.proc.pid", pid)
 	if err != nil {
@@ -28,13 +28,13 @@ func startOf(pid int) uint64 {
 	return uint64(p.Proc.P_starttime.Nano())
 }
 
-// environOf gives the arguments and the environment that a process started with, if they may be read.
+// environOf returns the arguments and the environment that a process started with, if they may be read.
 func environOf(pid int) []byte {
 	environ, _ := unix.SysctlRaw("kern.procargs2", pid)
 	return environ
 }
 
-// nameOf gives the start of the name of a process's program.
+// nameOf returns the start of the name of a process's program.
 func nameOf(pid int) string {
 	info, err := unix.SysctlKinfoProc("kern.proc.pid", pid)
 	if err != nil {

@@ -6,7 +6,7 @@ import (
 	"os"
 	"strconv"
 
-	"github.com/sluice/sluice/executor/internal/contain"
+	"github.com/sluice/sluice/executor/internal/sandbox"
 )
 
 func list() []entry {
@@ -33,7 +33,7 @@ func list() []entry {
 	return all
 }
 
-// startOf gives the tick since boot at which a process started, or 0 if there is none.
+// startOf returns the tick since boot at which a process started, or 0 if there is none.
 func startOf(pid int) uint64 {
 	const startField = 19
 	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
@@ -45,13 +45,13 @@ func startOf(pid int) uint64 {
 	return started
 }
 
-// environOf gives the environment that a process started with, if it may be read.
+// environOf returns the environment that a process started with, if it may be read.
 func environOf(pid int) []byte {
-	environ, _ := contain.ReadOutside(fmt.Sprintf("/proc/%d/environ", pid))
+	environ, _ := sandbox.ReadOutside(fmt.Sprintf("/proc/%d/environ", pid))
 	return environ
 }
 
-// nameOf gives the start of the name of a process's program.
+// nameOf returns the start of the name of a process's program.
 func nameOf(pid int) string {
 	name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid))
 	return string(bytes.TrimSpace(name))

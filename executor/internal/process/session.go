@@ -60,7 +60,7 @@ func killSession(leader, spared int) {
 	}
 }
 
-// descendants gives the roots, and all that descends from them.
+// descendants returns the roots, and all that descends from them.
 func descendants(all []entry, isRoot func(entry) bool) []int {
 	var pids []int
 	for found := true; found; {

@@ -22,7 +22,7 @@ type Identity struct {
 	Era string `json:"era"`
 }
 
-// Identify gives the identity of a process that has not been waited for.
+// Identify returns the identity of a process that has not been waited for.
 func Identify(pid int) Identity {
 	return Identity{PID: pid, Started: startOf(pid), Era: era()}
 }
@@ -37,7 +37,7 @@ func (i Identity) Alive() bool { return i.Started != 0 && Identify(i.PID) == i }
 
 // EndStrays kills what is left of a run whose supervisor has died: all that has
 // its mark, shares a session with such a process in the supervisor's name, or
-// descends from either. It gives the ids of those that live on and may be the run's.
+// descends from either. It returns the ids of those that live on and may be the run's.
 func EndStrays(mark string, supervisor Identity) (left []int) {
 	for range killRounds {
 		certain, doubtful := strays(list(), mark, supervisor)

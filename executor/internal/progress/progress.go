@@ -50,7 +50,7 @@ var actions = []tfjson.Action{tfjson.ActionCreate, tfjson.ActionUpdate, tfjson.A
 // Step is one create, update or delete that a plan has for an address.
 type Step struct{ Address, Action string }
 
-// Begin writes the planned steps, and gives the function that notes an event.
+// Begin writes the planned steps, and returns the function that notes an event.
 // It gives up at the first write that fails.
 func Begin(to io.Writer, steps []Step, mask func(string) string) func(engine.Event) {
 	out := bufio.NewWriter(to)
@@ -68,7 +68,7 @@ func Begin(to io.Writer, steps []Step, mask func(string) string) func(engine.Eve
 	}
 }
 
-// Read gives the resources in the plan's order. One with several steps, as in a
+// Read returns the resources in the plan's order. One with several steps, as in a
 // replacement, is done after the last, and pending between them.
 func Read(from io.Reader) ([]Resource, error) {
 	type tally struct{ at, left, running int }

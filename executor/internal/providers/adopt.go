@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/mod/sumdb/dirhash"
 
-	"github.com/sluice/sluice/executor/internal/contain"
 	"github.com/sluice/sluice/executor/internal/disk"
+	"github.com/sluice/sluice/executor/internal/sandbox"
 )
 
 // Adopt moves what the init in dir has installed to the store. before is the
@@ -73,7 +73,7 @@ func (s *Store) fill(entry string, p Package, from string, archives []string) er
 	}
 	if !s.exposed {
 		// Landlock allows no link to a mirror's file, which the run may only read.
-		return contain.Outside(func() error { return eachFile(from, to, linkFile(from == s.slot(p))) })
+		return sandbox.Outside(func() error { return eachFile(from, to, linkFile(from == s.slot(p))) })
 	}
 	// The hash does not cover modes, so they must not be the run's to choose.
 	copyProgram := func(source, target string, _ fs.FileMode) error { return disk.CopyFile(source, target, 0o500) }

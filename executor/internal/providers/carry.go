@@ -19,7 +19,7 @@ var (
 	wellNamed   = regexp.MustCompile(`^\w[\w.:-]*(/\w[\w-]*){2} \d[\w.+-]* h1:[\w+/=]+$`)
 )
 
-// InstalledFor gives the directory whose init has put a provider at path, if it is such a place.
+// InstalledFor returns the directory whose init has put a provider at path, if it is such a place.
 func InstalledFor(path string) (dir string, found bool) {
 	if !strings.HasSuffix(path, Platform) {
 		return "", false
@@ -31,7 +31,7 @@ func InstalledFor(path string) (dir string, found bool) {
 	return match[1], true
 }
 
-// Identify names the package at a place that InstalledFor knows, and gives the directory
+// Identify names the package at a place that InstalledFor knows, and returns the directory
 // that the store has, or would have, for it. actual is where the place leads.
 func (s *Store) Identify(path, actual string) (p Package, stored string, err error) {
 	match := installedAt.FindStringSubmatch(path)

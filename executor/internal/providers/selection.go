@@ -31,7 +31,7 @@ type selection struct {
 	Expires time.Time `json:"expires,omitzero"`
 }
 
-// Select gives the packages for the configuration in dir. An engine stops
+// Select returns the packages for the configuration in dir. An engine stops
 // checking a provider that it does not start itself, so install, a plain init
 // with no backend, does the choosing and verifying: once for each engine, set
 // of requirements and lock file, within a scope whose runs have the same access
@@ -97,7 +97,7 @@ func installDirs(dir string) []string {
 	return []string{filepath.Join(dir, ".terraform", "providers"), filepath.Join(dir, ".terraform", "plugins")}
 }
 
-// Installed gives the stored packages that the last init in dir installed. It is for after Adopt.
+// Installed returns the stored packages that the last init in dir installed. It is for after Adopt.
 func (s *Store) Installed(dir string) ([]Package, error) {
 	var packages []Package
 	for _, root := range installDirs(dir) {

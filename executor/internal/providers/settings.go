@@ -32,7 +32,7 @@ func installSettings() string {
 }
 
 // WhyPrivate says why the providers of the stack in dir must stay out of the
-// store and the relay, or gives "". What a repository calls a provider must not
+// store and the relay, or returns "". What a repository calls a provider must not
 // be handed to other stacks as one.
 func WhyPrivate(dir string) string {
 	switch settings := installSettings(); {

@@ -7,7 +7,7 @@ import (
 	"io/fs"
 )
 
-// StateTypes gives the types of a state's resources and data sources.
+// StateTypes returns the types of a state's resources and data sources.
 func StateTypes(state []byte) ([]string, error) {
 	if len(state) == 0 {
 		return nil, nil
@@ -26,7 +26,7 @@ func StateTypes(state []byte) ([]string, error) {
 	return types, nil
 }
 
-// PlannedStateTypes gives the types of the state that a saved plan was made on.
+// PlannedStateTypes returns the types of the state that a saved plan was made on.
 func PlannedStateTypes(planFile string) ([]string, error) {
 	archive, err := zip.OpenReader(planFile)
 	if err != nil {

@@ -73,7 +73,7 @@ func Open(shared *cache.Cache, own string) (*Store, error) {
 	return &Store{cache: shared, own: own}, errors.Join(os.MkdirAll(own, 0o700), os.Setenv(CacheVariable, own))
 }
 
-// Shared gives the store to a run that installs nothing.
+// Shared returns the store to a run that installs nothing.
 func Shared(shared *cache.Cache) *Store { return &Store{cache: shared} }
 
 func (s *Store) dir(p Package) string { return filepath.Join(s.cache.Path(p.Entry()), packageDir) }

@@ -61,7 +61,7 @@ func (r *Relay) Hold(stored []Stored) *Holds {
 	return h
 }
 
-// Outcome gives the instances that were held, and for each that could not be,
+// Outcome returns the instances that were held, and for each that could not be,
 // the other instance that it was not told apart from.
 func (h *Holds) Outcome() (held []string, twins map[string]string) {
 	h.mu.Lock()

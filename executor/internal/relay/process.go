@@ -2,6 +2,7 @@ package relay
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -21,15 +23,15 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
-	"github.com/sluice/sluice/executor/internal/contain"
 	supervised "github.com/sluice/sluice/executor/internal/process"
+	"github.com/sluice/sluice/executor/internal/sandbox"
 )
 
 // These are go-plugin's, as the engines use it.
 const (
-	startPatience = time.Minute
-	exitPatience  = 2 * time.Second
-	magicCookie   = "TF_PLUGIN_MAGIC_COOKIE=d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2"
+	startTimeout = time.Minute
+	exitTimeout  = 2 * time.Second
+	magicCookie  = "TF_PLUGIN_MAGIC_COOKIE=d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2"
 )
 
 // process is one running provider.
@@ -102,7 +104,7 @@ func collectorTuning(binary string) []string {
 
 // connect reads go-plugin's handshake, as in "1|5|unix|/tmp/plugin123|grpc|".
 func (p *process) connect(stdout *os.File, prime bool) error {
-	if err := stdout.SetReadDeadline(time.Now().Add(startPatience)); err != nil {
+	if err := stdout.SetReadDeadline(time.Now().Add(startTimeout)); err != nil {
 		return err
 	}
 	line, err := bufio.NewReader(io.LimitReader(stdout, 64<<10)).ReadString('\n')
@@ -117,7 +119,7 @@ func (p *process) connect(stdout *os.File, prime bool) error {
 	p.conn, err = grpc.NewClient("unix://"+fields[3],
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (conn net.Conn, err error) {
 			// The provider names the socket, so it must be one that the provider may reach.
-			err = contain.Child(func() (err error) {
+			err = sandbox.Child(func() (err error) {
 				conn, err = new(net.Dialer).DialContext(ctx, "unix", fields[3])
 				return err
 			})
@@ -168,7 +170,7 @@ func (p *process) explain(err error) error {
 	if code := status.Code(err); code == codes.Unavailable || code == codes.Unknown {
 		select {
 		case <-p.exited:
-		case <-time.After(exitPatience):
+		case <-time.After(exitTimeout):
 		}
 	}
 	return err
@@ -177,7 +179,7 @@ func (p *process) explain(err error) error {
 // end asks the provider to exit, as the engine would, and then kills it.
 func (p *process) end() {
 	p.ending.Store(true)
-	ctx, cancel := context.WithTimeout(context.Background(), exitPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), exitTimeout)
 	defer cancel()
 	select {
 	case <-p.ready:
@@ -198,4 +200,46 @@ func (p *process) end() {
 	if <-p.ready; p.conn != nil {
 		_ = p.conn.Close()
 	}
+}
+
+// crashLog keeps of a provider's standard error what would explain a crash. Its
+// own log lines, which are JSON and can hold secrets, are left out.
+type crashLog struct {
+	mu   sync.Mutex
+	text []byte
+	// midLine is set within a line, and skipping within one that is left out.
+	midLine, skipping bool
+	// panicked is set from the start of a Go traceback, whose top is what counts.
+	panicked bool
+}
+
+const maxCrashLog = 16 << 10
+
+func (c *crashLog) Write(chunk []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for piece := range bytes.Lines(chunk) {
+		if !c.midLine {
+			c.skipping = piece[0] == '{'
+			if !c.panicked && (bytes.HasPrefix(piece, []byte("panic: ")) || bytes.HasPrefix(piece, []byte("fatal error: "))) {
+				c.text, c.panicked = nil, true
+			}
+		}
+		c.midLine = !bytes.HasSuffix(piece, []byte("\n"))
+		switch {
+		case c.skipping:
+		case c.panicked:
+			c.text = append(c.text, piece[:min(len(piece), maxCrashLog-len(c.text))]...)
+		default:
+			c.text = append(c.text, piece...)
+			c.text = c.text[max(0, len(c.text)-maxCrashLog):]
+		}
+	}
+	return len(chunk), nil
+}
+
+func (c *crashLog) String() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return string(c.text)
 }

@@ -48,7 +48,7 @@ type Relay struct {
 	observers []Observer
 }
 
-// New gives a relay with no providers. It must be closed.
+// New returns a relay with no providers. It must be closed.
 func New(host Host) (*Relay, error) {
 	dir, err := os.MkdirTemp(host.Temp, "relay-")
 	return &Relay{host: host, dir: dir}, err

@@ -74,7 +74,7 @@ func (s *schemas) typeIn(kind protowire.Number, name string) (resourceType, erro
 	return t, nil
 }
 
-// entryIn gives the message that a map field holds for a key. Of several, the last counts.
+// entryIn returns the message that a map field holds for a key. Of several, the last counts.
 func entryIn(message []byte, number protowire.Number, key string) ([]byte, bool) {
 	for _, entry := range slices.Backward(wire.Repeated(message, number)) {
 		if wire.Text(entry, mapKeyField) == key {

@@ -21,7 +21,7 @@ func exists(state statefile.State) bool { return state.Lineage != "" || len(stat
 // since the plan lacks the plan's refresh, moves and imports, on which the steps
 // rest. They are taken all together, as the engine's first snapshot would have
 // them: half of a move would block the other half in the next plan.
-func (s *story) footing(found statefile.State) (held inventory, untouched bool) {
+func (s *timeline) footing(found statefile.State) (held inventory, untouched bool) {
 	held, _ = inventoryOf(found)
 	stored, _ := inventoryOf(s.base)
 	if len(differences(held, stored)) == 0 && (found.Serial == s.base.Serial || len(s.unexplained(held)) > 0) {
@@ -31,7 +31,7 @@ func (s *story) footing(found statefile.State) (held inventory, untouched bool) 
 }
 
 // explain fails unless the apply can have led from Base to the state that was found.
-func (s *story) explain(found statefile.State, held inventory) error {
+func (s *timeline) explain(found statefile.State, held inventory) error {
 	switch base := s.base; {
 	case !exists(base):
 	case !exists(found):
@@ -48,7 +48,7 @@ func (s *story) explain(found statefile.State, held inventory) error {
 	return s.refusal(found, s.unexplained(held))
 }
 
-func (s *story) refusal(found statefile.State, addresses []string) error {
+func (s *timeline) refusal(found statefile.State, addresses []string) error {
 	if len(addresses) == 0 {
 		return nil
 	}
@@ -63,7 +63,7 @@ func (s *story) refusal(found statefile.State, addresses []string) error {
 	return fmt.Errorf("the state has serial %d, the apply began with %s, and its journal does not explain %s\n%s", found.Serial, began, list, remedy)
 }
 
-func (s *story) unexplained(held inventory) []string {
+func (s *timeline) unexplained(held inventory) []string {
 	var strange, lost []object
 	for _, address := range s.addresses(held) {
 		h := s.at(address)

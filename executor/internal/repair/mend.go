@@ -127,7 +127,7 @@ func (h *history) deposedKey() string {
 }
 
 // blank gives an object with nothing but a step's place.
-func (s *story) blank(step *journal.Step) object {
+func (s *timeline) blank(step *journal.Step) object {
 	o := object{Resource: statefile.Resource{Module: step.Module, Mode: statefile.Managed, Type: step.Type, Name: step.Name, Provider: step.Provider}}
 	if keyedProvider.MatchString(step.Provider) {
 		o.Provider, o.Resource.Provider = step.Provider, ""

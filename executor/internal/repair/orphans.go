@@ -9,7 +9,7 @@ import (
 	"github.com/sluice/sluice/internal/stack"
 )
 
-func (s *story) orphans(held inventory) (orphans []stack.Orphan) {
+func (s *timeline) orphans(held inventory) (orphans []stack.Orphan) {
 	var lacking []*journal.Step
 	var tiedByEngine []object
 	for i := range s.Steps {

@@ -69,17 +69,17 @@ func Orphans(found []byte, account journal.Account) ([]stack.Orphan, error) {
 	return s.orphans(held), nil
 }
 
-func read(found []byte, account journal.Account) (statefile.State, *story, error) {
+func read(found []byte, account journal.Account) (statefile.State, *timeline, error) {
 	state, err := statefile.Parse(found)
 	if err != nil {
 		return state, nil, err
 	}
-	s, err := storyOf(account)
+	s, err := timelineOf(account)
 	return state, s, err
 }
 
 // successor gives the state that follows the one found, with the mended objects.
-func (s *story) successor(found statefile.State, held, mended inventory) statefile.State {
+func (s *timeline) successor(found statefile.State, held, mended inventory) statefile.State {
 	next := found
 	next.Serial++
 	if !exists(found) {

@@ -3,8 +3,6 @@ package schedule
 import (
 	"os"
 	"time"
-
-	"github.com/sluice/sluice/executor/internal/measure"
 )
 
 const (
@@ -19,7 +17,7 @@ const (
 var self = os.Getpid()
 
 // Meter gives the use of the process trees under the roots.
-type Meter func(roots []int) map[int]measure.Use
+type Meter func(roots []int) map[int]Use
 
 // observation sums up the samples of one run.
 type observation struct {
@@ -29,7 +27,7 @@ type observation struct {
 	quiet, busy, elapsed time.Duration
 }
 
-func (o *observation) add(use measure.Use, elapsed time.Duration) {
+func (o *observation) add(use Use, elapsed time.Duration) {
 	// The time drops when a process leaves the tree, which is no sign of rest either.
 	if (use.CPU - o.cpu).Abs() > elapsed/quietParts {
 		o.quiet, o.busy = 0, o.busy+elapsed
@@ -39,13 +37,13 @@ func (o *observation) add(use measure.Use, elapsed time.Duration) {
 	o.peak, o.cpu, o.elapsed = max(o.peak, use.Memory), use.CPU, o.elapsed+elapsed
 }
 
-func (t *Turn) used() usage {
+func (t *Slot) used() usage {
 	o := t.observed
 	return usage{Memory: o.peak, BusyShare: float64(o.busy) / float64(o.elapsed), Cold: t.cold}
 }
 
 // Watch has the run measured from now on, by the process that leads its session.
-func (t *Turn) Watch(leader int) {
+func (t *Slot) Watch(leader int) {
 	s := t.scheduler
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -82,7 +80,7 @@ func (s *Scheduler) leaders() []int {
 	return leaders
 }
 
-func (s *Scheduler) observe(uses map[int]measure.Use, elapsed time.Duration) {
+func (s *Scheduler) observe(uses map[int]Use, elapsed time.Duration) {
 	s.change(func() {
 		s.ownMemory = uses[self].Memory
 		for _, t := range s.running {
@@ -91,4 +89,23 @@ func (s *Scheduler) observe(uses map[int]measure.Use, elapsed time.Duration) {
 			}
 		}
 	})
+}
+
+// Memory is in bytes. Limit is zero if there is none.
+type Memory struct{ Server, Runs, Limit int64 }
+
+// Memory measures the use at this moment, and reports false if it cannot.
+func (s *Scheduler) Memory() (Memory, bool) {
+	if s.meter == nil {
+		return Memory{}, false
+	}
+	memory := Memory{Limit: s.limits.Memory}
+	for root, use := range s.meter(append(s.leaders(), self)) {
+		if root == self {
+			memory.Server = use.Memory
+		} else {
+			memory.Runs += use.Memory
+		}
+	}
+	return memory, true
 }

@@ -9,8 +9,6 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"github.com/sluice/sluice/executor/internal/measure"
 )
 
 const megabyte = 1e6
@@ -20,14 +18,14 @@ type runs struct {
 	t         *testing.T
 	scheduler *Scheduler
 	admitted  []string
-	turns     map[string]*Turn
+	slots     map[string]*Slot
 	ends      map[string]context.CancelFunc
 }
 
 func within(t *testing.T, limits Limits, test func(*runs)) {
 	history := loaded(t, filepath.Join(t.TempDir(), "usage.json"))
 	synctest.Test(t, func(t *testing.T) {
-		test(&runs{t: t, scheduler: New(limits, history, nil), turns: map[string]*Turn{}, ends: map[string]context.CancelFunc{}})
+		test(&runs{t: t, scheduler: New(limits, history, nil), slots: map[string]*Slot{}, ends: map[string]context.CancelFunc{}})
 	})
 }
 
@@ -43,11 +41,11 @@ func (r *runs) ask(name string, request Request) {
 	ctx, end := context.WithCancel(r.t.Context())
 	r.ends[name], request.Stack = end, name
 	go func() {
-		if turn, err := r.scheduler.Admit(ctx, request); err == nil {
+		if slot, err := r.scheduler.Admit(ctx, request); err == nil {
 			r.noteAdmitted()
 			<-ctx.Done()
-			turn.Free()
-			turn.Free()
+			slot.Free()
+			slot.Free()
 		}
 	}()
 	synctest.Wait()
@@ -58,8 +56,8 @@ func (r *runs) noteAdmitted() {
 	r.scheduler.mu.Lock()
 	defer r.scheduler.mu.Unlock()
 	for _, t := range r.scheduler.running {
-		if name := t.request.Stack; r.turns[name] == nil {
-			r.admitted, r.turns[name] = append(r.admitted, name), t
+		if name := t.request.Stack; r.slots[name] == nil {
+			r.admitted, r.slots[name] = append(r.admitted, name), t
 			t.leader = -len(r.admitted)
 		}
 	}
@@ -78,10 +76,10 @@ func (r *runs) remember(stack string, megabytes int64, busyShare float64) {
 
 // pass feeds in a sample in which the server has 50 MB, and each run that memory and that part of a core.
 func (r *runs) pass(elapsed time.Duration, megabytes int64, cores float64) {
-	uses := map[int]measure.Use{self: {Memory: 50 * megabyte}}
+	uses := map[int]Use{self: {Memory: 50 * megabyte}}
 	r.scheduler.change(func() {
 		for _, t := range r.scheduler.running {
-			uses[t.leader] = measure.Use{Memory: megabytes * megabyte, CPU: t.observed.cpu + time.Duration(cores*float64(elapsed))}
+			uses[t.leader] = Use{Memory: megabytes * megabyte, CPU: t.observed.cpu + time.Duration(cores*float64(elapsed))}
 		}
 	})
 	r.scheduler.observe(uses, elapsed)
@@ -219,7 +217,7 @@ func TestAColdRepositoryIsCappedUntilAPlanIsComplete(t *testing.T) {
 		r.end("other", "a1")
 		r.pass(time.Minute, 20, 0)
 		r.expect("a1 a2 a3 other a4")
-		r.turns["a2"].Complete()
+		r.slots["a2"].Complete()
 		r.expect("a1 a2 a3 other a4 a5 a6")
 	})
 }
@@ -228,10 +226,10 @@ func TestTheRunThatFilledTheCachesIsSoonForgotten(t *testing.T) {
 	within(t, Limits{Cores: 2, Memory: 500 * megabyte}, func(r *runs) {
 		r.plan("a1 a2 a3 a4 a5")
 		r.pass(time.Second, 400, 1)
-		r.turns["a1"].Complete()
+		r.slots["a1"].Complete()
 		r.pass(time.Second, 200, 1)
 		r.expect("a1 a2")
-		r.turns["a2"].Complete()
+		r.slots["a2"].Complete()
 		r.expect("a1 a2 a3 a4")
 	})
 }
@@ -240,7 +238,7 @@ func TestARetryRunsAlone(t *testing.T) {
 	within(t, Limits{Runs: 2}, func(r *runs) {
 		r.plan("a1 a2 a3")
 		alone := make(chan error, 1)
-		go func() { alone <- r.turns["a1"].AwaitSolitude(r.t.Context()) }()
+		go func() { alone <- r.slots["a1"].AwaitSolitude(r.t.Context()) }()
 		r.expect("a1 a2")
 		if len(alone) > 0 {
 			r.t.Fatal("the retry began beside another run")
@@ -261,17 +259,17 @@ func TestSamplingEndsWithTheLastRun(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const leader = -1
 		sampled := make(chan struct{})
-		s := New(Limits{}, history, func(roots []int) map[int]measure.Use {
+		s := New(Limits{}, history, func(roots []int) map[int]Use {
 			if roots[0] == leader {
 				sampled <- struct{}{}
 			}
-			return map[int]measure.Use{leader: {Memory: megabyte}}
+			return map[int]Use{leader: {Memory: megabyte}}
 		})
-		turn := s.Adopt(Request{})
-		turn.Watch(leader)
+		slot := s.Adopt(Request{})
+		slot.Watch(leader)
 		<-sampled
 		synctest.Wait()
-		turn.Complete()
+		slot.Complete()
 		if got := history.expect(Request{}).Memory; got != megabyte {
 			t.Errorf("%d bytes are expected", got)
 		}

@@ -25,7 +25,7 @@ func TestWaitsNameWhatKeepsEachRun(t *testing.T) {
 		s.Adopt(Request{ID: "apply", Repo: "new", State: "a", Apply: true})
 		s.Adopt(Request{ID: "plan", Repo: "new", State: "b"})
 		for _, request := range []Request{{ID: "same state", State: "a"}, {ID: "first", Repo: "new", State: "c"}, {ID: "second", State: "d"}} {
-			s.change(func() { s.queue.add(&Turn{scheduler: s, request: request, admitted: make(chan struct{})}) })
+			s.change(func() { s.queue.add(&Slot{scheduler: s, request: request, admitted: make(chan struct{})}) })
 		}
 		want := map[string]Wait{"apply": Admitted, "plan": Admitted, "same state": ForApply, "first": c.first, "second": c.second}
 		if diff := cmp.Diff(want, s.Waits()); diff != "" {

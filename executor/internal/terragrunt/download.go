@@ -24,7 +24,7 @@ func hashOf(text string) string {
 }
 
 // FindDownload explains the working directory of a unit in the checkout at root.
-// It gives nil if that is not named in the known way.
+// It returns nil if that is not named in the known way.
 func FindDownload(root, workDir string) *Download {
 	unit, below, _ := strings.Cut(workDir, "/"+CacheDir+"/")
 	names := strings.Split(below, "/")

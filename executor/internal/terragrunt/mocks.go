@@ -89,7 +89,7 @@ func (d dependency) unit(from string) string {
 	return path
 }
 
-// only gives the one unit that fits, or "".
+// only returns the one unit that fits, or "".
 func only(read map[string]Outputs, fits func(unit string) bool) string {
 	matches := slices.DeleteFunc(slices.Collect(maps.Keys(read)), func(unit string) bool { return !fits(unit) })
 	if len(matches) != 1 {

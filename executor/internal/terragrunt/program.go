@@ -8,14 +8,19 @@ package terragrunt
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
+	"time"
 
-	"github.com/sluice/sluice/executor/internal/contain"
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/install"
+	"github.com/sluice/sluice/executor/internal/output"
+	"github.com/sluice/sluice/executor/internal/process"
+	"github.com/sluice/sluice/executor/internal/sandbox"
 )
 
 const name = "terragrunt"
@@ -32,7 +37,7 @@ type Program struct {
 	RenderJSON bool `json:"render_json,omitempty"`
 }
 
-// Find gives the program on PATH if it has the wanted version, or else one from
+// Find returns the program on PATH if it has the wanted version, or else one from
 // the installer. It is asked in dir, where a version manager's shim may answer differently.
 func Find(ctx context.Context, installer install.Installer, wanted, dir string) (Program, error) {
 	path, err := locate(ctx, installer, wanted, dir)
@@ -40,8 +45,8 @@ func Find(ctx context.Context, installer install.Installer, wanted, dir string) 
 		return Program{}, err
 	}
 	cmd := exec.CommandContext(ctx, path, "--help")
-	cmd.Dir, cmd.Env, cmd.WaitDelay = dir, withoutSettings(os.Environ()), strayPatience
-	help, err := contain.Output(cmd)
+	cmd.Dir, cmd.Env, cmd.WaitDelay = dir, withoutSettings(os.Environ()), strayTimeout
+	help, err := sandbox.Output(cmd)
 	if err != nil {
 		return Program{}, failure.Wrap(err, "terragrunt does not run")
 	}
@@ -67,4 +72,119 @@ func locate(ctx context.Context, installer install.Installer, wanted, dir string
 		installer.Printf("using %s %s", name, chosen)
 	}
 	return path, err
+}
+
+// strayTimeout is how long Terragrunt's output may stay open after its end.
+const strayTimeout = time.Second
+
+// Setup is where Terragrunt runs.
+type Setup struct {
+	// Dir is the unit's directory.
+	Dir     string
+	Environ []string
+	Log     *output.Log
+	// Engine gets the calls, one at a time. Its error ends Terragrunt at once.
+	Engine func(Call) (Answer, error)
+}
+
+// Run runs one command. When ctx ends, a call in progress may finish, and then
+// Terragrunt is killed with its hooks. It is for supervisors only.
+func (p Program) Run(ctx context.Context, setup Setup, args ...string) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	standIn, err := Listen(ctx)
+	if err != nil {
+		return failure.Wrap(err, "cannot prepare for terragrunt")
+	}
+	defer standIn.Close()
+
+	said := setup.Log.Stream()
+	cmd := exec.CommandContext(context.WithoutCancel(ctx), p.Path, args...)
+	cmd.Dir, cmd.Env = setup.Dir, append(p.environ(setup.Environ, standIn.Program), SocketVariable+"="+standIn.Socket, "PWD="+setup.Dir)
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = said, said, strayTimeout
+	setup.Log.Printf("terragrunt %s", args[0])
+	if err := sandbox.Child(cmd.Start); err != nil {
+		return failure.Wrap(err, "cannot start terragrunt")
+	}
+	exited := make(chan error, 1)
+	go func() {
+		err := cmd.Wait()
+		standIn.Close() // This ends Serve.
+		exited <- err
+	}()
+
+	stopped := standIn.Serve(ctx, func(call Call) (Answer, error) {
+		call.Caller = cmd.Process.Pid
+		return setup.Engine(call)
+	})
+	if stopped != nil {
+		process.KillAll()
+	}
+	err = <-exited
+	said.Close()
+	switch {
+	case stopped != nil:
+		return stopped
+	case err == nil, errors.Is(err, exec.ErrWaitDelay):
+		return nil
+	}
+	return failure.Wrap(errors.New(said.Text()), "terragrunt %s failed%s", args[0], reasonIn(said.Text()))
+}
+
+// reasonIn words the failures that are known, without any of Terragrunt's text,
+// which can quote values.
+func reasonIn(text string) string {
+	for _, known := range []struct{ sign, reason string }{
+		{"but detected no outputs", "a dependency has no outputs yet"},
+		{"prevent_destroy", "the unit has prevent_destroy"},
+		{"not defined: " + Marker, "the unit's terraform_binary or engine takes the place of the engine that Sluice chose; remove it"},
+	} {
+		if strings.Contains(text, known.sign) {
+			return ": " + known.reason
+		}
+	}
+	return ""
+}
+
+// ownSetting matches the variables that would make runs share files, run other
+// units or code, write to a backend, or go around the stand-in. Other names pass,
+// since repositories use this prefix for variables of their own.
+var ownSetting = regexp.MustCompile(`^(` + SocketVariable + `|(TG|TERRAGRUNT)_(` +
+	`TF_?PATH|NON_INTERACTIVE|NO_COLOR|NO_TIPS|NO_CAS|NO_AUTO_(INIT|RETRY|PROVIDER_CACHE_DIR)|AUTO_(INIT|RETRY)|` +
+	`DOWNLOAD(_DIR)?|PROVIDER_CACHE(_.*)?|(JSON_)?OUT_DIR|REPORT_.*|(INPUTS_)?DEBUG|DEBUG_INPUTS|` +
+	`ALL|GRAPH|FILTER(_.*)?|CONFIG|WORKING_DIR|SOURCE|SOURCE_UPDATE|EXPERIMENT_MODE|` +
+	`BACKEND_(REQUIRE_)?BOOTSTRAP|FAIL_ON_STATE_BUCKET_CREATION|DISABLE_BUCKET_UPDATE|` +
+	`(NO_)?DEPENDENCY_FETCH_OUTPUT_FROM_STATE|FETCH_DEPENDENCY_OUTPUT_FROM_STATE))=`)
+
+func withoutSettings(environ []string) []string {
+	return slices.DeleteFunc(slices.Clone(environ), ownSetting.MatchString)
+}
+
+// environ is Terragrunt's environment. Variables and not flags carry the
+// settings, because a version that lacks one then ignores it.
+func (p Program) environ(inherited []string, standIn string) []string {
+	environ := slices.DeleteFunc(withoutSettings(inherited), func(entry string) bool { return strings.HasPrefix(entry, "TF_WORKSPACE=") })
+	prefix, switches := "TG_", []string{"BACKEND_REQUIRE_BOOTSTRAP", "NO_AUTO_PROVIDER_CACHE_DIR", "NO_CAS", "NO_DEPENDENCY_FETCH_OUTPUT_FROM_STATE", "NO_TIPS"}
+	engine := "TF_PATH="
+	if p.LongNames {
+		prefix, switches, engine = "TERRAGRUNT_", []string{"FAIL_ON_STATE_BUCKET_CREATION"}, "TFPATH="
+	}
+	for _, setting := range append(switches, "NON_INTERACTIVE", "NO_COLOR", "NO_AUTO_RETRY", "DISABLE_BUCKET_UPDATE") {
+		environ = append(environ, prefix+setting+"=true")
+	}
+	return append(environ, prefix+engine+standIn, "TF_INPUT=0", "TF_IN_AUTOMATION=1")
+}
+
+var sharedCache = regexp.MustCompile(`^(TG|TERRAGRUNT)_(DOWNLOAD(_DIR)?|PROVIDER_CACHE(_.*)?)$`)
+
+// UnshareCaches has any Terragrunt that inherits this process's environment keep its sources and providers to itself.
+func UnshareCaches() error {
+	errs := []error{os.Setenv("TG_NO_CAS", "true"), os.Setenv("TG_NO_AUTO_PROVIDER_CACHE_DIR", "true")}
+	for _, entry := range os.Environ() {
+		if name, _, _ := strings.Cut(entry, "="); sharedCache.MatchString(name) {
+			errs = append(errs, os.Unsetenv(name))
+		}
+	}
+	return errors.Join(errs...)
 }

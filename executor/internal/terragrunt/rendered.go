@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluice/sluice/executor/internal/code"
 	"github.com/sluice/sluice/executor/internal/disk"
+	"github.com/sluice/sluice/executor/internal/module"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -122,7 +122,7 @@ func SourceFiles(r *Rendered, checkout, workDir string) ([]string, error) {
 	if top == "" || r != nil && r.sourceIsIn(checkout, unit) {
 		return nil, nil
 	}
-	return code.List(top, func(name string) bool {
+	return module.ListFiles(top, func(name string) bool {
 		path, base := filepath.Join(top, name), filepath.Base(name)
 		if base == ".terraform" || base == ".terraform.lock.hcl" || strings.HasPrefix(base, ".terragrunt-") {
 			return true

@@ -1,8 +1,11 @@
+// Package variables passes a stack's variables to its engine, and finds their
+// values so that they can be masked.
 package variables
 
 import (
 	"encoding/json"
 	"errors"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -21,6 +24,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/sensitive"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/internal/suggest"
 )
 
 var automaticFile = regexp.MustCompile(`(^terraform|\.auto)\.tfvars(\.json)?$`)
@@ -152,7 +156,7 @@ func (in *Inputs) NoteOptions(dir string, engine stack.Engine, options []string)
 	}
 }
 
-// SecretsIn gives what to mask of a sensitive value.
+// SecretsIn returns what to mask of a sensitive value.
 func SecretsIn(text json.RawMessage) []string { return sensitive.Texts(sensitive.Decode(text)) }
 
 // Restore gives the environment's variables the values that the plan holds. Some
@@ -204,4 +208,91 @@ func (in *Inputs) note(declared declaration, value cty.Value) {
 	if declared.secret() && !secret.Common(text) {
 		in.Secrets = append(in.Secrets, text)
 	}
+}
+
+var (
+	moduleSchema   = &hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{{Type: "variable", LabelNames: []string{"name"}}}}
+	variableSchema = &hcl.BodySchema{Attributes: []hcl.AttributeSchema{
+		{Name: "type"}, {Name: "default"}, {Name: "sensitive"}, {Name: "ephemeral"}, {Name: "const"},
+	}}
+)
+
+type declaration struct {
+	// expression is set where -var reads its value as HCL and not as a string.
+	expression                     bool
+	sensitive, ephemeral, constant bool
+	defaultValue                   cty.Value
+}
+
+type rootModule struct {
+	variables map[string]declaration
+	// incomplete is set when a file could not be read in full; init will say why.
+	incomplete bool
+}
+
+func readModule(dir string, engine stack.Engine) rootModule {
+	m := rootModule{variables: map[string]declaration{}}
+	for _, name := range module.ConfigFiles(dir, engine) {
+		body, ok := module.ParseFile(filepath.Join(dir, name))
+		content, _, diagnostics := body.PartialContent(moduleSchema)
+		m.incomplete = m.incomplete || !ok || diagnostics.HasErrors()
+		for _, block := range content.Blocks {
+			m.variables[block.Labels[0]] = m.variables[block.Labels[0]].merge(block.Body)
+		}
+	}
+	return m
+}
+
+func (d declaration) merge(body hcl.Body) declaration {
+	content, _, _ := body.PartialContent(variableSchema)
+	for name, attribute := range content.Attributes {
+		value, _ := attribute.Expr.Value(nil)
+		switch name {
+		case "type":
+			d.expression = !slices.Contains([]string{"string", "number", "bool"}, hcl.ExprAsKeyword(attribute.Expr))
+		case "default":
+			d.defaultValue = value
+		case "sensitive":
+			d.sensitive = isTrue(value)
+		case "ephemeral":
+			d.ephemeral = isTrue(value)
+		case "const":
+			d.constant = isTrue(value)
+		}
+	}
+	return d
+}
+
+func isTrue(value cty.Value) bool {
+	return value.RawEquals(cty.True) || value.RawEquals(cty.StringVal("true"))
+}
+
+// Gate is the variable of a stack's one-shot jobs, in a var file of its own.
+// The zero Gate is none, and does nothing.
+type Gate struct{ name, file string }
+
+// AddGate puts the variable, set to false, above all other sources. An apply
+// that passes Files again finds the value that was set last.
+func (in *Inputs) AddGate(dir string, def stack.Definition, name, file string) error {
+	m := readModule(dir, def.Engine)
+	if _, declared := m.variables[name]; !declared && !m.incomplete {
+		next := "declare it, or correct one_shot.variable in sluice.yaml"
+		if near := suggest.Near(name, slices.Collect(maps.Keys(m.variables)), 1); len(near) > 0 {
+			next = "did you mean " + near[0] + "?"
+		}
+		return failure.New("the stack declares no variable %q to gate its one-shot jobs; %s", name, next)
+	}
+	in.Gate, in.Files = Gate{name: name, file: file}, append(in.Files, file)
+	return in.Gate.Set(false)
+}
+
+// Set gives the variable its value for the commands that follow.
+func (g Gate) Set(enabled bool) error {
+	if g.name == "" {
+		return nil
+	}
+	if err := disk.WriteJSON(g.file, map[string]bool{g.name: enabled}); err != nil {
+		return failure.Wrap(err, "cannot write the stack's variables")
+	}
+	return nil
 }

@@ -41,7 +41,7 @@ func Fields(message []byte) ([]Field, error) {
 	return fields, nil
 }
 
-// Repeated gives the strings or messages under a number.
+// Repeated returns the strings or messages under a number.
 func Repeated(message []byte, number protowire.Number) (contents [][]byte) {
 	fields, _ := Fields(message)
 	for _, f := range fields {
@@ -52,7 +52,7 @@ func Repeated(message []byte, number protowire.Number) (contents [][]byte) {
 	return contents
 }
 
-// Bytes gives a string. Of several, the last counts.
+// Bytes returns a string. Of several, the last counts.
 func Bytes(message []byte, number protowire.Number) []byte {
 	if all := Repeated(message, number); len(all) > 0 {
 		return all[len(all)-1]
@@ -63,7 +63,7 @@ func Bytes(message []byte, number protowire.Number) []byte {
 // Text is Bytes as a string.
 func Text(message []byte, number protowire.Number) string { return string(Bytes(message, number)) }
 
-// Message gives a message within another. Several are merged.
+// Message returns a message within another. Several are merged.
 func Message(message []byte, number protowire.Number) []byte {
 	parts := Repeated(message, number)
 	if len(parts) == 1 {
@@ -72,7 +72,7 @@ func Message(message []byte, number protowire.Number) []byte {
 	return slices.Concat(parts...)
 }
 
-// Int gives an integer or a bool. Of several, the last counts.
+// Int returns an integer or a bool. Of several, the last counts.
 func Int(message []byte, number protowire.Number) (value int64) {
 	fields, _ := Fields(message)
 	for _, f := range fields {

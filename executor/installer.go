@@ -1,7 +1,0 @@
-package executor
-
-import "github.com/sluice/sluice/executor/internal/install"
-
-func (r *run) installer() install.Installer {
-	return install.Installer{Cache: r.cache(), Sources: install.Sources(r.Downloads), Printf: r.log.Printf}
-}

@@ -1,0 +1,110 @@
+package supervisor
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/sluice/sluice/executor/internal/checkout"
+	"github.com/sluice/sluice/executor/internal/engine"
+	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/executor/internal/job"
+	"github.com/sluice/sluice/executor/internal/localstate"
+)
+
+// withBackup calls change if dir leads to the state that the run is for, and once a copy of that is on disk.
+func (r *run) withBackup(ctx context.Context, cli *engine.CLI, dir checkout.Stack, state initialized, change func() error) error {
+	r.clock.enter("backup")
+	// The server's lock and its requirements hold only for the spec's state.
+	if same, err := r.isSameState(cli, dir, r.Spec, state.stateRecord); err != nil || !same || state.ID != r.Spec.State {
+		return failure.Wrap(err, "this run leads to another state than the stack's last plan did, so nothing was changed; give both phases the same backend variables, and plan again")
+	}
+	if err := r.copyUpstreamStates(ctx, r.Spec, state.localPath()); err != nil {
+		return err
+	}
+	if state.Local != nil {
+		return r.changeKept(ctx, state.Local.Path, change)
+	}
+	found, err := cli.PullState(ctx)
+	if err != nil {
+		return failure.Wrap(err, "cannot read the state to copy it, so nothing was changed; check the backend and its credentials")
+	}
+	err = r.backUpForEdit(found, func() (stored []byte, err error) {
+		stored, _, err = cli.Encrypt(ctx, found, r.spareBackend())
+		return stored, err
+	})
+	if err != nil {
+		return err
+	}
+	err = change()
+	if engine.Died(err) || err != nil && ctx.Err() != nil {
+		return failure.Wrap(err, "the engine was stopped, and may or may not have made its change; %s", job.CheckByHand)
+	}
+	return err
+}
+
+// backUpForEdit writes the state as stored returns it, which is encrypted if the backend's is.
+func (r *run) backUpForEdit(found []byte, stored func() ([]byte, error)) error {
+	// For a backend that has no state, some engines print a blank one.
+	state, err := parseSnapshot(found)
+	if len(bytes.TrimSpace(found)) == 0 || err == nil && state.Lineage == "" && len(state.Resources) == 0 && state.Encrypted == "" {
+		r.log.Printf("there is no state yet, and so none to copy")
+		return r.flush()
+	}
+	text, err := stored()
+	if err != nil {
+		return failure.Wrap(err, "cannot encrypt a copy of the state, so nothing was changed; check the stack's key provider")
+	}
+	if err := job.PutBackup(filepath.Join(r.keptDir(), job.EditBackup(r.Spec)), text); err != nil {
+		return failure.Wrap(err, "cannot save a copy of the state, so nothing was changed; check the data directory's room")
+	}
+	if err := r.flush(); err != nil {
+		return failure.Wrap(err, "cannot save a copy of the state in the database, so nothing was changed")
+	}
+	contents, _ := localstate.Parse(found) // The count is only shown.
+	r.result.Backup, r.result.Resources = job.EditBackup(r.Spec), contents.Resources
+	r.log.Printf("a copy of the state is at %s in %s", r.result.Backup, r.keptIn())
+	return nil
+}
+
+// changeKept has the change made on the run's copy, which then replaces the kept state, all or nothing.
+func (r *run) changeKept(ctx context.Context, copyPath string, change func() error) error {
+	kept, err := r.kept(r.Spec.Source.Repo, r.Spec.Stack)
+	if err != nil {
+		return err
+	}
+	held, err := kept.Hold(ctx)
+	if err != nil {
+		return failure.Wrap(err, "cannot take the kept local state, so nothing was changed")
+	}
+	defer held.Release()
+	// Where none is kept, the copy is a committed state or missing.
+	found, err := os.ReadFile(copyPath)
+	switch {
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return failure.Wrap(err, "cannot read the local state, so nothing was changed")
+	case held.Damaged || len(held.Found) > 0 && !bytes.Equal(held.Found, found):
+		return failure.New("the kept local state has changed since this run began, so nothing was changed; comment again")
+	}
+	if err := r.backUpForEdit(found, func() ([]byte, error) { return found, nil }); err != nil {
+		return err
+	}
+	if err := change(); err != nil {
+		return err
+	}
+	changed, err := os.ReadFile(copyPath)
+	if len(found) == 0 && len(changed) == 0 {
+		return nil
+	}
+	if _, parseErr := localstate.Parse(changed); err != nil || parseErr != nil || len(bytes.TrimSpace(changed)) == 0 {
+		return failure.Wrap(errors.Join(err, parseErr), "the run left no whole state, so the kept one stays as it was; see the log")
+	}
+	if err := held.Replace(changed); err != nil {
+		return failure.Wrap(err, "cannot save the kept local state; check the data directory's room, and comment again")
+	}
+	_ = r.flush() // No result is stored without the state.
+	return nil
+}

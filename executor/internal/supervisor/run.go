@@ -1,0 +1,229 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	tfjson "github.com/hashicorp/terraform-json"
+
+	"github.com/sluice/sluice/executor/internal/cache"
+	"github.com/sluice/sluice/executor/internal/checkout"
+	"github.com/sluice/sluice/executor/internal/disk"
+	"github.com/sluice/sluice/executor/internal/engine"
+	"github.com/sluice/sluice/executor/internal/environment"
+	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/executor/internal/job"
+	"github.com/sluice/sluice/executor/internal/leasechan"
+	"github.com/sluice/sluice/executor/internal/output"
+	"github.com/sluice/sluice/executor/internal/relay"
+	"github.com/sluice/sluice/executor/internal/rundir"
+	"github.com/sluice/sluice/executor/internal/sandbox"
+	"github.com/sluice/sluice/internal/runspec"
+	"github.com/sluice/sluice/internal/secret"
+	"github.com/sluice/sluice/internal/stack"
+)
+
+const retryNotice = "the first attempt was killed, most likely for lack of memory; trying once more, with no other run beside it"
+
+// run is a supervisor's work in progress.
+type run struct {
+	job.Job
+	dir rundir.Dir
+	// planDir holds the working directory: it is dir, or an apply's plan's.
+	planDir   rundir.Dir
+	leaveWork func() error
+	log       *output.Log
+	// temp is the TMPDIR of the run alone.
+	temp      string
+	contained bool
+	// line is nil unless the run is leased.
+	line *leasechan.Conn
+	// secretVars are the secret TF_VAR_* values, which a saved plan carries to its apply.
+	secretVars []string
+	// relay is nil until a provider is relayed.
+	relay   *relay.Relay
+	relayed relayRecord
+	// ownProviders and pathInPlan are what a plan's bundle must know of its making.
+	ownProviders, pathInPlan bool
+	// pristine is the commit's shared tree, for a plan that may be packed.
+	pristine checkout.Tree
+	// reach is what a linked checkout has copies of.
+	reach checkout.Reach
+	// carried is nil unless the working directory was rebuilt from a bundle.
+	carried *bundleNote
+	// applying is the saved plan's JSON, once an apply has read it.
+	applying *tfjson.Plan
+	stage    stage
+	clock    stopwatch
+	result   runspec.Result
+}
+
+func (r *run) begin() error {
+	masker, err := secret.NewMasker(r.Secrets, r.Spec.Redact)
+	if err != nil {
+		return err
+	}
+	if r.Spec.Op.UsesPlan() {
+		if r.planDir, err = rundir.Of(r.DataDir, r.Spec.PlanID); err != nil {
+			return err
+		}
+	}
+	if r.Spec.Op == runspec.Apply {
+		if err := errors.Join(r.dir.MarkStarted(), r.planDir.GuardJournal(r.dir)); err != nil {
+			return err
+		}
+	}
+	if r.Spec.Op.EditsState() {
+		if err := r.dir.MarkStarted(); err != nil {
+			return err
+		}
+	}
+	paths := strings.NewReplacer(
+		r.planDir.Checkout()+"/", "", r.planDir.Checkout(), ".", r.planDir.Work()+"/", "", r.dir.Kept()+"/", "", r.DataDir+"/", "<data-dir>/")
+	r.log, err = output.CreateLog(r.dir.Log(), masker, paths)
+	if err != nil {
+		return err
+	}
+	r.log.Conceal(environment.Secrets(os.Environ())...)
+	if r.Retry {
+		r.log.Printf("%s", retryNotice)
+	}
+	return nil
+}
+
+func (r *run) execute(ctx context.Context) error {
+	if err := r.makeTemp(ctx); err != nil {
+		return failure.Wrap(cache.Explain(err), "cannot make a temporary directory")
+	}
+	defer r.closeRelay()
+	// These go on in a directory where the plan's code has run.
+	if r.Spec.Op.UsesPlan() {
+		if err := r.contain(); err != nil {
+			return err
+		}
+	}
+	if r.Spec.Op == runspec.Recover {
+		r.clock.enter("recover")
+		return r.recover(ctx)
+	}
+	switch err := r.useWork(ctx); {
+	case r.Spec.Op == runspec.Apply && errors.Is(err, os.ErrNotExist):
+		return errNoPlan
+	case err != nil:
+		return failure.Wrap(err, "cannot use the working directory")
+	case r.Spec.Op == runspec.Apply:
+		return r.apply(ctx)
+	case r.Spec.Op == runspec.RunHooks:
+		return r.runHooks(ctx)
+	case r.Spec.Op.EditsState():
+		return r.edit(ctx)
+	}
+	return r.plan(ctx)
+}
+
+// useWork keeps the working directory until the run calls leaveWork.
+func (r *run) useWork(ctx context.Context) error {
+	leave, err := r.planDir.UseWork(ctx)
+	if err == nil {
+		r.leaveWork = leave
+	}
+	return err
+}
+
+// exportEnvironment contains the run, and gives this process its environment.
+func (r *run) exportEnvironment(ctx context.Context) error {
+	if err := r.contain(); err != nil {
+		return err
+	}
+	for _, set := range r.EnvSets {
+		// Held back until it is known what to mask in it.
+		var complaints strings.Builder
+		// The command is the operator's, and may read what is hidden from the run.
+		printed, err := sandbox.FromOutside(func() ([]stack.Setting, error) { return set.Export(ctx, &complaints) })
+		for _, variable := range printed {
+			if environment.Maskable(variable.Value) {
+				r.conceal(variable.Name, variable.Value)
+			}
+		}
+		for _, variable := range append(printed, set.Values...) {
+			r.conceal(variable.Name, environment.SecretsOf(variable.Name, variable.Value)...)
+		}
+		if complaints.Len() > 0 {
+			r.log.Printf("an environment set's command said:\n%s", strings.TrimSpace(complaints.String()))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	// The sets may have named other files.
+	r.log.Masker().Learn(environment.StoredCredentials()...)
+	return errors.Join(r.exportGitAccess(), environment.Settle())
+}
+
+func (r *run) conceal(variable string, values ...string) {
+	r.log.Conceal(values...)
+	if strings.HasPrefix(variable, "TF_VAR_") {
+		r.secretVars = append(r.secretVars, values...)
+	}
+}
+
+func (r *run) concealSettings(settings []stack.Setting) {
+	for _, setting := range settings {
+		r.log.Conceal(environment.SecretsOf(setting.Name, setting.Value)...)
+	}
+}
+
+func (r *run) warn(format string, args ...any) {
+	warning := fmt.Sprintf(format, args...)
+	r.result.Warnings = append(r.result.Warnings, warning)
+	r.log.Printf("%s", warning)
+}
+
+// conclude closes the log and returns the result of a run that ended with err,
+// having been told to stop for the given cause, if any.
+func (r *run) conclude(err, cause error) runspec.Result {
+	outcome := runspec.Failed
+	unsaved, interrupted := errors.AsType[*unsavedError](err)
+	switch {
+	case err == nil:
+		outcome = runspec.Succeeded
+	case interrupted:
+		outcome = runspec.Interrupted
+		if cause != nil {
+			err = failure.Wrap(unsaved.details, "%s, and %s", cause, unsaved.line)
+		}
+	case cause != nil:
+		if !errors.Is(cause, job.ErrTimedOut) && !errors.Is(cause, leasechan.ErrLost) {
+			outcome = runspec.Cancelled
+		}
+		if !errors.Is(err, cause) {
+			err = failure.Wrap(err, "%s", cause)
+		}
+	}
+	result := job.MaskResult(r.result, r.log.Masker())
+	result.Outcome, result.Phases = outcome, r.clock.stop()
+	if err != nil {
+		if cause == nil {
+			// The engine may cut a file short without a word, and fail later on reading it.
+			err = disk.Blame(err, r.dir.Path())
+		}
+		result.Error = output.ClipError(r.log.Clean(failure.Text(err)))
+		said := result.Error
+		_, byScript := errors.AsType[*scriptError](err)
+		if _, logged := errors.AsType[*engine.Error](err); logged || byScript {
+			said, _, _ = strings.Cut(said, "\n")
+		}
+		r.log.Printf("%s", said)
+	}
+	if result.Plan != nil {
+		result.Plan.Diff = output.ClipDiff(result.Plan.Diff)
+	}
+	r.log.Printf("%s %s", r.Spec.Op, outcome)
+	if err := r.log.Close(); err != nil {
+		result.Warnings = append(result.Warnings, "The log is incomplete, because it could not be written.")
+	}
+	return result
+}

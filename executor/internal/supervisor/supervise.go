@@ -1,0 +1,116 @@
+// Package supervisor is the child process that carries out one run.
+package supervisor
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/executor/internal/job"
+	"github.com/sluice/sluice/executor/internal/leasechan"
+	"github.com/sluice/sluice/executor/internal/process"
+	"github.com/sluice/sluice/executor/internal/rundir"
+	"github.com/sluice/sluice/internal/runspec"
+)
+
+const (
+	cancelPoll = 100 * time.Millisecond
+	// A service manager signals the engine along with its supervisor. This is the
+	// engine's time to say so, and be spared a second interrupt, which is fatal.
+	signalEcho = 2 * time.Second
+)
+
+var errSignalled = errors.New("the run was stopped by a signal to its supervisor")
+
+// Run carries out the run in runDir. The end of ctx stops it as a request to cancel does,
+// except that any run but an apply or an edit then leaves no result and can be made again.
+func Run(ctx context.Context, runDir string) error {
+	dir, err := rundir.Inherit(runDir)
+	if err != nil {
+		return err
+	}
+	r := &run{dir: dir, planDir: dir, leaveWork: func() error { return nil }}
+	if err := json.NewDecoder(os.Stdin).Decode(&r.Job); err != nil {
+		return fmt.Errorf("reading the job: %w", err)
+	}
+	if err := r.holdLease(); err != nil {
+		return fmt.Errorf("reaching the worker: %w", err)
+	}
+	if err := r.begin(); err != nil {
+		return job.WriteResult(dir, job.EndedWith(runspec.Failed, failure.Wrap(err, "cannot start the run")))
+	}
+
+	running, stop := r.untilStopped(ctx)
+	defer stop()
+	err = r.execute(running)
+	process.KillAll()
+	r.removeTemp()
+	r.explainDenial(err)
+
+	cause := context.Cause(running)
+	if cause == nil && ctx.Err() != nil {
+		cause = errSignalled
+	}
+	if cause == nil && r.line != nil {
+		cause = r.line.Err()
+	}
+	result := r.conclude(err, cause)
+	if r.Spec.Op == runspec.Apply {
+		// The result retires the journal, which until then holds up a Discard.
+		return errors.Join(job.WriteResult(dir, result), r.leaveWork())
+	}
+	// Only a plan that can be applied has any use for its working directory.
+	var discardErr error
+	if r.Spec.Op != runspec.Recover && result.Plan == nil {
+		discardErr = dir.Discard()
+	}
+	discardErr = errors.Join(discardErr, r.leaveWork())
+	if err != nil && (errors.Is(cause, errSignalled) || errors.Is(cause, leasechan.ErrLost)) && !r.Spec.Op.EditsState() {
+		r.noteStopped()
+		return errors.Join(cause, discardErr)
+	}
+	return errors.Join(job.WriteResult(dir, result), discardErr)
+}
+
+// untilStopped returns a context whose cause says why the run must stop.
+func (r *run) untilStopped(signalled context.Context) (context.Context, func()) {
+	ctx, stop := context.WithCancelCause(context.WithoutCancel(signalled))
+	if r.dir.CancelRequested() {
+		stop(job.ErrCancelled)
+	}
+	go func() {
+		poll := time.NewTicker(cancelPoll)
+		defer poll.Stop()
+		signal, timeout := signalled.Done(), time.After(r.RunTimeout)
+		var echoed <-chan time.Time
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-poll.C:
+				if r.dir.CancelRequested() {
+					stop(job.ErrCancelled)
+				}
+			case <-timeout:
+				stop(fmt.Errorf("%w after %s", job.ErrTimedOut, r.RunTimeout))
+			case <-r.leaseLost():
+				// A service manager may be ending the worker and the engine at once.
+				if echoed == nil {
+					stop(leasechan.ErrLost)
+					return
+				}
+				<-echoed
+				stop(errSignalled)
+			case <-signal:
+				signal, echoed = nil, time.After(signalEcho)
+			case <-echoed:
+				stop(errSignalled)
+			}
+		}
+	}()
+	return ctx, func() { stop(nil) }
+}
