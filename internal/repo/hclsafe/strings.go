@@ -69,16 +69,19 @@ func (s Search) find(r Resolver, expr hclsyntax.Expression, steps hcl.Traversal)
 		return []string{s.Unknown}
 	}
 	defer r.Leave()
-	var value cty.Value
 	if literal, ok := expr.(*hclsyntax.LiteralValueExpr); ok {
-		value = literal.Val
-	} else {
-		value = r.Value(expr)
+		found, _ := s.appendStrings(nil, literal.Val, steps)
+		r.Spend(len(found), 0)
+		return found
 	}
-	found, complete := s.appendStrings(nil, value, steps)
+	found, complete := s.appendStrings(nil, r.Value(expr), steps)
 	r.Spend(len(found), 0)
 	if complete {
 		return found
+	}
+	if len(steps) > 0 && !slices.Contains(found, s.Unknown) {
+		// What a computed value lacks may be there for the engine, whose YAML parser is another.
+		found = append(found, s.Unknown)
 	}
 	if origins := r.Follow(expr, steps); origins != nil {
 		return s.union(origins...)
@@ -121,7 +124,7 @@ func (s Search) find(r Resolver, expr hclsyntax.Expression, steps hcl.Traversal)
 	return found
 }
 
-// appendStrings adds the strings in the part of value that steps lead to, and reports whether all are known.
+// appendStrings adds the strings in the part of value that steps lead to, and reports whether all of that part is there and known.
 func (s Search) appendStrings(found []string, value cty.Value, steps hcl.Traversal) (_ []string, complete bool) {
 	switch {
 	case !value.IsKnown():
@@ -137,7 +140,7 @@ func (s Search) appendStrings(found []string, value cty.Value, steps hcl.Travers
 	if name := FirstName(steps); name != "" && !isHuge(cty.StringVal(name)) {
 		element, diagnostics := steps[0].TraversalStep(value)
 		if diagnostics.HasErrors() {
-			return found, true
+			return found, false
 		}
 		return s.appendStrings(found, element, steps[1:])
 	}

@@ -53,6 +53,7 @@ func TestStrings(t *testing.T) {
 		`jsondecode("[[1, 2], [3, 4]]")[other][1]`:                "2 4",
 		`{(env) = "a${other}", (other) = "b", c = "c"}.prod`:      "a? b",
 		`lookup(merge({a = "x", b = "y"}, other), "a", "z")`:      "x ? z",
+		`[{a = "x"}.b, yamldecode("a: x").b, "y"]`:                "? y",
 		`element(["a", "b"], other)`:                              "a b",
 		`zipmap(["a", "b"], ["x", other])`:                        "x ?",
 		`[for v in concat(["a"], other) : "${v}.json"]`:           "?.json a.json",
