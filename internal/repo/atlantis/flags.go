@@ -113,7 +113,7 @@ var needlessFlags = []string{
 	"gh-allow-mergeable-bypass-apply", "emoji-reaction", "use-tf-plugin-cache",
 }
 
-// serverFlags gives Sluice's flags. It never quotes a value in a finding.
+// serverFlags returns Sluice's flags. It never quotes a value in a finding.
 func (s settings) serverFlags() (flags map[string]string, found []Finding) {
 	flags = map[string]string{"status-name": "atlantis"}
 	for _, flag := range slices.Sorted(maps.Keys(s)) {
@@ -176,7 +176,7 @@ func (s settings) stateCommands() (on bool, found []Finding) {
 	return imports && removes, found
 }
 
-// owner gives the one owner whose repositories are served, or "".
+// owner returns the one owner whose repositories are served, or "".
 func (s settings) owner() (owner string) {
 	for glob := range strings.SplitSeq(s["repo-allowlist"].value, ",") {
 		parts := strings.Split(strings.TrimSpace(glob), "/")

@@ -63,7 +63,7 @@ func (f *findings) deleteSourceBranch(key toggle) {
 	}
 }
 
-// comment gives the kind of comment that comes nearest to silence.
+// comment returns the kind of comment that comes nearest to silence.
 func (f *findings) comment(silenced list) string {
 	f.choices("silence_pr_comments", silenced, "plan", "apply")
 	if len(silenced.Value) == 0 {

@@ -15,7 +15,7 @@ import (
 
 const onePolicy = "\npolicies: {owners: {users: [ada]}, policy_sets: [{name: s, path: /p, source: local}]}"
 
-// resolved gives what holds for the directory "a" after a migration.
+// resolved returns what holds for the directory "a" after a migration.
 func resolved(t *testing.T, m *Migration, repo string) (stack.Guards, config.Choice) {
 	t.Helper()
 	own, err := config.Parse(m.Repo)
@@ -118,7 +118,7 @@ func (k someKeys) String() string {
 	return strings.Join(parts, ", ")
 }
 
-// inAtlantis gives what holds for a project there, or false if Atlantis refuses it. For each key the last
+// inAtlantis returns what holds for a project there, or false if Atlantis refuses it. For each key the last
 // matching entry that has it wins, and then the project if it may.
 func inAtlantis(entries []someKeys, project someKeys, repo string, policyFlag bool) (holds someKeys, runs bool) {
 	holds = someKeys{lock: "on_plan", policyCheck: fmt.Sprint(policyFlag)}

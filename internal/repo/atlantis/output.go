@@ -12,7 +12,7 @@ import (
 	"github.com/goccy/go-yaml"
 )
 
-// The types of this file spell Sluice's own config.
+// The types of this file write Sluice's own config.
 
 type sluiceTop struct {
 	Discover  *bool           `yaml:"discover,omitzero"`
@@ -49,7 +49,7 @@ type sluiceStack struct {
 
 type namedValues map[string]string
 
-// MarshalYAML gives a MapSlice, since the keys of a map lose their indentation in quote.
+// MarshalYAML returns a MapSlice, since the keys of a map lose their indentation in quote.
 func (v namedValues) MarshalYAML() (any, error) {
 	var sorted yaml.MapSlice
 	for _, name := range slices.Sorted(maps.Keys(v)) {
@@ -83,7 +83,7 @@ type sluiceStep struct {
 	Redact    []string `yaml:"redact,omitempty"`
 }
 
-// MarshalYAML gives the shortest form of the step.
+// MarshalYAML returns the shortest form of the step.
 func (s sluiceStep) MarshalYAML() (any, error) {
 	type keys sluiceStep
 	switch {

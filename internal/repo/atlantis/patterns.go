@@ -34,7 +34,7 @@ func (f *findings) watch(dir string, patterns []text) (globs []string) {
 	return globs
 }
 
-// regexOf gives what stands between the slashes of a /regex/.
+// regexOf returns what stands between the slashes of a /regex/.
 func regexOf(value string) (string, bool) {
 	if len(value) < 2 || value[0] != '/' || value[len(value)-1] != '/' {
 		return "", false
@@ -55,7 +55,7 @@ var dotInName = regexp.MustCompile(`(\w)` + anyChar + `(\w)`)
 
 const andBelow = "*/**"
 
-// globsOf gives globs that match the names that an unanchored regex does, or nil if there are none such.
+// globsOf returns globs that match the names that an unanchored regex does, or nil if there are none such.
 func globsOf(expression string) (globs []string) {
 	parsed, err := syntax.Parse(expression, syntax.Perl)
 	if err != nil {
@@ -88,7 +88,7 @@ func globsOf(expression string) (globs []string) {
 	return globs
 }
 
-// spell lists the alternatives of a regex, or gives nil if they are too many or cannot be spelled.
+// spell lists the alternatives of a regex, or returns nil if they are too many or cannot be spelled.
 func spell(re *syntax.Regexp) (all []string) {
 	const most = 64
 	isAny := func(re *syntax.Regexp) bool { return re.Op == syntax.OpAnyCharNotNL || re.Op == syntax.OpAnyChar }
@@ -149,7 +149,7 @@ func isEverything(globs []string) bool { return slices.Equal(globs, []string{"**
 
 const previewsOtherBranches = "branch: a pull request into another branch is still planned, as a preview that cannot be applied"
 
-// branchGlobs translates a branch key. It gives nil, and refuses it, if no globs are exact.
+// branchGlobs translates a branch key. It returns nil, and refuses it, if no globs are exact.
 func (f *findings) branchGlobs(branch text) []string {
 	expression, ok := regexOf(branch.Value)
 	if _, err := regexp.Compile(expression); !ok || err != nil {

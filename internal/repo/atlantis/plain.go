@@ -25,7 +25,7 @@ type lifter struct {
 	reorders bool
 }
 
-// lift gives a stack with its plain keys, and whether they can stand in for its workflow.
+// lift returns a stack with its plain keys, and whether they can stand in for its workflow.
 // A stack's var files come after those of a step, so env/<workspace>.tfvars is the last in any case.
 func (t *translation) lift(s sluiceStack, source config.Located[sluiceWorkflow]) (sluiceStack, bool) {
 	w, files := source.Value, t.files

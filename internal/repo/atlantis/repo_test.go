@@ -10,7 +10,7 @@ import (
 
 var someFiles = []string{"a/common.tfvars", "a/env/prod.tfvars", "a/main.tf", "b/env/default.tfvars", "b/main.tf", "live/x/terragrunt.hcl", "live/y/main.tf"}
 
-// outcome gives, on one line, all that a migration writes and lists, or its error.
+// outcome returns, on one line, all that a migration writes and lists, or its error.
 func outcome(t *testing.T, repo, repos string, environ ...string) (string, *Migration) {
 	t.Helper()
 	in := Install{Dir: t.TempDir(), Files: someFiles, Environ: environ}

@@ -120,7 +120,7 @@ func (s *server) nameTheRest() {
 	}
 }
 
-// surroundings gives what holds for a repository whatever its name.
+// surroundings returns what holds for a repository whatever its name.
 func (s *server) surroundings() surroundings {
 	around := surroundings{checksPolicies: s.checksPolicies, isWritten: true, lacksDefault: !s.hasWorkflow("default")}
 	around.keepsWorkflows = slices.ContainsFunc(s.pins, func(p sluicePin) bool { return p.Workflow != nil && *p.Workflow != "" })

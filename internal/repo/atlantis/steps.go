@@ -2,6 +2,7 @@ package atlantis
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -152,4 +153,232 @@ func (k shellKeys) shell() []string {
 		args = []string{"-c"}
 	}
 	return append([]string{cmp.Or(k.Shell, "sh")}, args...)
+}
+
+type alias struct {
+	name, source string
+	// ofPull marks those that Atlantis sets only for plan and apply.
+	ofPull bool
+}
+
+var aliases = []alias{
+	{"ATLANTIS_TERRAFORM_VERSION", "ENGINE_VERSION", false},
+	{"ATLANTIS_TERRAFORM_DISTRIBUTION", "ENGINE_NAME", false},
+	{"ATLANTIS_PR_APPROVED", "PULL_APPROVED", true},
+	{"ATLANTIS_PR_MERGEABLE", "PULL_MERGEABLE", true},
+}
+
+func isAlias(name string) bool {
+	return slices.ContainsFunc(aliases, func(a alias) bool { return a.name == name })
+}
+
+// readsVariables reports whether a step could read the environment. A script can do so without naming it.
+func (s sluiceStep) readsVariables() bool {
+	return s.Command != "" || slices.ContainsFunc(s.ExtraArgs, func(arg string) bool {
+		return strings.Contains(arg, "ATLANTIS_") || strings.Contains(arg, "PROJECT_NAME")
+	})
+}
+
+func (w sluiceWorkflow) steps() []sluiceStep {
+	return slices.Concat(w.Plan, w.Apply, w.Import, w.StateRm)
+}
+
+// withImplicit adds the steps that do what Atlantis does unasked.
+func (w sluiceWorkflow) withImplicit(unnamed bool) sluiceWorkflow {
+	return sluiceWorkflow{
+		Plan:    withWorkspaceFile(withVariables(w.Plan, true, unnamed)),
+		Apply:   withVariables(w.Apply, true, unnamed),
+		Import:  withVariables(w.Import, false, unnamed),
+		StateRm: withVariables(w.StateRm, false, unnamed),
+	}
+}
+
+func withVariables(steps []sluiceStep, ofPull, unnamed bool) []sluiceStep {
+	if !slices.ContainsFunc(steps, sluiceStep.readsVariables) {
+		return steps
+	}
+	var first []sluiceStep
+	for _, a := range aliases {
+		if ofPull || !a.ofPull {
+			first = append(first, sluiceStep{kind: "env", Name: a.name, Command: "echo $" + a.source})
+		}
+	}
+	if unnamed {
+		for _, step := range steps {
+			first = append(first, step.withoutProjectName())
+		}
+		return first
+	}
+	return append(first, steps...)
+}
+
+var projectName = regexp.MustCompile(`\$PROJECT_NAME\b|\$\{PROJECT_NAME\}`)
+
+// withoutProjectName empties the variable by way of the shell, as no env step may set one of Sluice's own.
+func (s sluiceStep) withoutProjectName() sluiceStep {
+	if s.Command != "" {
+		if s.Shell == nil {
+			s.Shell = []string{"sh", "-c"}
+		}
+		s.Shell = append([]string{"env", "PROJECT_NAME="}, s.Shell...)
+	}
+	s.ExtraArgs = slices.Clone(s.ExtraArgs)
+	for i, arg := range s.ExtraArgs {
+		s.ExtraArgs[i] = projectName.ReplaceAllString(arg, "")
+	}
+	return s
+}
+
+func (s sluiceStep) setsVariable() bool {
+	return slices.ContainsFunc(s.ExtraArgs, func(arg string) bool { return strings.HasPrefix(strings.TrimLeft(arg, "-")+"=", "var=") })
+}
+
+// withWorkspaceFile has env/<workspace>.tfvars win over a plan step's -var, as only a later
+// argument can. One workflow serves stacks with and without that file, so a step looks for it.
+func withWorkspaceFile(steps []sluiceStep) []sluiceStep {
+	i := slices.IndexFunc(steps, func(step sluiceStep) bool { return step.kind == "plan" && step.setsVariable() })
+	if i < 0 {
+		return steps
+	}
+	find := sluiceStep{kind: "env", Name: "WORKSPACE_VAR_FILE",
+		Command: "if [ -f env/$WORKSPACE.tfvars ]; then echo env/$WORKSPACE.tfvars; else echo /dev/null; fi"}
+	plan := steps[i]
+	plan.ExtraArgs = append(slices.Clip(plan.ExtraArgs), "-var-file=$WORKSPACE_VAR_FILE")
+	return slices.Concat(steps[:i], []sluiceStep{find, plan}, steps[i+1:])
+}
+
+var (
+	// forAShell finds an argument from the time when Atlantis pasted them into a
+	// command line: one that is quoted whole or after "=", has escaped quotes, or
+	// holds a flag and its value. The quotes of a["key"] or {a = "b"} are Terraform's.
+	forAShell    = regexp.MustCompile(`^(?:[\w./-]+=){0,2}['"]|^[^\s{]*\\"|^-[\w-]+\s|^-[^\s{\[]+\s+-`)
+	substitution = regexp.MustCompile("\\$\\(|`")
+	quotedDollar = regexp.MustCompile(`'[^']*\$[^']*'|\\\$`)
+)
+
+// arguments returns extra_args as the engine is to get them.
+func (f *findings) arguments(line int, given []string) (args []string) {
+	for _, arg := range given {
+		arg = f.portable(line, arg)
+		if substitution.MatchString(arg) {
+			f.add(Refused, line, "extra_args: no shell runs the command in an argument; have an env step put its output in a variable, and name that")
+		}
+		if !forAShell.MatchString(arg) {
+			args = append(args, arg)
+			continue
+		}
+		words, err := shlex.Split(arg)
+		if err != nil || quotedDollar.MatchString(arg) {
+			f.add(Refused, line, "extra_args: an argument has shell quotes that cannot be translated; write each argument as the engine is to get it")
+		}
+		f.add(Note, line, "extra_args: shell quotes and spaces are read as a shell would, and the engine gets the words")
+		args = append(args, words...)
+	}
+	return args
+}
+
+var (
+	// downloadedEngine is a binary in Atlantis's data directory, or in its image.
+	downloadedEngine = regexp.MustCompile(`(?:(?:[\w./~-]|\$\{?\w+\}?)*(?:/\.?atlantis(?:-data)?|\$\{?ATLANTIS_DATA_DIR\}?)|/usr/local)/bin/((?:terraform|tofu)(?:\d[\w.-]*|\$\{?\w+\}?))`)
+	atlantisPath     = regexp.MustCompile(`/home/atlantis\b|/atlantis-data\b|/\.atlantis/|ATLANTIS_DATA_DIR`)
+	missingVariable  = regexp.MustCompile(`\$\{?(POLICYCHECKFILE|ATLANTIS_\w+)`)
+)
+
+// portable frees a command or value from Atlantis's own machine, as far as it can.
+func (f *findings) portable(line int, command string) string {
+	if f.hidesSecrets {
+		command = f.withoutSecrets(line, command)
+	}
+	for _, match := range downloadedEngine.FindAllStringSubmatch(command, -1) {
+		weight := Dropped
+		if strings.Contains(match[1], "$") {
+			weight = Note
+		}
+		f.add(weight, line, "%s is run as %s, which is on PATH where that is the stack's engine and version", match[0], match[1])
+	}
+	command = downloadedEngine.ReplaceAllString(command, "$1")
+	if found := atlantisPath.FindString(command); found != "" {
+		f.add(Dropped, line, "a path with %s belongs to Atlantis's machine; make sure that Sluice's has it", found)
+	}
+	for _, match := range missingVariable.FindAllStringSubmatch(command, -1) {
+		if !isAlias(match[1]) {
+			f.add(Dropped, line, "Sluice does not pass the variable %s on to commands", match[1])
+		}
+	}
+	return command
+}
+
+type sluiceHooks struct {
+	Prepare []sluiceHook `yaml:"prepare,omitempty"`
+	Before  []sluiceHook `yaml:"before,omitempty"`
+	After   []sluiceHook `yaml:"after,omitempty"`
+}
+
+type sluiceHook struct {
+	Run       string   `yaml:"run"`
+	Name      string   `yaml:"name,omitempty"`
+	Shell     []string `yaml:"shell,omitempty"`
+	On        []string `yaml:"on,omitempty"`
+	MayFail   bool     `yaml:"may_fail,omitempty"`
+	Generates []string `yaml:"generates,omitempty"`
+}
+
+var configGenerator = regexp.MustCompile(`(?i)atlantis\.ya?ml|atlantis[-_ ]config|(config|yaml)[-_ ]?gen|gen(erat\w+)?[-_ ](\w+[-_ ])?(atlantis|config|projects)`)
+
+func (s *server) hooks(r rule) *sluiceHooks {
+	if len(r.PreHooks)+len(r.PostHooks) == 0 {
+		return nil
+	}
+	hooks := &sluiceHooks{}
+	for _, source := range r.PreHooks {
+		h, runs := s.hook(source)
+		h.MayFail = !s.settings.isOn("fail-on-pre-workflow-hook-error")
+		file := cmp.Or(r.ConfigFile.Value, Filename)
+		switch {
+		case !runs:
+		case configGenerator.MatchString(h.Run+"\n"+h.Name) || strings.Contains(h.Run, file):
+			// Without its config, a repository would be planned under other rules.
+			h.On, h.MayFail, h.Generates = nil, false, []string{file}
+			hooks.Prepare, s.generatesConfig = append(hooks.Prepare, h), true
+			s.add(Note, source.Line, "pre_workflow_hooks: the hook on line %d looks like a config generator, so it is a prepare hook: "+
+				"it runs once for a commit, must succeed, and only %s is kept of what it writes", source.Line, file)
+		default:
+			hooks.Before = append(hooks.Before, h)
+			s.add(Note, source.Line, "pre_workflow_hooks: the hook on line %d is a before hook, whose files no plan sees; "+
+				"if it writes any, move it to prepare and list them under generates", source.Line)
+		}
+	}
+	for _, source := range r.PostHooks {
+		if h, runs := s.hook(source); runs {
+			h.MayFail = true
+			hooks.After = append(hooks.After, h)
+		}
+	}
+	return hooks
+}
+
+// hook also reports whether the hook is for a command that has hooks in Sluice.
+func (s *server) hook(source config.Located[hook]) (h sluiceHook, runs bool) {
+	keys := source.Value
+	if strings.TrimSpace(keys.Run) == "" {
+		s.fail(source.Line, "a hook needs run")
+	}
+	h = sluiceHook{Run: s.portable(source.Line, keys.Run), Name: keys.Description, Shell: keys.shell()}
+	if strings.Contains(h.Run, "OUTPUT_STATUS_FILE") {
+		h.Run = "export OUTPUT_STATUS_FILE=/dev/null; " + h.Run
+		s.add(Dropped, source.Line, "a hook has no commit status of its own, so what it writes to OUTPUT_STATUS_FILE is dropped")
+	}
+	if keys.Commands == "" {
+		return h, true
+	}
+	others := keys.Commands
+	for _, command := range []string{"plan", "apply"} {
+		if strings.Contains(keys.Commands, command) {
+			h.On, others = append(h.On, command), strings.ReplaceAll(others, command, "")
+		}
+	}
+	if strings.Trim(others, ", ") != "" {
+		s.add(Dropped, source.Line, "commands: hooks run only for plan and apply, so the one on line %d misses its others", source.Line)
+	}
+	return h, h.On != nil
 }

@@ -49,13 +49,13 @@ func (c *Config) Ignores(name string) bool {
 	return slices.ContainsFunc(c.file.Ignore, func(glob string) bool { return MatchesOrIsUnder(glob, name) })
 }
 
-// Policy gives the repository-wide guards that the file sets.
+// Policy returns the repository-wide guards that the file sets.
 func (c *Config) Policy() PolicyKeys { return c.file.PolicyKeys }
 
-// Workflows gives those that the file defines.
+// Workflows returns those that the file defines.
 func (c *Config) Workflows() Workflows { return c.file.Workflows }
 
-// Under gives a config whose stacks have their guards and workflows as pins leave them.
+// Under returns a config whose stacks have their guards and workflows as pins leave them.
 func (c *Config) Under(pins Pins) *Config {
 	pinned := *c
 	pinned.pins = pins
@@ -129,7 +129,7 @@ type stackKeys struct {
 
 func (k *stackKeys) setSource(n *node) { k.source = n }
 
-// lineOf gives the line of the first of keys that is present, or else of the entry.
+// lineOf returns the line of the first of keys that is present, or else of the entry.
 func (k stackKeys) lineOf(keys ...string) int {
 	if k.source == nil {
 		return 0

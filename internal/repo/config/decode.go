@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluice/sluice/internal/suggest"
 	"github.com/sluice/sluice/internal/textfile"
 )
 
@@ -73,7 +74,7 @@ func (b *badValue) Error() string {
 	return fmt.Sprintf("%s: %q %s", b.key, b.value, b.reason)
 }
 
-// locate gives the line of the value within the map n.
+// locate returns the line of the value within the map n.
 func (b *badValue) locate(n *node) int {
 	p, ok := n.find(b.key)
 	if !ok {
@@ -191,7 +192,7 @@ func adviseOnKey(key string, in reflect.Value, fields map[string]reflect.Value) 
 	return choices(key, slices.Sorted(maps.Keys(fields)))
 }
 
-// collectFields adds a struct's fields by key, and gives its inline map if it has one.
+// collectFields adds a struct's fields by key, and returns its inline map if it has one.
 func collectFields(of reflect.Value, fields map[string]reflect.Value) (leftovers reflect.Value) {
 	for i := range of.NumField() {
 		field := of.Type().Field(i)
@@ -262,4 +263,65 @@ func decodeScalar(n *node, key string, into reflect.Value) *Error {
 		return errorAt(n.line, "%s cannot be read into a Go %s", key, into.Type())
 	}
 	return nil
+}
+
+// CommaList is a flag's values with commas between them, which a file may also give as a list.
+type CommaList string
+
+// Values leaves out the empty ones.
+func (l CommaList) Values() (values []string) {
+	for value := range strings.SplitSeq(string(l), ",") {
+		if value = strings.TrimSpace(value); value != "" {
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
+func decodeCommaList(n *node, key string, into reflect.Value) *Error {
+	var values []string
+	for _, item := range n.items {
+		if !item.isScalar() {
+			return errorAt(n.line, `each entry of %s must be a single value; put one that starts with "!" or "*" in quotes`, key)
+		}
+		values = append(values, item.text)
+	}
+	into.SetString(strings.Join(values, ","))
+	return nil
+}
+
+// Error is a mistake in a config file. Its text is fit for the file's author.
+type Error struct {
+	File string
+	// Line is zero when the mistake is not on one line.
+	Line    int
+	Message string
+}
+
+func (e *Error) Error() string {
+	if e.Line == 0 {
+		return e.File + ": " + e.Message
+	}
+	return fmt.Sprintf("%s:%d: %s", e.File, e.Line, e.Message)
+}
+
+// errorAt leaves the File for DecodeStrict to fill in.
+func errorAt(line int, format string, args ...any) *Error {
+	return &Error{Line: line, Message: fmt.Sprintf(format, args...)}
+}
+
+// choices says what may stand in place of typed.
+func choices(typed string, known []string) string {
+	if near := suggest.Near(typed, known, 1); len(near) > 0 {
+		return fmt.Sprintf("did you mean %q?", near[0])
+	}
+	return "use one of " + strings.Join(known, ", ")
+}
+
+// didYouMean returns the end of a sentence about typed, or "" if nothing is near.
+func didYouMean(typed string, known []string) string {
+	if near := suggest.Near(typed, known, 1); len(near) > 0 {
+		return fmt.Sprintf("; did you mean %q?", near[0])
+	}
+	return ""
 }

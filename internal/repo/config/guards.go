@@ -34,7 +34,7 @@ type GuardKeys struct {
 	Workflow *string `yaml:"workflow"`
 }
 
-// override gives policy with the keys that are set in place of its own.
+// override returns policy with the keys that are set in place of its own.
 func (k PolicyKeys) override(policy stack.Policy) stack.Policy {
 	if k.Branches != nil {
 		policy.Branches = k.Branches
@@ -51,7 +51,7 @@ func (k PolicyKeys) override(policy stack.Policy) stack.Policy {
 	return policy
 }
 
-// override gives guards with the keys that are set in place of their own.
+// override returns guards with the keys that are set in place of their own.
 func (k GuardKeys) override(guards stack.Guards) stack.Guards {
 	if k.ApplyOn != "" {
 		guards.ApplyOn = k.ApplyOn

@@ -58,7 +58,7 @@ type hook struct {
 
 func (h *hook) decodeNode(n *node, key string) *Error {
 	h.line = n.line
-	return decode(spelledOut(n, "run"), key, reflect.ValueOf(&h.hookKeys).Elem())
+	return decode(longForm(n, "run"), key, reflect.ValueOf(&h.hookKeys).Elem())
 }
 
 type hookKeys struct {

@@ -52,7 +52,7 @@ var (
 	resourceSteps = regexp.MustCompile(`^` + addressName + `\.` + addressName + addressKey + `$`)
 )
 
-// whyNoAddress says why a pattern can match no managed resource, or gives "".
+// whyNoAddress says why a pattern can match no managed resource, or returns "".
 func whyNoAddress(pattern, role string) string {
 	inModule := modulePath.ReplaceAllString(pattern, "")
 	kind, _, _ := strings.Cut(inModule, ".")

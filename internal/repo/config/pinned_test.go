@@ -12,7 +12,7 @@ import (
 
 func TestKeysArePinned(t *testing.T) { golden.Pin(t, "keys", fileKeys()) }
 
-// fileKeys gives a line for each value that sluice.yaml can have.
+// fileKeys returns a line for each value that sluice.yaml can have.
 func fileKeys() []string {
 	shape := golden.Shape{Tag: "yaml", ReadAs: map[reflect.Type]reflect.Type{
 		reflect.TypeFor[Workflows](): reflect.TypeFor[map[string]stages](),

@@ -3,11 +3,98 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/sluice/sluice/internal/stack"
 )
+
+// StepSource is where a repository's workflows and hooks may be defined, besides the server's config.
+type StepSource string
+
+// The values of steps_from.
+const (
+	FromServer        StepSource = "server"
+	FromDefaultBranch StepSource = "default_branch"
+	FromPullRequest   StepSource = "pull_request"
+)
+
+// Pin is the operator's word on the guards of some repositories. A key that is
+// set overrides the repository's, for every stack, unless it is Overridable.
+type Pin struct {
+	// Repos are globs on "host/owner/name", in any case. One that matches a
+	// group covers its subgroups, and one that starts with "!" excludes.
+	Repos      []string `yaml:"repos"`
+	PolicyKeys `yaml:",inline"`
+	GuardKeys  `yaml:",inline"`
+	// Overridable are the keys for which the repository's own value wins.
+	Overridable []string `yaml:"overridable"`
+
+	StepsFrom StepSource `yaml:"steps_from"`
+	// AllowedWorkflows are the server's workflows that a repository may pick; nil means all.
+	AllowedWorkflows []string    `yaml:"allowed_workflows"`
+	Hooks            Hooks       `yaml:"hooks"`
+	Policies         []PolicySet `yaml:"policies"`
+}
+
+func (p Pin) yields(key string) bool { return slices.Contains(p.Overridable, key) }
+
+func (Pin) homeOf(key string) string {
+	if key == "workflows" {
+		return "at the top level; to pick one, write workflow"
+	}
+	return ""
+}
+
+func checkOverridable(keys []string) *badValue {
+	guards := map[string]reflect.Value{}
+	collectFields(reflect.ValueOf(PolicyKeys{}), guards)
+	collectFields(reflect.ValueOf(GuardKeys{}), guards)
+	for _, key := range keys {
+		if _, ok := guards[key]; !ok {
+			return &badValue{"overridable", key, "is not a guard that a repository can set; " + choices(key, slices.Sorted(maps.Keys(guards)))}
+		}
+	}
+	return nil
+}
+
+func (p Pin) check() *badValue {
+	if len(p.Repos) == 0 {
+		return &badValue{key: "repos", reason: "name at least one repository, such as github.com/acme/*"}
+	}
+	for _, glob := range p.Repos {
+		if strings.Contains(glob, "://") {
+			return &badValue{"repos", glob, "must be written as host/owner/name"}
+		}
+	}
+	return firstBad(
+		checkGlobs("repos", p.Repos...), p.PolicyKeys.check(), p.GuardKeys.check(), checkOverridable(p.Overridable),
+		checkChoice("steps_from", p.StepsFrom, FromServer, FromDefaultBranch, FromPullRequest), checkPolicies(p.Policies),
+	)
+}
+
+var hostPort = regexp.MustCompile(`^([^/]*):\d+/`)
+
+// Covers reports whether the pin holds for repo, which is "host/owner/name".
+// As in the allowlist, a glob need not name the host's port.
+func (p Pin) Covers(repo string) bool {
+	repo = strings.ToLower(repo)
+	portless, covered := hostPort.ReplaceAllString(repo, "$1/"), false
+	for _, glob := range p.Repos {
+		glob, excludes := strings.CutPrefix(strings.ToLower(glob), "!")
+		if MatchesOrIsUnder(glob, repo) || MatchesOrIsUnder(glob, portless) {
+			if excludes {
+				return false
+			}
+			covered = true
+		}
+	}
+	return covered
+}
 
 // Pins are those that cover one repository, weakest first.
 type Pins []Pin
@@ -36,7 +123,7 @@ func (ps Pins) Allow(workflow string) bool {
 	return true
 }
 
-// Hooks gives the server's hooks, and then those of c if it may have any.
+// Hooks returns the server's hooks, and then those of c if it may have any.
 func (ps Pins) Hooks(c *Config) stack.Hooks {
 	var hooks Hooks
 	for _, pin := range ps {
@@ -48,7 +135,7 @@ func (ps Pins) Hooks(c *Config) stack.Hooks {
 	return stack.Hooks(hooks)
 }
 
-// HookPool gives the pool for hooks, which belong to no stack: that of the defaults of c.
+// HookPool returns the pool for hooks, which belong to no stack: that of the defaults of c.
 func (ps Pins) HookPool(c *Config) string {
 	guards, _ := ps.guards([]layer{{stackKeys: c.file.Defaults}})
 	return guards.Pool
@@ -73,7 +160,7 @@ func (ps Pins) Refusal(c *Config) error {
 	return nil
 }
 
-// Policy gives the repository-wide guards, starting from defaults.
+// Policy returns the repository-wide guards, starting from defaults.
 func (ps Pins) Policy(own PolicyKeys, defaults stack.Policy) stack.Policy {
 	keys := own
 	for _, pin := range ps {
@@ -82,7 +169,7 @@ func (ps Pins) Policy(own PolicyKeys, defaults stack.Policy) stack.Policy {
 	return keys.override(defaults)
 }
 
-// guards gives what holds for a stack with these layers.
+// guards returns what holds for a stack with these layers.
 func (ps Pins) guards(layers []layer) (stack.Guards, Choice) {
 	var own GuardKeys
 	for _, l := range layers {
@@ -120,7 +207,7 @@ func (k GuardKeys) then(stronger GuardKeys) GuardKeys {
 
 func anyKey(string) bool { return true }
 
-// overlay gives weak with those of the wanted keys that strong sets.
+// overlay returns weak with those of the wanted keys that strong sets.
 func overlay[K GuardKeys | PolicyKeys](weak, strong K, wanted func(key string) bool) K {
 	into, from := reflect.ValueOf(&weak).Elem(), reflect.ValueOf(strong)
 	for i := range from.NumField() {
@@ -146,4 +233,54 @@ func CheckPins(pins []Pin, workflows Workflows) error {
 		}
 	}
 	return nil
+}
+
+// PolicySet is an entry of a pin's policies.
+type PolicySet struct {
+	Name         string   `yaml:"name"`
+	Path         string   `yaml:"path"`
+	Args         []string `yaml:"args"`
+	Owners       []string `yaml:"owners"`
+	Waivers      int      `yaml:"waivers"`
+	NotTheAuthor bool     `yaml:"not_the_author"`
+}
+
+var policyName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_. /-]*$`)
+
+func (p PolicySet) check() *badValue {
+	switch {
+	case p.Name == stack.ProtectSet:
+		return &badValue{"name", p.Name, "is taken by the built-in guard; choose another"}
+	case !policyName.MatchString(p.Name):
+		return &badValue{key: "name", reason: `a policy set needs one, of letters, digits, "-" and "_"`}
+	case p.Path == "":
+		return &badValue{key: "path", reason: "name the directory of the Rego files"}
+	case !filepath.IsAbs(p.Path):
+		return &badValue{"path", p.Path, "must be absolute, so that it cannot lead into a pull request's files"}
+	case p.Waivers < 0:
+		return &badValue{key: "waivers", reason: "must not be negative"}
+	}
+	return checkPeople("owners", p.Owners)
+}
+
+func checkPolicies(sets []PolicySet) *badValue {
+	for i, set := range sets {
+		if slices.ContainsFunc(sets[:i], func(earlier PolicySet) bool { return earlier.Name == set.Name }) {
+			return &badValue{"policies", set.Name, "is the name of two sets; give each its own"}
+		}
+		if bad := set.check(); bad != nil {
+			return bad
+		}
+	}
+	return nil
+}
+
+// addTo replaces the set of the same name, if there is one.
+func (p PolicySet) addTo(sets []stack.PolicySet) []stack.PolicySet {
+	set := stack.PolicySet(p)
+	set.Owners = nil
+	for _, owner := range p.Owners {
+		set.Owners = append(set.Owners, strings.TrimPrefix(owner, "@"))
+	}
+	return append(slices.DeleteFunc(sets, func(have stack.PolicySet) bool { return have.Name == p.Name }), set)
 }

@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
+	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/sluice/sluice/internal/glob"
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -47,8 +50,8 @@ type Resolution struct {
 	literals map[string][]layer
 }
 
-// Resolve gives the stacks of a commit. dirs are its directories that hold
-// code, each with whether discovery takes it for a stack. filesBelow gives the
+// Resolve returns the stacks of a commit. dirs are its directories that hold
+// code, each with whether discovery takes it for a stack. filesBelow returns the
 // sorted paths of the files in and below a directory.
 func (c *Config) Resolve(dirs map[string]bool, filesBelow func(dir string) []string) *Resolution {
 	r := &Resolution{pins: c.pins, defaults: layer{stackKeys: c.file.Defaults, scope: "**", shared: true}, literals: map[string][]layer{}}
@@ -108,7 +111,7 @@ func (c *Config) finds(dir string, discovered bool, globs []layer) bool {
 	return !c.Ignores(dir) && slices.ContainsFunc(globs, func(l layer) bool { return matchesDir(l.scope, dir) })
 }
 
-// expandWithoutCode gives the stacks that a workflow makes of a directory with other files.
+// expandWithoutCode returns the stacks that a workflow makes of a directory with other files.
 func (x *expander) expandWithoutCode(dir string, variants [][]layer) (stacks []Stack) {
 	for _, layers := range variants {
 		_, choice := x.pins.guards(layers)
@@ -119,7 +122,7 @@ func (x *expander) expandWithoutCode(dir string, variants [][]layer) (stacks []S
 	return stacks
 }
 
-// ChoiceOf gives the workflow that the config sets for a stack's directory and
+// ChoiceOf returns the workflow that the config sets for a stack's directory and
 // its tenant or workspace, whether or not they exist.
 func (r *Resolution) ChoiceOf(def stack.Definition) (choice Choice) {
 	for _, layers := range r.layersOf(def.Dir) {
@@ -130,7 +133,7 @@ func (r *Resolution) ChoiceOf(def stack.Definition) (choice Choice) {
 	return choice
 }
 
-// GuardsOf gives the strictest guards that the config sets for a stack's
+// GuardsOf returns the strictest guards that the config sets for a stack's
 // directory and its tenant or workspace, whether or not they exist. Where the
 // directory's entries differ in their pools, it gets none of theirs, but the pool
 // and the guards that the directory would have without them.
@@ -155,7 +158,7 @@ func matchesDir(glob, dir string) bool {
 	return (dir != "." || glob == "**") && doublestar.MatchUnvalidated(glob, dir)
 }
 
-// sharedLayersOf gives the defaults, and the entries whose globs match dir.
+// sharedLayersOf returns the defaults, and the entries whose globs match dir.
 func (r *Resolution) sharedLayersOf(dir string) []layer {
 	shared := []layer{r.defaults}
 	for _, l := range r.globs {
@@ -166,7 +169,7 @@ func (r *Resolution) sharedLayersOf(dir string) []layer {
 	return shared
 }
 
-// layersOf gives the keys that hold for dir, weakest first: once for each entry
+// layersOf returns the keys that hold for dir, weakest first: once for each entry
 // that names it, or just once if there is none.
 func (r *Resolution) layersOf(dir string) [][]layer {
 	shared := r.sharedLayersOf(dir)
@@ -188,4 +191,136 @@ func (c *Config) findNameClash(sorted []Stack) error {
 		}
 	}
 	return nil
+}
+
+// layer is the defaults, an entry or an override, as one source of a stack's keys.
+type layer struct {
+	stackKeys
+	// scope names what the layer covers.
+	scope string
+	// shared means that it covers stacks that it does not name.
+	shared bool
+}
+
+// override holds the keys of one tenant or workspace.
+type override struct {
+	stackKeys `yaml:",inline"`
+}
+
+func (o override) check() *badValue {
+	for _, key := range []string{"tenants", "workspaces", "overrides", "waves", "max_parallel", "stop_after_failures"} {
+		if _, isSet := o.source.find(key); isSet {
+			return &badValue{key: key, reason: "is not a setting of one stack; put it beside overrides"}
+		}
+	}
+	return o.stackKeys.check()
+}
+
+// withOverrides adds what the layers say of one tenant or workspace.
+func withOverrides(layers []layer, name string) []layer {
+	all := slices.Clip(layers)
+	for _, l := range layers {
+		if o, ok := l.Overrides[name]; ok {
+			all = append(all, layer{stackKeys: o.stackKeys, shared: l.shared})
+		}
+	}
+	return all
+}
+
+// flatten combines the keys that make a definition.
+func flatten(layers []layer) stackKeys {
+	flat := stackKeys{Vars: map[string]variable{}, BackendConfig: map[string]string{}}
+	for _, l := range layers {
+		flat.Name = cmp.Or(l.Name, flat.Name)
+		flat.Engine = cmp.Or(l.Engine, flat.Engine)
+		flat.Version = cmp.Or(l.Version, flat.Version)
+		flat.TerragruntVersion = cmp.Or(l.TerragruntVersion, flat.TerragruntVersion)
+		flat.ProviderRelay = cmp.Or(l.ProviderRelay, flat.ProviderRelay)
+		flat.Autoplan = cmp.Or(l.Autoplan, flat.Autoplan)
+		if l.Tenants != "" {
+			flat.Tenants, flat.Workspaces = l.Tenants, nil
+			// An inherited workspace would give all tenants one state.
+			if !namesTenant(flat.Workspace) {
+				flat.Workspace = ""
+			}
+		}
+		if l.Workspaces != nil {
+			flat.Tenants = ""
+		}
+		if l.Workspace != "" || l.Workspaces != nil {
+			flat.Workspace, flat.Workspaces = l.Workspace, l.Workspaces
+		}
+		if l.VarFiles != nil {
+			flat.VarFiles = l.VarFiles
+		}
+		if l.BackendConfigFiles != nil {
+			flat.BackendConfigFiles = l.BackendConfigFiles
+		}
+		flat.Watch = append(flat.Watch, l.Watch...)
+		maps.Copy(flat.Vars, l.Vars)
+		maps.Copy(flat.BackendConfig, l.BackendConfig)
+	}
+	return flat
+}
+
+// lineOf returns the line on which the strongest layer sets one of keys.
+func lineOf(layers []layer, keys ...string) int {
+	for _, l := range slices.Backward(layers) {
+		if l.source != nil && slices.ContainsFunc(l.source.pairs, func(p pair) bool { return slices.Contains(keys, p.key) }) {
+			return l.lineOf(keys...)
+		}
+	}
+	return 0
+}
+
+// Dependency is an entry of depends_on.
+type Dependency struct {
+	// Pattern is a stack's name or directory, or a glob, with placeholders expanded.
+	Pattern string
+	Line    int
+}
+
+// dependencies adds up the depends_on of all layers. hasSiblings says that s is
+// one of several tenants or workspaces.
+func (s *Stack) dependencies(layers []layer, placeholders *strings.Replacer, hasSiblings bool) []Dependency {
+	var all []Dependency
+	for _, l := range layers {
+		for _, p := range l.DependsOn {
+			text := path.Clean(placeholders.Replace(p.text))
+			if Escapes(text) && !path.IsAbs(text) {
+				text = path.Join(s.Dir, text)
+			}
+			// "All of these come after that one" is no cycle when that one is among them.
+			if l.shared && (text == s.Name || text == s.Dir) || hasSiblings && text == s.Name {
+				continue
+			}
+			all = append(all, Dependency{Pattern: text, Line: p.line})
+		}
+	}
+	return all
+}
+
+// SeeksStacksIn reports whether the files in a submodule decide which stacks
+// there are, as stacks' directories or as tenants. dirs are the directories with code.
+func (c *Config) SeeksStacksIn(submodule string, dirs []string) bool {
+	tenantsReach := func(scope string, keys stackKeys) bool {
+		return keys.Tenants != "" && slices.ContainsFunc(dirs, func(dir string) bool {
+			pattern := path.Join(glob.Quote(dir), strings.ReplaceAll(keys.Tenants, "{dir}", glob.Quote(dir)))
+			return (scope == dir || matchesDir(scope, dir)) && reachesInto(pattern, submodule)
+		})
+	}
+	globsName := c.file.Discover != nil && !*c.file.Discover && !c.Ignores(submodule)
+	return tenantsReach("**", c.file.Defaults) || slices.ContainsFunc(c.file.Stacks, func(e entry) bool {
+		return tenantsReach(e.Dir, e.stackKeys) || (globsName || !isGlob(e.Dir)) && reachesInto(e.Dir, submodule)
+	})
+}
+
+// reachesInto reports whether a glob can match dir, or anything below it.
+func reachesInto(glob, dir string) bool {
+	for ; glob != "." && glob != "/"; glob = path.Dir(glob) {
+		if doublestar.MatchUnvalidated(glob, dir) {
+			return true
+		}
+	}
+	return false
 }

@@ -47,7 +47,7 @@ func (x *expander) rollout(def stack.Definition, layers []layer) stack.Rollout {
 	return r
 }
 
-// wave gives the first wave that matches, or one after the last.
+// wave returns the first wave that matches, or one after the last.
 func (x *expander) wave(def stack.Definition, waves []pattern) int {
 	first := len(waves)
 	for i, wave := range waves {

@@ -44,7 +44,7 @@ func readTestFile(t *testing.T, path string) []byte {
 	return text
 }
 
-// schemaKeys gives the paths of the values below a schema, less the keys that are barred beside it.
+// schemaKeys returns the paths of the values below a schema, less the keys that are barred beside it.
 func schemaKeys(path string, s *jsonschema.Schema, barred []string) (paths []string) {
 	for _, part := range s.AllOf {
 		for key, value := range part.Properties {

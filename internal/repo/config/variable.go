@@ -23,7 +23,7 @@ func (v *variable) decodeNode(n *node, key string) *Error {
 	return nil
 }
 
-// render spells the value as -var takes it: a scalar bare, the rest as HCL.
+// render formats the value as -var takes it: a scalar bare, the rest as HCL.
 func (v variable) render(placeholders *strings.Replacer) string {
 	switch v.value.kind {
 	case textNode, numberNode:

@@ -63,7 +63,7 @@ func layOut(t *testing.T, content files) (*Layout, *Tree) {
 	return layout, tree
 }
 
-// byName gives one property of every stack.
+// byName returns one property of every stack.
 func byName[T any](t *testing.T, content files, property func(*Stack) T) map[string]T {
 	t.Helper()
 	layout, _ := layOut(t, content)

@@ -160,7 +160,7 @@ func (c engineChoice) between(tofu, terraform string) engineChoice {
 	return c
 }
 
-// rootHas gives the path of the first wanted file of a stack's root module, or "".
+// rootHas returns the path of the first wanted file of a stack's root module, or "".
 func (t *Tree) rootHas(dir string, wanted func(codeFile) bool) string {
 	for _, root := range t.rootModules(dir) {
 		if d := t.dirs[root]; d != nil {
@@ -172,7 +172,7 @@ func (t *Tree) rootHas(dir string, wanted func(codeFile) bool) string {
 	return ""
 }
 
-// nearestTools gives the files that name each engine, in the nearest directory where one does.
+// nearestTools returns the files that name each engine, in the nearest directory where one does.
 func (t *Tree) nearestTools(dir string, choice *engineChoice) (tofu, terraform string) {
 	nearest(dir, func(dir string) bool {
 		dir = t.actualDir(dir)

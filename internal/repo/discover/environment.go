@@ -26,7 +26,7 @@ var (
 	engineVariables  = []string{"TG_TF_PATH", "TERRAGRUNT_TFPATH"}
 )
 
-// first gives the value of the first of names that every run gets.
+// first returns the value of the first of names that every run gets.
 func (e Environment) first(names []string) string {
 	for _, name := range names {
 		for _, variable := range slices.Backward(e.Always) {
@@ -259,7 +259,7 @@ func (s *survey) readScript(file git.File) {
 // unknownStart is what stands for a directory at the start of a path in a command, or is left of "$(…)/".
 var unknownStart = regexp.MustCompile(`^(\$\{?\w+\}?|\})?/`)
 
-// pathsIn gives the words of a command or a script that may be files, each from some directory.
+// pathsIn returns the words of a command or a script that may be files, each from some directory.
 func pathsIn(text string) (paths []string) {
 	for part := range strings.FieldsFuncSeq(text, func(r rune) bool { return separatesWords(r) || r == '[' || r == ']' }) {
 		if !strings.HasPrefix(part, checkoutRoot) {

@@ -24,7 +24,7 @@ type field struct {
 	start, end int
 }
 
-// fieldsOf gives a body's attributes in the order of the file. In JSON they
+// fieldsOf returns a body's attributes in the order of the file. In JSON they
 // include its blocks.
 func fieldsOf(body hcl.Body) []field {
 	if native, ok := body.(*hclsyntax.Body); ok {
@@ -64,7 +64,7 @@ func itemsOf(object *hclsyntax.ObjectConsExpr) []field {
 	return fields
 }
 
-// find gives the expression of the field with a name, or nil.
+// find returns the expression of the field with a name, or nil.
 func find(fields []field, name string) expression {
 	for _, f := range fields {
 		if f.name == name {
@@ -74,7 +74,7 @@ func find(fields []field, name string) expression {
 	return nil
 }
 
-// asObject gives a body as one object, in which its blocks are objects too.
+// asObject returns a body as one object, in which its blocks are objects too.
 func asObject(body hcl.Body) *hclsyntax.ObjectConsExpr {
 	object := &hclsyntax.ObjectConsExpr{}
 	add := func(name string, value expression) {
@@ -89,7 +89,7 @@ func asObject(body hcl.Body) *hclsyntax.ObjectConsExpr {
 	return object
 }
 
-// literalText gives a string that has no interpolation.
+// literalText returns a string that has no interpolation.
 func literalText(expr expression) (string, bool) {
 	if template, ok := expr.(*hclsyntax.TemplateExpr); ok && len(template.Parts) == 1 {
 		expr = template.Parts[0]
@@ -115,7 +115,7 @@ func postpone(f field, source []byte) deferred {
 	return sync.OnceValue(func() expression { return hclsafe.ParseExpression(text) })
 }
 
-// operands gives the expressions directly inside expr.
+// operands returns the expressions directly inside expr.
 func operands(expr expression) []expression {
 	switch e := expr.(type) {
 	case *hclsyntax.TemplateExpr:

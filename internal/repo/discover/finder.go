@@ -27,7 +27,7 @@ type Finder struct {
 	env    Environment
 }
 
-// NewFinder gives a Finder with an empty cache, for runs that get no variables.
+// NewFinder returns a Finder with an empty cache, for runs that get no variables.
 func NewFinder() *Finder { return NewFinderIn(Environment{}) }
 
 // NewFinderIn is NewFinder for runs that get env.
@@ -51,7 +51,7 @@ type request struct {
 
 func (r request) key() blobKey { return blobKey{r.file.ID, r.format} }
 
-// read gives the facts of each requested file.
+// read returns the facts of each requested file.
 func (f *Finder) read(ctx context.Context, repo *git.Repo, requests []request) (map[blobKey]*facts, error) {
 	known := make(map[blobKey]*facts, len(requests))
 	var batch []request

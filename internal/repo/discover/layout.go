@@ -64,10 +64,10 @@ type Stack struct {
 // NeverRuns reports whether a unit is left out of both plans and applies.
 func (s *Stack) NeverRuns() bool { return s.Excluded.Plan && s.Excluded.Apply }
 
-// In gives the stacks of one directory.
+// In returns the stacks of one directory.
 func (l *Layout) In(dir string) []*Stack { return l.byDir[dir] }
 
-// Users gives the stacks that have a file as an input. One may appear twice.
+// Users returns the stacks that have a file as an input. One may appear twice.
 func (l *Layout) Users(file string) []*Stack {
 	var users []*Stack
 	for _, g := range l.groupsOf[file] {
@@ -169,7 +169,7 @@ func (f *Finder) Layout(ctx context.Context, repo *git.Repo, name string, tree *
 	return b.layout, nil
 }
 
-// add puts a stack in the layout, and gives its version, var and backend files.
+// add puts a stack in the layout, and returns its version, var and backend files.
 func (b *builder) add(configured config.Stack) (requests []request) {
 	s := &Stack{Definition: configured.Definition, Autoplan: configured.Autoplan, Guards: configured.Guards, Choice: configured.Choice,
 		DependsOn: configured.DependsOn, Rollout: configured.Rollout}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hashicorp/hcl/v2"
+
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -33,7 +35,7 @@ type locatedCall struct {
 	file string
 }
 
-// load gives the files that engine reads, override files last.
+// load returns the files that engine reads, override files last.
 func (d *codeDir) load(engine stack.Engine) []codeFile {
 	tofuFiles := map[string]bool{}
 	for _, file := range d.code {
@@ -135,7 +137,7 @@ func (m *module) addState(block locatedState, overrides bool) {
 	m.states = append(m.states, block)
 }
 
-// lastDefinition gives the value that holds for a name, or nil.
+// lastDefinition returns the value that holds for a name, or nil.
 func lastDefinition(definitions []definition, name string) deferred {
 	for _, d := range slices.Backward(definitions) {
 		if d.name == name {
@@ -145,7 +147,7 @@ func lastDefinition(definitions []definition, name string) deferred {
 	return nil
 }
 
-// modulesWithin gives, sorted, the modules that a computed source could name.
+// modulesWithin returns, sorted, the modules that a computed source could name.
 func (t *Tree) modulesWithin(parent string) (dirs []string) {
 	for _, file := range t.below(parent) {
 		// A module that is only ever called this way passes for a stack.
@@ -156,7 +158,7 @@ func (t *Tree) modulesWithin(parent string) (dirs []string) {
 	return dirs
 }
 
-// localPath gives the path from the root that a call made in dir names, if its
+// localPath returns the path from the root that a call made in dir names, if its
 // source is a path. For a computed source it is the directory of the known start.
 func (c call) localPath(dir string) (string, bool) {
 	source := strings.ReplaceAll(c.source, `\`, "/")
@@ -175,8 +177,8 @@ func (c call) localPath(dir string) (string, bool) {
 	return "", false
 }
 
-// nearestFile gives the first of names in dir, or else in the first directory
-// above it that has one. It gives "" if there is none.
+// nearestFile returns the first of names in dir, or else in the first directory
+// above it that has one. It returns "" if there is none.
 func (t *Tree) nearestFile(dir string, names ...string) (found string) {
 	nearest(dir, func(dir string) bool {
 		for _, name := range names {
@@ -188,4 +190,18 @@ func (t *Tree) nearestFile(dir string, names ...string) (found string) {
 		return false
 	})
 	return found
+}
+
+// declaresFlag reports whether a stack's root module has a variable that can be set to true and false.
+func (t *Tree) declaresFlag(definition stack.Definition, name string) bool {
+	// A unit's own files are copied over those of its source.
+	for _, dir := range slices.Backward(t.rootModules(definition.Dir)) {
+		if t.dirs[dir] == nil {
+			continue
+		}
+		if v, declared := t.dirs[dir].module(definition.Engine).variables[name]; declared {
+			return v.kind == nil || slices.Contains([]string{"bool", "string", "any"}, hcl.ExprAsKeyword(v.kind()))
+		}
+	}
+	return false
 }

@@ -27,7 +27,7 @@ func IsCode(name string) bool {
 
 func isTofuCode(name string) bool { return hasSuffix(name, ".tofu", ".tofu.json") }
 
-// tofuTwin gives the name of the file that hides a .tf or .tf.json file.
+// tofuTwin returns the name of the file that hides a .tf or .tf.json file.
 func tofuTwin(name string) string {
 	if stem, ok := strings.CutSuffix(name, ".tf.json"); ok {
 		return stem + ".tofu.json"

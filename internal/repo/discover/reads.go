@@ -10,7 +10,7 @@ import (
 
 var globSyntax = regexp.MustCompile(`\*\*/|[*?]|\[[^\]]*\]|\{.*\}`)
 
-// selectionsOf gives what a function reads, and makes a guess where that may not be all.
+// selectionsOf returns what a function reads, and makes a guess where that may not be all.
 func (s *scope) selectionsOf(found site) (selections []selection) {
 	patterns := []string{""}
 	if found.role == roleFileset && found.detail != nil {

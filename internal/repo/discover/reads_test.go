@@ -20,7 +20,7 @@ func callsWith(source, arguments string) string {
 	return strings.Replace(calls(source), "\n}", "\n"+arguments+"\n}", 1)
 }
 
-// inputsOf gives a stack's inputs that are wanted.
+// inputsOf returns a stack's inputs that are wanted.
 func inputsOf(layout *Layout, tree *Tree, s *Stack, wanted func(string) bool) string {
 	var inputs []string
 	for _, file := range tree.files {

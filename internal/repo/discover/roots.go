@@ -129,7 +129,7 @@ func hasSampleName(dir string) bool {
 		isUnder(dir, "modules", "_modules") && isUnder(dir, "example", "test", "tests")
 }
 
-// calledDirs gives the directories that the counted ones call as modules. A
+// calledDirs returns the directories that the counted ones call as modules. A
 // cycle that nothing else calls is left out, or it would hide its own members.
 func (t *Tree) calledDirs(counts func(caller string) bool) map[string]bool {
 	callees := map[string][]string{}
@@ -163,7 +163,7 @@ func (t *Tree) calledDirs(counts func(caller string) bool) map[string]bool {
 	return called
 }
 
-// sourcesOf gives the paths from the root of the modules that a directory
+// sourcesOf returns the paths from the root of the modules that a directory
 // calls. A computed source counts with its variables' defaults.
 func (t *Tree) sourcesOf(dir string, d *codeDir) (sources []string) {
 	if d.unit != nil && d.unit.Module != "" {

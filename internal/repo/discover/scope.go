@@ -11,6 +11,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
 
+	"github.com/sluice/sluice/internal/repo/git"
 	"github.com/sluice/sluice/internal/repo/hclsafe"
 	"github.com/sluice/sluice/internal/stack"
 )
@@ -26,9 +27,9 @@ type instance struct {
 	// caller is the scope of args. It is nil for a root module.
 	caller *scope
 	args   []definition
-	// dormant is set where there may be no such instance: its files count, and
+	// mayNotExist is set where there may be no such instance: its files count, and
 	// its remote states do not.
-	dormant bool
+	mayNotExist bool
 
 	values map[valueKey]cty.Value
 }
@@ -135,7 +136,7 @@ func (s *survey) isFixed(name string) bool {
 
 func isString(kind expression) bool { return hcl.ExprAsKeyword(kind) == "string" }
 
-// given gives the value that a call, or the stack, sets for a variable.
+// given returns the value that a call, or the stack, sets for a variable.
 func (in *instance) given(v variable) (cty.Value, bool) {
 	if in.caller != nil {
 		if arg := lastDefinition(in.args, v.name); arg != nil {
@@ -222,7 +223,7 @@ func (s *scope) Follow(expr expression, steps hcl.Traversal) []hclsafe.Origin {
 	return nil
 }
 
-// relative gives the way from one directory to another, both from the root.
+// relative returns the way from one directory to another, both from the root.
 func relative(from, to string) string {
 	up := ""
 	for ; !within(from, to); from = path.Dir(from) {
@@ -232,4 +233,80 @@ func relative(from, to string) string {
 		to = strings.TrimPrefix(to[len(from):], "/")
 	}
 	return cmp.Or(path.Join(up, to), ".")
+}
+
+// fileFunction returns a function whose value depends on the commit. The value is
+// unknown for a file that is not there, since something may write it first.
+func (s *survey) fileFunction(name string) (function.Function, bool) {
+	switch name {
+	case "abspath":
+		return stringsFunction(1, func(args []cty.Value) cty.Value {
+			if path.IsAbs(args[0].AsString()) {
+				return cty.StringVal(path.Clean(args[0].AsString()))
+			}
+			return cty.StringVal(path.Join(checkoutRoot, s.home, args[0].AsString()))
+		}), true
+	case "file":
+		return s.pathFunction(1, func(name string, _ []cty.Value) cty.Value {
+			if file, err := s.tree.open(name); err == nil {
+				return s.contentOf(file)
+			}
+			return cty.DynamicVal
+		}), true
+	case "fileexists":
+		return s.pathFunction(1, func(name string, _ []cty.Value) cty.Value {
+			if _, err := s.tree.open(name); err == nil {
+				return cty.True
+			}
+			return cty.DynamicVal
+		}), true
+	case "fileset":
+		return s.pathFunction(2, func(dir string, args []cty.Value) cty.Value { return s.fileset(dir, args[1].AsString()) }), true
+	}
+	return function.Function{}, false
+}
+
+func stringsFunction(arity int, impl func(args []cty.Value) cty.Value) function.Function {
+	params := make([]function.Parameter, arity)
+	for i := range params {
+		params[i].Type = cty.String
+	}
+	return function.New(&function.Spec{
+		Params: params, Type: function.StaticReturnType(cty.DynamicPseudoType),
+		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) { return impl(args), nil },
+	})
+}
+
+// pathFunction returns impl its first argument as a path from the root.
+func (s *survey) pathFunction(arity int, impl func(name string, args []cty.Value) cty.Value) function.Function {
+	return stringsFunction(arity, func(args []cty.Value) cty.Value {
+		if name, inside := fromRoot(s.home, args[0].AsString()); inside {
+			return impl(name, args)
+		}
+		return cty.DynamicVal
+	})
+}
+
+func (s *survey) fileset(dir, pattern string) cty.Value {
+	const maxNames = 1_000
+	selected := globSelection(dir, pattern)
+	actual, _, err := s.tree.resolve(selected.root)
+	if err != nil || !s.search(selected) {
+		return cty.DynamicVal
+	}
+	var names []cty.Value
+	for _, file := range s.tree.selected(selected) {
+		if len(names) == maxNames || file.Mode == git.Submodule || s.tree.hidesFiles(file) {
+			return cty.DynamicVal
+		}
+		name := selected.root
+		if file.Path != actual {
+			name = path.Join(name, strings.TrimPrefix(file.Path, actual+"/"))
+		}
+		names = append(names, cty.StringVal(relative(dir, name)))
+	}
+	if len(names) == 0 {
+		return cty.SetValEmpty(cty.String)
+	}
+	return cty.SetVal(names)
 }

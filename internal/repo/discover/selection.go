@@ -55,7 +55,7 @@ const (
 	omitKnown
 )
 
-// ending gives the extension that every match has, or "" if it may have any.
+// ending returns the extension that every match has, or "" if it may have any.
 func (s selection) ending() string {
 	return path.Ext(s.pattern[strings.LastIndexAny(s.pattern, "*?]}"+wildcard)+1:])
 }
@@ -70,7 +70,7 @@ func fromRoot(dir, name string) (string, bool) {
 	return joined, !path.IsAbs(name) && !strings.HasPrefix(name, "~") && !config.Escapes(joined) && len(joined) <= maxPathLength
 }
 
-// globSelection gives the files that a glob matches from dir.
+// globSelection returns the files that a glob matches from dir.
 func globSelection(dir, glob string) selection {
 	start, rest := doublestar.SplitPattern(path.Clean(glob))
 	if !strings.ContainsAny(rest, `*?[{\`) {
@@ -79,7 +79,7 @@ func globSelection(dir, glob string) selection {
 	return selection{root: path.Join(dir, start), match: matchGlob, pattern: rest}
 }
 
-// shapeSelection gives the files that have a shape, which is from the root.
+// shapeSelection returns the files that have a shape, which is from the root.
 func shapeSelection(shape string) selection {
 	known, _, isPartial := strings.Cut(shape, wildcard)
 	if !isPartial {
@@ -89,7 +89,7 @@ func shapeSelection(shape string) selection {
 	return selection{root: path.Clean(dir), match: matchShape, pattern: shape[len(dir):]}
 }
 
-// selected gives the entries that match, before omissions. Links to directories
+// selected returns the entries that match, before omissions. Links to directories
 // and submodules are among them where a match could lie behind one.
 func (t *Tree) selected(s selection) (files []git.File) {
 	actual, _, err := t.resolve(s.root)

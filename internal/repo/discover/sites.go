@@ -2,8 +2,10 @@ package discover
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -63,7 +65,7 @@ type site struct {
 	loops []hclsafe.Loop
 }
 
-// loopsOf gives a block's count or for_each.
+// loopsOf returns a block's count or for_each.
 func loopsOf(fields []field) []hclsafe.Loop {
 	if over := find(fields, "for_each"); over != nil {
 		return []hclsafe.Loop{{Kind: hclsafe.EachLoop, Name: "each", Over: over}}
@@ -218,4 +220,51 @@ func (s scanner) add(as role, path, detail expression) {
 		}
 	}
 	s.facts.sites = append(s.facts.sites, found)
+}
+
+const maxPathLength = 1024
+
+// word is a part of a string that may be a path.
+type word struct {
+	text string
+	role role
+}
+
+// shellExpansion matches what a shell would replace.
+var shellExpansion = regexp.MustCompile(`\*+/?|\$\{?\w+\}?`)
+
+// appendWords adds what may be paths in a string, which may be a command.
+func appendWords(words []word, text string, as role) []word {
+	if !strings.ContainsAny(text, "./") && as < rolePath {
+		return words
+	}
+	if strings.IndexFunc(text, separatesWords) < 0 {
+		return appendWord(words, text, as)
+	}
+	// A path may have a space in it.
+	if !strings.Contains(text, "\n") {
+		words = appendWord(words, text, as)
+	}
+	for part := range strings.FieldsFuncSeq(strings.ReplaceAll(text, "file://", " "), separatesWords) {
+		if strings.ContainsAny(part, "./") {
+			words = appendWord(words, strings.TrimPrefix(part, "@"), min(as, rolePath))
+		}
+	}
+	return words
+}
+
+func separatesWords(r rune) bool {
+	return unicode.IsSpace(r) || strings.ContainsRune("\"'`;|&()<>=,:", r)
+}
+
+func appendWord(words []word, text string, as role) []word {
+	if text == "" || len(text) > maxPathLength || text[0] == '/' && !strings.HasPrefix(text, checkoutRoot) {
+		return words
+	}
+	return append(words, word{text, as})
+}
+
+// isExplicit reports whether a text could hardly be anything but a path.
+func isExplicit(text string) bool {
+	return text == ".." || strings.HasPrefix(text, "./") || strings.Contains(text, "../") || strings.HasPrefix(text, checkoutRoot)
 }

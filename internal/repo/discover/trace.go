@@ -206,7 +206,7 @@ func (t *tracer) followCall(c locatedCall, callers []string) {
 	}
 }
 
-// enter gives the path that a source leads to, unless there is nothing to look at behind it.
+// enter returns the path that a source leads to, unless there is nothing to look at behind it.
 func (t *tracer) enter(where, source string) (string, bool) {
 	callee, through, err := t.tree.resolve(source)
 	for _, file := range through {

@@ -3,6 +3,7 @@ package discover
 import (
 	"context"
 	"errors"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -22,8 +23,8 @@ type Tree struct {
 	files []git.File
 	// targets are the symbolic links' targets, by the link's path.
 	targets map[string]string
-	// gateways are the paths of links and submodules.
-	gateways map[string]bool
+	// indirections are the paths of links and submodules.
+	indirections map[string]bool
 	// dirs are the directories that hold code or a Terragrunt unit.
 	dirs map[string]*codeDir
 	// testDirs are the directories that hold the engine's test files, or Go's.
@@ -51,7 +52,7 @@ type codeDir struct {
 	forTerraform, forTofu func() *module
 }
 
-// dir gives a directory's entry, which it makes if there is none.
+// dir returns a directory's entry, which it makes if there is none.
 func (t *Tree) dir(name string) *codeDir {
 	if t.dirs[name] == nil {
 		d := &codeDir{}
@@ -75,7 +76,7 @@ func (f *Finder) Scan(ctx context.Context, repo *git.Repo, commit string) (*Tree
 	if err != nil {
 		return nil, err
 	}
-	t := &Tree{files: files, targets: map[string]string{}, gateways: map[string]bool{},
+	t := &Tree{files: files, targets: map[string]string{}, indirections: map[string]bool{},
 		dirs: map[string]*codeDir{}, testDirs: map[string]bool{}, locks: map[string]toolFile{}, tools: map[string][]toolFile{}}
 	if t.contents, err = repo.Contents(ctx, commit); err != nil {
 		return nil, err
@@ -113,7 +114,7 @@ func (t *Tree) assignOwners() {
 	}
 }
 
-// ownerOf gives the nearest directory with code at or above dir, or nil.
+// ownerOf returns the nearest directory with code at or above dir, or nil.
 func (t *Tree) ownerOf(dir string) *codeDir {
 	owner, _ := nearest(dir, func(dir string) bool { return t.dirs[dir] != nil })
 	return t.dirs[owner]
@@ -123,7 +124,7 @@ func (f *Finder) readLinks(ctx context.Context, repo *git.Repo, t *Tree) error {
 	var requests []request
 	for _, file := range t.files {
 		if file.Mode == git.Symlink || file.Mode == git.Submodule {
-			t.gateways[file.Path] = true
+			t.indirections[file.Path] = true
 		}
 		if file.Mode == git.Symlink {
 			requests = append(requests, request{file, plainText})
@@ -183,7 +184,7 @@ func (f *Finder) readCode(ctx context.Context, repo *git.Repo, t *Tree) error {
 	return nil
 }
 
-// File gives the entry at exactly this path.
+// File returns the entry at exactly this path.
 func (t *Tree) File(name string) (git.File, bool) {
 	if i := t.search(name); i < len(t.files) && t.files[i].Path == name {
 		return t.files[i], true
@@ -194,7 +195,7 @@ func (t *Tree) File(name string) (git.File, bool) {
 // Source returns the commit to which submodules and LFS files were added to make this one, if any.
 func (t *Tree) Source() string { return t.contents.Source }
 
-// Paths gives the sorted paths of all files.
+// Paths returns the sorted paths of all files.
 func (t *Tree) Paths() []string { return t.filesBelow(".") }
 
 func (t *Tree) search(name string) int {
@@ -202,7 +203,7 @@ func (t *Tree) search(name string) int {
 	return i
 }
 
-// below gives the file at name, or all files under it.
+// below returns the file at name, or all files under it.
 func (t *Tree) below(name string) []git.File {
 	if name == "." {
 		return t.files
@@ -214,7 +215,7 @@ func (t *Tree) below(name string) []git.File {
 	return t.files[t.search(name+"/"):t.search(name+"0")]
 }
 
-// filesBelow gives the sorted paths of the files in and below a directory.
+// filesBelow returns the sorted paths of the files in and below a directory.
 func (t *Tree) filesBelow(dir string) []string {
 	var names []string
 	actual := t.actualDir(dir)
@@ -235,13 +236,13 @@ var (
 )
 
 // resolve follows the symbolic links in a path from the root, as the file
-// system would. It also gives the links and submodules that it went through.
+// system would. It also returns the links and submodules that it went through.
 func (t *Tree) resolve(name string) (actual string, through []git.File, err error) {
 	const maxLinks = 40
 	if path.IsAbs(name) {
 		return "", nil, errEscapes
 	}
-	if len(t.gateways) == 0 || !t.passesGateway(name) {
+	if len(t.indirections) == 0 || !t.passesIndirection(name) {
 		if actual = path.Clean(name); config.Escapes(actual) {
 			return "", nil, errEscapes
 		}
@@ -275,12 +276,12 @@ func (t *Tree) resolve(name string) (actual string, through []git.File, err erro
 	return actual, through, nil
 }
 
-// passesGateway is false only for a path that resolves to itself.
-func (t *Tree) passesGateway(name string) bool {
+// passesIndirection is false only for a path that resolves to itself.
+func (t *Tree) passesIndirection(name string) bool {
 	if path.Clean(name) != name {
 		return true
 	}
-	_, found := nearest(name, func(name string) bool { return t.gateways[name] })
+	_, found := nearest(name, func(name string) bool { return t.indirections[name] })
 	return found
 }
 
@@ -292,7 +293,7 @@ func (t *Tree) actualDir(dir string) string {
 	return dir
 }
 
-// open gives the regular file that name leads to.
+// open returns the regular file that name leads to.
 func (t *Tree) open(name string) (git.File, error) {
 	actual, _, err := t.resolve(name)
 	if err != nil {
@@ -305,7 +306,7 @@ func (t *Tree) open(name string) (git.File, error) {
 	return file, nil
 }
 
-// nearest gives dir, or the first directory above it, that is wanted.
+// nearest returns dir, or the first directory above it, that is wanted.
 func nearest(dir string, wanted func(string) bool) (string, bool) {
 	for !wanted(dir) {
 		parent := path.Dir(dir)
@@ -315,4 +316,23 @@ func nearest(dir string, wanted func(string) bool) (string, bool) {
 		dir = parent
 	}
 	return dir, true
+}
+
+// withBareDirs returns a tree that also has the directories of stacks with no
+// code. Nothing tells what their workflows read, so each owns all that is below it.
+func (t *Tree) withBareDirs(stacks []config.Stack) *Tree {
+	extended := t
+	for _, s := range stacks {
+		dir := t.actualDir(s.Dir)
+		if extended.dirs[dir] != nil {
+			continue
+		}
+		if extended == t {
+			extended = new(*t)
+			extended.dirs = maps.Clone(t.dirs)
+		}
+		d := extended.dir(dir)
+		d.bare, d.owned = true, t.below(dir)
+	}
+	return extended
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/sluice/sluice/internal/repo/git"
 )
 
-// Unexplained gives the files that look like infrastructure, though no stack claims
+// Unexplained returns the files that look like infrastructure, though no stack claims
 // them and the config does not ignore them. unclaimed are those of the changed paths that
 // select no stack.
 func (l *Layout) Unexplained(base *Layout, changed, unclaimed []string) (names []string) {
@@ -231,7 +231,7 @@ func (b *builder) isApplicationFile(name string) bool {
 	return found
 }
 
-// applicationDirs gives the directories that are hidden or have a package's manifest, and no infrastructure code in or below them.
+// applicationDirs returns the directories that are hidden or have a package's manifest, and no infrastructure code in or below them.
 func (t *Tree) applicationDirs() map[string]bool {
 	dirs := map[string]bool{}
 	for _, file := range t.files {

@@ -131,7 +131,7 @@ func (u *unitFiles) Read(id string) ([]byte, error) {
 	return blobs[0], nil
 }
 
-// unitAt gives the unit in a directory, or nil.
+// unitAt returns the unit in a directory, or nil.
 func (t *Tree) unitAt(dir string) *terragrunt.Unit {
 	if d := t.dirs[t.actualDir(dir)]; d != nil {
 		return d.unit
@@ -139,7 +139,7 @@ func (t *Tree) unitAt(dir string) *terragrunt.Unit {
 	return nil
 }
 
-// rootModules gives the directory whose code a stack runs. For a unit with a
+// rootModules returns the directory whose code a stack runs. For a unit with a
 // local source that is the source, and then its own, which is copied over it.
 func (t *Tree) rootModules(dir string) []string {
 	dir = t.actualDir(dir)
@@ -191,7 +191,7 @@ func (t *tracer) traceUnit(unit *terragrunt.Unit) {
 	}
 }
 
-// modulesMatching gives the directories with code that a unit's source could be.
+// modulesMatching returns the directories with code that a unit's source could be.
 func (b *builder) modulesMatching(glob string) []string {
 	dirs, known := b.sources[glob]
 	if !known {
@@ -219,7 +219,7 @@ func (t *tracer) traceDependencies(unit *terragrunt.Unit) {
 	}
 }
 
-// unitsOf gives the directories that a dependency on dir stands for: itself, or the units below a stack file.
+// unitsOf returns the directories that a dependency on dir stands for: itself, or the units below a stack file.
 func (t *Tree) unitsOf(dir string) (dirs []string) {
 	if _, ok := t.File(path.Join(dir, stackFile)); !ok || t.unitAt(dir) != nil {
 		return []string{dir}
@@ -267,7 +267,7 @@ func (b *builder) exclude(tracers []*tracer) {
 	}
 }
 
-// filterFiles gives the files that narrow down `terragrunt run --all` in or above a unit's directory.
+// filterFiles returns the files that narrow down `terragrunt run --all` in or above a unit's directory.
 func (b *builder) filterFiles(dir string) (names []string, requests []request) {
 	nearest(b.tree.actualDir(dir), func(above string) bool {
 		for _, base := range []string{terragrunt.ExcludesFile, terragrunt.FiltersFile} {
@@ -334,7 +334,7 @@ func either(a, b stack.Exclusion) stack.Exclusion {
 	return stack.Exclusion{Plan: a.Plan || b.Plan, Apply: a.Apply || b.Apply, Destroy: a.Destroy || b.Destroy}
 }
 
-// declaredBackend gives Terragrunt's settings over those of the code's own block.
+// declaredBackend returns Terragrunt's settings over those of the code's own block.
 func (t *tracer) declaredBackend() *settings {
 	unit := t.tree.unitAt(t.dir)
 	if unit == nil || unit.Backend == nil {

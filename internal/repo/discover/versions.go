@@ -31,7 +31,7 @@ var (
 	terragruntVersions = versioned{terragruntVersionFile, []string{"terragrunt"}}
 )
 
-// versionFiles gives the files that could name a version for dir, nearest first.
+// versionFiles returns the files that could name a version for dir, nearest first.
 func (t *Tree) versionFiles(dir string, of versioned) (names []string) {
 	nearest(dir, func(dir string) bool {
 		for _, base := range []string{of.ownFile, toolVersionsFile} {
@@ -92,7 +92,7 @@ func (t *tracer) readVersions() {
 	}
 }
 
-// versionIn gives "" for a file that says nothing of the program.
+// versionIn returns "" for a file that says nothing of the program.
 func (t *tracer) versionIn(name string, of versioned) (string, error) {
 	file, err := t.tree.open(name)
 	if err != nil {

@@ -2,6 +2,7 @@ package hclsafe
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"maps"
 	"path"
@@ -10,13 +11,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/goccy/go-yaml"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
 	"github.com/zclconf/go-cty/cty/function/stdlib"
 )
 
-// Functions gives a new map of Terraform's pure functions, for use with Eval,
-// which has try and can built in. A call that would be costly gives unknown.
+// Functions returns a new map of Terraform's pure functions, for use with Eval,
+// which has try and can built in. A call that would be costly returns unknown.
 func Functions() map[string]function.Function {
 	all := maps.Clone(linear)
 	maps.Copy(all, pairwise)
@@ -253,7 +255,7 @@ func one(args []cty.Value) (cty.Value, error) {
 	return cty.NilVal, errArguments
 }
 
-// quantifier gives decisive as soon as one element is that.
+// quantifier returns decisive as soon as one element is that.
 func quantifier(decisive bool) function.Function {
 	return dynamicFunc(func(args []cty.Value) (cty.Value, error) {
 		result := cty.BoolVal(!decisive)
@@ -286,4 +288,71 @@ func replace(args []cty.Value) (cty.Value, error) {
 		return cty.DynamicVal, nil
 	}
 	return stdlib.RegexReplace(cty.StringVal(text), pattern, cty.StringVal(replacement))
+}
+
+func decoder(decode func(text string) (cty.Value, error)) function.Function {
+	return function.New(&function.Spec{
+		Params: []function.Parameter{{Type: cty.String}}, Type: function.StaticReturnType(cty.DynamicPseudoType),
+		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) { return decode(args[0].AsString()) },
+	})
+}
+
+// decodeJSON does not use cty's decoder, which reads a text again at each level of nesting.
+func decodeJSON(text string) (cty.Value, error) {
+	reader := json.NewDecoder(strings.NewReader(text))
+	reader.UseNumber()
+	var document any
+	if err := reader.Decode(&document); err != nil {
+		return cty.NilVal, err
+	}
+	return fromJSON(document, 0), nil
+}
+
+func fromJSON(node any, depth int) cty.Value {
+	const maxDepth, maxDigits = 64, 100
+	if depth > maxDepth {
+		return cty.DynamicVal
+	}
+	switch node := node.(type) {
+	case nil:
+		return cty.NullVal(cty.DynamicPseudoType)
+	case bool:
+		return cty.BoolVal(node)
+	case string:
+		return cty.StringVal(node)
+	case json.Number:
+		if len(node) <= maxDigits {
+			if number, err := cty.ParseNumberVal(node.String()); err == nil {
+				return number
+			}
+		}
+	case []any:
+		items := make([]cty.Value, len(node))
+		for i, item := range node {
+			items[i] = fromJSON(item, depth+1)
+		}
+		return cty.TupleVal(items)
+	case map[string]any:
+		fields := make(map[string]cty.Value, len(node))
+		for name, field := range node {
+			fields[name] = fromJSON(field, depth+1)
+		}
+		return cty.ObjectVal(fields)
+	}
+	return cty.DynamicVal
+}
+
+// costlyYAML matches an anchor, whose aliases multiply, and a line that is long
+// enough to nest deeply.
+var costlyYAML = regexp.MustCompile(`(^|[\s\[{,:])&[^\s&]|[^\n]{1000}`)
+
+// decodeYAML returns unknown for what it cannot read, since the engine's parser is another.
+func decodeYAML(text string) (cty.Value, error) {
+	const maxSize, maxBrackets = 32 << 10, 500
+	if len(text) <= maxSize && strings.Count(text, "[")+strings.Count(text, "{") <= maxBrackets && !costlyYAML.MatchString(text) {
+		if converted, err := yaml.YAMLToJSON([]byte(text)); err == nil {
+			return decodeJSON(string(converted))
+		}
+	}
+	return cty.DynamicVal, nil
 }

@@ -29,7 +29,7 @@ type Fault struct {
 // TooLarge is the fault of a file above MaxFileSize.
 func TooLarge() *Fault { return &Fault{Reason: "the file is larger than 16 MiB"} }
 
-// In spells the fault for the file at path.
+// In formats the fault for the file at path.
 func (f *Fault) In(path string) string {
 	if f.Line == 0 {
 		return path + ": " + f.Reason
@@ -37,7 +37,7 @@ func (f *Fault) In(path string) string {
 	return fmt.Sprintf("%s:%d: %s", path, f.Line, f.Reason)
 }
 
-// FaultOf gives the first error among diagnostics, or nil.
+// FaultOf returns the first error among diagnostics, or nil.
 func FaultOf(diagnostics hcl.Diagnostics) *Fault {
 	for _, d := range diagnostics {
 		if d.Severity == hcl.DiagError {
@@ -51,7 +51,7 @@ func FaultOf(diagnostics hcl.Diagnostics) *Fault {
 	return nil
 }
 
-// Parse gives as much of a file as can be parsed, and the first fault. The body
+// Parse returns as much of a file as can be parsed, and the first fault. The body
 // of a file in native syntax is always a *hclsyntax.Body.
 func Parse(source []byte, isJSON bool) (hcl.Body, *Fault) {
 	if len(source) > MaxFileSize {
@@ -112,7 +112,7 @@ func ParseTemplate(source []byte, line int) hclsyntax.Expression {
 	return Literal(cty.DynamicVal)
 }
 
-// Native gives the syntax tree of an expression, also of one written in JSON,
+// Native returns the syntax tree of an expression, also of one written in JSON,
 // whose strings are templates.
 func Native(expr hcl.Expression) hclsyntax.Expression {
 	if native, ok := expr.(hclsyntax.Expression); ok {

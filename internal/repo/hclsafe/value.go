@@ -51,7 +51,7 @@ func (s *size) add(value cty.Value) {
 	}
 }
 
-// isHuge spots a number such as 1e99999999, which takes minutes to spell out,
+// isHuge spots a number such as 1e99999999, which takes minutes to format,
 // or a text that would be converted to one.
 func isHuge(value cty.Value) bool {
 	const maxDigits, maxExponent = 200, 256
@@ -72,7 +72,7 @@ func isHuge(value cty.Value) bool {
 	return exponent > maxExponent || exponent < -maxExponent
 }
 
-// Text spells a known string, number or bool.
+// Text formats a known string, number or bool.
 func Text(value cty.Value) (string, bool) {
 	switch {
 	case !value.IsKnown() || value.IsNull():
@@ -92,7 +92,7 @@ func Text(value cty.Value) (string, bool) {
 // Conform converts a variable's value to its declared type, and fills in the
 // defaults of optional attributes. What does not fit is left as it is.
 func (b *Budget) Conform(value cty.Value, declared hclsyntax.Expression) (conformed cty.Value) {
-	defer b.survive(&conformed, b.depth)
+	defer b.recoverAsUnknown(&conformed, b.depth)
 	// The library evaluates defaults itself, with no bounds.
 	costly, typeNodes := false, 0
 	_ = hclsyntax.VisitAll(declared, func(node hclsyntax.Node) hcl.Diagnostics {
@@ -122,5 +122,5 @@ func (b *Budget) Conform(value cty.Value, declared hclsyntax.Expression) (confor
 	if converted, err := convert.Convert(value, wanted); err == nil {
 		value = converted
 	}
-	return b.admit(value)
+	return b.charge(value)
 }

@@ -43,7 +43,7 @@ type Analyzer struct {
 	reports   *lru.Cache[Change, *Report]
 }
 
-// NewAnalyzer gives an Analyzer that applies pins in order, so the last to set
+// NewAnalyzer returns an Analyzer that applies pins in order, so the last to set
 // a guard wins. workflows are the server's.
 func NewAnalyzer(pins []config.Pin, workflows ...stack.Workflow) *Analyzer {
 	return &Analyzer{
@@ -65,7 +65,7 @@ func newCache[K comparable, V any](size int) *lru.Cache[K, V] {
 var objectID = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 
 // Analyze reports on a change whose commits are in repo. The Report is shared
-// and must not be modified. A broken sluice.yaml in change.Result gives a
+// and must not be modified. A broken sluice.yaml in change.Result returns a
 // *config.Error, whose text is fit for the author; any other error is git's.
 func (a *Analyzer) Analyze(ctx context.Context, repo *git.Repo, change Change) (*Report, error) {
 	if report, ok := a.reports.Get(change); ok {
@@ -102,4 +102,51 @@ func (a *Analyzer) Analyze(ctx context.Context, repo *git.Repo, change Change) (
 	report.maskTexts()
 	a.reports.Add(change, report)
 	return report, nil
+}
+
+// Environment is what is known of the variables that runs get.
+type Environment = discover.Environment
+
+// In has a new Analyzer count what env may make stacks read or skip. It returns a.
+func (a *Analyzer) In(env Environment) *Analyzer {
+	a.finder = discover.NewFinderIn(env)
+	return a
+}
+
+// PrepareHooks returns the hooks to run on a commit of the repository name before
+// it is analyzed. trusted and changed are full commit ids, as they were pushed.
+// A config that is missing or broken adds no hooks; Analyze reports a broken one.
+func (a *Analyzer) PrepareHooks(ctx context.Context, repo *git.Repo, name string, trusted, changed string) ([]stack.Hook, error) {
+	r := a.reader(repo, name)
+	commit := trusted
+	switch r.covering.StepsFrom() {
+	case config.FromServer:
+		return r.covering.Hooks(&config.Config{}).Prepare, nil
+	case config.FromPullRequest:
+		commit = changed
+	case config.FromDefaultBranch:
+	}
+	if !objectID.MatchString(commit) {
+		return nil, fmt.Errorf("%q is not a full commit id", commit)
+	}
+	rev, err := r.revision(ctx, commit)
+	if err != nil {
+		return nil, fmt.Errorf("reading the hooks of %s: %w", name, err)
+	}
+	return r.covering.Hooks(rev.config).Prepare, nil
+}
+
+// HookPool returns the pool in which the PrepareHooks of the repository name run,
+// or "" for the default one. Wherever the hooks are read from, only the pins and
+// trusted, the full id of the default branch's tip, have a say in it.
+func (a *Analyzer) HookPool(ctx context.Context, repo *git.Repo, name, trusted string) (string, error) {
+	if !objectID.MatchString(trusted) {
+		return "", fmt.Errorf("%q is not a full commit id", trusted)
+	}
+	r := a.reader(repo, name)
+	rev, err := r.revision(ctx, trusted)
+	if err != nil {
+		return "", fmt.Errorf("reading the pool of %s: %w", name, err)
+	}
+	return r.covering.HookPool(rev.config), nil
 }

@@ -2,10 +2,10 @@ package impact
 
 import "slices"
 
-// graph gives, for each stack's position, the positions directly upstream.
+// graph returns, for each stack's position, the positions directly upstream.
 type graph [][]int
 
-// components gives the strongly connected components, upstream first, and the
+// components returns the strongly connected components, upstream first, and the
 // component of each stack. This is Tarjan's algorithm.
 func (g graph) components() (members [][]int, componentOf []int) {
 	const open = -1
@@ -44,7 +44,7 @@ func (g graph) components() (members [][]int, componentOf []int) {
 }
 
 // search goes upstream from start, nearest first and within start's component,
-// until done says so. It gives the stack that each one was reached from.
+// until done says so. It returns the stack that each one was reached from.
 func (g graph) search(start int, componentOf []int, done func(reached int) bool) map[int]int {
 	from := map[int]int{}
 	for queue := []int{start}; len(queue) > 0; queue = queue[1:] {
@@ -62,7 +62,7 @@ func (g graph) search(start int, componentOf []int, done func(reached int) bool)
 	return from
 }
 
-// cycle gives a shortest way from start back to it, or nil if there is none.
+// cycle returns a shortest way from start back to it, or nil if there is none.
 func (g graph) cycle(start int, componentOf []int) []int {
 	from := g.search(start, componentOf, func(reached int) bool { return reached == start })
 	last, closed := from[start]

@@ -1,6 +1,8 @@
 package impact
 
 import (
+	"cmp"
+	"fmt"
 	"reflect"
 	"regexp"
 	"slices"
@@ -65,9 +67,9 @@ func (a *authority) owners() []Owner {
 // guards combines the guards of every trusted stack that s might be. inherited
 // are added if its address is new.
 func (a *authority) guards(s *subject, inherited []stack.Guards) stack.Guards {
-	all := a.guardsOfKin(s.Stack)
+	all := a.guardsOfRelated(s.Stack)
 	if s.inBase != nil {
-		all = append(all, a.guardsOfKin(s.inBase)...)
+		all = append(all, a.guardsOfRelated(s.inBase)...)
 	}
 	if len(a.byAddress[s.Address()]) == 0 {
 		all = append(all, a.trusted.layout.Resolution.GuardsOf(s.Definition))
@@ -76,27 +78,27 @@ func (a *authority) guards(s *subject, inherited []stack.Guards) stack.Guards {
 	return strictest(all)
 }
 
-func (a *authority) kin(s *discover.Stack) []*discover.Stack {
+func (a *authority) related(s *discover.Stack) []*discover.Stack {
 	return slices.Concat(a.byAddress[s.Address()], a.byName[s.Name], a.byState[s.State])
 }
 
 func isChecked(guards stack.Guards) bool { return len(guards.Policies)+len(guards.Protect) > 0 }
 
-func (a *authority) guardsOfKin(s *discover.Stack) []stack.Guards {
+func (a *authority) guardsOfRelated(s *discover.Stack) []stack.Guards {
 	var all []stack.Guards
-	for _, kin := range a.kin(s) {
-		all = append(all, kin.Guards)
+	for _, related := range a.related(s) {
+		all = append(all, related.Guards)
 	}
 	return all
 }
 
-// inheritance gives the guards of the removed stacks whose code does not say
+// inheritance returns the guards of the removed stacks whose code does not say
 // where their state is. Any new stack could be one of them, moved.
 func (a *authority) inheritance(subjects []*subject) []stack.Guards {
 	var all []stack.Guards
 	for _, s := range subjects {
 		if s.removed && s.State == stack.Identify(a.change.Repo, s.Definition, stack.Backend{}) {
-			all = append(all, a.guardsOfKin(s.Stack)...)
+			all = append(all, a.guardsOfRelated(s.Stack)...)
 		}
 	}
 	if len(all) == 0 {
@@ -131,8 +133,45 @@ func strictest(all []stack.Guards) stack.Guards {
 
 // trustedName tells stacks at one address apart by state, and else by name.
 func (a *authority) trustedName(s *discover.Stack) string {
-	if kin := match([]*discover.Stack{s}, a.byAddress[s.Address()])[s]; kin != nil {
-		return kin.Name
+	if related := match([]*discover.Stack{s}, a.byAddress[s.Address()])[s]; related != nil {
+		return related.Name
 	}
 	return ""
+}
+
+// home returns the guards of the place that s gets its pool from. A pool grants
+// rights, so a name or a state, which the change can choose, leads to no other place.
+func (c *comparison) home(a *authority, s *subject) stack.Guards {
+	// A directory can be named like the address of another's workspace.
+	here := slices.DeleteFunc(slices.Clone(a.byAddress[s.Address()]), func(other *discover.Stack) bool { return other.Dir != s.Dir })
+	if same := match([]*discover.Stack{s.Stack}, here)[s.Stack]; same != nil {
+		return same.Guards
+	}
+	if len(here) > 0 && !slices.ContainsFunc(here, func(other *discover.Stack) bool { return other.Guards.Pool != here[0].Guards.Pool }) {
+		return here[0].Guards
+	}
+	guards := a.trusted.layout.Resolution.GuardsOf(s.Definition)
+	if s.removed && c.baseIsTrusted && guards.Pool == c.changed.Resolution.GuardsOf(s.Definition).Pool {
+		// Its entry may have gone with the merge, and no later commit has named another pool.
+		return s.Guards
+	}
+	return guards
+}
+
+// inPoolOf puts a stack into the pool of its home, which it gets only along with the guards that hold there.
+func inPoolOf(home, guards stack.Guards) stack.Guards {
+	if home.Pool == "" && guards.Pool == "" {
+		return guards
+	}
+	return home.And(guards)
+}
+
+// poolWarnings explains why a stack that has moved may lack the credentials for its state.
+func (a *authority) poolWarnings(s *subject, pool string) []string {
+	owners := a.byState[s.State]
+	if len(owners) == 0 || slices.ContainsFunc(owners, func(owner *discover.Stack) bool { return owner.Guards.Pool == pool }) {
+		return nil
+	}
+	return []string{fmt.Sprintf("The default branch puts this stack in the pool %q, but its state is that of %s, in %q. To keep that pool, first merge an entry that sets it for %s.",
+		cmp.Or(pool, stack.DefaultPool), owners[0].Name, cmp.Or(owners[0].Guards.Pool, stack.DefaultPool), s.Address())}
 }

@@ -20,7 +20,7 @@ func hashOf(parts ...string) string {
 	return hex.EncodeToString(hash.Sum(nil))
 }
 
-// describe spells a definition as one line for each fact, so that two can be
+// describe formats a definition as one line for each fact, so that two can be
 // compared line by line. Constraints are left out: they come from input files.
 // So is NoRelay, which does not change a plan.
 func describe(s *discover.Stack) []string {

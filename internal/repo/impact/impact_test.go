@@ -84,7 +84,7 @@ func (p *pull) change() impact.Change {
 	return impact.Change{Repo: "example.com/acme/infra", Base: p.base, Changed: merge, Result: merge, Trusted: p.base, DefaultBranch: "main"}
 }
 
-// merged gives the change after its merge and one more commit.
+// merged returns the change after its merge and one more commit.
 func (p *pull) merged(later files) impact.Change {
 	change := p.change()
 	p.checkout.Git("checkout", "--detach", change.Changed)

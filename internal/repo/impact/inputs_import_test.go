@@ -47,7 +47,7 @@ func newImporter(t testing.TB) importer {
 	return importer{t, dir, repo}
 }
 
-// commit gives the ids of a new line of commits, one for each tree.
+// commit returns the ids of a new line of commits, one for each tree.
 func (im importer) commit(trees ...wholeTree) []string {
 	im.t.Helper()
 	var stream bytes.Buffer

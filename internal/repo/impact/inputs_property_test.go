@@ -43,7 +43,7 @@ func (r *knownRepo) addCode(name, text string, readers ...string) {
 	r.readers[name], r.code = append(r.readers[name], readers...), append(r.code, name)
 }
 
-// pickData gives an existing data file, or a new one that may be absent.
+// pickData returns an existing data file, or a new one that may be absent.
 func (r *knownRepo) pickData(plain bool) string {
 	if !plain && len(r.data) > 0 && rapid.Bool().Draw(r.t, "shared") {
 		return rapid.SampledFrom(r.data).Draw(r.t, "data")
@@ -158,7 +158,7 @@ func drawKnownRepo(t *rapid.T) *knownRepo {
 	return r
 }
 
-// change gives the tree after one change, and the paths whose content that alters.
+// change returns the tree after one change, and the paths whose content that alters.
 func (r *knownRepo) change() (wholeTree, []string) {
 	tree := maps.Clone(r.tree)
 	if rapid.IntRange(0, 3).Draw(r.t, "of code") == 3 {

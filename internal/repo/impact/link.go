@@ -4,10 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sort"
 	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/sluice/sluice/internal/repo/config"
 	"github.com/sluice/sluice/internal/repo/discover"
+	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/suggest"
 )
 
@@ -26,7 +30,7 @@ type linker struct {
 	unseen []string
 }
 
-// link fills in the stacks' dependencies and rollouts. It gives what is wrong
+// link fills in the stacks' dependencies and rollouts. It returns what is wrong
 // with the dependencies of unaffected stacks, which no plan would bring to light.
 func link(stacks []Stack, subjects []*subject, base []*discover.Stack) (unseen []string) {
 	l := &linker{
@@ -221,5 +225,227 @@ func (l *linker) surface(i int, problem string) {
 	const maxUnseen = 10
 	if len(l.stacks[i].Because) == 0 && len(l.unseen) < maxUnseen && !slices.Contains(l.unseen, problem) {
 		l.unseen = append(l.unseen, problem)
+	}
+}
+
+// index finds the report's stacks by what one commit calls them. It returns
+// positions in the report.
+type index struct {
+	byName, byDir, byAddress map[string][]int
+	byState                  map[stack.StateID][]int
+	byGlob                   map[string][]int
+	names, dirs              affixes
+}
+
+func newIndex() *index {
+	return &index{
+		byName: map[string][]int{}, byDir: map[string][]int{}, byAddress: map[string][]int{},
+		byState: map[stack.StateID][]int{}, byGlob: map[string][]int{},
+	}
+}
+
+func (x *index) add(s *discover.Stack, position int) {
+	if x.byDir[s.Dir] == nil {
+		x.dirs.words = append(x.dirs.words, s.Dir)
+	}
+	x.names.words = append(x.names.words, s.Name)
+	x.byName[s.Name] = append(x.byName[s.Name], position)
+	x.byDir[s.Dir] = append(x.byDir[s.Dir], position)
+	x.byAddress[s.Address()] = append(x.byAddress[s.Address()], position)
+	x.byState[s.State] = append(x.byState[s.State], position)
+}
+
+// find returns the stacks that an entry of depends_on names, and whether it took
+// the entry for a glob.
+func (x *index) find(pattern string) (found []int, isGlob bool) {
+	for _, exact := range []map[string][]int{x.byName, x.byDir, x.byAddress} {
+		if found := exact[pattern]; found != nil {
+			return found, false
+		}
+	}
+	if !globSyntax.MatchString(pattern) {
+		return nil, false
+	}
+	found, known := x.byGlob[pattern]
+	if known {
+		return found, true
+	}
+	for _, name := range x.names.candidates(pattern) {
+		if config.MatchesName(pattern, name) {
+			found = append(found, x.byName[name]...)
+		}
+	}
+	for _, dir := range x.dirs.candidates(pattern) {
+		if doublestar.MatchUnvalidated(pattern, dir) {
+			found = append(found, x.byDir[dir]...)
+		}
+	}
+	x.byGlob[pattern] = found
+	return found, true
+}
+
+// affixes narrows words down by a glob's fixed start or end, so that a glob for
+// each tenant does not cost tenants times stacks.
+type affixes struct {
+	words, byEnd []string
+}
+
+func (a *affixes) candidates(glob string) []string {
+	if a.byEnd == nil {
+		slices.Sort(a.words)
+		a.byEnd = slices.SortedFunc(slices.Values(a.words), compareFromEnd)
+	}
+	syntax := globSyntax.FindAllStringIndex(glob, -1)
+	// "**" can stand for nothing, its slash included.
+	start := strings.TrimSuffix(glob[:syntax[0][0]], "/")
+	end := strings.TrimPrefix(glob[syntax[len(syntax)-1][1]:], "/")
+	starting := span(a.words, start, strings.Compare, strings.HasPrefix)
+	if ending := span(a.byEnd, end, compareFromEnd, strings.HasSuffix); len(ending) < len(starting) {
+		return ending
+	}
+	return starting
+}
+
+func span(sorted []string, affix string, compare func(a, b string) int, has func(word, affix string) bool) []string {
+	first, _ := slices.BinarySearchFunc(sorted, affix, compare)
+	rest := sorted[first:]
+	return rest[:sort.Search(len(rest), func(i int) bool { return !has(rest[i], affix) })]
+}
+
+func compareFromEnd(a, b string) int {
+	for i := 1; i <= min(len(a), len(b)); i++ {
+		if difference := int(a[len(a)-i]) - int(b[len(b)-i]); difference != 0 {
+			return difference
+		}
+	}
+	return len(a) - len(b)
+}
+
+// yieldToDeclaredOrder drops each inferred edge whose upstream is declared to
+// come later. Only an edge within a cycle can be one, so others cost no search.
+func (l *linker) yieldToDeclaredOrder() {
+	_, componentOf := l.declared.union(l.inferred).components()
+	readers := map[int]map[int]bool{}
+	for reader, upstream := range l.inferred {
+		for _, read := range upstream {
+			if componentOf[read] != componentOf[reader] {
+				continue
+			}
+			if readers[read] == nil {
+				readers[read] = map[int]bool{}
+			}
+			readers[read][reader] = true
+		}
+	}
+	type edge struct{ reader, read int }
+	contradicted := map[edge]bool{}
+	for read, pending := range readers {
+		l.declared.search(read, componentOf, func(earlier int) bool {
+			if pending[earlier] {
+				contradicted[edge{earlier, read}] = true
+				delete(pending, earlier)
+			}
+			return len(pending) == 0
+		})
+	}
+	for reader := range l.inferred {
+		l.inferred[reader] = slices.DeleteFunc(l.inferred[reader], func(read int) bool { return contradicted[edge{reader, read}] })
+	}
+}
+
+// failDeclaredCycles leaves out removed stacks, since removal is one way to mend a cycle.
+func (l *linker) failDeclaredCycles() {
+	remaining := make(graph, len(l.declared))
+	for i, upstream := range l.declared {
+		if !l.stacks[i].Removed {
+			remaining[i] = upstream
+		}
+	}
+	l.eachCycle(remaining, func(members []int, shown string) {
+		cause := "the declared dependencies form a cycle: " + shown + "; remove one of them"
+		for _, i := range members {
+			l.fail(i, cause)
+			l.inDeclaredCycle[i] = true
+			l.stacks[i].Loop = l.stacks[members[0]].Name
+		}
+	})
+}
+
+// markLoops follows failDeclaredCycles, whose members need no warning.
+func (l *linker) markLoops(all graph) {
+	l.eachCycle(all, func(members []int, shown string) {
+		warning := "The dependencies form a cycle: " + shown + ". Its stacks apply one at a time; depends_on can settle their order."
+		for _, i := range members {
+			if l.stacks[i].Loop == "" {
+				l.warn(i, warning)
+			}
+			l.stacks[i].Loop = l.stacks[members[0]].Name
+		}
+	})
+}
+
+// eachCycle returns each set of stacks that all depend on each other, with one
+// cycle among them spelled out.
+func (l *linker) eachCycle(g graph, found func(members []int, shown string)) {
+	const maxShown = 20
+	components, componentOf := g.components()
+	for _, members := range components {
+		cycle := g.cycle(members[0], componentOf)
+		if cycle == nil {
+			continue
+		}
+		var names []string
+		for _, i := range cycle {
+			names = append(names, l.stacks[i].Name)
+		}
+		if len(names) > maxShown {
+			names = slices.Replace(names, maxShown-2, len(names)-1, fmt.Sprintf("(%d more)", len(names)-maxShown+1))
+		}
+		shown := strings.Join(names, " -> ")
+		if len(members) >= len(cycle) {
+			slices.Sort(cycle)
+			others := slices.DeleteFunc(slices.Clone(members), func(i int) bool {
+				_, isShown := slices.BinarySearch(cycle, i)
+				return isShown
+			})
+			shown += ", with further cycles through " + l.some(others, -1)
+		}
+		found(members, shown)
+	}
+}
+
+// assignWaves moves each stack to the latest wave that its group has upstream of
+// it, however far, since otherwise the two would wait for each other. Removed
+// stacks take no part: their order is the reverse, and each is applied by name.
+func (l *linker) assignWaves(all graph) {
+	components, componentOf := all.components()
+	latest := make([]map[string]int, len(components))
+	for c, members := range components {
+		raise := func(group string, wave int) {
+			if wave <= latest[c][group] {
+				return
+			}
+			if latest[c] == nil {
+				latest[c] = map[string]int{}
+			}
+			latest[c][group] = wave
+		}
+		for _, i := range members {
+			if l.stacks[i].Removed {
+				continue
+			}
+			raise(l.subjects[i].Rollout.Group, l.subjects[i].Rollout.Wave)
+			for _, j := range all[i] {
+				for group, wave := range latest[componentOf[j]] {
+					raise(group, wave)
+				}
+			}
+		}
+		for _, i := range members {
+			if s := &l.stacks[i]; !s.Removed {
+				s.Rollout = l.subjects[i].Rollout
+				s.Rollout.Wave = latest[c][s.Rollout.Group]
+			}
+		}
 	}
 }

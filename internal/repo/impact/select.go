@@ -43,7 +43,7 @@ type subject struct {
 	newSteps string
 }
 
-// claims gives the changed paths that are inputs of each stack, in any layout.
+// claims returns the changed paths that are inputs of each stack, in any layout.
 type claims map[*discover.Stack][]string
 
 func (c *comparison) claims() claims {
@@ -72,7 +72,7 @@ func (cl claims) of(stacks ...*discover.Stack) []string {
 	return slices.Compact(paths)
 }
 
-// subjects gives the stacks that remain, and then those that the change removes.
+// subjects returns the stacks that remain, and then those that the change removes.
 func (c *comparison) subjects(claimed claims) []*subject {
 	remaining := slices.Concat(c.result.Stacks, c.droppedStacks())
 	inBase, inChanged := match(remaining, c.base.Stacks), match(remaining, c.changed.Stacks)
@@ -147,4 +147,51 @@ func (c *comparison) withConfig(sorted []string) []string {
 	name := c.newConfig.Filename()
 	i, _ := slices.BinarySearch(sorted, name)
 	return slices.Insert(sorted, i, name)
+}
+
+// matchKey is the part of a stack's identity that one round of match compares.
+type matchKey struct {
+	address, name string
+	state         stack.StateID
+}
+
+// match returns, for each of stacks, the one among others that is the same stack
+// at another commit or under another config. A name alone does not make it so.
+func match(stacks, others []*discover.Stack) map[*discover.Stack]*discover.Stack {
+	pairs := make(map[*discover.Stack]*discover.Stack, len(stacks))
+	taken := make(map[*discover.Stack]bool, len(others))
+	sharing := map[string]int{}
+	for _, other := range others {
+		sharing[other.Address()]++
+	}
+	for _, keyOf := range []func(*discover.Stack) matchKey{
+		func(s *discover.Stack) matchKey { return matchKey{s.Address(), s.Name, s.State} },
+		func(s *discover.Stack) matchKey { return matchKey{address: s.Address(), state: s.State} },
+		func(s *discover.Stack) matchKey { return matchKey{address: s.Address(), name: s.Name} },
+		func(s *discover.Stack) matchKey { return matchKey{state: s.State} },
+		func(s *discover.Stack) matchKey {
+			if sharing[s.Address()] > 1 {
+				// The address does not say which of them it is.
+				return matchKey{s.Address(), s.Name, s.State}
+			}
+			return matchKey{address: s.Address()}
+		},
+	} {
+		free := map[matchKey][]*discover.Stack{}
+		for _, other := range others {
+			if !taken[other] {
+				free[keyOf(other)] = append(free[keyOf(other)], other)
+			}
+		}
+		for _, s := range stacks {
+			if pairs[s] != nil {
+				continue
+			}
+			if key := keyOf(s); len(free[key]) > 0 {
+				pairs[s], free[key] = free[key][0], free[key][1:]
+				taken[pairs[s]] = true
+			}
+		}
+	}
+	return pairs
 }

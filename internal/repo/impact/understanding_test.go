@@ -12,7 +12,7 @@ import (
 	"github.com/sluice/sluice/internal/stack"
 )
 
-// reportsOn gives the report on each of changes to base. A link's content starts with "->".
+// reportsOn returns the report on each of changes to base. A link's content starts with "->".
 func reportsOn(t *testing.T, analyzer *impact.Analyzer, base files, changes ...files) (reports []*impact.Report) {
 	t.Helper()
 	var trees []wholeTree

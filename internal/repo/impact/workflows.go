@@ -72,13 +72,13 @@ func (a *authority) trustedChoice(s *subject) (choice config.Choice, fault strin
 	if same != nil && same.State == s.State {
 		return same.Choice, ""
 	}
-	kin := a.kin(s.Stack)
+	related := a.related(s.Stack)
 	if same != nil {
-		kin = slices.Concat([]*discover.Stack{same}, a.byName[s.Name], a.byState[s.State])
+		related = slices.Concat([]*discover.Stack{same}, a.byName[s.Name], a.byState[s.State])
 	} else if s.inBase != nil {
-		kin = append(kin, a.kin(s.inBase)...)
+		related = append(related, a.related(s.inBase)...)
 	}
-	if len(kin) == 0 {
+	if len(related) == 0 {
 		if s.Choice.Name != "" && !s.Choice.Pinned {
 			return s.Choice, ""
 		}
@@ -86,7 +86,7 @@ func (a *authority) trustedChoice(s *subject) (choice config.Choice, fault strin
 	}
 	// Kinship with a stack that has no workflow must not shed another's.
 	var names []string
-	for _, k := range kin {
+	for _, k := range related {
 		if k.Choice.Name != "" && !slices.Contains(names, k.Choice.Name) {
 			choice, names = k.Choice, append(names, k.Choice.Name)
 		}

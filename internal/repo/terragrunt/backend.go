@@ -49,7 +49,7 @@ func (s *scope) findBackend() {
 	s.setBackend(b)
 }
 
-// remoteState gives the block or attribute that counts, and the file that holds it.
+// remoteState returns the block or attribute that counts, and the file that holds it.
 // No merge strategy mixes two.
 func (s *scope) remoteState() (state cty.Value, from *scope) {
 	for _, layer := range s.layers() {
@@ -142,7 +142,7 @@ func (s *scope) generatedBackend() (found *backend, from *scope) {
 		}
 		name, contents := g.text(g.attributes["path"]), g.text(g.attributes["contents"])
 		b := g.backendIn(name, contents)
-		if b == nil && found == nil && hasHole(contents) && suggestsBackend(label+" "+name) || b != nil && !certain {
+		if b == nil && found == nil && hasUnknown(contents) && suggestsBackend(label+" "+name) || b != nil && !certain {
 			b = unknownBackend()
 		}
 		if b != nil {
@@ -156,7 +156,7 @@ func suggestsBackend(name string) bool {
 	return strings.Contains(name, "backend") || strings.Contains(name, "state")
 }
 
-// backendIn reads generated code, which may have holes.
+// backendIn reads generated code, which may have unknown parts.
 func (s *scope) backendIn(name, code string) *backend {
 	if !strings.Contains(code, "backend") && !strings.Contains(code, "cloud") || !s.spend(len(code)/bytesPerParseStep) {
 		return nil

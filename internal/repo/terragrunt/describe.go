@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/zclconf/go-cty/cty"
+
 	"github.com/sluice/sluice/internal/glob"
 	"github.com/sluice/sluice/internal/repo/hclsafe"
 	"github.com/sluice/sluice/internal/stack"
@@ -50,7 +52,7 @@ func (s *scope) standsAlone() bool {
 // remoteSource matches a forced getter, a URL, an scp address or a leading host name.
 var remoteSource = regexp.MustCompile(`^(\w+::|[\w+]+://|[\w.-]+@[\w.-]+:|[\w-]+(\.[\w-]+)*\.[a-z]{2,}[/:])`)
 
-// findModules claims a local source, and gives the directories that it may be.
+// findModules claims a local source, and returns the directories that it may be.
 func (s *scope) findModules(source attribute) []string {
 	choices := source.choices(source.expr, maxChoices)
 	at := site{line: lineOf(source.expr), subject: "the source", guarded: len(choices) > 1}
@@ -61,7 +63,7 @@ func (s *scope) findModules(source attribute) []string {
 		if first, _, _ := strings.Cut(given, "/"); given == "" || remoteSource.MatchString(given) && !s.files.IsDir(path.Join(s.dir, first)) {
 			continue
 		}
-		if hasHole(given) {
+		if hasUnknown(given) {
 			glob, ok := globOf(s.dir, given)
 			if !ok {
 				glob = "**"
@@ -74,7 +76,7 @@ func (s *scope) findModules(source attribute) []string {
 		copied, copiedInside := locate(s.dir, top)
 		switch {
 		case !moduleInside || !copiedInside:
-			source.complain(at, errEscapes)
+			source.reportPath(at, errEscapes)
 			continue
 		case len(choices) > 1:
 			s.unit.Sources = append(s.unit.Sources, glob.Quote(module))
@@ -136,14 +138,14 @@ func (s *scope) dependOn(line int, given string, certain bool) {
 		dir = path.Dir(dir)
 	}
 	switch {
-	case hasHole(given):
+	case hasUnknown(given):
 		s.unit.UnknownDependency = fmt.Sprintf("%s:%d", s.name, line)
 	case !ok:
-		s.complain(at, errEscapes)
+		s.reportPath(at, errEscapes)
 	case !s.files.IsDir(dir):
 		// The change that removes a dependency, or brings it back, concerns this unit.
 		s.claim(path.Join(dir, "terragrunt.hcl"))
-		s.complain(at, errMissing)
+		s.reportPath(at, errMissing)
 	case dir != s.unitDir:
 		s.unit.Dependencies = append(s.unit.Dependencies, dir)
 		if certain {
@@ -171,6 +173,101 @@ func (s *scope) findEngine() {
 	if constraint, ok := s.inherited("", "terraform_version_constraint"); ok {
 		if s.unit.Constraint, ok = hclsafe.Text(constraint.Value(constraint.expr)); !ok {
 			constraint.warn(lineOf(constraint.expr), "terraform_version_constraint cannot be worked out; set version")
+		}
+	}
+}
+
+// findValues merges the inputs. A wrong value would hide a file or an upstream,
+// so whatever is in doubt is left out.
+func (s *scope) findValues() {
+	values, deep := map[string]cty.Value{}, s.mergesDeeply()
+	for _, layer := range s.layers() {
+		if s.mayBeOverridden(layer) {
+			continue
+		}
+		inputs, known := fieldsOf(layer.Value(layer.doc.root.attributes["inputs"]))
+		if !known {
+			clear(values)
+		}
+		for name, value := range inputs {
+			if deep && !value.Type().IsPrimitiveType() {
+				value = cty.DynamicVal
+			}
+			values[name] = value
+		}
+	}
+	for _, name := range sortedKeys(values) {
+		settled := values[name].IsWhollyKnown() && !values[name].IsNull()
+		s.eachItem(hclsafe.Literal(values[name]), func(text string) { settled = settled && isSettled(text) })
+		if !settled {
+			delete(values, name)
+		}
+	}
+	if len(values) > 0 && !s.outranksInputs() {
+		s.unit.Values = values
+	}
+}
+
+// outranksInputs reports whether the config may set variables in a way that wins over inputs.
+func (s *scope) outranksInputs() bool {
+	outranks := false
+	for _, layer := range s.layers() {
+		for _, terraform := range layer.doc.root.all("terraform") {
+			for _, extra := range terraform.all("extra_arguments") {
+				for _, name := range []string{"required_var_files", "optional_var_files", "env_vars"} {
+					outranks = outranks || extra.attributes[name] != nil
+				}
+				layer.eachItem(extra.attributes["arguments"], func(argument string) {
+					outranks = outranks || strings.Contains(argument, "-var") || strings.HasPrefix(argument, unknownText)
+				})
+			}
+		}
+	}
+	generators := s.generators()
+	for _, label := range sortedKeys(generators) {
+		g := generators[label]
+		outranks = outranks || strings.Contains(g.text(g.attributes["path"]), ".tfvars")
+	}
+	return outranks
+}
+
+// workingBlock matches, in either syntax, the start of a block that gives a plan something to do.
+var workingBlock = regexp.MustCompile(`(?m)^\s*(resource|data|module|output|import|removed)\s+[\w"{]|"(resource|data|module|output|import|removed)"\s*:`)
+
+// findGeneratedCode reads the generate blocks. A relative source may start from any of dirs.
+func (s *scope) findGeneratedCode(dirs []string) {
+	generators := s.generators()
+	for _, label := range sortedKeys(generators) {
+		g := generators[label]
+		if disabled, _ := truthOf(g.Value(g.attributes["disable"])); disabled || g.attributes["contents"] == nil {
+			continue
+		}
+		as := nativeConfig
+		if strings.HasSuffix(g.text(g.attributes["path"]), ".json") {
+			as = jsonConfig
+		}
+		for _, code := range g.choices(g.attributes["contents"], maxChoices) {
+			s.unit.GeneratesCode = s.unit.GeneratesCode || code == unknownText || workingBlock.MatchString(code)
+			if !strings.Contains(code, "module") || !s.spend(len(code)/bytesPerParseStep) {
+				continue
+			}
+			for _, module := range parse([]byte(code), as).root.all("module") {
+				if expr := module.attributes["source"]; expr != nil {
+					source, _ := hclsafe.Text(s.constant(expr))
+					s.noteCall(source, dirs)
+				}
+			}
+		}
+	}
+}
+
+func (s *scope) noteCall(source string, dirs []string) {
+	if !strings.HasPrefix(source, checkoutPath) && !strings.HasPrefix(source, "./") && !strings.HasPrefix(source, "../") {
+		return
+	}
+	for _, dir := range dirs {
+		if name, ok := locate(dir, source); ok && s.files.IsDir(name) {
+			s.unit.Calls = append(s.unit.Calls, name)
 		}
 	}
 }

@@ -85,7 +85,7 @@ func (s *scope) actionsIn(listed cty.Value) (actions stack.Exclusion) {
 	return actions
 }
 
-// features gives the value of "feature".
+// features returns the value of "feature".
 func (s *scope) features() cty.Value {
 	s.metFlag = true
 	if s.assumed < flagsAsGiven {

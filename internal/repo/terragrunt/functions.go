@@ -21,7 +21,7 @@ type builtin func(s *scope, first string, args []cty.Value) (cty.Value, error)
 
 var errArguments = errors.New("wrong arguments")
 
-// Function gives no function for what only a run can tell, such as run_cmd,
+// Function returns no function for what only a run can tell, such as run_cmd,
 // which makes the result unknown.
 func (s *scope) Function(name string) (function.Function, bool) {
 	run := builtinNamed(name)
@@ -88,14 +88,14 @@ func builtinNamed(name string) builtin {
 	return nil
 }
 
-func place(spell func(*scope) string) builtin {
-	return func(s *scope, _ string, _ []cty.Value) (cty.Value, error) { return cty.StringVal(spell(s)), nil }
+func place(pathOf func(*scope) string) builtin {
+	return func(s *scope, _ string, _ []cty.Value) (cty.Value, error) { return cty.StringVal(pathOf(s)), nil }
 }
 
-func parentPlace(spell func(child, parent string) string) builtin {
+func parentPlace(pathOf func(child, parent string) string) builtin {
 	return func(s *scope, label string, _ []cty.Value) (cty.Value, error) {
 		if parent, ok := s.file.parentDir(label); ok {
-			return cty.StringVal(spell(s.dir, parent)), nil
+			return cty.StringVal(pathOf(s.dir, parent)), nil
 		}
 		return cty.DynamicVal, nil
 	}

@@ -29,7 +29,7 @@ var knownNames = map[string][]string{
 
 var hookFields = strings.Fields("commands execute working_dir if run_on_error on_errors suppress_stdout")
 
-// unknownLines gives the lines of the attributes and blocks in b that are not known.
+// unknownLines returns the lines of the attributes and blocks in b that are not known.
 func (b *block) unknownLines() (lines []int) {
 	known, checked := knownNames[b.kind]
 	if !checked {

@@ -159,13 +159,13 @@ func (s *scope) include(b *block) {
 	_, certain := hclsafe.Text(s.Value(expr))
 	for _, given := range s.choices(expr, maxChoices) {
 		at := site{line: lineOf(expr), subject: "the included file", guarded: !certain}
-		if hasHole(given) {
+		if hasUnknown(given) {
 			s.claimConfigs(at, given)
 			continue
 		}
 		parent, err := s.openInclude(given)
 		if err != nil {
-			s.complain(at, err)
+			s.reportPath(at, err)
 		} else if certain {
 			inc.scope = parent
 			if exposed, known := truthOf(s.Value(b.attributes["expose"])); exposed || !known {

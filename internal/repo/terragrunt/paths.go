@@ -13,22 +13,22 @@ const (
 	// to run. It is one word, so that it is still recognized after basename.
 	checkout     = "sluicecheckoutdirectory"
 	checkoutPath = "/" + checkout
-	// hole stands for a part of a string that is not known.
-	hole = "sluiceunknowntext"
+	// unknownText stands for a part of a string that is not known.
+	unknownText = "sluiceunknowntext"
 
 	maxPath = 4096
 )
 
-func hasHole(text string) bool { return strings.Contains(text, hole) }
+func hasUnknown(text string) bool { return strings.Contains(text, unknownText) }
 
 // isSettled reports whether a text will be the same in every run.
 func isSettled(text string) bool {
-	return !hasHole(text) && !strings.Contains(strings.ToLower(text), checkout)
+	return !hasUnknown(text) && !strings.Contains(strings.ToLower(text), checkout)
 }
 
 func absolute(name string) string { return path.Join(checkoutPath, name) }
 
-// locate gives the path from the root that name, read in dir, leads to. It is
+// locate returns the path from the root that name, read in dir, leads to. It is
 // false if that is outside the repository.
 func locate(dir, name string) (string, bool) {
 	if strings.HasPrefix(name, "~/") || len(name) > maxPath {
@@ -43,7 +43,7 @@ func locate(dir, name string) (string, bool) {
 	return strings.CutPrefix(name, checkoutPath+"/")
 }
 
-// relative spells the way from one directory of the repository to another.
+// relative returns the way from one directory of the repository to another.
 func relative(from, to string) string {
 	up := ""
 	for !contains(from, to) {
@@ -60,22 +60,22 @@ func contains(dir, name string) bool {
 	return dir == "." || name == dir || strings.HasPrefix(name, dir+"/")
 }
 
-var holes = regexp.MustCompile("(" + hole + ")+")
+var unknownRun = regexp.MustCompile("(" + unknownText + ")+")
 
-// globOf matches what a path with holes, read in dir, may lead to. It is false
+// globOf matches what a path with unknown parts, read in dir, may lead to. It is false
 // if that could be any file, or none in the repository.
 func globOf(dir, name string) (string, bool) {
-	name = holes.ReplaceAllString(name, hole)
-	if name == hole {
+	name = unknownRun.ReplaceAllString(name, unknownText)
+	if name == unknownText {
 		return "", false
 	}
 	// The unknown start may be any directory, from which ".." tells nothing.
-	if rest, ok := strings.CutPrefix(name, hole+"/"); ok {
+	if rest, ok := strings.CutPrefix(name, unknownText+"/"); ok {
 		rest = path.Clean("/" + rest)
-		if strings.Trim(strings.ReplaceAll(rest, hole, ""), "/") == "" {
+		if strings.Trim(strings.ReplaceAll(rest, unknownText, ""), "/") == "" {
 			return "", false
 		}
-		dir, name = ".", hole+rest
+		dir, name = ".", unknownText+rest
 	}
 	name, ok := locate(dir, name)
 	if !ok {
@@ -88,11 +88,11 @@ func globOf(dir, name string) (string, bool) {
 		}
 	}
 	for segment := range strings.SplitSeq(glob.Quote(name), "/") {
-		if strings.HasPrefix(segment, hole) {
+		if strings.HasPrefix(segment, unknownText) {
 			add("**")
 		}
-		if segment != hole {
-			add(strings.ReplaceAll(segment, hole, "*"))
+		if segment != unknownText {
+			add(strings.ReplaceAll(segment, unknownText, "*"))
 		}
 	}
 	return strings.Join(segments, "/"), true

@@ -8,6 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/sluice/sluice/internal/glob"
 	"github.com/sluice/sluice/internal/repo/hclsafe"
 )
 
@@ -17,7 +20,7 @@ type Reader struct {
 	flags map[string]string
 }
 
-// NewReader gives a Reader that remembers what it has parsed lately. flags are
+// NewReader returns a Reader that remembers what it has parsed lately. flags are
 // the items of TG_FEATURE, each as name=value.
 func NewReader(flags ...string) *Reader {
 	r := &Reader{cache: newCache(), flags: map[string]string{}}
@@ -97,7 +100,7 @@ const (
 	nothing assumption = iota
 	// flagsAsGiven has feature flags be the Reader's, or else their defaults.
 	flagsAsGiven
-	// allDefaults also has get_env give its default.
+	// allDefaults also has get_env return its default.
 	allDefaults
 )
 
@@ -198,4 +201,45 @@ func (e *evaluation) report(list *[]string, file string, line int, reason string
 	if !e.exhausted && len(*list) < maxMessages && !slices.Contains(*list, message) {
 		*list = append(*list, message)
 	}
+}
+
+// StackFile is what is known of a terragrunt.stack.hcl without generating its units.
+type StackFile struct {
+	// Both are globs from the root.
+	reads, templates []string
+}
+
+// StackFile works out the file of that name.
+func (r *Reader) StackFile(files Files, name string) (found StackFile) {
+	for _, assumed := range []assumption{nothing, allDefaults} {
+		e := r.newEvaluation(files, path.Dir(name), assumed)
+		s, err := e.load(name)
+		if err != nil {
+			break
+		}
+		for _, b := range s.doc.root.all("unit") {
+			if expr := b.attributes["source"]; expr != nil {
+				for _, dir := range s.findModules(attribute{s, expr}) {
+					found.templates = append(found.templates, glob.Quote(dir))
+				}
+			}
+		}
+		// A source of which nothing is known is no sign against any one unit.
+		found.templates = append(found.templates, slices.DeleteFunc(e.unit.Sources, func(glob string) bool { return strings.HasPrefix(glob, "*") })...)
+		for input := range e.inputs {
+			found.reads = append(found.reads, glob.Quote(input))
+		}
+		found.reads = slices.AppendSeq(found.reads, maps.Keys(e.globs))
+	}
+	return found
+}
+
+// Reads reports whether the units that it generates can depend on a file.
+func (f StackFile) Reads(name string) bool { return matchesAny(f.reads, name) }
+
+// Copies reports whether it generates units from the one in a directory.
+func (f StackFile) Copies(dir string) bool { return matchesAny(f.templates, dir) }
+
+func matchesAny(globs []string, name string) bool {
+	return slices.ContainsFunc(globs, func(glob string) bool { return doublestar.MatchUnvalidated(glob, name) })
 }

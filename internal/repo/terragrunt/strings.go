@@ -16,7 +16,7 @@ const maxChoices = 16
 
 // newSearch has no bounds on size but those at which the unit's steps are spent.
 func newSearch(limit int) hclsafe.Search {
-	return hclsafe.Search{Unknown: hole, MaxChoices: limit, MaxBytes: math.MaxInt, MaxStrings: math.MaxInt}
+	return hclsafe.Search{Unknown: unknownText, MaxChoices: limit, MaxBytes: math.MaxInt, MaxStrings: math.MaxInt}
 }
 
 // choices returns the strings that an expression may be: at least one, and at most limit.
@@ -26,7 +26,7 @@ func (s *scope) choices(expr expression, limit int) []string {
 			return texts
 		}
 	}
-	return []string{hole}
+	return []string{unknownText}
 }
 
 // text returns what all the choices for an expression have in common.

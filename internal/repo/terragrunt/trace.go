@@ -43,7 +43,7 @@ type site struct {
 	guarded bool
 }
 
-func (s *scope) complain(at site, err error) {
+func (s *scope) reportPath(at site, err error) {
 	switch {
 	case !at.guarded:
 		s.fail(at.line, at.subject+" "+err.Error())
@@ -52,22 +52,22 @@ func (s *scope) complain(at site, err error) {
 	}
 }
 
-// claimPath claims a path, or a glob for it if it has holes.
+// claimPath claims a path, or a glob for it if a part is unknown.
 func (s *scope) claimPath(at site, dir, given string) {
-	if hasHole(given) {
+	if hasUnknown(given) {
 		if glob, ok := globOf(dir, given); ok {
 			s.globs[glob] = struct{}{}
 		} else {
 			s.unit.ReadsUnknown = true
 		}
 	} else if name, ok := locate(dir, given); !ok {
-		s.complain(at, errEscapes)
+		s.reportPath(at, errEscapes)
 	} else if given != "" {
 		s.claim(name)
 	}
 }
 
-// claimConfigs claims the configs that a path with holes may be.
+// claimConfigs claims the configs that a path with unknown parts may be.
 func (s *scope) claimConfigs(at site, given string) {
 	s.claimPath(at, s.dir, given)
 	s.unit.ReadsUnknown, s.unit.ReadsUnknownConfig = true, true
@@ -127,7 +127,7 @@ func (s *scope) traceRead(at site, c call, given string) {
 			s.claimPattern(at, s.home, given, pattern)
 		}
 	case "fileexists":
-		if name, ok := locate(s.home, given); ok && !s.files.IsDir(name) || hasHole(given) {
+		if name, ok := locate(s.home, given); ok && !s.files.IsDir(name) || hasUnknown(given) {
 			s.claimPath(at, s.home, given)
 		}
 	case "templatefile":
@@ -146,17 +146,17 @@ func (s *scope) traceRead(at site, c call, given string) {
 }
 
 func (s *scope) traceConfig(at site, given string, hasDefault bool) {
-	if hasHole(given) {
+	if hasUnknown(given) {
 		s.claimConfigs(at, given)
 	} else if _, err := s.readConfig(given); err != nil && (!hasDefault || !errors.Is(err, errMissing)) {
-		s.complain(at, err)
+		s.reportPath(at, err)
 	}
 }
 
 // claimGlob is for mark_glob_as_read, in which "**" crosses directories even within a name.
 func (s *scope) claimGlob(at site, given string) {
 	literal := strings.LastIndexByte(given[:strings.IndexAny(given+"*", "*?[{")], '/') + 1
-	if given == hole {
+	if given == unknownText {
 		s.unit.ReadsUnknown = true
 		return
 	}
@@ -169,19 +169,19 @@ var anyDepth = regexp.MustCompile(`\*\*([^/*])`)
 func (s *scope) claimPattern(at site, dir, given, pattern string) {
 	start, ok := globOf(dir, given)
 	switch {
-	case !ok && hasHole(given):
+	case !ok && hasUnknown(given):
 		s.unit.ReadsUnknown = true
 		return
 	case !ok:
-		s.complain(at, errEscapes)
+		s.reportPath(at, errEscapes)
 		return
-	case hasHole(pattern):
-		known, _, _ := strings.Cut(pattern, hole)
+	case hasUnknown(pattern):
+		known, _, _ := strings.Cut(pattern, unknownText)
 		knownDir, _ := path.Split(known)
 		pattern = knownDir + "**"
 	}
 	if glob := path.Join(start, pattern); glob == ".." || strings.HasPrefix(glob, "../") {
-		s.complain(at, errEscapes)
+		s.reportPath(at, errEscapes)
 	} else {
 		s.globs[glob] = struct{}{}
 	}
@@ -205,7 +205,7 @@ func (s *scope) traceSearch(at site, c call) {
 		names = s.choices(c.Args[0], maxChoices)
 	}
 	for _, name := range names {
-		if hasHole(name) {
+		if hasUnknown(name) {
 			for _, dir := range ancestors(s.dir) {
 				s.claimPath(at, dir, name)
 			}
@@ -257,4 +257,115 @@ func ancestors(dir string) []string {
 		dirs = append(dirs, parent)
 	}
 	return dirs
+}
+
+// traceMentions claims the paths in the strings that reach Terraform or a hook.
+// Terraform runs in a copy of the module with the unit's files on top, so a
+// relative path may start from either.
+func (s *scope) traceMentions(dirs []string) {
+	inValue := func(text string) { s.claimMentions(text, false, dirs...) }
+	s.eachText(s.doc.root.attributes["inputs"], inValue)
+	s.eachText(s.doc.root.attributes["generate"], inValue)
+	for _, generate := range s.doc.root.all("generate") {
+		s.eachText(generate.attributes["contents"], inValue)
+	}
+	for _, terraform := range s.doc.root.all("terraform") {
+		for _, hook := range terraform.all("before_hook", "after_hook", "error_hook") {
+			s.traceHook(hook, dirs)
+		}
+		for _, extra := range terraform.all("extra_arguments") {
+			s.eachText(extra.attributes["env_vars"], inValue)
+			s.traceArguments(extra, dirs)
+		}
+	}
+}
+
+func (s *scope) traceHook(hook *block, dirs []string) {
+	var workingDirs []string
+	certain := true
+	s.eachText(hook.attributes["working_dir"], func(given string) {
+		s.claimMentions(given, false, dirs...)
+		if dir, ok := locate(s.dir, given); ok && !hasUnknown(given) {
+			workingDirs = append(workingDirs, dir)
+		} else {
+			certain = false
+		}
+	})
+	if !certain || workingDirs == nil {
+		workingDirs = append(workingDirs, dirs...)
+	}
+	s.eachText(hook.attributes["execute"], func(text string) { s.claimMentions(text, true, workingDirs...) })
+}
+
+func (s *scope) traceArguments(extra *block, dirs []string) {
+	claimVarFile := func(expr expression, given string, optional bool) {
+		at := site{line: lineOf(expr), subject: "the path of a var file"}
+		for _, dir := range dirs {
+			if _, ok := locate(dir, given); ok || hasUnknown(given) {
+				s.claimPath(at, dir, given)
+			} else if !optional && dir == s.dir {
+				s.reportPath(at, errEscapes)
+			}
+		}
+	}
+	for _, name := range []string{"required_var_files", "optional_var_files"} {
+		expr := extra.attributes[name]
+		s.eachItem(expr, func(given string) { claimVarFile(expr, given, name == "optional_var_files") })
+	}
+	arguments, previous := extra.attributes["arguments"], ""
+	s.eachItem(arguments, func(argument string) {
+		flag, value, _ := strings.Cut(argument, "=")
+		switch {
+		case isVarFileFlag(previous):
+			claimVarFile(arguments, argument, false)
+		case isVarFileFlag(flag) && value != "":
+			claimVarFile(arguments, value, false)
+		default:
+			s.claimMentions(argument, true, dirs...)
+		}
+		previous = argument
+	})
+}
+
+func isVarFileFlag(text string) bool { return text == "-var-file" || text == "--var-file" }
+
+// claimMentions claims the words of a text that look like paths. In a command,
+// so does any word that names a file.
+func (s *scope) claimMentions(text string, isCommand bool, dirs ...string) {
+	if !isCommand && !strings.Contains(text, "/") {
+		return
+	}
+	words := strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(" \t\r\n\"'`=,;:|&<>()", r) })
+	if len(words) > 1 && !strings.Contains(text, "\n") {
+		// The whole may be a path with spaces.
+		if name, ok := locate(s.dir, text); ok && s.isFile(name) {
+			s.claim(name)
+		}
+	}
+	for _, word := range words {
+		word = strings.Replace(word, "${path.module}/", "./", 1)
+		looksLikePath := strings.HasPrefix(word, checkoutPath) || strings.HasPrefix(word, "./") || strings.HasPrefix(word, "../") ||
+			isCommand && hasUnknown(word) && strings.Contains(word, "/")
+		if !looksLikePath && !isCommand || !s.spend(1) {
+			continue
+		}
+		word = strings.ReplaceAll(word, "*", unknownText)
+		for _, dir := range dirs {
+			name, ok := locate(dir, word)
+			switch {
+			case !ok:
+			case !looksLikePath:
+				if s.isFile(name) {
+					s.claim(name)
+				}
+			case hasUnknown(name):
+				if glob, ok := globOf(dir, word); ok {
+					s.globs[glob] = struct{}{}
+				}
+			// A directory above the unit, such as the root, is a place to start from and not something that is read.
+			case !contains(name, s.unitDir):
+				s.claim(name)
+			}
+		}
+	}
 }

@@ -14,7 +14,7 @@ type Files interface {
 	// symbolic links followed. It is false if there is none.
 	ID(path string) (string, bool)
 	IsDir(path string) bool
-	// Read gives the content that an ID names.
+	// Read returns the content that an ID names.
 	Read(id string) ([]byte, error)
 }
 
@@ -28,7 +28,7 @@ type Unit struct {
 	// ReadsUnknown is set if it reads a path that cannot be worked out, and
 	// ReadsUnknownConfig if that is a config, which may read more.
 	ReadsUnknown, ReadsUnknownConfig bool
-	// Variables are the names that it gives get_env.
+	// Variables are the names that it passes to get_env.
 	Variables []string
 	// Includes are the configs that it includes or reads. One that is named
 	// terragrunt.hcl is a parent, and no unit, unless it stands on its own.
