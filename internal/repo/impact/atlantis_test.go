@@ -9,6 +9,7 @@ import (
 )
 
 func TestAtlantisFileIsTheConfig(t *testing.T) {
+	t.Parallel()
 	const name, projects = "atlantis.yaml", "version: 3\nprojects:\n- dir: .\n- dir: app\n"
 	analyze := func(p *pull) (*impact.Report, error) {
 		return p.analyzer.Analyze(t.Context(), p.repo, impact.Change{Repo: "h/o/r", Base: p.base, Changed: p.head, Result: p.head, Trusted: p.base})

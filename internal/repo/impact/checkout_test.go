@@ -85,6 +85,7 @@ func unfetched(report *impact.Report) (names []string) {
 var unpushed = forgetest.Submodule(strings.Repeat("1", 40))
 
 func TestDiscoverySeesIntoSubmodules(t *testing.T) {
+	t.Parallel()
 	v := newVendoring(t,
 		forgetest.Files{"m/x.tf": calls("../../../modules/ours"), "data.json": "{}", "demo/x.tf": s3("demo"), "named/x.tf": s3("named")},
 		forgetest.Files{
@@ -109,6 +110,7 @@ func TestDiscoverySeesIntoSubmodules(t *testing.T) {
 }
 
 func TestNoStackVanishesWithAMissingSubmodule(t *testing.T) {
+	t.Parallel()
 	for _, entry := range []string{"{dir: vendor/lib/named}", "{dir: app, tenants: ../vendor/lib/tenants/*.tfvars}", "{dir: '*', tenants: '../vendor/**/*.tfvars'}"} {
 		v := newVendoring(t, forgetest.Files{"named/x.tf": s3("named"), "tenants/acme.tfvars": ""}, forgetest.Files{"app/x.tf": s3("app"), "sluice.yaml": "stacks: [" + entry + "]"})
 		_, err := v.analyze(forgetest.Files{"vendor/lib": unpushed})
@@ -123,6 +125,7 @@ func TestNoStackVanishesWithAMissingSubmodule(t *testing.T) {
 }
 
 func TestACommandCouldReadWhatIsMissingUnlessItIsIgnored(t *testing.T) {
+	t.Parallel()
 	const scripted = "workflows: {w: {plan: [{run: ./render}, init, plan]}}\nstacks: [{dir: scripted, workflow: w}]\n"
 	v := newVendoring(t, forgetest.Files{"a": ""}, forgetest.Files{"plain/x.tf": s3("plain"), "scripted/x.tf": s3("scripted"), "sluice.yaml": scripted})
 	equal(t, unfetched(v.report(forgetest.Files{"vendor/lib": unpushed})), []string{"scripted"})

@@ -11,6 +11,7 @@ import (
 )
 
 func TestAChangeCannotLoosenItsOwnGuards(t *testing.T) {
+	t.Parallel()
 	base := files{
 		yaml: `defaults: {apply_requires: []}
 stacks:
@@ -54,6 +55,7 @@ stacks:
 }
 
 func TestGuardsComeFromTheDefaultBranchAndAutoplanFromTheChange(t *testing.T) {
+	t.Parallel()
 	p := open(t, files{yaml: "automerge: true\ndefaults: {apply_requires: []}", "a/x.tf": code}, files{yaml: "defaults: {autoplan: false}"})
 	change := p.change()
 	p.moveBase(files{yaml: deleted})
@@ -68,6 +70,7 @@ func TestGuardsComeFromTheDefaultBranchAndAutoplanFromTheChange(t *testing.T) {
 }
 
 func TestPinsOverrideTheRepository(t *testing.T) {
+	t.Parallel()
 	report := open(t,
 		files{yaml: "branches: [live]\nautomerge: true\ncomment: summary\nredact: [x]\ndefaults: {apply_requires: [], approvers: [ada], lock: on_apply}", "a/x.tf": code},
 		files{"b/x.tf": code},
@@ -86,6 +89,7 @@ func TestPinsOverrideTheRepository(t *testing.T) {
 }
 
 func TestAChangeToAnAffectedStacksGuardsIsSaidToWait(t *testing.T) {
+	t.Parallel()
 	const guarded = "defaults: {local_state: true}"
 	waits := func(report *impact.Report) bool {
 		return strings.Contains(fmt.Sprint(report.Warnings), "old ones hold")

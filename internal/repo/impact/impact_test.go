@@ -137,6 +137,7 @@ func selection(report *impact.Report) string {
 const twins = "stacks:\n- {dir: a, name: eu, backend_config: {key: eu}, vars: {region: eu}}\n- {dir: a, name: us, backend_config: {key: us}, vars: {region: us}}\n"
 
 func TestSelection(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		base, change files
 		want         string
@@ -215,6 +216,7 @@ func TestSelection(t *testing.T) {
 }
 
 func TestAfterAMergeStacksComeFromTheTip(t *testing.T) {
+	t.Parallel()
 	p := open(t, files{"a/x.tf": code, "b/x.tf": code, "c/x.tf": code, "d/x.tf": code}, files{"a/x.tf": edited, "b/x.tf": edited})
 	before := find(t, p.report(), "a")
 	report := p.analyze(p.merged(files{yaml: "defaults: {version: 1.9.8}", "b": deleted, "c": deleted, "d/x.tf": edited, "e/x.tf": code}))
@@ -226,6 +228,7 @@ func TestAfterAMergeStacksComeFromTheTip(t *testing.T) {
 }
 
 func TestStacksThatShareAnAddressKeepTheirOwnState(t *testing.T) {
+	t.Parallel()
 	report := open(t, files{yaml: twins, "a/x.tf": partial}, files{"a/y.tf": code}).report()
 	eu, us := find(t, report, "eu"), find(t, report, "us")
 	if eu.Declared == us.Declared || eu.Inputs == us.Inputs {
@@ -238,6 +241,7 @@ func TestStacksThatShareAnAddressKeepTheirOwnState(t *testing.T) {
 }
 
 func TestWhatChangesTheHashes(t *testing.T) {
+	t.Parallel()
 	const lines = "# 1\n# 2\n# 3\n# 4\n# 5\n"
 	configWith := func(a, b string) string {
 		return "stacks:\n- dir: a\n  vars:\n    n: 1\n  # a\n  " + a + "\n# b\n- dir: b\n  " + b + "\n"
@@ -287,6 +291,7 @@ func TestWhatChangesTheHashes(t *testing.T) {
 }
 
 func TestBrokenConfig(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		change files
 		want   string
@@ -313,6 +318,7 @@ func TestBrokenConfig(t *testing.T) {
 }
 
 func TestWarningsAndErrorsStandWhereTheyBelong(t *testing.T) {
+	t.Parallel()
 	report := open(t,
 		files{yaml: "stacks: [{dir: gone}, {dir: left, version: 1.9.8, autoplan: false}]", "gone/x.tf": code, "left/x.tf": code, "moved/x.tf": s3("old"), "broken/x.tf": s3("b")},
 		files{yaml: "ignore: [left]\nstacks: [{dir: gone}]", "gone": deleted, "moved/x.tf": s3("new"), "broken/x.tf": "}"},
@@ -325,6 +331,7 @@ func TestWarningsAndErrorsStandWhereTheyBelong(t *testing.T) {
 }
 
 func TestAnalyzeIsSharedAndSafeAtOnce(t *testing.T) {
+	t.Parallel()
 	p := open(t, files{"a/x.tf": code}, files{"a/x.tf": edited})
 	change := p.change()
 	var callers sync.WaitGroup

@@ -12,6 +12,7 @@ import (
 func evaluates(expr string) string { return "output \"o\" {\n  value = " + expr + "\n}\n" }
 
 func TestChangesAreMappedToTheStacksThatReadThem(t *testing.T) {
+	t.Parallel()
 	const perTenant = "stacks: [{dir: a, tenants: t/*.tfvars}]"
 	tenants := files{yaml: perTenant, "a/x.tf": code, "a/t/x.tfvars": "", "a/t/y.tfvars": ""}
 	for name, c := range map[string]struct {
@@ -52,6 +53,7 @@ func TestChangesAreMappedToTheStacksThatReadThem(t *testing.T) {
 }
 
 func TestMoreChangesThanAForgeListsOnAPage(t *testing.T) {
+	t.Parallel()
 	base, change := files{}, files{}
 	for i := range 150 {
 		name := fmt.Sprintf("s%d/x.tf", i)
@@ -65,6 +67,7 @@ func TestMoreChangesThanAForgeListsOnAPage(t *testing.T) {
 }
 
 func TestASubmoduleStandsForTheFilesInIt(t *testing.T) {
+	t.Parallel()
 	at := func(digit string) wholeTree {
 		tree := wholeTree{"vendor/lib": {git.Submodule, strings.Repeat(digit, 40)}}
 		tree.write("call/x.tf", calls("../vendor/lib/m"))

@@ -39,6 +39,7 @@ func linkLines(report *impact.Report) []string {
 }
 
 func TestDependencies(t *testing.T) {
+	t.Parallel()
 	const (
 		declaredCycle = "the declared dependencies form a cycle: a -> b -> a; remove one of them"
 		otherCycle    = "The dependencies form a cycle: a -> b -> a. Its stacks apply one at a time; depends_on can settle their order."
@@ -124,6 +125,7 @@ func TestDependencies(t *testing.T) {
 }
 
 func TestUpstreamHasDeclaredAndForeignRemoteState(t *testing.T) {
+	t.Parallel()
 	report := open(t, files{
 		yaml: "stacks: [{dir: a, workspace: w}, {dir: b, depends_on: [a]}]", "a/x.tf": s3("a"), "b/x.tf": stackReading("b", "b", "elsewhere"),
 	}, nil).report()
@@ -132,6 +134,7 @@ func TestUpstreamHasDeclaredAndForeignRemoteState(t *testing.T) {
 }
 
 func TestAWaveIsNeverBeforeItsUpstream(t *testing.T) {
+	t.Parallel()
 	report := open(t, files{
 		yaml:       "stacks: [{dir: 'p/*', waves: [p/a, p/b]}, {dir: p/a, depends_on: [link]}, {dir: link, depends_on: [p/b]}]",
 		"p/a/x.tf": code, "p/b/x.tf": code, "p/c/x.tf": code, "p/d/x.tf": code, "link/x.tf": code,
@@ -144,6 +147,7 @@ func TestAWaveIsNeverBeforeItsUpstream(t *testing.T) {
 }
 
 func TestReadsThatTakeMoreThanAnEqualState(t *testing.T) {
+	t.Parallel()
 	partial := func(settings string) string { return "terraform {\n  backend \"s3\" {\n" + settings + "\n}\n}\n" }
 	unknown := func(name string) string {
 		return "data \"terraform_remote_state\" \"" + name + "\" { backend = x.y.z }\n"
@@ -186,6 +190,7 @@ func TestReadsThatTakeMoreThanAnEqualState(t *testing.T) {
 }
 
 func TestALoopKeepsItsDeclaredOrder(t *testing.T) {
+	t.Parallel()
 	report := open(t, files{
 		yaml:     "stacks: [{dir: a, depends_on: [b]}, {dir: d, depends_on: [a]}, {dir: e, depends_on: [f]}, {dir: f, depends_on: [e]}]",
 		"a/x.tf": stackReading("a", "c"), "b/x.tf": stackReading("b", "c"), "c/x.tf": stackReading("c", "a"), "d/x.tf": code, "e/x.tf": code, "f/x.tf": code,
@@ -198,6 +203,7 @@ func TestALoopKeepsItsDeclaredOrder(t *testing.T) {
 }
 
 func TestAStackLeftWithOnlySettingsIsRemoved(t *testing.T) {
+	t.Parallel()
 	report := open(t, files{"a/x.tf": code}, files{"a/x.tf": "terraform {}\n"}).report()
 	equal(t, find(t, report, "a").Removed, true)
 }

@@ -9,6 +9,7 @@ import (
 )
 
 func TestAChangeCannotChooseItsPool(t *testing.T) {
+	t.Parallel()
 	base := files{
 		yaml: `defaults: {pool: shared, approvers: [staff]}
 stacks:
@@ -51,12 +52,14 @@ stacks:
 }
 
 func TestARemovedStackKeepsItsPoolAfterTheMerge(t *testing.T) {
+	t.Parallel()
 	p := open(t, files{yaml: "stacks: [{dir: db, pool: production}]", "db/x.tf": s3("db"), "dev/x.tf": code}, files{yaml: "", "db": deleted})
 	equal(t, find(t, p.analyze(p.merged(files{"dev/y.tf": code})), "db").Guards.Pool, "production")
 	equal(t, find(t, p.analyze(p.merged(files{yaml: "stacks: [{dir: db, pool: cleanup}]"})), "db").Guards.Pool, "cleanup")
 }
 
 func TestHooksOfAPullRequestRunInTheDefaultBranchsPool(t *testing.T) {
+	t.Parallel()
 	p := open(t, files{yaml: "defaults: {pool: shared}"}, files{yaml: "defaults: {pool: production}"},
 		config.Pin{Repos: []string{"**"}, StepsFrom: config.FromPullRequest})
 	pool, err := p.analyzer.HookPool(t.Context(), p.repo, p.change().Repo, p.base)

@@ -9,6 +9,7 @@ import (
 )
 
 func TestConfigsAsPeopleSaveThem(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ text, pool string }{
 		"sluice.yaml": {pool: "007", text: `stacks:
   - dir: 010
@@ -53,6 +54,7 @@ workflows:
 }
 
 func TestAConfigAboveTheSizeLimitIsRefused(t *testing.T) {
+	t.Parallel()
 	for _, name := range []string{"sluice.yaml", "atlantis.yaml"} {
 		p := open(t, files{"app/main.tf": s3("a")}, files{name: strings.Repeat("\n", 1<<20+1)})
 		if _, err := p.analyzer.Analyze(t.Context(), p.repo, p.change()); err == nil || err.Error() != name+": the file is larger than 1 MiB" {

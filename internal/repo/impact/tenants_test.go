@@ -12,6 +12,7 @@ func twoTenants() files {
 }
 
 func TestWhichTenantsAChangeSelects(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		change files
 		want   string
@@ -44,6 +45,7 @@ func TestWhichTenantsAChangeSelects(t *testing.T) {
 }
 
 func TestATenantsGuardsFollowItsState(t *testing.T) {
+	t.Parallel()
 	base := twoTenants()
 	base[yaml] += "  overrides: {x: {approvers: [ada]}, later: {approvers: [bob]}}"
 	report := open(t, base, files{
@@ -55,6 +57,7 @@ func TestATenantsGuardsFollowItsState(t *testing.T) {
 }
 
 func TestWhichPushesKeepATenantsPlan(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		push files
 		kept bool

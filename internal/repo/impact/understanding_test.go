@@ -82,6 +82,7 @@ const (
 )
 
 func TestPathsThatTheEnvironmentCanChange(t *testing.T) {
+	t.Parallel()
 	base := files{
 		"whole/x.tf":  variable("p", "../config/dev.json") + evaluates("file(var.p)"),
 		"part/x.tf":   variable("env", "dev") + evaluates(`file("../config/${var.env}.json")`),
@@ -115,6 +116,7 @@ func TestPathsThatTheEnvironmentCanChange(t *testing.T) {
 }
 
 func TestPathsThatAreUnknown(t *testing.T) {
+	t.Parallel()
 	wantReaders(t, impact.NewAnalyzer(nil).In(impact.Environment{Always: settings("CONFIG=../lib/config.py")}), files{
 		yaml:     "ignore: [scratch]\nstacks: [{dir: a, tenants: ../tenants/*.tfvars}]",
 		"a/x.tf": evaluates("file(x.y.z)"), "b/x.tf": code, "tenants/x.tfvars": "", "tenants/y.tfvars": "", "lib/config.py": "",
@@ -128,6 +130,7 @@ func TestPathsThatAreUnknown(t *testing.T) {
 }
 
 func TestWhatRemoteCodeCanRead(t *testing.T) {
+	t.Parallel()
 	wantReaders(t, impact.NewAnalyzer(nil), files{
 		yaml:     "stacks: [{dir: a, tenants: t/*.tfvars}]",
 		"a/x.tf": calls(remoteModule), "a/t/x.tfvars": "", "a/t/y.tfvars": "", "a/nested/x.tf": code, "a/shared": "->../shared",
@@ -143,6 +146,7 @@ func TestWhatRemoteCodeCanRead(t *testing.T) {
 }
 
 func TestFilesThatStepsAndScriptsName(t *testing.T) {
+	t.Parallel()
 	server := stack.Workflow{Name: "server", Plan: []stack.Step{{Kind: stack.StepRun, Script: stack.Script{Command: "./plan.sh"}}}}
 	wantReaders(t, impact.NewAnalyzer(nil, server), files{
 		yaml: `
@@ -164,6 +168,7 @@ stacks: [{dir: a, workspaces: [x, y], workflow: own}, {dir: b, workflow: server}
 }
 
 func TestWhatLooksLikeInfrastructure(t *testing.T) {
+	t.Parallel()
 	t.Run("plain", func(t *testing.T) {
 		wantReaders(t, impact.NewAnalyzer(nil), files{"a/x.tf": code, "a/tests/a.tftest.hcl": ""}, map[string]string{
 			"variables/prod/common.tfvars": "?", "a/acme.tfvars": "?", "a/envs/prod.tfvars.json": "?", "a/prod.s3.tfbackend": "?", "a/backend.hcl": "?",
@@ -188,6 +193,7 @@ func TestWhatLooksLikeInfrastructure(t *testing.T) {
 }
 
 func TestEachWayToExplainAFile(t *testing.T) {
+	t.Parallel()
 	const stackFile = "live/terragrunt.stack.hcl"
 	base := files{"a/x.tf": code, "a/acme.tfvars": "", "vars/all.tfvars": "", stackFile: "unit \"u\" { values = { n = 1 } }", "root.hcl": "",
 		"u/terragrunt.hcl": remoteUnit + `include { path = "../root.hcl" }`}
@@ -214,6 +220,7 @@ func TestEachWayToExplainAFile(t *testing.T) {
 }
 
 func TestWhichChangesRepointAStack(t *testing.T) {
+	t.Parallel()
 	backend := func(kind, body string) string {
 		return fmt.Sprintf("terraform {\n  backend %q {\n    %s\n  }\n}\n", kind, body)
 	}
@@ -246,6 +253,7 @@ func dependency(dir string) string {
 }
 
 func TestExcludedUnits(t *testing.T) {
+	t.Parallel()
 	const source = "terraform {\n  source = \"../modules/m\"\n}\n"
 	const flagged = "feature \"live\" { default = false }\nexclude {\n  if = !feature.live.value\n  actions = [\"all\"]\n  exclude_dependencies = true\n}\n"
 	base := files{
@@ -288,6 +296,7 @@ func TestExcludedUnits(t *testing.T) {
 }
 
 func TestTerragruntsNewerInputs(t *testing.T) {
+	t.Parallel()
 	marks := func(args string) string { return remoteUnit + "locals { a = mark_glob_as_read(" + args + ") }" }
 	base := files{
 		"net/terragrunt.stack.hcl": "", "net/.terragrunt-stack/a/terragrunt.hcl": remoteUnit, "net/.terragrunt-stack/b/terragrunt.hcl": remoteUnit,

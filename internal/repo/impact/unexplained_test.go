@@ -10,6 +10,7 @@ import (
 )
 
 func TestWhatAStackFileIsMadeOfIsNeverGreen(t *testing.T) {
+	t.Parallel()
 	const stackFile = "live/prod/terragrunt.stack.hcl"
 	base := files{
 		stackFile: `unit "db" {
@@ -47,6 +48,7 @@ func TestWhatAStackFileIsMadeOfIsNeverGreen(t *testing.T) {
 }
 
 func TestDeletedFilesThatNoStackClaimed(t *testing.T) {
+	t.Parallel()
 	base := files{"a/x.tf": code, "a/acme.tfvars": "n = 1", "b/x.tf": code, "notes.txt": "", "modules/m/x.tf": code}
 	var got []string
 	for _, report := range reportsOn(t, impact.NewAnalyzer(nil), base,
@@ -62,6 +64,7 @@ func TestDeletedFilesThatNoStackClaimed(t *testing.T) {
 }
 
 func TestLessUsualNamesOfSettings(t *testing.T) {
+	t.Parallel()
 	wantReaders(t, impact.NewAnalyzer(nil), files{"a/x.tf": code}, map[string]string{
 		"v/terraform.tfvars.dev": "?", "v/prod.tfvars.yaml": "?", "v/prod.tfvar": "?", "v/prod.backend": "?", "backends/prod.conf": "?",
 		"v/terraform.tfvars.sample": "", "v/terraform.tfvars.json.example": "", "backend/nginx.conf": "", "atlas.hcl": "",
@@ -69,12 +72,14 @@ func TestLessUsualNamesOfSettings(t *testing.T) {
 }
 
 func TestANestedStacksLockFileIsItsOwn(t *testing.T) {
+	t.Parallel()
 	wantReaders(t, impact.NewAnalyzer(nil), files{"vpc/x.tf": calls(remoteModule), "vpc/eks/x.tf": code}, map[string]string{
 		"vpc/eks/.terraform.lock.hcl": "vpc/eks", "vpc/.terraform.lock.hcl": "vpc",
 	})
 }
 
 func TestAnEngineBlockChoosesOpenTofu(t *testing.T) {
+	t.Parallel()
 	report := reportsOn(t, impact.NewAnalyzer(nil), files{"README.md": ""}, files{
 		"u/terragrunt.hcl": remoteUnit + "engine {\n  source = \"github.com/gruntwork-io/terragrunt-engine-opentofu\"\n}\n",
 	})[0]
@@ -82,6 +87,7 @@ func TestAnEngineBlockChoosesOpenTofu(t *testing.T) {
 }
 
 func TestASubmoduleThatNoStackReads(t *testing.T) {
+	t.Parallel()
 	v := newVendoring(t, forgetest.Files{"README.md": ""}, forgetest.Files{"a/x.tf": code})
 	moveTo := func(commit string) string {
 		return strings.Join(v.report(forgetest.Files{"vendor/lib": forgetest.Submodule(commit)}).Unexplained, " ")

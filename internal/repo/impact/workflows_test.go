@@ -42,6 +42,7 @@ func runs(s impact.Stack) string {
 const twoWorkflows = "workflows: {strict: {plan: [{run: strict}]}, lax: {plan: [{run: lax}]}}\n"
 
 func TestWhereStepsComeFrom(t *testing.T) {
+	t.Parallel()
 	const choices = "stacks: [{dir: 'prod/*', workflow: strict}, {dir: dev, workflow: lax}]"
 	base := files{yaml: twoWorkflows + choices, "prod/db/x.tf": s3("db"), "dev/x.tf": s3("dev"), "plain/x.tf": s3("plain")}
 	rewritten := files{yaml: strings.Replace(twoWorkflows, "run: strict", "run: mine", 1) + choices}
@@ -87,6 +88,7 @@ func TestWhereStepsComeFrom(t *testing.T) {
 }
 
 func TestAPlanLastsAsLongAsItsWorkflow(t *testing.T) {
+	t.Parallel()
 	const choice = "stacks: [{dir: a, workflow: strict}]"
 	p := served(t, files{yaml: twoWorkflows + choice, "a/x.tf": code}, files{"a/x.tf": edited})
 	first := find(t, p.report(), "a")
@@ -102,6 +104,7 @@ func TestAPlanLastsAsLongAsItsWorkflow(t *testing.T) {
 }
 
 func TestWorkflowsWithoutTerraformCode(t *testing.T) {
+	t.Parallel()
 	p := served(t, files{
 		yaml:          twoWorkflows + "discover: false\nstacks: [{dir: cdk, workflow: lax}, {dir: docs}, {dir: 'live/*', workflow: strict, terragrunt_version: 1.0.6}]",
 		"cdk/main.py": "1", "cdk/lib/x.py": "1", "docs/x.txt": "1", "unnamed/x.tf": code, "live/db/x.tf": code,
@@ -118,6 +121,7 @@ func TestWorkflowsWithoutTerraformCode(t *testing.T) {
 }
 
 func TestHooks(t *testing.T) {
+	t.Parallel()
 	hooks := func(name string) string {
 		return fmt.Sprintf("hooks: {prepare: [{run: %s, generates: [x]}], before: [%[1]s]}", name)
 	}
@@ -147,6 +151,7 @@ func TestHooks(t *testing.T) {
 }
 
 func TestPinsAddUpOrYield(t *testing.T) {
+	t.Parallel()
 	base := files{
 		yaml:     "automerge: true\ndefaults: {protect: [a.b]}\nstacks: [{dir: a, protect: [c.d], lock: on_plan, apply_requires: [], state_commands: true}]",
 		"a/x.tf": code, "b/x.tf": code,
