@@ -120,7 +120,7 @@ func (l *linker) linkRemoved(into graph, i int, onBase []int, reference string) 
 	into[i] = append(into[i], removed...)
 	warning := fmt.Sprintf("%s refers to %s, which this change removes. Update it, or it fails after the merge.", reference, l.some(removed, i))
 	l.warn(i, warning)
-	l.surface(i, warning)
+	l.warnIfUnaffected(i, warning)
 	return true
 }
 
@@ -218,10 +218,10 @@ func (l *linker) warn(i int, warning string) {
 
 func (l *linker) fail(i int, cause string) {
 	l.stacks[i].Error = cmp.Or(l.stacks[i].Error, cause)
-	l.surface(i, cause)
+	l.warnIfUnaffected(i, cause)
 }
 
-func (l *linker) surface(i int, problem string) {
+func (l *linker) warnIfUnaffected(i int, problem string) {
 	const maxUnseen = 10
 	if len(l.stacks[i].Because) == 0 && len(l.unseen) < maxUnseen && !slices.Contains(l.unseen, problem) {
 		l.unseen = append(l.unseen, problem)
