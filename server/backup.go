@@ -62,7 +62,7 @@ func (s *Server) sendBackup(c echo.Context) error {
 	return nil
 }
 
-// copyDatabase gives a file that has no name, so that no transaction waits for the client.
+// copyDatabase returns a file that has no name, so that no transaction waits for the client.
 func (s *Server) copyDatabase(ctx context.Context, copier store.Copier, taken time.Time) (file *os.File, notes []string, err error) {
 	s.copying.Lock()
 	defer s.copying.Unlock()

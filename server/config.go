@@ -78,7 +78,7 @@ type (
 	WorkerConfig = runs.WorkerConfig
 )
 
-// Check gives all the faults for which New would refuse the config, and touches no file.
+// Check returns all the faults for which New would refuse the config, and touches no file.
 func (c Config) Check() error {
 	c.PublicURL = strings.TrimRight(c.PublicURL, "/")
 	general := c.checkGeneral()

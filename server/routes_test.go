@@ -72,7 +72,7 @@ func (w walker) call(method, route string, header http.Header) *httptest.Respons
 
 var csrfField = regexp.MustCompile(`name="csrf" value="(\w+)"`)
 
-// signIn gives the headers of a session, with its CSRF token.
+// signIn returns the headers of a session, with its CSRF token.
 func (w walker) signIn(account string) http.Header {
 	w.Helper()
 	cookieOf := func(answer *httptest.ResponseRecorder) http.Header {

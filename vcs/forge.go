@@ -2,7 +2,9 @@ package vcs
 
 import (
 	"context"
+	"errors"
 	"net/http"
+	"time"
 
 	"github.com/sluice/sluice/internal/secret"
 )
@@ -37,7 +39,7 @@ type Forge interface {
 	PullRef(number int) string
 
 	Pull(ctx context.Context, pull PullID) (Pull, error)
-	// Reviews gives each user's last verdict, less dismissed ones. It checks
+	// Reviews returns each user's last verdict, less dismissed ones. It checks
 	// neither authorship nor rights.
 	Reviews(ctx context.Context, pull PullID) ([]Review, error)
 	// Mergeable waits briefly for a check that is under way. Statuses whose
@@ -82,4 +84,82 @@ type Remote struct {
 	URL      string
 	User     string
 	Password secret.Value
+}
+
+// Issues is the part of a Forge that keeps a report in a repository's tracker.
+type Issues interface {
+	// IssuesBy lists a user's issues, open and closed, the newest first. Pull requests are not among them.
+	IssuesBy(ctx context.Context, repo Repo, author string) ([]Issue, error)
+	// CreateIssue may have taken effect although it failed.
+	CreateIssue(ctx context.Context, repo Repo, title, body string) (Issue, error)
+	// EditIssue sets the text, and opens or closes. A repeat succeeds. It wraps ErrNotFound if the issue was deleted.
+	EditIssue(ctx context.Context, repo Repo, number int, body string, open bool) error
+}
+
+// Issue is an entry of a repository's tracker.
+type Issue struct {
+	Number              int
+	Author, Title, Body string
+	Open                bool
+}
+
+// Errors that callers tell apart.
+var (
+	ErrSignature = errors.New("the webhook's signature does not match the configured secret")
+	ErrMalformed = errors.New("malformed webhook")
+	ErrNotFound  = errors.New("not found")
+	ErrHeadMoved = errors.New("the pull request's head has moved")
+)
+
+// IgnoredError marks a valid webhook that Sluice has no use for.
+type IgnoredError struct {
+	Reason string
+}
+
+func (e *IgnoredError) Error() string { return "ignored: " + e.Reason }
+
+// UnavailableError marks a failure that may pass: the forge is down, busy, or
+// limits the rate of calls.
+type UnavailableError struct {
+	// RetryAt is when the forge asked to be called again; zero if it did not.
+	RetryAt time.Time
+	Err     error
+}
+
+func (e *UnavailableError) Error() string { return e.Err.Error() }
+
+func (e *UnavailableError) Unwrap() error { return e.Err }
+
+// Call is one finished request to a forge's API.
+type Call struct {
+	// Forge is as Traits.Name.
+	Forge string
+	// Status is zero if no answer came.
+	Status int
+	Took   time.Duration
+	// Allowance is nil if the answer tells of no rate limit.
+	Allowance *Allowance
+}
+
+// Allowance is what is left of a rate limit.
+type Allowance struct {
+	// Resource is "rest" or "graphql".
+	Resource string
+	// Limit and Reset are zero if the forge does not tell them.
+	Remaining, Limit int
+	Reset            time.Time
+}
+
+type callObserverKey struct{}
+
+// ObserveCalls has observe told of every call that is made under the context it gives.
+func ObserveCalls(ctx context.Context, observe func(Call)) context.Context {
+	return context.WithValue(ctx, callObserverKey{}, observe)
+}
+
+// ReportCall is for adapters: it tells the context's observer, if there is one.
+func ReportCall(ctx context.Context, call Call) {
+	if observe, ok := ctx.Value(callObserverKey{}).(func(Call)); ok {
+		observe(call)
+	}
 }

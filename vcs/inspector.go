@@ -11,7 +11,7 @@ type Inspector interface {
 	Credential(ctx context.Context) (Credential, error)
 	// Lacks names the rights on a repository that the bot needs and has not got.
 	Lacks(ctx context.Context, repo Repo) ([]Need, error)
-	// Hooks gives the webhooks that may cover a repository. One that the bot
+	// Hooks returns the webhooks that may cover a repository. One that the bot
 	// may not see is no error.
 	Hooks(ctx context.Context, repo Repo) (Hooks, error)
 }

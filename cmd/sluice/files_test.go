@@ -32,7 +32,7 @@ func TestCommandsOnASharedDatabase(t *testing.T) {
 	}
 }
 
-// expectSaid matches what a command prints, followed by "failed: " and its error, and gives the last group.
+// expectSaid matches what a command prints, followed by "failed: " and its error, and returns the last group.
 func expectSaid(t *testing.T, pattern string, args ...string) string {
 	t.Helper()
 	var out bytes.Buffer

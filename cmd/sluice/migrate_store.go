@@ -3,13 +3,20 @@ package main
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"net/url"
 	"os"
+	"path"
 	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
 
+	"github.com/dustin/go-humanize"
 	"github.com/jackc/pgx/v5"
 	"github.com/spf13/cobra"
 
@@ -17,9 +24,12 @@ import (
 	"github.com/sluice/sluice/internal/cluster"
 	"github.com/sluice/sluice/internal/database"
 	"github.com/sluice/sluice/internal/datadir"
+	"github.com/sluice/sluice/internal/repo/git"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/internal/store/bolt"
 	"github.com/sluice/sluice/internal/store/postgres"
+	"github.com/sluice/sluice/vcs"
 )
 
 func newMigrateStoreCommand() *cobra.Command {
@@ -132,4 +142,190 @@ func checkAtRest(tx store.Tx) error {
 		}
 	}
 	return nil
+}
+
+// neededCommit is one that a worker may be asked for. A run of no pull request gives it no owner.
+type neededCommit struct {
+	runspec.Source
+	owner string
+}
+
+func neededCommits(tx store.Tx) (needed []neededCommit) {
+	seen := map[neededCommit]bool{}
+	add := func(repo string, pull vcs.PullID, commit string) {
+		need := neededCommit{Source: runspec.Source{Repo: repo, Commit: commit}}
+		if pull.Number != 0 {
+			need.owner = strconv.Itoa(pull.Number)
+		}
+		if commit != "" && !seen[need] {
+			seen[need], needed = true, append(needed, need)
+		}
+	}
+	for _, id := range tx.ActivePulls() {
+		// A finished one only has replies to send, and would never release its commits.
+		pull, repo := tx.Pull(id), id.Repo.String()
+		if pull.Finished {
+			continue
+		}
+		add(repo, id, pull.Source.Commit)
+		add(repo, id, pull.Source.Before)
+		for _, stack := range pull.Stacks {
+			add(repo, id, stack.AppliedCommit)
+		}
+	}
+	for _, id := range tx.ActiveRuns() {
+		if run, _ := tx.Run(id); run.Result == nil {
+			add(run.Spec.Source.Repo, run.Pull, run.Spec.Source.Commit)
+		}
+	}
+	return needed
+}
+
+func (m storeMigration) publish(ctx context.Context, commits []neededCommit) error {
+	published := map[runspec.Source]bool{}
+	for _, need := range commits {
+		mirror, err := m.mirrorOf(ctx, need.Repo)
+		if err == nil {
+			err = blob.NewSources(m.files).Publish(ctx, need.Repo, mirror, need.owner, need.Commit)
+		}
+		switch {
+		case errors.Is(err, git.ErrNoSuchCommit):
+			fmt.Fprintf(m.warnings, "Warning: the clone of %s lacks commit %.12s, so it is left out; a run that needs it says to plan again.\n", need.Repo, need.Commit)
+		case err != nil:
+			return err
+		default:
+			published[need.Source] = true
+		}
+	}
+	fmt.Fprintf(m.out, "Commits of open pull requests and queued runs: %d copied.\n", len(published))
+	return nil
+}
+
+// mirrorOf creates no mirror where there is none.
+func (m storeMigration) mirrorOf(ctx context.Context, repo string) (*git.Repo, error) {
+	dir := filepath.Join(m.dataDir, "mirrors", url.QueryEscape(repo)+".git")
+	if _, err := os.Stat(filepath.Join(dir, "HEAD")); errors.Is(err, fs.ErrNotExist) {
+		return nil, git.ErrNoSuchCommit
+	} else if err != nil {
+		return nil, err
+	}
+	return git.OpenMirror(ctx, dir)
+}
+
+// workspaceMark is the empty file by which the executor knows of a workspace that has no state yet.
+const workspaceMark = "workspace"
+
+func (m storeMigration) copyFiles(ctx context.Context) error {
+	dataDir := os.DirFS(m.dataDir)
+	states, statesErr := keptFiles(dataDir, "states")
+	backups, backupsErr := keptFiles(dataDir, "backups")
+	logs, logsErr := runFiles(dataDir)
+	places, placesErr := fs.Glob(dataDir, "states/*/*/*")
+	if err := errors.Join(statesErr, backupsErr, logsErr, placesErr); err != nil {
+		return fmt.Errorf("reading %s: %w", m.dataDir, err)
+	}
+	// The server may have run, and a state have been removed, since an earlier attempt.
+	stored, err := m.files.List(ctx, "states")
+	if err != nil {
+		return err
+	}
+	for _, name := range stored {
+		if marks := path.Base(name) == workspaceMark && slices.Contains(places, path.Dir(name)); !marks && !slices.Contains(states, name) {
+			return fmt.Errorf("the database has %s and the data directory does not; remove it with \"sluice files remove\", or use an empty database", name)
+		}
+	}
+	for _, group := range []struct {
+		kind  string
+		names []string
+	}{{"kept states", states}, {"backups", backups}, {"runs", logs}} {
+		var total uint64
+		for _, name := range group.names {
+			size, err := m.copyFile(ctx, name)
+			if err != nil {
+				return err
+			}
+			total += size
+		}
+		fmt.Fprintf(m.out, "Files of %s: %d copied, read back and compared (%s).\n", group.kind, len(group.names), humanize.Bytes(total))
+	}
+	return m.markWorkspaces(ctx, places, states)
+}
+
+func (m storeMigration) markWorkspaces(ctx context.Context, places, states []string) error {
+	for _, place := range places {
+		info, err := os.Stat(filepath.Join(m.dataDir, place))
+		if err == nil && info.IsDir() && !slices.Contains(states, path.Join(place, "terraform.tfstate")) {
+			err = m.files.Put(ctx, path.Join(place, workspaceMark), strings.NewReader(""))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// keptFiles leaves out locks, and the hidden files that writes go through.
+func keptFiles(dataDir fs.FS, dir string) (names []string, err error) {
+	err = fs.WalkDir(dataDir, dir, func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case errors.Is(err, fs.ErrNotExist) && entry == nil:
+		case err != nil || entry.IsDir():
+			return err
+		case !entry.Type().IsRegular():
+			return fmt.Errorf("%s is a link or a special file; put what it stands for in its place, and try again", name)
+		case path.Ext(name) == ".tfstate", entry.Name() != "sluice.lock" && !strings.HasPrefix(entry.Name(), "."):
+			names = append(names, name)
+		}
+		return nil
+	})
+	return names, err
+}
+
+// runFiles are what the pages show of each run.
+func runFiles(dataDir fs.FS) (names []string, err error) {
+	runs, err := fs.ReadDir(dataDir, "runs")
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	for _, run := range slices.DeleteFunc(runs, func(entry fs.DirEntry) bool { return !entry.IsDir() }) {
+		for _, file := range []string{"log", "changes", "progress"} {
+			name := path.Join("runs", run.Name(), file)
+			if _, err := fs.Stat(dataDir, name); err == nil {
+				names = append(names, name)
+			} else if !errors.Is(err, fs.ErrNotExist) {
+				return nil, err
+			}
+		}
+	}
+	return names, err
+}
+
+func (m storeMigration) copyFile(ctx context.Context, name string) (size uint64, err error) {
+	original, err := os.Open(filepath.Join(m.dataDir, name))
+	if err != nil {
+		return 0, err
+	}
+	defer original.Close()
+	want, err := checksum(original)
+	if err != nil {
+		return 0, err
+	}
+	if err := m.files.Put(ctx, name, original); err != nil {
+		return 0, err
+	}
+	copied, err := m.files.Open(ctx, name)
+	if err != nil {
+		return 0, err
+	}
+	got, err := checksum(copied)
+	if err == nil && got != want {
+		err = fmt.Errorf("the copy of %s differs from it; make sure that nothing writes to the data directory, and try again", name)
+	}
+	return uint64(copied.Size()), err //nolint:gosec // No size is negative.
+}
+
+func checksum(content io.Reader) (string, error) {
+	hash := sha256.New()
+	_, err := io.Copy(hash, content)
+	return string(hash.Sum(nil)), err
 }

@@ -3,15 +3,23 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
 	"syscall"
+	"text/tabwriter"
+	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
 
 	"github.com/sluice/sluice/cmd/sluice/internal/localplan"
 	"github.com/sluice/sluice/internal/datadir"
+	"github.com/sluice/sluice/internal/stack"
 )
 
 // errChanges is no failure. It asks for the exit code by which Terraform tells of changes.
@@ -131,4 +139,161 @@ func verdict(outcomes []localplan.Outcome) error {
 		return errChanges
 	}
 	return nil
+}
+
+const eraseLine = "\r\x1b[K"
+
+// planProgress prints a line for each finished stack. On a terminal a live line
+// below them names the running ones; elsewhere each start gets a line too.
+type planProgress struct {
+	out io.Writer
+	// width is zero if out is no terminal.
+	width   int
+	total   int
+	began   time.Time
+	closed  chan struct{}
+	ticking sync.WaitGroup
+
+	mu       sync.Mutex
+	running  []string
+	finished int
+}
+
+func startProgress(out io.Writer, total int) *planProgress {
+	p := &planProgress{out: out, width: terminalWidth(out), total: total, began: time.Now(), closed: make(chan struct{})}
+	if p.width > 0 {
+		p.ticking.Go(p.tick)
+	}
+	return p
+}
+
+func terminalWidth(out io.Writer) int {
+	file, ok := out.(*os.File)
+	if !ok || os.Getenv("TERM") == "dumb" {
+		return 0
+	}
+	size, err := unix.IoctlGetWinsize(int(file.Fd()), unix.TIOCGWINSZ)
+	if err != nil {
+		return 0
+	}
+	return int(size.Col)
+}
+
+func (p *planProgress) tick() {
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			p.update(func() string { return "" })
+		case <-p.closed:
+			fmt.Fprint(p.out, eraseLine)
+			return
+		}
+	}
+}
+
+func (p *planProgress) close() {
+	close(p.closed)
+	p.ticking.Wait()
+}
+
+func (p *planProgress) Started(name string) {
+	p.update(func() string {
+		p.running = append(p.running, name)
+		if p.width > 0 {
+			return ""
+		}
+		return oneLine(name) + ": planning\n"
+	})
+}
+
+func (p *planProgress) Stopped(name string) {
+	p.update(func() string {
+		p.running = slices.DeleteFunc(p.running, func(other string) bool { return other == name })
+		return ""
+	})
+}
+
+func (p *planProgress) Finished(o localplan.Outcome) {
+	p.update(func() string {
+		p.finished++
+		return fmt.Sprintf("[%d/%d] %s: %s\n", p.finished, p.total, oneLine(o.Name), statusOf(o))
+	})
+}
+
+// update makes a change, and prints the lasting text that it gives.
+func (p *planProgress) update(change func() string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	text := change()
+	if p.width > 0 {
+		live := fmt.Sprintf("%d of %d done, %s", p.finished, p.total, time.Since(p.began).Round(time.Second))
+		if len(p.running) > 0 {
+			live += "; planning " + oneLine(strings.Join(p.running, ", "))
+		}
+		// A line that wraps cannot be erased.
+		text = fmt.Sprintf("%s%s%.*s", eraseLine, text, p.width-1, live)
+	}
+	fmt.Fprint(p.out, text)
+}
+
+// writePlans prints the diffs, then the warnings, where they do not scroll away, and the summary.
+func writePlans(stdout, stderr io.Writer, report localplan.Report) error {
+	for _, o := range report.Outcomes {
+		if details := detailsOf(o); details != "" {
+			fmt.Fprintf(stdout, "\n== %s: %s ==\n\n%s\n", oneLine(o.Name), statusOf(o), strings.Trim(details, "\n"))
+		}
+	}
+	fmt.Fprintln(stdout)
+	if len(report.LeftOut) > 0 {
+		writeWarnings(stderr, "", []string{"The plans were made without these git-ignored paths, which are too large to copy or cannot be read: " +
+			strings.Join(report.LeftOut, ", ")})
+	}
+	for _, o := range report.Outcomes {
+		writeWarnings(stderr, o.Name, o.Warnings)
+	}
+	return writeSummary(stdout, report.Outcomes)
+}
+
+func detailsOf(o localplan.Outcome) string {
+	switch {
+	case o.Status == localplan.Removed:
+		return "The stack is gone from the work tree. Its state is not, and any resources in it would be orphaned."
+	case o.Status == localplan.Waiting && o.Error != "":
+		return "It cannot be planned yet. An attempt with the present outputs gave:\n\n" + o.Error
+	case o.Plan == nil || !o.Plan.Changes:
+		return o.Error
+	case o.Status == localplan.Waiting:
+		return "This is a preview, made without the new outputs.\n\n" + o.Plan.Diff
+	}
+	return o.Plan.Diff
+}
+
+func statusOf(o localplan.Outcome) string {
+	if o.Status == localplan.Waiting {
+		return "waits for " + firstFew(o.WaitsFor)
+	}
+	return string(o.Status)
+}
+
+func writeSummary(w io.Writer, outcomes []localplan.Outcome) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	row := func(name string, c stack.Counts, status string) {
+		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%s\n", name, c.Add, c.Change, c.Destroy, status)
+	}
+	fmt.Fprintln(table, "STACK\tADD\tCHANGE\tDESTROY\tRESULT")
+	var total stack.Counts
+	for _, o := range outcomes {
+		if o.Plan == nil {
+			fmt.Fprintf(table, "%s\t-\t-\t-\t%s\n", oneLine(o.Name), statusOf(o))
+			continue
+		}
+		row(oneLine(o.Name), o.Plan.Counts, statusOf(o))
+		total = total.Plus(o.Plan.Counts)
+	}
+	if len(outcomes) > 1 {
+		row("total", total, fmt.Sprint(len(outcomes), " stacks"))
+	}
+	return table.Flush()
 }

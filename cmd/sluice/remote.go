@@ -7,13 +7,18 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
+	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
 	"unicode"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/sluice/sluice/internal/api"
@@ -87,4 +92,143 @@ func roughly(d time.Duration) string {
 		return fmt.Sprintf("%dm", d/time.Minute)
 	}
 	return fmt.Sprintf("%ds", max(d, 0)/time.Second)
+}
+
+func newFreezeCommand() *cobra.Command {
+	return freezing(&cobra.Command{Use: "freeze [REASON]", Short: "Keep all applies from starting"}, true,
+		"Applies are frozen. Those that are running go on.")
+}
+
+func newUnfreezeCommand() *cobra.Command {
+	return freezing(&cobra.Command{Use: "unfreeze", Short: "Let applies start again", Args: cobra.NoArgs}, false, "Applies can start again.")
+}
+
+func freezing(command *cobra.Command, frozen bool, done string) *cobra.Command {
+	var server remote
+	server.bind(command.Flags())
+	command.RunE = func(command *cobra.Command, reason []string) error {
+		client, err := server.client()
+		if err != nil {
+			return err
+		}
+		order := api.FreezeOrder{Frozen: &frozen, Reason: strings.Join(reason, " ")}
+		if _, err := api.Send[api.Freeze](command.Context(), client, http.MethodPut, "/freeze", order); err != nil {
+			return err
+		}
+		_, err = fmt.Fprintln(command.OutOrStdout(), done)
+		return err
+	}
+	return command
+}
+
+func newLocksCommand() *cobra.Command {
+	var server remote
+	var asJSON bool
+	command := &cobra.Command{
+		Use:   "locks",
+		Short: "List a running server's locks",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			client, err := server.client()
+			if err != nil {
+				return err
+			}
+			locks, err := api.Get[api.Page[api.Lock]](command.Context(), client, "/locks", nil)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return printJSON(command.OutOrStdout(), locks)
+			}
+			return printLocks(command.OutOrStdout(), locks.Items)
+		},
+	}
+	server.bind(command.Flags())
+	command.Flags().BoolVar(&asJSON, "json", false, "print what /api/v1/locks gives")
+	return command
+}
+
+func printLocks(out io.Writer, locks []api.Lock) error {
+	if len(locks) == 0 {
+		_, err := fmt.Fprintln(out, "No lock is held.")
+		return err
+	}
+	rows := [][]string{{"STACK", "HOLDER", "AGE", "STATUS", "QUEUE"}}
+	for _, lock := range locks {
+		status := "not applied"
+		switch {
+		case lock.Interrupted:
+			status = "interrupted"
+		case lock.Apply != "":
+			status = "applying"
+		case lock.Applied:
+			status = "applied"
+		}
+		var queue []string
+		for _, claim := range lock.Queue {
+			queue = append(queue, strings.TrimPrefix(claim.Pull.String(), lock.Holder.Pull.Repo))
+		}
+		rows = append(rows, []string{lock.Holder.Stack, lock.Holder.Pull.String(), roughly(time.Since(lock.Holder.Since)), status, strings.Join(queue, " ")})
+	}
+	return printTable(out, rows)
+}
+
+func newRunsCommand() *cobra.Command {
+	var server remote
+	var filter api.RunFilter
+	var asJSON bool
+	command := &cobra.Command{
+		Use:   "runs",
+		Short: "List a running server's runs, the newest first",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			client, err := server.client()
+			if err != nil {
+				return err
+			}
+			query := url.Values{
+				"repo": {filter.Repo}, "stack": {filter.Stack}, "state": {filter.State}, "user": {filter.User},
+				"before": {filter.Before}, "limit": {strconv.Itoa(filter.Limit)},
+			}
+			maps.DeleteFunc(query, func(_ string, values []string) bool { return values[0] == "" })
+			runs, err := api.Get[api.Page[api.RunSummary]](command.Context(), client, "/runs", query)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return printJSON(command.OutOrStdout(), runs)
+			}
+			return printRuns(command.OutOrStdout(), runs)
+		},
+	}
+	flags := command.Flags()
+	server.bind(flags)
+	flags.StringVar(&filter.Repo, "repo", "", "only those of this `host/owner/name`")
+	flags.StringVar(&filter.Stack, "stack", "", "only those of the stack with this `name`")
+	flags.StringVar(&filter.State, "state", "", "only those that are "+strings.Join(api.RunStates, ", "))
+	flags.StringVar(&filter.User, "user", "", "only those that this `login` asked for")
+	flags.StringVar(&filter.Before, "before", "", "only those older than the run with this `id`")
+	flags.IntVar(&filter.Limit, "limit", 20, "the most to list")
+	flags.BoolVar(&asJSON, "json", false, "print what /api/v1/runs gives")
+	return command
+}
+
+func printRuns(out io.Writer, runs api.Page[api.RunSummary]) error {
+	if len(runs.Items) == 0 {
+		_, err := fmt.Fprintln(out, "No run matches.")
+		return err
+	}
+	rows := [][]string{{"RUN", "OP", "STACK", "PULL", "STATE", "USER", "AGE", "TOOK"}}
+	for _, run := range runs.Items {
+		var took string
+		if !run.Started.IsZero() && !run.Ended.IsZero() {
+			took = roughly(run.Ended.Sub(run.Started))
+		}
+		rows = append(rows, []string{run.ID, run.Op, run.Stack, run.Pull.String(), run.State, run.User, roughly(time.Since(run.Created)), took})
+	}
+	err := printTable(out, rows)
+	if err == nil && runs.Next != "" {
+		_, err = fmt.Fprintln(out, "For older ones, add --before", runs.Next)
+	}
+	return err
 }

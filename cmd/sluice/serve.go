@@ -102,7 +102,7 @@ func serveAsReplica(ctx context.Context, o serveOptions, config server.Config, l
 	return s.Serve(ctx, listener)
 }
 
-// serverConfig gives all the faults that it finds, joined, with the rest of the config.
+// serverConfig returns all the faults that it finds, joined, with the rest of the config.
 func (o serveOptions) serverConfig(environ []string) (server.Config, error) {
 	forges, forgeErr := o.forges()
 	runner, runnerErr := o.executorConfig(environ)

@@ -27,7 +27,7 @@ type Store struct{ db *database.DB }
 
 var _ executor.BlobStore = (*Store)(nil)
 
-// New gives the store in a database.
+// New returns the store in a database.
 func New(db *database.DB) *Store { return &Store{db: db} }
 
 // Entry describes a file.
@@ -148,7 +148,7 @@ func (s *Store) Open(ctx context.Context, name string) (*io.SectionReader, error
 	}}, 0, f.size), nil
 }
 
-// read gives the bytes from one offset up to another, with one query however many chunks hold them.
+// read returns the bytes from one offset up to another, with one query however many chunks hold them.
 func (f file) read(ctx context.Context, db querier, from, to int64) ([]byte, error) {
 	rows, _ := db.Query(ctx, `
 		SELECT start, sealed FROM file_chunks
@@ -285,7 +285,7 @@ func (s *Store) Append(ctx context.Context, name string, offset int64, data []by
 	})
 }
 
-// unwritten gives the part of the data that lies beyond the file's end.
+// unwritten returns the part of the data that lies beyond the file's end.
 func (f file) unwritten(ctx context.Context, tx pgx.Tx, offset int64, data []byte) ([]byte, error) {
 	if offset < 0 || offset > f.size {
 		return nil, fmt.Errorf("%w: it is for offset %d, and the file has %d bytes", errNoFit, offset, f.size)

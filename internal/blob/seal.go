@@ -22,7 +22,7 @@ func (s *Store) Seal(purpose string, plain []byte) []byte {
 	return s.derive(salt, "value "+purpose).Seal(salt, nil, plain, nil)
 }
 
-// Unseal undoes Seal, or gives errDamaged.
+// Unseal undoes Seal, or returns errDamaged.
 func (s *Store) Unseal(purpose string, sealed []byte) ([]byte, error) {
 	if len(sealed) >= saltSize {
 		if plain, err := s.derive(sealed[:saltSize], "value "+purpose).Open(nil, nil, sealed[saltSize:], nil); err == nil {
@@ -38,7 +38,7 @@ func newSalt() []byte {
 	return salt
 }
 
-// derive gives a cipher with random nonces, since a write that was rolled back
+// derive returns a cipher with random nonces, since a write that was rolled back
 // may be made again at the same offset with other data.
 func (s *Store) derive(salt []byte, use string) cipher.AEAD {
 	key := must(hkdf.Key(sha256.New, s.db.Key[:], salt, "sluice vault "+use, 32))

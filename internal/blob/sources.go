@@ -25,7 +25,7 @@ var commitID = regexp.MustCompile(`^[0-9a-f]{40}$`)
 // Sources takes commits to the workers, which have no token for the forge.
 type Sources struct{ blobs *Store }
 
-// NewSources gives the commits in a store.
+// NewSources returns the commits in a store.
 func NewSources(s *Store) *Sources { return &Sources{blobs: s} }
 
 func packName(source runspec.Source) string {
@@ -142,7 +142,7 @@ func NewCheckouts(s *Store, dir string) *Checkouts {
 	return &Checkouts{blobs: s, dir: dir, busy: map[string]chan struct{}{}}
 }
 
-// GitDir gives a repository that holds the source's commit, and downloads it if need be.
+// GitDir returns a repository that holds the source's commit, and downloads it if need be.
 func (c *Checkouts) GitDir(ctx context.Context, source runspec.Source) (string, error) {
 	if err := checkCommit(source.Commit); err != nil {
 		return "", err
@@ -218,7 +218,7 @@ func evict(path string, unusedFor time.Duration) error {
 	return os.RemoveAll(path + partial)
 }
 
-// take gives nil if the caller has the repository until release, or else what to wait for.
+// take returns nil if the caller has the repository until release, or else what to wait for.
 func (c *Checkouts) take(name string) <-chan struct{} {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -193,7 +193,7 @@ func (n *node) workOn(job int64) (done func()) {
 
 const beatInterval = time.Second
 
-// connect gives a connection outside the pool, which busy transactions cannot use up.
+// connect returns a connection outside the pool, which busy transactions cannot use up.
 func (n *node) connect(ctx context.Context) (*pgx.Conn, error) {
 	return pgx.ConnectConfig(ctx, n.DB.Config().ConnConfig)
 }

@@ -159,7 +159,7 @@ func (n *node) unseal(run string, sealed []byte) (result runspec.Result, err err
 	return result, err
 }
 
-// Outcome gives what has come of a run that has no result on record, or reports
+// Outcome returns what has come of a run that has no result on record, or reports
 // false while it is queued or a worker has it. It asks lost about an apply or an
 // edit that had begun when its worker fell silent. The caller has the run's key lock.
 func (r *Replica) Outcome(ctx context.Context, run store.Run, lost func(context.Context, runspec.Spec) (runspec.Result, error)) (runspec.Result, bool, error) {

@@ -88,7 +88,7 @@ WITH taken AS (
 )
 SELECT EXISTS (SELECT FROM taken), EXISTS (SELECT FROM leases WHERE run = $1 AND (begun OR result IS NOT NULL))`
 
-// Take gives this worker a run, and for one that writes a state, that state. The lease must be released.
+// Take returns this worker a run, and for one that writes a state, that state. The lease must be released.
 func (w *Worker) Take(ctx context.Context, spec runspec.Spec) (*Lease, error) {
 	var taken, spent bool
 	var asked time.Time
@@ -114,7 +114,7 @@ func (w *Worker) Take(ctx context.Context, spec runspec.Spec) (*Lease, error) {
 
 func (l *Lease) lose() { l.gone.Store(true) }
 
-// Fenced gives a context under which nothing is stored once the lease is lost.
+// Fenced returns a context under which nothing is stored once the lease is lost.
 func (l *Lease) Fenced(ctx context.Context) context.Context {
 	return database.WithFence(ctx, lockRow("leases", l.claim.holder, executor.ErrLeaseLost, l.lose))
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/sluice/sluice/vcs/internal/contract"
 )
 
-// canned gives an adapter whose Gitea, under a path prefix, has fixed answers.
+// canned returns an adapter whose Gitea, under a path prefix, has fixed answers.
 func canned(t *testing.T, routes map[string]http.HandlerFunc) (*Forge, vcs.PullID) {
 	t.Helper()
 	mux := http.NewServeMux()

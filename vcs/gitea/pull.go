@@ -89,7 +89,7 @@ func (f *Forge) Reviews(ctx context.Context, pull vcs.PullID) ([]vcs.Review, err
 	return reviews, transport.Failed(err, "reading the reviews of %s", pull)
 }
 
-// reviews gives the standing verdicts, of which it keeps those that count.
+// reviews returns the standing verdicts, of which it keeps those that count.
 func (c *repoClient) reviews(number int, counts func(*sdk.PullReview) bool) ([]vcs.Review, error) {
 	all, err := allPages(func(page sdk.ListOptions) ([]*sdk.PullReview, *sdk.Response, error) {
 		return c.ListPullReviews(c.owner, c.name, int64(number), sdk.ListPullReviewsOptions{ListOptions: page})

@@ -5,7 +5,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
 	"strconv"
+	"strings"
+	"time"
 
 	gh "github.com/google/go-github/v62/github"
 
@@ -125,3 +130,128 @@ func allPages[T any](list func(gh.ListOptions) ([]T, *gh.Response, error)) ([]T,
 	}
 	return all, nil
 }
+
+// endpoints say where a server's APIs are, and how fast they may be called.
+type endpoints struct {
+	rest    *url.URL
+	graphQL string
+	quotas  []transport.Quota
+}
+
+// GitHub's "Rate limits for the REST API" caps content creation without saying
+// what counts. Every write is held to the minute's cap, and new comments and
+// reactions to the hour's. Enterprise Server has no limits by default.
+var hostedQuotas = []transport.Quota{
+	{Calls: 80, Per: time.Minute, Counts: func(r *http.Request) bool {
+		return r.Method != http.MethodGet && strings.HasPrefix(r.URL.Path, "/repos/")
+	}},
+	{Calls: 500, Per: time.Hour, Counts: func(r *http.Request) bool {
+		return r.Method == http.MethodPost && (strings.HasSuffix(r.URL.Path, "/comments") || strings.HasSuffix(r.URL.Path, "/reactions"))
+	}},
+}
+
+func endpointsOf(address site.Site) (endpoints, error) {
+	hosted := address.Host == "github.com" || strings.HasSuffix(address.Host, ".ghe.com")
+	apiOfHosted := address.Host == "api.github.com" || hosted && strings.HasPrefix(address.Host, "api.")
+	if apiOfHosted || strings.HasSuffix(address.URL, "/api/v3") {
+		return endpoints{}, errors.New("the URL must be the web address, not the API's")
+	}
+	if hosted {
+		rest := &url.URL{Scheme: "https", Host: "api." + address.Host, Path: "/"}
+		return endpoints{rest: rest, graphQL: rest.String() + "graphql", quotas: hostedQuotas}, nil
+	}
+	rest, err := url.Parse(address.URL + "/api/v3/")
+	return endpoints{rest: rest, graphQL: address.URL + "/api/graphql"}, err
+}
+
+// client makes a new go-github client, which is cheap. A kept one would hold
+// rate limits of its own beside the transport's.
+func (e endpoints) client(access credential) *gh.Client {
+	client := gh.NewClient(access.http).WithAuthToken(access.token.Reveal())
+	client.BaseURL = e.rest
+	client.UserAgent = "sluice"
+	return client
+}
+
+type variables struct {
+	Owner  string `json:"owner"`
+	Name   string `json:"name"`
+	Ref    string `json:"ref,omitempty"`
+	Number int    `json:"number,omitempty"`
+	After  string `json:"after,omitempty"`
+}
+
+// queryRepository runs a GraphQL query, for which go-github has no support, and
+// returns its "repository" field.
+func queryRepository[T any](ctx context.Context, c *repoClient, query string, vars variables) (T, error) {
+	var reply struct {
+		Data struct {
+			Repository T `json:"repository"`
+		} `json:"data"`
+		Errors []struct {
+			Type    string `json:"type"`
+			Message string `json:"message"`
+		} `json:"errors"`
+	}
+	vars.Owner, vars.Name = c.owner, c.name
+	request, err := c.NewRequest(http.MethodPost, c.graphQLURL, struct {
+		Query     string    `json:"query"`
+		Variables variables `json:"variables"`
+	}{query, vars})
+	if err == nil {
+		_, err = c.Do(ctx, request, &reply)
+	}
+	// GraphQL reports its failures, rate limits too, with status 200.
+	if err == nil && len(reply.Errors) > 0 {
+		err = fmt.Errorf("GitHub's GraphQL API answered: %s", reply.Errors[0].Message)
+		if kind := reply.Errors[0].Type; kind == "RATE_LIMITED" || kind == "RATE_LIMIT" {
+			err = &vcs.UnavailableError{RetryAt: time.Now().Add(time.Minute), Err: err}
+		}
+	}
+	return reply.Data.Repository, err
+}
+
+// identity is who Sluice is on GitHub: a user with a token, or an App.
+type identity interface {
+	login(ctx context.Context) (string, error)
+	credential(ctx context.Context, owner, name string) (credential, error)
+	describe(ctx context.Context) (vcs.Credential, error)
+	lacks(ctx context.Context, c *repoClient) ([]vcs.Need, error)
+}
+
+// credential is a token, and the client that tracks its rate limit.
+type credential struct {
+	token secret.Value
+	http  *http.Client
+}
+
+func newIdentity(config Config, api endpoints) (identity, error) {
+	isApp := config.AppID != 0 || config.AppKey != ""
+	switch {
+	case isApp && config.Token != "":
+		return nil, errors.New("give a token or an App, not both")
+	case isApp:
+		return newApp(config.AppID, config.AppKey, api)
+	case config.Token == "":
+		return nil, errors.New("a token, or an App's id and key, is required")
+	}
+	client := transport.NewClient(transport.Config{
+		Forge:          "GitHub",
+		OnUnauthorized: "the token is wrong, expired or revoked, so give Sluice a new one",
+		OnForbidden:    "check that the bot can write to the repository, and that its token has the permissions in docs/github.md",
+		Quotas:         api.quotas,
+	})
+	return &user{api: api, access: credential{token: config.Token, http: client}}, nil
+}
+
+type user struct {
+	api    endpoints
+	access credential
+}
+
+func (u *user) login(ctx context.Context) (string, error) {
+	account, _, err := u.api.client(u.access).Users.Get(ctx, "")
+	return account.GetLogin(), err
+}
+
+func (u *user) credential(context.Context, string, string) (credential, error) { return u.access, nil }

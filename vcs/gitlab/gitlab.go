@@ -71,7 +71,7 @@ func New(config Config) (*Forge, error) {
 	return &Forge{site: address, api: api, token: config.Token, verifier: verifier}, nil
 }
 
-// quotasOf gives the limit in "GitLab.com settings". Other servers set their own.
+// quotasOf returns the limit in "GitLab.com settings". Other servers set their own.
 func quotasOf(address site.Site) []transport.Quota {
 	if address.Host != "gitlab.com" {
 		return nil

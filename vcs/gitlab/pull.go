@@ -56,7 +56,7 @@ func convertPull(request *gl.MergeRequest) vcs.Pull {
 	return pull
 }
 
-// fastForwardedTo gives the head, if that landed. After an automatic rebase
+// fastForwardedTo returns the head, if that landed. After an automatic rebase
 // GitLab names no commit, and the target's tip is the nearest that holds the change.
 func (f *Forge) fastForwardedTo(ctx context.Context, repo vcs.Repo, request *gl.MergeRequest) (string, error) {
 	target, _, err := f.api.Branches.GetBranch(repo.Path, request.TargetBranch, gl.WithContext(ctx))

@@ -70,13 +70,13 @@ func (f *Forge) reviews(ctx context.Context, pull vcs.PullID) ([]vcs.Review, err
 		if review.At.IsZero() {
 			review.At = notedAt(notes, *review)
 		}
-		// GitLab gives a verdict no id.
+		// GitLab returns a verdict no id.
 		review.ID = review.User + "@" + review.At.UTC().Format(time.RFC3339Nano)
 	}
 	return reviews, nil
 }
 
-// notedAt gives the time of the user's last verdict in the system notes, or
+// notedAt returns the time of the user's last verdict in the system notes, or
 // zero if that is another verdict, since a note is written a little late.
 func notedAt(notes []*gl.Note, review vcs.Review) time.Time {
 	want := requestedChangesNote

@@ -70,7 +70,7 @@ func (f *Forge) places(ctx context.Context, pull vcs.PullID, status vcs.Status) 
 	return places, nil
 }
 
-// ownHeadPipeline gives the head pipeline if it can hold a status, which a
+// ownHeadPipeline returns the head pipeline if it can hold a status, which a
 // fork's pipeline and one for merged results cannot.
 func ownHeadPipeline(request *gl.MergeRequest) *gl.Pipeline {
 	head := request.HeadPipeline
@@ -103,7 +103,7 @@ func (f *Forge) post(ctx context.Context, repo vcs.Repo, status vcs.Status, at p
 	return err
 }
 
-// transition gives the state to post. An open job takes new text only with a
+// transition returns the state to post. An open job takes new text only with a
 // new state, so pending to running is the one refresh there is.
 func transition(open *gl.CommitStatus, status vcs.Status) (state gl.BuildStateValue, changes bool) {
 	switch {

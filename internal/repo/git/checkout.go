@@ -14,7 +14,7 @@ import (
 // ErrNoCheckout means that a directory is in no git work tree.
 var ErrNoCheckout = errors.New("not in a git repository")
 
-// Open opens the checkout that holds dir, or gives ErrNoCheckout. Nothing done
+// Open opens the checkout that holds dir, or returns ErrNoCheckout. Nothing done
 // through the Repo changes the checkout's index, refs or work tree.
 func Open(ctx context.Context, dir string) (*Repo, error) {
 	if info, err := os.Stat(dir); err != nil {
@@ -52,7 +52,7 @@ func (r *Repo) workTreeSettings(ctx context.Context) ([]string, error) {
 	return settings, nil
 }
 
-// PathOf gives the path of one of the checkout's directories from its top.
+// PathOf returns the path of one of the checkout's directories from its top.
 func (r *Repo) PathOf(ctx context.Context, dir string) (string, error) {
 	inside := *r
 	inside.dir = dir

@@ -18,7 +18,7 @@ type FileChange struct {
 	Removed    bool
 }
 
-// Derive gives a child of parent with the edits made; the same parent and edits
+// Derive returns a child of parent with the edits made; the same parent and edits
 // always give the same one. No ref points to it. git leaves out paths that no
 // tree may have, such as those under .git. It has its parent's Contents.
 func (r *Repo) Derive(ctx context.Context, parent string, edits []FileChange) (string, error) {

@@ -28,7 +28,7 @@ const fetchLimit = 30 * time.Minute
 const credentialHelper = `!f() { if [ "$1" = get ]; then printf 'username=%s\npassword=%s\n' "$SLUICE_GIT_USER" "$SLUICE_GIT_PASSWORD"; fi; }; f`
 
 // Fetch brings refs, which are full names and may repeat, from remote, and
-// gives each one's commit. It gives all of them or an error, never the result
+// returns each one's commit. It returns all of them or an error, never the result
 // of an earlier fetch. The tips of branches stay protected from garbage
 // collection; use Keep for any other commit.
 func (r *Repo) Fetch(ctx context.Context, remote vcs.Remote, refs ...string) ([]string, error) {

@@ -28,7 +28,7 @@ func (e *ConflictError) Error() string {
 	return "merge conflict in " + strings.Join(e.Paths, ", ")
 }
 
-// Resolve gives the id of the commit that revision names, or ErrNoSuchCommit.
+// Resolve returns the id of the commit that revision names, or ErrNoSuchCommit.
 func (r *Repo) Resolve(ctx context.Context, revision string) (string, error) {
 	if err := checkRevisions(revision); err != nil {
 		return "", err
@@ -49,7 +49,7 @@ func (r *Repo) Has(ctx context.Context, commit string) (bool, error) {
 	return err == nil, err
 }
 
-// Parents gives commit's parents in order.
+// Parents returns commit's parents in order.
 func (r *Repo) Parents(ctx context.Context, commit string) ([]string, error) {
 	if err := checkRevisions(commit); err != nil {
 		return nil, err
@@ -71,7 +71,7 @@ func (r *Repo) IsAncestor(ctx context.Context, ancestor, of string) (bool, error
 	return err == nil, err
 }
 
-// MergeBase gives the best common ancestor, or ErrUnrelated.
+// MergeBase returns the best common ancestor, or ErrUnrelated.
 func (r *Repo) MergeBase(ctx context.Context, a, b string) (string, error) {
 	if err := checkRevisions(a, b); err != nil {
 		return "", err
@@ -83,7 +83,7 @@ func (r *Repo) MergeBase(ctx context.Context, a, b string) (string, error) {
 	return id, err
 }
 
-// Merge gives a commit whose parents are base and head; the same two always
+// Merge returns a commit whose parents are base and head; the same two always
 // give the same one. No ref points to it. The error is a *ConflictError or
 // ErrUnrelated where the two cannot be merged.
 func (r *Repo) Merge(ctx context.Context, base, head string) (string, error) {
@@ -103,7 +103,7 @@ func (r *Repo) Merge(ctx context.Context, base, head string) (string, error) {
 	return r.commit(ctx, treeAndPaths[0], "Merge for planning", base, head)
 }
 
-// commit gives the same commit whenever it is given the same.
+// commit returns the same commit whenever it is given the same.
 func (r *Repo) commit(ctx context.Context, tree, message string, parents ...string) (string, error) {
 	date, err := r.latestDate(ctx, parents)
 	if err != nil {

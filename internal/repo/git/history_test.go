@@ -11,7 +11,7 @@ import (
 	"github.com/sluice/sluice/vcs"
 )
 
-// diverge gives a mirror with two commits that each change a common parent.
+// diverge returns a mirror with two commits that each change a common parent.
 func diverge(t *testing.T, common, ours, theirs gittest.Files) (mirror *Repo, parent, base, head string) {
 	t.Helper()
 	c := gittest.New(t)

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 )
 
-// Pack writes a pack of a commit with its whole tree and no history, or gives ErrNoSuchCommit.
+// Pack writes a pack of a commit with its whole tree and no history, or returns ErrNoSuchCommit.
 func (r *Repo) Pack(ctx context.Context, commit string, w io.Writer) error {
 	id, err := r.Resolve(ctx, commit)
 	if err != nil {

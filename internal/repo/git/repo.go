@@ -84,7 +84,7 @@ func answeredNo(err error) bool {
 	return ok && exit.code == 1
 }
 
-// run gives git's standard output, also when git fails.
+// run returns git's standard output, also when git fails.
 func (r *Repo) run(ctx context.Context, in invocation) ([]byte, error) {
 	var args []string
 	for _, setting := range slices.Concat([]string{"core.hooksPath=" + os.DevNull, "core.fsmonitor=false"}, r.settings, in.settings) {
@@ -133,7 +133,7 @@ func (r *Repo) run(ctx context.Context, in invocation) ([]byte, error) {
 	return nil, fmt.Errorf("running git: %w", err)
 }
 
-// text runs git and gives its output without the last line end.
+// text runs git and returns its output without the last line end.
 func (r *Repo) text(ctx context.Context, args ...string) (string, error) {
 	out, err := r.run(ctx, invocation{args: args})
 	return strings.TrimSuffix(string(out), "\n"), err

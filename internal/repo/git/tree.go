@@ -62,7 +62,7 @@ func parseListing(out []byte) ([]File, error) {
 	return files, nil
 }
 
-// Blobs gives the contents of blobs, in the order of ids, with one call to git.
+// Blobs returns the contents of blobs, in the order of ids, with one call to git.
 func (r *Repo) Blobs(ctx context.Context, ids ...string) ([][]byte, error) {
 	if len(ids) == 0 {
 		return nil, nil

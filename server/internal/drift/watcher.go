@@ -167,7 +167,7 @@ func (w *repoWatcher) publish(ctx context.Context) error {
 	}))
 }
 
-// beginIfDue gives when to come back, or zero during a round, whose end wakes it.
+// beginIfDue returns when to come back, or zero during a round, whose end wakes it.
 func (w *repoWatcher) beginIfDue(ctx context.Context) (time.Time, error) {
 	var watch store.DriftWatch
 	tip := Tip{Repo: w.repo, AsOf: time.Now()}

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -49,7 +50,7 @@ func New(records store.Store, memory func() (executor.Memory, bool)) *Metrics {
 		runs:      counter("sluice_runs_total", "Runs that have ended.", "op", "outcome"),
 		webhooks:  counter("sluice_webhooks_total", "Webhooks, by the status of the answer.", "status"),
 		calls:     counter("sluice_forge_calls_total", "Calls to a forge's API, by the class of the answer's status, or none.", "forge", "status"),
-		wait:      histogram("sluice_queue_wait_seconds", "Time from a run's making to its turn.", runSeconds, "op"),
+		wait:      histogram("sluice_queue_wait_seconds", "Time from a run's making to its slot.", runSeconds, "op"),
 		runTime:   histogram("sluice_run_seconds", "Time from a run's start to its end.", runSeconds, "op"),
 		phaseTime: histogram("sluice_run_phase_seconds", "Time that a run spent in a phase.", runSeconds, "op", "phase"),
 		callTime:  histogram("sluice_forge_call_seconds", "Time of a call to a forge's API.", []float64{0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30}, "forge"),
@@ -66,7 +67,7 @@ func New(records store.Store, memory func() (executor.Memory, bool)) *Metrics {
 	return m
 }
 
-// Admitted notes that a run has its turn.
+// Admitted notes that a run has its slot.
 func (m *Metrics) Admitted(run store.Run) {
 	m.wait.WithLabelValues(string(run.Op())).Observe(time.Since(run.Created).Seconds())
 }
@@ -105,4 +106,47 @@ func gauge(out chan<- prometheus.Metric, desc *prometheus.Desc, value float64, l
 
 func describe(name, help string, labels ...string) *prometheus.Desc {
 	return prometheus.NewDesc(name, help, labels, nil)
+}
+
+var (
+	limitLeft = describe("sluice_forge_rate_limit_remaining", "Calls left of a forge's rate limit; the lowest, if there are several.", "forge", "resource")
+	limitSize = describe("sluice_forge_rate_limit", "Calls that this rate limit allows in its window.", "forge", "resource")
+)
+
+type limit struct{ forge, resource string }
+
+// headroom keeps the lowest allowance until its window ends, since answers
+// overtake each other and each installation of an App has its own.
+type headroom struct {
+	mu     sync.Mutex
+	lowest map[limit]vcs.Allowance
+}
+
+func (h *headroom) note(forge string, told vcs.Allowance) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	key := limit{forge, told.Resource}
+	if known := h.lowest[key]; told.Remaining <= known.Remaining || time.Now().After(known.Reset) {
+		h.lowest[key] = told
+	}
+}
+
+// Describe is silent, which lets the series come and go.
+func (*headroom) Describe(chan<- *prometheus.Desc) {}
+
+func (h *headroom) Collect(out chan<- prometheus.Metric) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for key, allowance := range h.lowest {
+		if renewed := !allowance.Reset.IsZero() && time.Now().After(allowance.Reset); renewed {
+			allowance.Remaining = allowance.Limit
+			if allowance.Limit == 0 {
+				continue
+			}
+		}
+		gauge(out, limitLeft, float64(allowance.Remaining), key.forge, key.resource)
+		if allowance.Limit > 0 {
+			gauge(out, limitSize, float64(allowance.Limit), key.forge, key.resource)
+		}
+	}
 }

@@ -51,7 +51,7 @@ type Stack struct {
 	Counts *stack.Counts `json:"counts,omitempty"`
 }
 
-// Body gives what is posted.
+// Body returns what is posted.
 func (m Message) Body(format Format) string {
 	// Neither holds a value that can fail to encode.
 	body, _ := json.Marshal(m)

@@ -80,7 +80,7 @@ func (w *worker) worthRetrying(err error) bool {
 	return preparing || work.Unavailable(err) || w.inbox.Refusals < work.RefusalRetries
 }
 
-// whyIgnored gives a *vcs.IgnoredError for a comment that asks nothing of Sluice, whatever comes before it.
+// whyIgnored returns a *vcs.IgnoredError for a comment that asks nothing of Sluice, whatever comes before it.
 func whyIgnored(said *vcs.Comment, self string) error {
 	if strings.EqualFold(said.Author, self) {
 		return &vcs.IgnoredError{Reason: "the comment is Sluice's own"}
@@ -114,7 +114,7 @@ func (w *worker) dropIgnoredComments(ctx context.Context) error {
 	})
 }
 
-// batch gives the first events that one decision can take in: a comment alone,
+// batch returns the first events that one decision can take in: a comment alone,
 // or else a row of events that all need facts, or all need none.
 func batch(events []store.Event) []store.Event {
 	for i := 1; i < len(events); i++ {
@@ -126,7 +126,7 @@ func batch(events []store.Event) []store.Event {
 	return events
 }
 
-// readOrder gives a *vcs.IgnoredError for a comment that asks nothing new of Sluice.
+// readOrder returns a *vcs.IgnoredError for a comment that asks nothing new of Sluice.
 func (w *worker) readOrder(ctx context.Context, stored *store.Pull, tally store.Tally, event store.Event) (*decide.Order, error) {
 	said := event.Comment
 	self, err := w.forge.Self(ctx)

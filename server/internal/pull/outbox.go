@@ -39,7 +39,7 @@ type delivery struct {
 	masker   *secret.Masker
 }
 
-// deliver gives when to come back, or zero if all is sent.
+// deliver returns when to come back, or zero if all is sent.
 func (w *worker) deliver(ctx context.Context) (time.Time, error) {
 	d := &delivery{worker: w}
 	var view comment.View
@@ -282,7 +282,7 @@ func (d *delivery) putLiveComment(ctx context.Context, marker, body string) (vcs
 	return edited, nil
 }
 
-// render gives the masked comment. A mask can be longer than what it hides.
+// render returns the masked comment. A mask can be longer than what it hides.
 func (d *delivery) render(view comment.View, limit int) string {
 	body := d.mask(comment.Render(view, limit))
 	for room := limit / 2; len(body) > limit && room > 0; room /= 2 {

@@ -105,7 +105,7 @@ func (s *Service) Handle(ctx context.Context, id vcs.PullID, wakes <-chan struct
 	}
 }
 
-// readInbox gives when to come back, or zero if the inbox is empty.
+// readInbox returns when to come back, or zero if the inbox is empty.
 func (w *worker) readInbox(ctx context.Context) time.Time {
 	if w.inbox.Failures > 0 {
 		if err := w.decideAdminActions(ctx); err != nil && ctx.Err() == nil {
@@ -135,7 +135,7 @@ func (w *worker) readInbox(ctx context.Context) time.Time {
 	return w.inbox.Next
 }
 
-// sendOutbox gives when to come back, or zero if all is sent.
+// sendOutbox returns when to come back, or zero if all is sent.
 func (w *worker) sendOutbox(ctx context.Context) time.Time {
 	if !w.outbox.Due() {
 		return w.outbox.Next

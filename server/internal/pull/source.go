@@ -146,7 +146,7 @@ func seemsToBeMerging(stored *store.Pull, source store.Source, report *impact.Re
 		!slices.ContainsFunc(report.Stacks, func(s impact.Stack) bool { return len(s.Because) > 0 })
 }
 
-// fetch gives the tips of the base branch and of the default branch.
+// fetch returns the tips of the base branch and of the default branch.
 func (w *worker) fetch(ctx context.Context, mirror *git.Repo, pull vcs.Pull, defaultBranch, oldTip string) (base, trusted string, err error) {
 	remote, err := w.forge.Remote(ctx, w.id.Repo)
 	if err != nil {
@@ -201,7 +201,7 @@ func forkPoint(ctx context.Context, mirror *git.Repo, pull vcs.Pull, tip string,
 }
 
 // prepareChange puts the derived commits in the place of the change's own, and
-// gives the warnings of the hooks that ran on what is planned.
+// returns the warnings of the hooks that ran on what is planned.
 func (w *worker) prepareChange(ctx context.Context, mirror *git.Repo, change *impact.Change, r reading) ([]string, error) {
 	raw, pull := *change, r.facts.Pull
 	commits := []*string{&change.Changed, &change.Trusted, &change.Base, &change.Result}
@@ -257,7 +257,7 @@ func (w *worker) prepareChange(ctx context.Context, mirror *git.Repo, change *im
 	return warnings, waiting
 }
 
-// planner gives a function that names the writer whose plan comment this is, if it is one.
+// planner returns a function that names the writer whose plan comment this is, if it is one.
 func (w *worker) planner(ctx context.Context, r reading) func() (string, error) {
 	return sync.OnceValues(func() (string, error) {
 		if r.order == nil || r.order.Command.Verb != command.Plan {

@@ -41,7 +41,7 @@ func NewAllowlist(globs []string) (Allowlist, error) {
 	return list, nil
 }
 
-// StrayEntries gives the entries that match nothing, since they fit none of the hosts.
+// StrayEntries returns the entries that match nothing, since they fit none of the hosts.
 func StrayEntries(globs, hosts []string) (stray []string) {
 	var starts []string
 	for _, host := range hosts {

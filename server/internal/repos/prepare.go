@@ -121,7 +121,7 @@ func (r *Preparer) DefaultBranch(ctx context.Context, repo vcs.Repo, mirror *git
 	}
 }
 
-// Prepare never waits for Hooks: it sets them off and gives a *PreparingError.
+// Prepare never waits for hooks: it sets them off and returns a *PreparingError.
 func (r *Preparer) Prepare(ctx context.Context, p Preparation) (store.Prepared, error) {
 	if len(p.Hooks) == 0 {
 		return store.Prepared{Commit: p.Commit}, nil
@@ -169,7 +169,7 @@ func (p Preparation) subject() string {
 	return "this pull request"
 }
 
-// lookAtPreparation gives a run's record and, while it has no result, a context that ends with it.
+// lookAtPreparation returns a run's record and, while it has no result, a context that ends with it.
 func (r *Preparer) lookAtPreparation(ctx context.Context, id string) (store.Run, context.Context, error) {
 	if id == "" {
 		return store.Run{}, nil, nil
@@ -274,7 +274,7 @@ func (r *Preparer) lock(key string) (unlock func()) {
 	return mutex.Unlock
 }
 
-// await gives a context that ends with the next call of Ended for the run, or with news of it from another server.
+// await returns a context that ends with the next call of Ended for the run, or with news of it from another server.
 func (r *Preparer) await(run string) context.Context {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -25,7 +25,7 @@ type ModuleAccess struct {
 	Sites []string
 	// Token is for all runs.
 	Token secret.Value
-	// Mint, in its place, makes one for a repository's runs, or gives none.
+	// Mint, in its place, makes one for a repository's runs, or returns none.
 	Mint func(context.Context, vcs.Repo) (secret.Value, error)
 }
 

@@ -16,7 +16,7 @@ type Subject struct {
 	Name, PullSign string
 	// PageSize is the most that the forge lists at once.
 	PageSize int
-	// Sign gives a delivery the signature for its body.
+	// Sign returns a delivery the signature for its body.
 	Sign func(d Delivery, webhookSecret string)
 }
 

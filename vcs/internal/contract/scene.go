@@ -94,7 +94,7 @@ func (s *Scene) Push(branch, path, content string) string {
 	return commit
 }
 
-// Open opens a pull request from a new branch, and gives its head.
+// Open opens a pull request from a new branch, and returns its head.
 func (s *Scene) Open(options forgetest.PullOptions) (pull vcs.PullID, head string) {
 	s.Helper()
 	if options.ForkFiles == nil {
@@ -148,7 +148,7 @@ func (s *Scene) wantMergeable(pull vcs.PullID) {
 	s.WantBlocked(pull, "")
 }
 
-// Unavailable expects a failure that may pass, and gives the time for a retry.
+// Unavailable expects a failure that may pass, and returns the time for a retry.
 func Unavailable(t testing.TB, err error) time.Time {
 	t.Helper()
 	unavailable, ok := errors.AsType[*vcs.UnavailableError](err)

@@ -45,7 +45,7 @@ func Forbidden(err error) bool {
 // Event is one that Sluice needs, by its names in the API and on the settings page.
 type Event struct{ Key, Label string }
 
-// Lacking gives the labels of the events whose keys a webhook has not got.
+// Lacking returns the labels of the events whose keys a webhook has not got.
 func Lacking(needed []Event, keys []string) []string {
 	var labels []string
 	for _, event := range needed {

@@ -3,7 +3,7 @@ package textfit
 
 import "strings"
 
-// Line gives text as one line of at most limit characters. It drops characters
+// Line returns text as one line of at most limit characters. It drops characters
 // of four bytes, which GitHub refuses in a status and older MySQL cannot store.
 func Line(text string, limit int) string {
 	narrow := strings.Map(func(r rune) rune {

@@ -43,14 +43,14 @@ func (r *Refusal) Is(target error) bool {
 	return target == vcs.ErrNotFound && r.Status == http.StatusNotFound
 }
 
-// Refused gives the refusal in err, if it has this status.
+// Refused returns the refusal in err, if it has this status.
 func Refused(err error, status int) (*Refusal, bool) {
 	refusal, ok := errors.AsType[*Refusal](err)
 	return refusal, ok && refusal.Status == status
 }
 
 // Failed wraps a client library's error with the action under way, which reads
-// better than the URL that net/http puts there. It gives nil for nil.
+// better than the URL that net/http puts there. It returns nil for nil.
 func Failed(err error, format string, args ...any) error {
 	if err == nil {
 		return nil

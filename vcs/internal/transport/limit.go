@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -49,4 +50,60 @@ func askedWait(header http.Header, exhausted bool) (time.Duration, bool) {
 		return time.Unix(epoch, 0).Sub(now), true
 	}
 	return 0, false
+}
+
+// A longer wait is handed to the caller, whose queue survives a restart.
+const maxPaceWait = 5 * time.Second
+
+// Quota allows Calls requests of one kind in any span of Per, in bursts too.
+type Quota struct {
+	Calls  int
+	Per    time.Duration
+	Counts func(*http.Request) bool
+}
+
+type pacer struct {
+	mu      sync.Mutex
+	windows []*window
+}
+
+type window struct {
+	Quota
+	// slots are the times of the last Calls requests.
+	slots []time.Time
+}
+
+func newPacer(quotas []Quota) *pacer {
+	p := &pacer{}
+	for _, quota := range quotas {
+		p.windows = append(p.windows, &window{Quota: quota})
+	}
+	return p
+}
+
+// book returns the time from which all quotas allow request, and takes that slot
+// if it is near.
+func (p *pacer) book(request *http.Request) (slot time.Time, booked bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	slot = time.Now()
+	var counting []*window
+	for _, w := range p.windows {
+		if !w.Counts(request) {
+			continue
+		}
+		counting = append(counting, w)
+		if len(w.slots) == w.Calls && w.slots[0].Add(w.Per).After(slot) {
+			slot = w.slots[0].Add(w.Per)
+		}
+	}
+	if time.Until(slot) > maxPaceWait {
+		return slot, false
+	}
+	for _, w := range counting {
+		if w.slots = append(w.slots, slot); len(w.slots) > w.Calls {
+			w.slots = w.slots[1:]
+		}
+	}
+	return slot, true
 }

@@ -7,12 +7,15 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"strconv"
 	"sync"
 	"time"
 
+	"github.com/sluice/sluice/internal/retry"
 	"github.com/sluice/sluice/vcs"
 )
 
@@ -34,7 +37,7 @@ type Config struct {
 	Base http.RoundTripper
 }
 
-// NewClient gives a client on which every reply from 400 up is an error: an
+// NewClient returns a client on which every reply from 400 up is an error: an
 // *vcs.UnavailableError or a *Refusal. It never repeats a call.
 func NewClient(config Config) *http.Client {
 	config.Base = cmp.Or(config.Base, http.DefaultTransport)
@@ -83,11 +86,14 @@ func (t *transport) admit(request *http.Request) error {
 	if time.Now().Before(until) {
 		return t.limited(until)
 	}
-	turn, booked := t.pacer.book(request)
+	slot, booked := t.pacer.book(request)
 	if !booked {
-		return t.limited(turn)
+		return t.limited(slot)
 	}
-	return pause(request.Context(), time.Until(turn))
+	if wait := time.Until(slot); wait > 0 && retry.Sleep(request.Context(), wait) != nil {
+		return &vcs.UnavailableError{Err: request.Context().Err()}
+	}
+	return nil
 }
 
 // exchange reads the whole reply, so that the timeout covers a stalled body too.
@@ -145,4 +151,54 @@ func checkRedirect(next *http.Request, via []*http.Request) error {
 		return fmt.Errorf("the forge redirects more than %d times", maxRedirects)
 	}
 	return nil
+}
+
+// report takes a nil response for a call that got no answer.
+func (t *transport) report(request *http.Request, response *http.Response, took time.Duration) {
+	call := vcs.Call{Forge: t.config.Forge, Took: took}
+	if response != nil {
+		call.Status, call.Allowance = response.StatusCode, allowanceIn(response.Header)
+	}
+	vcs.ReportCall(request.Context(), call)
+}
+
+func allowanceIn(header http.Header) *vcs.Allowance {
+	number := func(name string) (int, bool) {
+		n, err := strconv.Atoi(cmp.Or(header.Get("X-RateLimit-"+name), header.Get("RateLimit-"+name)))
+		return max(n, 0), err == nil
+	}
+	remaining, told := number("Remaining")
+	if !told {
+		return nil
+	}
+	allowance := &vcs.Allowance{Resource: "rest", Remaining: remaining}
+	if header.Get("X-RateLimit-Resource") == "graphql" {
+		allowance.Resource = "graphql"
+	}
+	allowance.Limit, _ = number("Limit")
+	if wait, told := askedWait(header, true); told {
+		allowance.Reset = time.Now().Add(min(wait, maxLimitWait))
+	}
+	return allowance
+}
+
+// polling waits for 6.3 s in all.
+var polling = retry.Policy{First: 100 * time.Millisecond, Max: time.Minute, Tries: 7}
+
+var errUnsettled = errors.New("the forge is still working it out")
+
+// Poll reads something that the forge works out in the background, until it has
+// settled or a few seconds have passed. It returns the last result either way.
+func Poll[T any](ctx context.Context, read func() (T, error), settled func(T, error) bool) (value T, err error) {
+	ended := polling.Do(ctx, func(error) bool { return true }, func() error {
+		value, err = read()
+		if !settled(value, err) {
+			return errUnsettled
+		}
+		return nil
+	})
+	if ended != nil && !errors.Is(ended, errUnsettled) {
+		return value, &vcs.UnavailableError{Err: ctx.Err()}
+	}
+	return value, err
 }

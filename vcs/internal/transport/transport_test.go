@@ -60,7 +60,7 @@ func call(ctx context.Context, client *http.Client, method string) error {
 	return response.Body.Close()
 }
 
-// retryIn gives how long an UnavailableError asks to wait; zero if it does not say.
+// retryIn returns how long an UnavailableError asks to wait; zero if it does not say.
 func retryIn(t *testing.T, err error) time.Duration {
 	t.Helper()
 	unavailable, ok := errors.AsType[*vcs.UnavailableError](err)

@@ -32,7 +32,7 @@ func Mergeability(reason string) vcs.Mergeability {
 	return vcs.Mergeability{Mergeable: reason == "", Reason: reason}
 }
 
-// StateReason gives the reason that a pull request's state alone shows, if any.
+// StateReason returns the reason that a pull request's state alone shows, if any.
 func StateReason(pull vcs.Pull) string {
 	switch {
 	case pull.State == vcs.Merged:

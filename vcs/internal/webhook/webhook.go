@@ -11,7 +11,9 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/vcs"
@@ -30,7 +32,7 @@ func VerifyHex(key secret.Value, signed []byte, signature string) error {
 	return nil
 }
 
-// Payload gives a webhook's JSON, which a hook set to send forms puts in a field.
+// Payload returns a webhook's JSON, which a hook set to send forms puts in a field.
 // A broken form has an empty payload.
 func Payload(header http.Header, body []byte) []byte {
 	if kind, _, _ := mime.ParseMediaType(header.Get("Content-Type")); kind != "application/x-www-form-urlencoded" {
@@ -75,4 +77,68 @@ func Checked(event vcs.Event, nested bool) (vcs.Event, error) {
 		return event, nil
 	}
 	return vcs.Event{}, fmt.Errorf("%w: %s", vcs.ErrMalformed, flaw)
+}
+
+// hubPayload is GitHub's, which Gitea follows.
+type hubPayload struct {
+	Action string `json:"action"`
+	// Gitea marks a comment on a pull request with IsPull, and GitHub with Issue.PullRequest.
+	IsPull     bool `json:"is_pull"`
+	Repository struct {
+		FullName string `json:"full_name"`
+	} `json:"repository"`
+	PullRequest struct {
+		Number int `json:"number"`
+		Head   struct {
+			SHA string `json:"sha"`
+		} `json:"head"`
+	} `json:"pull_request"`
+	Issue struct {
+		Number      int       `json:"number"`
+		PullRequest *struct{} `json:"pull_request"`
+	} `json:"issue"`
+	Comment struct {
+		ID   int64  `json:"id"`
+		Body string `json:"body"`
+		User struct {
+			Login string `json:"login"`
+		} `json:"user"`
+		CreatedAt time.Time `json:"created_at"`
+		UpdatedAt time.Time `json:"updated_at"`
+	} `json:"comment"`
+}
+
+// Hub is a verified webhook of GitHub or of Gitea.
+type Hub struct {
+	Host, Kind, Delivery string
+	Payload              []byte
+}
+
+// Event reads the webhook if used lists its action under its kind.
+func (h Hub) Event(used map[string][]string) (vcs.Event, error) {
+	actions, known := used[h.Kind]
+	if !known {
+		return Ignore("event " + h.Kind)
+	}
+	p, err := Decode[hubPayload](h.Payload)
+	if err != nil {
+		return vcs.Event{}, err
+	}
+	if !slices.Contains(actions, p.Action) {
+		return Ignore("event " + h.Kind + " with action " + p.Action)
+	}
+	event := vcs.Event{
+		Delivery: h.Delivery,
+		Pull:     vcs.PullID{Repo: vcs.Repo{Host: h.Host, Path: p.Repository.FullName}, Number: p.PullRequest.Number},
+		Head:     p.PullRequest.Head.SHA,
+	}
+	if h.Kind == "issue_comment" {
+		if !p.IsPull && p.Issue.PullRequest == nil {
+			return Ignore("a comment on an issue")
+		}
+		c := p.Comment
+		event.Pull.Number = p.Issue.Number
+		event.Comment = &vcs.Comment{ID: c.ID, Author: c.User.Login, Body: c.Body, CreatedAt: c.CreatedAt, UpdatedAt: c.UpdatedAt}
+	}
+	return Checked(event, false)
 }

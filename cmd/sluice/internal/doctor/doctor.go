@@ -38,7 +38,7 @@ type Setup struct {
 	PublicURL string
 	// Environ is what engines are run with.
 	Environ []string
-	// Containment gives what a contained run can still do, or why runs are not contained.
+	// Containment returns what a contained run can still do, or why runs are not contained.
 	Containment func() (gaps []string, err error)
 	Forges      []vcs.Forge
 	// Allowlist holds the globs that Allows goes by.

@@ -10,7 +10,7 @@ import (
 	"github.com/sluice/sluice/vcs"
 )
 
-// findings runs a check, and gives what it found as text.
+// findings runs a check, and returns what it found as text.
 func findings(t *testing.T, setup Setup, check func(exam)) string {
 	var text strings.Builder
 	check(exam{Setup: setup, report: func(f Finding) {

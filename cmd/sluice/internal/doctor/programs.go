@@ -15,7 +15,7 @@ import (
 	"github.com/hashicorp/go-version"
 )
 
-const programPatience = 30 * time.Second
+const programTimeout = 30 * time.Second
 
 var (
 	oldestGit     = version.Must(version.NewVersion("2.38"))
@@ -23,7 +23,7 @@ var (
 )
 
 func (e exam) versionOf(ctx context.Context, program string) (*version.Version, error) {
-	ctx, cancel := context.WithTimeout(ctx, programPatience)
+	ctx, cancel := context.WithTimeout(ctx, programTimeout)
 	defer cancel()
 	command := exec.CommandContext(ctx, program, "version")
 	command.Env, command.Dir, command.WaitDelay = append(slices.Clone(e.Environ), "CHECKPOINT_DISABLE=1"), os.TempDir(), time.Second
@@ -76,5 +76,17 @@ func (e exam) checkEngines(ctx context.Context) {
 	if len(programs) == 0 {
 		e.warn("put terraform or tofu on the server's PATH, or let the server reach their releases or a mirror; see docs/engines.md",
 			"none is installed, so the first plan has to download one")
+	}
+}
+
+func (e exam) checkContainment() {
+	switch gaps, err := e.Containment(); {
+	case err != nil:
+		e.warn("run the server on Linux 5.19 or later with --contain=auto, or serve only writers whom you trust with its secrets; see docs/security.md",
+			"a pull request's code can read the server's secrets and its data directory, since %v", err)
+	case len(gaps) > 0:
+		e.warn("use a newer kernel; see docs/security.md", "runs are contained, but can still %s", strings.Join(gaps, ", and "))
+	default:
+		e.ok("Landlock keeps runs from the server's files")
 	}
 }

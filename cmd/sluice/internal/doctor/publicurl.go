@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-const probePatience = 10 * time.Second
+const probeTimeout = 10 * time.Second
 
 func (e exam) checkPublicURL(ctx context.Context) {
 	if e.PublicURL == "" {
@@ -16,7 +16,7 @@ func (e exam) checkPublicURL(ctx context.Context) {
 			"it is not set, so links use this host's name, and no webhook can be checked")
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, probePatience)
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, e.PublicURL+"/healthz", nil)
 	if err != nil || request.URL.Host == "" {

@@ -15,10 +15,10 @@ import (
 // matters only to what each result means.
 type batch struct {
 	Request
-	runner *executor.Executor
-	commit string
-	tasks  map[string]*task
-	turns  map[stack.StateID]*sync.Mutex
+	runner     *executor.Executor
+	commit     string
+	tasks      map[string]*task
+	stateLocks map[stack.StateID]*sync.Mutex
 }
 
 // task is one stack's work. Each function does its part once, and waits for it.
@@ -29,12 +29,12 @@ type task struct {
 }
 
 func newBatch(request Request, runner *executor.Executor, commit string) *batch {
-	return &batch{Request: request, runner: runner, commit: commit, tasks: map[string]*task{}, turns: map[stack.StateID]*sync.Mutex{}}
+	return &batch{Request: request, runner: runner, commit: commit, tasks: map[string]*task{}, stateLocks: map[stack.StateID]*sync.Mutex{}}
 }
 
 func (b *batch) run(ctx context.Context) []Outcome {
 	for _, s := range b.Stacks {
-		b.turns[s.Declared] = new(sync.Mutex)
+		b.stateLocks[s.Declared] = new(sync.Mutex)
 		b.tasks[s.Name] = &task{
 			planned: sync.OnceValue(func() Outcome { return b.plan(ctx, rand.Text(), s) }),
 			settled: sync.OnceValue(func() Outcome { return b.settle(s) }),
@@ -60,8 +60,8 @@ func (b *batch) plan(ctx context.Context, id string, s impact.Stack) Outcome {
 	case s.Error != "":
 		return outcomeOf(s, runspec.Result{Outcome: runspec.Failed, Error: s.Error})
 	}
-	b.turns[s.Declared].Lock()
-	defer b.turns[s.Declared].Unlock()
+	b.stateLocks[s.Declared].Lock()
+	defer b.stateLocks[s.Declared].Unlock()
 	result, err := b.execute(ctx, runspec.Spec{
 		Version: runspec.Version, ID: id, Op: runspec.Plan, ReadOnly: true,
 		Source: runspec.Source{Repo: b.Repo, Commit: b.commit}, Stack: s.Definition, State: s.Declared, Redact: b.Redact,
@@ -74,7 +74,7 @@ func (b *batch) plan(ctx context.Context, id string, s impact.Stack) Outcome {
 	return o
 }
 
-// execute gives an error only if ctx ends before the run has its turn.
+// execute returns an error only if ctx ends before the run has its slot.
 func (b *batch) execute(ctx context.Context, spec runspec.Spec) (runspec.Result, error) {
 	slot, err := b.runner.Admit(ctx, spec)
 	if err != nil {

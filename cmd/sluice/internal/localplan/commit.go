@@ -45,7 +45,7 @@ func commitFiles(ctx context.Context, gitDir, root string, files []string) (stri
 // history is what a commit borrows from a checkout, since Terragrunt configs call git.
 type history struct{ format, objects, head string }
 
-// historyOf gives none for a plain directory, an unborn branch or a shallow clone.
+// historyOf returns none for a plain directory, an unborn branch or a shallow clone.
 func historyOf(ctx context.Context, root string) history {
 	out, err := runGit(ctx, root, "", "rev-parse", "--is-shallow-repository", "--show-object-format", "--path-format=absolute", "--git-path", "objects", "HEAD")
 	if lines := strings.Split(out, "\n"); err == nil && len(lines) == 4 && lines[0] == "false" {

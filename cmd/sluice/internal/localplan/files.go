@@ -61,7 +61,7 @@ func takeInventory(ctx context.Context, root string, known []git.File) (inventor
 	return found, err
 }
 
-// listIgnored gives the files at or below start, if all can be read within the limits.
+// listIgnored returns the files at or below start, if all can be read within the limits.
 func listIgnored(root, start string, unlimited bool) (files []string, ok bool) {
 	var size int64
 	fits := true

@@ -34,7 +34,7 @@ func New(t testing.TB) *Checkout {
 	return c
 }
 
-// Git runs git in the checkout and gives its trimmed output.
+// Git runs git in the checkout and returns its trimmed output.
 func (c *Checkout) Git(args ...string) string {
 	c.t.Helper()
 	cmd := exec.CommandContext(c.t.Context(), "git", args...)
@@ -51,7 +51,7 @@ func (c *Checkout) Git(args ...string) string {
 	return strings.TrimSpace(string(out))
 }
 
-// Commit writes files, commits the whole work tree and gives the commit's id.
+// Commit writes files, commits the whole work tree and returns the commit's id.
 func (c *Checkout) Commit(files Files) string {
 	c.t.Helper()
 	Write(c.t, c.Dir, files)
