@@ -11,6 +11,8 @@ import (
 	"regexp"
 	"syscall"
 	"time"
+
+	"github.com/sluice/sluice/internal/retry"
 )
 
 // OpenMirror opens the bare repository in dir, and creates it if it is missing.
@@ -30,15 +32,16 @@ func OpenMirror(ctx context.Context, dir string) (*Repo, error) {
 		mirror: true,
 		env:    []string{"GIT_DIR=" + dir},
 		settings: []string{
-			// Housekeeping must end before the write lock is released.
-			"gc.autoDetach=false", "maintenance.autoDetach=false",
-			// Left loose, enough unreachable objects would set off a gc at every fetch.
+			// Only Collect packs, since git would do so within a fetch.
+			"gc.auto=0", "maintenance.auto=false",
+			// Left loose, unreachable objects would have the mirror packed again and again.
 			"gc.cruftPacks=true",
 			"core.fsync=objects,reference",
 			// git holds smaller blobs in memory to compare them, and LFS objects are blobs here.
 			"core.bigFileThreshold=64m",
 		},
 		stallLimit: time.Minute,
+		contended:  make(chan struct{}),
 	}, nil
 }
 
@@ -119,7 +122,7 @@ func (r *Repo) writeRefs(ctx context.Context, write func(lock *os.File) error) e
 		return err
 	}
 	defer lock.Close()
-	if err := acquire(ctx, lock); err != nil {
+	if err := r.acquire(ctx, lock); err != nil {
 		return fmt.Errorf("waiting to write to the mirror: %w", err)
 	}
 	if err := r.removeLeftovers(); err != nil {
@@ -133,22 +136,26 @@ func (r *Repo) writeRefs(ctx context.Context, write func(lock *os.File) error) e
 }
 
 // acquire polls, because a blocking flock cannot be cancelled.
-func acquire(ctx context.Context, lock *os.File) error {
-	for {
-		err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-		if !errors.Is(err, syscall.EWOULDBLOCK) && !errors.Is(err, syscall.EINTR) {
-			return err
-		}
+func (r *Repo) acquire(ctx context.Context, lock *os.File) error {
+	return retry.Policy{First: 10 * time.Millisecond}.Do(ctx, lockIsBusy, func() error {
 		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(10 * time.Millisecond):
+		case r.contended <- struct{}{}:
+		default:
 		}
-	}
+		return tryLock(lock)
+	})
 }
 
-// removeLeftovers needs the write lock. Every git that writes refs or packs holds
-// it, so a lock file or a draft that is there now was left by one that has failed.
+func tryLock(file *os.File) error {
+	return syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+}
+
+func lockIsBusy(err error) bool {
+	return errors.Is(err, syscall.EWOULDBLOCK) || errors.Is(err, syscall.EINTR)
+}
+
+// removeLeftovers needs the write lock. Every git that writes refs or packs holds it,
+// except repack's, so a lock file or a draft that is there now was left by one that has failed.
 func (r *Repo) removeLeftovers() error {
 	objects := filepath.Join(r.dir, "objects")
 	return filepath.WalkDir(r.dir, func(path string, entry fs.DirEntry, err error) error {
@@ -156,6 +163,7 @@ func (r *Repo) removeLeftovers() error {
 		case err != nil:
 			return err
 		case entry.IsDir() && filepath.Dir(path) == objects && entry.Name() != "info" && entry.Name() != "pack",
+			path == objects && r.isRepacking(),
 			path == filepath.Join(r.dir, fetchedDir):
 			return fs.SkipDir
 		case !entry.IsDir() && leftover.MatchString(entry.Name()):

@@ -35,6 +35,8 @@ type Repo struct {
 	settings []string
 	// stallLimit is how long a fetch may receive nothing.
 	stallLimit time.Duration
+	// contended tells prune of a writer that waits.
+	contended chan struct{}
 }
 
 // Dir is the absolute path of the mirror, or of the checkout's top directory.

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/sluice/sluice/internal/repo/git"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/decide"
 	"github.com/sluice/sluice/server/internal/repos"
@@ -19,8 +20,7 @@ import (
 const (
 	pruneInterval = time.Hour
 	// pruneBatch keeps a transaction short, as webhooks wait for it.
-	pruneBatch = 100
-	// packInterval is long, since a repository's fetches wait while its mirror is packed.
+	pruneBatch   = 100
 	packInterval = 24 * time.Hour
 	// objectGrace is git's own default. It spares the commits that are read and not kept, or not yet.
 	objectGrace = 14 * 24 * time.Hour
@@ -52,7 +52,14 @@ func Interval(usual, retention time.Duration) time.Duration {
 
 // Tasks are all of its work.
 func (p *Pruner) Tasks() []work.Task {
-	tasks := []work.Task{{Name: "packing of mirrors", Due: work.Every(Interval(packInterval, p.Retention)), Do: p.packMirrors}}
+	pack := func(name string, interval time.Duration, due func(*git.Repo) bool) work.Task {
+		do := func(ctx context.Context) error { return p.packMirrors(ctx, due) }
+		return work.Task{Name: name, Due: work.Every(interval), Do: do, Local: true}
+	}
+	tasks := []work.Task{
+		pack("packing of mirrors", Interval(packInterval, p.Retention), func(*git.Repo) bool { return true }),
+		pack("packing of busy mirrors", time.Hour, (*git.Repo).Fragmented),
+	}
 	if p.Retention == 0 {
 		return tasks
 	}
@@ -176,9 +183,12 @@ func forgettable(tx store.Tx, pull *store.Pull, before time.Time) bool {
 }
 
 // packMirrors also lets go of the commits that a crash or a full disk has left kept.
-func (p *Pruner) packMirrors(ctx context.Context) error {
+func (p *Pruner) packMirrors(ctx context.Context, due func(*git.Repo) bool) error {
 	var errs []error
 	for repo, mirror := range p.Mirrors.Opened() {
+		if !due(mirror) {
+			continue
+		}
 		err := mirror.Collect(ctx, time.Now().Add(-objectGrace), func(owner string) bool {
 			number, err := strconv.Atoi(owner)
 			return err == nil && p.needsNoCommits(ctx, vcs.PullID{Repo: vcs.ParseRepo(repo), Number: number})
