@@ -176,10 +176,18 @@ func (c *CLI) In(dir string) (*CLI, error) {
 
 // Relay runs a command as it is given. The command's own failure is no error.
 func (c *CLI) Relay(ctx context.Context, args []string) (Relayed, error) {
+	return c.RelayIn(ctx, nil, args)
+}
+
+// RelayIn is Relay with that whole environment, or for nil this process's.
+func (c *CLI) RelayIn(ctx context.Context, environ, args []string) (Relayed, error) {
 	var stdout, stderr bytes.Buffer
 	err := c.guard(func() bool { return false }).Run(ctx, func(ctx context.Context) error {
 		cmd := exec.CommandContext(ctx, c.binary.Path, args...)
 		cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = c.setup.Dir, &stdout, &stderr, c.setup.StopGrace
+		if environ != nil {
+			cmd.Env = append(slices.Clip(environ), "PWD="+c.setup.Dir)
+		}
 		return cmd.Run()
 	})
 	relayed := Relayed{Stdout: stdout.Bytes(), Stderr: stderr.Bytes()}

@@ -31,6 +31,11 @@ var (
 	withheld = regexp.MustCompile(`^TF_(WORKSPACE|LOG\w*|CLI_ARGS)=`)
 )
 
+// ownEnviron is the environment of a command that does not go through terraform-exec.
+func ownEnviron(without *regexp.Regexp, more ...string) []string {
+	return slices.Concat(slices.DeleteFunc(os.Environ(), without.MatchString), []string{"TF_IN_AUTOMATION=1", "TF_INPUT=0"}, more)
+}
+
 // stateCommand runs what terraform-exec cannot, and returns its output unmasked.
 func (c *CLI) stateCommand(ctx context.Context, name string, log *output.Stream, environ []string, args ...string) (stdout, stderr []byte, err error) {
 	var printed, complaints bytes.Buffer
@@ -41,7 +46,7 @@ func (c *CLI) stateCommand(ctx context.Context, name string, log *output.Stream,
 	}
 	err = c.run(ctx, command{name: name, stderr: log}, func(ctx context.Context) error {
 		cmd := exec.CommandContext(ctx, c.binary.Path, slices.Concat(strings.Fields(name), []string{"-no-color"}, args)...)
-		cmd.Env = slices.Concat(slices.DeleteFunc(os.Environ(), withheld.MatchString), []string{own, "TF_IN_AUTOMATION=1", "TF_INPUT=0"}, environ)
+		cmd.Env = ownEnviron(withheld, append([]string{own}, environ...)...)
 		cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = c.setup.Dir, &printed, io.MultiWriter(&complaints, log), c.setup.StopGrace
 		return cmd.Run()
 	})
@@ -102,6 +107,7 @@ type EditOptions struct {
 	// ExtraArgs come before Sluice's own options, which win.
 	ExtraArgs   []string
 	LockTimeout time.Duration
+	environ     []string
 }
 
 // Import adds an object to the state, under the backend's lock.
@@ -116,9 +122,7 @@ func (c *CLI) Import(ctx context.Context, address, id string, varFiles []string,
 // Remove has the state forget the addresses, under the backend's lock.
 func (c *CLI) Remove(ctx context.Context, addresses []string, o EditOptions) error {
 	// These are the variables that ShareVarFiles has given out.
-	if err := os.Setenv("TF_CLI_ARGS_state_rm", os.Getenv("TF_CLI_ARGS_state_pull")); err != nil {
-		return err
-	}
+	o.environ = []string{"TF_CLI_ARGS_state_rm=" + os.Getenv("TF_CLI_ARGS_state_pull")}
 	return c.edit(ctx, "state rm", o, nil, nil, addresses...)
 }
 
@@ -146,7 +150,7 @@ func (c *CLI) edit(ctx context.Context, name string, o EditOptions, varFiles, op
 	learn := func(ctx context.Context, _ *Error) error { return c.LearnState(ctx, varFiles) }
 	return c.run(ctx, command{name: name, stdout: stdout, stderr: stderr, learn: learn}, func(ctx context.Context) error {
 		cmd := exec.CommandContext(ctx, c.binary.Path, args...)
-		cmd.Env = append(slices.DeleteFunc(os.Environ(), withheld.MatchString), "TF_IN_AUTOMATION=1", "TF_INPUT=0")
+		cmd.Env = ownEnviron(withheld, o.environ...)
 		cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = c.setup.Dir, stdout, stderr, c.setup.StopGrace
 		return cmd.Run()
 	})

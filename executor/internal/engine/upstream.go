@@ -11,7 +11,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/sluice/sluice/executor/internal/disk"
@@ -159,7 +158,7 @@ func (c *CLI) backendOutputs(ctx context.Context, backend, workspace string, set
 		printed.Reset()
 		return c.run(ctx, command{name: args[0], stderr: c.setup.Log.Quiet()}, func(ctx context.Context) error {
 			cmd := exec.CommandContext(ctx, c.binary.Path, args...)
-			cmd.Env = append(slices.DeleteFunc(os.Environ(), ownOptions.MatchString), "TF_IN_AUTOMATION=1", "TF_INPUT=0")
+			cmd.Env = ownEnviron(ownOptions)
 			cmd.Dir, cmd.Stdout, cmd.WaitDelay = dir, &printed, c.setup.StopGrace
 			return cmd.Run()
 		})

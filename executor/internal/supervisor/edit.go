@@ -1,115 +1,39 @@
 package supervisor
 
 import (
+	"bytes"
 	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/sluice/sluice/executor/internal/checkout"
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/job"
-	"github.com/sluice/sluice/executor/internal/terragrunt"
+	"github.com/sluice/sluice/executor/internal/localstate"
 	"github.com/sluice/sluice/executor/internal/variables"
 	"github.com/sluice/sluice/internal/runspec"
-	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/stack"
 )
 
-// edit carries out an Import or a StateRm.
-func (r *run) edit(ctx context.Context) error {
-	r.log.Masker().Learn(secret.Credentials(r.Spec.Edit.ID)...)
-	r.clock.enter("checkout")
-	source, err := r.checkOut(ctx)
-	if err != nil {
-		return err
-	}
-	// An edit cannot be made again, so nothing may refuse its writes.
-	if err := r.fillCheckout(ctx); err != nil {
-		return err
-	}
-	r.clock.enter("environment")
-	if err := r.exportEnvironment(ctx); err != nil {
-		return err
-	}
-	r.clock.enter("engine")
-	cli, err := engine.Choose(ctx, r.engineSetup(source), r.installer(), r.Spec.Stack)
-	if err != nil {
-		return err
-	}
-	r.useEngine(cli)
-	switch {
-	case r.Spec.Stack.Workflow != nil:
-		return r.editWorkflow(ctx, cli, source)
-	case r.Spec.Stack.Terragrunt:
-		return r.editUnit(ctx, cli, source, nil)
-	}
-	inputs, err := r.prepareVariables(source.Dir(), r.Spec.Stack, r.Spec.Flags)
-	r.concealInputs(r.Spec.Stack, inputs)
-	if err != nil {
-		return err
-	}
-	if err := cli.ShareVarFiles(inputs.Files, inputs.Constants); err != nil {
-		return err
-	}
-	state, err := r.initialize(ctx, cli, source, backendConfig(r.Spec.Stack))
-	if err != nil {
-		return err
-	}
-	return r.withBackup(ctx, cli, source, state, func() error { return r.editIn(ctx, cli, inputs, nil) })
-}
-
-func (r *run) editUnit(ctx context.Context, cli *engine.CLI, source checkout.Stack, extraArgs []string) error {
-	program, err := terragrunt.Find(ctx, r.installer(), r.Spec.Stack.TerragruntVersion, source.Dir())
-	if err != nil {
-		return err
-	}
-	r.clock.enter("terragrunt")
-	u := r.newUnit(r.Spec, source, program, cli)
-	args := []string{"import", terragrunt.Marker, "-input=false"}
-	if r.Spec.Op == runspec.StateRm {
-		args = []string{"state", "rm", terragrunt.Marker}
-	}
-	args = append(args, job.EditOperands(r.Spec)...)
-	var state *initialized
-	edited, err := u.drive(ctx, steps{
-		args: args,
-		init: func(h handover) (err error) {
-			defer r.clock.enter("terragrunt")
-			state, err = u.initializeUnit(ctx, h)
-			return err
-		},
-		main: func(h handover) error {
-			if state == nil {
-				return failure.New("Terragrunt did not initialize the unit; no hook may do that in its place")
-			}
-			defer r.clock.enter("terragrunt")
-			inputs, err := u.passVariables(h, h.call.Added(args))
-			if err != nil {
-				return err
-			}
-			return r.withBackup(ctx, h.cli, h.dir, *state, func() error { return r.editIn(ctx, h.cli, inputs, extraArgs) })
-		},
-	})
-	if edited && err != nil {
-		r.log.Printf("%s", failure.Text(err))
-		r.warn("The state was changed, but Terragrunt's hooks failed or were stopped afterwards; see the log.")
-		return nil
-	}
-	return err
-}
+// editor changes a state without a plan, once it has a copy of that.
+type editor struct{ *gateway }
 
 // editIn has the engine make the change. It is for withBackup to call.
-func (r *run) editIn(ctx context.Context, cli *engine.CLI, inputs variables.Inputs, extraArgs []string) error {
-	edit := r.Spec.Edit
-	options := engine.EditOptions{ExtraArgs: extraArgs, LockTimeout: r.LockTimeout}
-	if r.Spec.Op == runspec.Import {
-		r.clock.enter("import")
+func (e *editor) editIn(ctx context.Context, cli *engine.CLI, inputs variables.Inputs, extraArgs []string) error {
+	edit := e.Spec.Edit
+	options := engine.EditOptions{ExtraArgs: extraArgs, LockTimeout: e.LockTimeout}
+	if e.Spec.Op == runspec.Import {
+		e.clock.enter("import")
 		return cli.Import(ctx, edit.Addresses[0], edit.ID, inputs.Files, options)
 	}
-	r.clock.enter("state rm")
+	e.clock.enter("state rm")
 	// The engine is content if any one of the addresses matches.
 	var instances []string
-	if r.result.Backup != "" {
+	if e.result.Backup != "" {
 		var err error
 		if instances, err = cli.WouldRemove(ctx, edit.Addresses); err != nil {
 			return err
@@ -121,4 +45,98 @@ func (r *run) editIn(ctx context.Context, cli *engine.CLI, inputs variables.Inpu
 		}
 	}
 	return cli.Remove(ctx, edit.Addresses, options)
+}
+
+// withBackup calls change if dir leads to the state that the run is for, and once a copy of that is on disk.
+func (e *editor) withBackup(ctx context.Context, cli *engine.CLI, dir checkout.Stack, state initialized, change func() error) error {
+	e.clock.enter("backup")
+	// The server's lock and its requirements hold only for the spec's state.
+	if same, err := e.states.isSameState(cli, dir, e.Spec, state.stateRecord); err != nil || !same || state.ID != e.Spec.State {
+		return failure.Wrap(err, "this run leads to another state than the stack's last plan did, so nothing was changed; give both phases the same backend variables, and plan again")
+	}
+	if err := e.upstreams.copyUpstreamStates(ctx, e.Spec, state.localPath()); err != nil {
+		return err
+	}
+	if state.Local != nil {
+		return e.changeKept(ctx, state.Local.Path, change)
+	}
+	found, err := cli.PullState(ctx)
+	if err != nil {
+		return failure.Wrap(err, "cannot read the state to copy it, so nothing was changed; check the backend and its credentials")
+	}
+	err = e.backUpForEdit(found, func() (stored []byte, err error) {
+		stored, _, err = cli.Encrypt(ctx, found, e.spareBackend())
+		return stored, err
+	})
+	if err != nil {
+		return err
+	}
+	err = change()
+	if engine.Died(err) || err != nil && ctx.Err() != nil {
+		return failure.Wrap(err, "the engine was stopped, and may or may not have made its change; %s", job.CheckByHand)
+	}
+	return err
+}
+
+// backUpForEdit writes the state as stored returns it, which is encrypted if the backend's is.
+func (e *editor) backUpForEdit(found []byte, stored func() ([]byte, error)) error {
+	// For a backend that has no state, some engines print a blank one.
+	state, err := parseSnapshot(found)
+	if len(bytes.TrimSpace(found)) == 0 || err == nil && state.Lineage == "" && len(state.Resources) == 0 && state.Encrypted == "" {
+		e.log.Printf("there is no state yet, and so none to copy")
+		return e.storage.flush()
+	}
+	text, err := stored()
+	if err != nil {
+		return failure.Wrap(err, "cannot encrypt a copy of the state, so nothing was changed; check the stack's key provider")
+	}
+	if err := job.PutBackup(filepath.Join(e.storage.keptDir(), job.EditBackup(e.Spec)), text); err != nil {
+		return failure.Wrap(err, "cannot save a copy of the state, so nothing was changed; check the data directory's room")
+	}
+	if err := e.storage.flush(); err != nil {
+		return failure.Wrap(err, "cannot save a copy of the state in the database, so nothing was changed")
+	}
+	contents, _ := localstate.Parse(found) // The count is only shown.
+	e.result.Backup, e.result.Resources = job.EditBackup(e.Spec), contents.Resources
+	e.log.Printf("a copy of the state is at %s in %s", e.result.Backup, e.storage.keptIn())
+	return nil
+}
+
+// changeKept has the change made on the run's copy, which then replaces the kept state, all or nothing.
+func (e *editor) changeKept(ctx context.Context, copyPath string, change func() error) error {
+	kept, err := e.storage.kept(e.Spec.Source.Repo, e.Spec.Stack)
+	if err != nil {
+		return err
+	}
+	held, err := kept.Hold(ctx)
+	if err != nil {
+		return failure.Wrap(err, "cannot take the kept local state, so nothing was changed")
+	}
+	defer held.Release()
+	// Where none is kept, the copy is a committed state or missing.
+	found, err := os.ReadFile(copyPath)
+	switch {
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return failure.Wrap(err, "cannot read the local state, so nothing was changed")
+	case held.Damaged || len(held.Found) > 0 && !bytes.Equal(held.Found, found):
+		return failure.New("the kept local state has changed since this run began, so nothing was changed; comment again")
+	}
+	if err := e.backUpForEdit(found, func() ([]byte, error) { return found, nil }); err != nil {
+		return err
+	}
+	if err := change(); err != nil {
+		return err
+	}
+	changed, err := os.ReadFile(copyPath)
+	if len(found) == 0 && len(changed) == 0 {
+		return nil
+	}
+	if _, parseErr := localstate.Parse(changed); err != nil || parseErr != nil || len(bytes.TrimSpace(changed)) == 0 {
+		return failure.Wrap(errors.Join(err, parseErr), "the run left no whole state, so the kept one stays as it was; see the log")
+	}
+	if err := held.Replace(changed); err != nil {
+		return failure.Wrap(err, "cannot save the kept local state; check the data directory's room, and comment again")
+	}
+	_ = e.storage.flush() // No result is stored without the state.
+	return nil
 }

@@ -4,7 +4,11 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"os"
 	"slices"
+	"time"
+
+	tfjson "github.com/hashicorp/terraform-json"
 
 	"github.com/sluice/sluice/executor/internal/backend"
 	"github.com/sluice/sluice/executor/internal/checkout"
@@ -12,9 +16,12 @@ import (
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/journal"
-	"github.com/sluice/sluice/executor/internal/localstate"
+	"github.com/sluice/sluice/executor/internal/oneshot"
 	"github.com/sluice/sluice/executor/internal/planfile"
+	"github.com/sluice/sluice/executor/internal/policy"
+	"github.com/sluice/sluice/executor/internal/relay"
 	"github.com/sluice/sluice/executor/internal/variables"
+	"github.com/sluice/sluice/internal/plandiff"
 	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 )
@@ -48,142 +55,35 @@ type madePlan struct {
 	planned engine.Planned
 }
 
-// plan carries out a Plan or an Inspect.
-func (r *run) plan(ctx context.Context) error {
-	if err := r.planStack(ctx); err != nil {
-		return err
-	}
-	r.pruneCheckout()
-	return r.packPlan(ctx)
-}
-
-func (r *run) planStack(ctx context.Context) error {
-	if err := jobRules(r.Spec).Check(); err != nil && r.Spec.Op == runspec.Plan {
-		return err
-	}
-	r.clock.enter("checkout")
-	source, err := r.checkOut(ctx)
-	if err == nil {
-		err = r.keepPristine(ctx)
-	}
-	if err != nil {
-		return err
-	}
-	r.clock.enter("environment")
-	if err := r.exportEnvironment(ctx); err != nil {
-		return err
-	}
-	if r.Spec.Stack.Workflow != nil {
-		return r.planWorkflow(ctx, source)
-	}
-	if r.Spec.Stack.Terragrunt {
-		return r.planUnit(ctx, source)
-	}
-	inputs, err := r.prepareVariables(source.Dir(), r.Spec.Stack, r.Spec.Flags)
-	r.concealInputs(r.Spec.Stack, inputs)
-	if err != nil {
-		return err
-	}
-	r.warnOfUnused(inputs)
-	r.clock.enter("engine")
-	cli, err := engine.Choose(ctx, r.engineSetup(source), r.installer(), r.Spec.Stack)
-	if err != nil {
-		return err
-	}
-	r.useEngine(cli)
-	if err := cli.ShareVarFiles(inputs.Files, inputs.Constants); err != nil {
-		return err
-	}
-
-	state, err := r.initialize(ctx, cli, source, backendConfig(r.Spec.Stack))
-	if err != nil {
-		return err
-	}
-	if r.Spec.Op == runspec.Inspect {
-		return r.inspect(ctx, cli, state)
-	}
-	made, err := r.makePlan(ctx, cli, source, inputs, state)
-	if err != nil {
-		return err
-	}
-	return r.savePlan(ctx, made)
-}
-
-func (r *run) warnOfUnused(inputs variables.Inputs) {
-	for _, name := range inputs.Unused {
-		r.warn("The stack declares no variable %q, so its value is not used.", name)
-	}
-}
-
-func (r *run) concealInputs(def stack.Definition, inputs variables.Inputs) {
-	r.log.Conceal(inputs.Secrets...)
-	r.log.ConcealInDiagnostics(inputs.Values, slices.Concat(inputs.Files, def.BackendConfigFiles))
-	r.concealSettings(def.BackendConfig)
-}
-
-func (r *run) engineSetup(source checkout.Stack) engine.Setup {
-	return engine.Setup{Dir: source.Dir(), Log: r.log, StopGrace: r.StopGrace, AfterCommand: r.endProviders, Cache: r.cache(), Scratch: r.planDir.Work()}
-}
-
-func (r *run) useEngine(cli *engine.CLI) {
-	r.result.EngineVersion = cli.Binary().Version
-	r.log.Printf("using %s %s", cli.Binary().Engine, cli.Binary().Version)
-}
-
-func (r *run) inspect(ctx context.Context, cli *engine.CLI, state initialized) error {
-	r.clock.enter("inspect")
-	if state.absent {
-		r.result.Snapshot = &stack.Snapshot{}
-		return nil
-	}
-	contents, err := pullContents(ctx, cli)
-	if err == nil {
-		r.result.Resources, r.result.Snapshot = contents.Resources, &contents.Snapshot
-	}
-	return err
-}
-
-func pullContents(ctx context.Context, cli *engine.CLI) (localstate.Contents, error) {
-	text, err := cli.PullState(ctx)
-	if err != nil {
-		return localstate.Contents{}, err
-	}
-	contents, err := localstate.Parse(text)
-	if err != nil {
-		return contents, failure.Wrap(err, "cannot read the state")
-	}
-	return contents, nil
-}
-
 // makePlan plans in dir, which is initialized.
-func (r *run) makePlan(ctx context.Context, cli *engine.CLI, dir checkout.Stack, inputs variables.Inputs, state initialized) (madePlan, error) {
-	r.clock.enter("plan")
-	flags := r.Spec.Flags
-	if err := r.copyUpstreamStates(ctx, r.Spec, state.localPath()); err != nil {
+func (g *gateway) makePlan(ctx context.Context, cli *engine.CLI, dir checkout.Stack, inputs variables.Inputs, state initialized) (madePlan, error) {
+	g.clock.enter("plan")
+	flags := g.Spec.Flags
+	if err := g.upstreams.copyUpstreamStates(ctx, g.Spec, state.localPath()); err != nil {
 		return madePlan{}, err
 	}
-	if r.Spec.Stack.Workflow == nil {
-		r.learnUpstreamOutputs(ctx, cli, r.Spec)
+	if g.Spec.Stack.Workflow == nil {
+		g.upstreams.learnUpstreamOutputs(ctx, cli, g.Spec)
 	}
 	// A plan can write beside its modules, and what it writes is no part of their code.
-	fetched, err := r.fetchedCode(dir.Dir())
+	fetched, err := g.pins.fetchedCode(dir.Dir())
 	if err != nil {
 		return madePlan{}, err
 	}
-	planner := jobPlanner{run: r, cli: cli, dir: dir, state: state, gate: inputs.Gate, options: engine.PlanOptions{
-		Out: r.dir.PlanFile(), VarFiles: inputs.Files, Flags: flags, MayBeRemote: backend.MayExecute(state.backend),
+	planner := jobPlanner{gateway: g, cli: cli, dir: dir, state: state, gate: inputs.Gate, options: engine.PlanOptions{
+		Out: g.dir.PlanFile(), VarFiles: inputs.Files, Flags: flags, MayBeRemote: backend.MayExecute(state.backend),
 	}}
 	planned, jobs, err := planner.plan(ctx)
 	if err != nil {
-		return madePlan{}, r.explainFailedPlan(ctx, cli, dir, state, err)
+		return madePlan{}, g.states.explainFailedPlan(ctx, cli, dir, state, err)
 	}
-	if err := r.checkStateEngine(withCode(slices.Clone(fetched), r.providerCode(r.relayed.Packages)...), planned.JSON); err != nil {
+	if err := g.pins.checkStateEngine(withCode(slices.Clone(fetched), g.pins.providerCode(g.providers.relayed.Packages)...), planned.JSON); err != nil {
 		return madePlan{}, err
 	}
-	places := []string{r.dir.Checkout()}
-	if r.Spec.Stack.Terragrunt {
+	places := []string{g.dir.Checkout()}
+	if g.Spec.Stack.Terragrunt {
 		// Its name holds hashes of the checkout's.
-		places = []string{dir.Dir(), r.dir.Checkout()}
+		places = []string{dir.Dir(), g.dir.Checkout()}
 	}
 	sum, err := planfile.Summarize(planned.JSON, planfile.SummaryOptions{
 		Changes: planned.Changes, RefreshOnly: flags.RefreshOnly, Places: places, CleanUp: jobs.With(stack.JobCleanUp),
@@ -191,13 +91,13 @@ func (r *run) makePlan(ctx context.Context, cli *engine.CLI, dir checkout.Stack,
 	if err != nil {
 		return madePlan{}, err
 	}
-	checksum, err := disk.Checksum(r.dir.PlanFile())
+	checksum, err := disk.Checksum(g.dir.PlanFile())
 	if err != nil {
 		return madePlan{}, failure.Wrap(err, "cannot read the plan")
 	}
-	stored, err := r.storedState(ctx, cli, planned.JSON)
-	if err == nil && doubtsDefault(r.Spec, state.Workspace, state.backend) {
-		err = r.checkEmptyDefault(ctx, cli, dir, state.backend, stored)
+	stored, err := g.states.storedState(ctx, cli, planned.JSON)
+	if err == nil && doubtsDefault(g.Spec, state.Workspace, state.backend) {
+		err = g.states.checkEmptyDefault(ctx, cli, dir, state.backend, stored)
 	}
 	if err != nil {
 		return madePlan{}, err
@@ -206,20 +106,20 @@ func (r *run) makePlan(ctx context.Context, cli *engine.CLI, dir checkout.Stack,
 		// The engines list the outputs that the code gives now, not those that the state loses.
 		sum.Counts.Outputs = stored.Outputs
 	}
-	based := basis{State: r.noteState(stored)}
-	if based.Upstream, err = r.upstreamOf(cli, planned, inputs); err != nil {
+	based := basis{State: g.states.noteState(stored)}
+	if based.Upstream, err = g.upstreams.upstreamOf(cli, planned, inputs); err != nil {
 		return madePlan{}, err
 	}
-	if err := r.pinCode(&based, dir.Dir()); err != nil {
+	if err := g.pins.pinCode(&based, dir.Dir()); err != nil {
 		return madePlan{}, err
 	}
-	r.writeChanges(planned)
-	inputs.Secrets = append(inputs.Secrets, r.secretVars...)
+	g.writeChanges(planned)
+	inputs.Secrets = append(inputs.Secrets, g.secretVars...)
 	return madePlan{
 		planned: planned,
 		record: planRecord{
-			Spec: r.Spec, Binary: cli.Binary(), Variables: inputs, State: state.stateRecord, Resources: sum.Resources, Checksum: checksum,
-			Basis: based, Relay: r.relayed, Jobs: jobs.Jobs, Steps: journal.Outline(planned.JSON, r.dir.PlanFile()),
+			Spec: g.Spec, Binary: cli.Binary(), Variables: inputs, State: state.stateRecord, Resources: sum.Resources, Checksum: checksum,
+			Basis: based, Relay: g.providers.relayed, Jobs: jobs.Jobs, Steps: journal.Outline(planned.JSON, g.dir.PlanFile()),
 		},
 		result: runspec.PlanResult{
 			// It takes an apply to drop a job of which only the record is left.
@@ -230,26 +130,176 @@ func (r *run) makePlan(ctx context.Context, cli *engine.CLI, dir checkout.Stack,
 			Replaces: sum.Replaces,
 			Diff:     planned.Diff,
 
-			Code: withCode(fetched, r.providerCode(r.relayed.Packages)...), RunsCommands: provisions(planned.JSON, state.words),
+			Code: withCode(fetched, g.pins.providerCode(g.providers.relayed.Packages)...), RunsCommands: provisions(planned.JSON, state.words),
 			Jobs: jobs.Jobs, OnlyCleanUp: sum.OnlyCleanUp, UnmatchedJobs: jobs.Unmatched,
-			CreatesDoubted: createdAmong(r.Spec.Doubted, planned.JSON),
+			CreatesDoubted: createdAmong(g.Spec.Doubted, planned.JSON),
 		},
 	}, nil
 }
 
-func (r *run) savePlan(ctx context.Context, made madePlan) error {
-	if err := r.checkPolicies(ctx, &made); err != nil {
+func (g *gateway) savePlan(ctx context.Context, made madePlan) error {
+	if err := g.checkPolicies(ctx, &made); err != nil {
 		return err
 	}
-	r.pathInPlan = r.Leased && bytes.Contains(made.planned.Text, []byte(r.workName()))
+	g.work.pathInPlan = g.Leased && bytes.Contains(made.planned.Text, []byte(g.work.workName()))
 	var syncErr error
 	// A workflow's own steps need not write a plan file.
 	if made.record.Checksum != "" {
-		syncErr = disk.Sync(r.dir.PlanFile())
+		syncErr = disk.Sync(g.dir.PlanFile())
 	}
-	if err := errors.Join(syncErr, disk.WriteJSON(r.dir.PlanRecord(), made.record)); err != nil {
+	if err := errors.Join(syncErr, disk.WriteJSON(g.dir.PlanRecord(), made.record)); err != nil {
 		return failure.Wrap(err, "cannot save the plan")
 	}
-	r.result.Resources, r.result.Plan = made.record.Resources, &made.result
+	g.result.Resources, g.result.Plan = made.record.Resources, &made.result
 	return nil
+}
+
+// engineDir is where the engine made the plan of the stack in dir.
+func (record planRecord) engineDir(dir string) string {
+	if record.Unit != nil {
+		return record.Unit.Dir
+	}
+	return dir
+}
+
+func jobRules(s runspec.Spec) oneshot.Request {
+	return oneshot.Request{OneShot: s.Stack.OneShot, Flags: s.Flags, Records: s.Jobs}
+}
+
+// jobPlanner makes the plans that the rules for one-shot jobs ask for.
+type jobPlanner struct {
+	*gateway
+	cli     *engine.CLI
+	dir     checkout.Stack
+	state   initialized
+	gate    variables.Gate
+	options engine.PlanOptions
+
+	stored []oneshot.Stored
+	last   engine.Planned
+}
+
+// plan returns the plan that is left in the plan file.
+func (p *jobPlanner) plan(ctx context.Context) (engine.Planned, oneshot.Verdict, error) {
+	verdict, err := jobRules(p.Spec).Plan(oneshot.Engine{
+		Plan:    func(step oneshot.Step) (oneshot.Made, error) { return p.take(ctx, step) },
+		State:   func() ([]oneshot.Stored, error) { return p.readState(ctx) },
+		Relayed: len(p.providers.relayed.Packages) > 0, WhyNoRelay: p.state.plain,
+	})
+	if err != nil {
+		return engine.Planned{}, verdict, errors.Join(err, os.RemoveAll(p.options.Out))
+	}
+	for _, warning := range verdict.Warnings {
+		p.warn("%s", warning)
+	}
+	return p.last, verdict, nil
+}
+
+func (p *jobPlanner) readState(ctx context.Context) ([]oneshot.Stored, error) {
+	if p.state.absent {
+		return nil, nil
+	}
+	text, err := p.cli.PullState(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if p.stored, err = oneshot.ParseState(text); err != nil {
+		return nil, failure.Wrap(err, "cannot look for the stack's one-shot jobs in its state")
+	}
+	return p.stored, nil
+}
+
+func (p *jobPlanner) take(ctx context.Context, step oneshot.Step) (made oneshot.Made, err error) {
+	if step.Why != "" {
+		p.log.Printf("%s", step.Why)
+	}
+	// A plan that crashes must not pass for the one before it.
+	if err := errors.Join(p.gate.Set(step.Enabled), os.RemoveAll(p.options.Out)); err != nil {
+		return made, err
+	}
+	options := p.options
+	options.Unseen, options.Flags.Replace = step.Probe, slices.Concat(options.Flags.Replace, step.Replace)
+	holds := p.hold(step.Hold)
+	p.last, err = p.work.planInCheckout(ctx, p.cli, p.dir, p.state, options)
+	made.Plan = p.last.JSON
+	if holds != nil {
+		made.Held, made.Twins = holds.Outcome()
+	}
+	return made, err
+}
+
+func (p *jobPlanner) hold(addresses []string) *relay.Holds {
+	if p.providers.relay == nil {
+		return nil
+	}
+	var stored []relay.Stored
+	for _, s := range p.stored {
+		stored = append(stored, relay.Stored{
+			Address: s.Address, Type: s.Type, SchemaVersion: s.SchemaVersion, Attributes: s.Attributes, Hold: slices.Contains(addresses, s.Address),
+		})
+	}
+	return p.providers.relay.Hold(stored)
+}
+
+// createdAmong returns those of the addresses at which the plan creates an object.
+func createdAmong(addresses []string, plan *tfjson.Plan) []string {
+	var created []string
+	for _, resource := range plan.ResourceChanges {
+		if resource.Change != nil && slices.Contains(resource.Change.Actions, tfjson.ActionCreate) && slices.Contains(addresses, resource.Address) {
+			created = append(created, resource.Address)
+		}
+	}
+	return created
+}
+
+const conftestTimeout = 5 * time.Minute
+
+// checkPolicies gives a plan that has changes its findings.
+func (g *gateway) checkPolicies(ctx context.Context, made *madePlan) error {
+	if !made.result.Changes || len(g.Spec.Protect)+len(g.Spec.Policies) == 0 {
+		return nil
+	}
+	g.clock.enter("policies")
+	judge := policy.Judge{
+		Protect: g.Spec.Protect, Sets: g.Spec.Policies, Checkout: g.dir.Checkout(), Masker: g.log.Masker(),
+		Conftest: policy.Conftest{Path: g.Conftest, Scratch: g.dir.Work(), Timeout: conftestTimeout},
+	}
+	plan := policy.Plan{Digest: made.result.Digest}
+	if !made.result.Opaque {
+		plan.Text, plan.Parsed = made.planned.Text, made.planned.JSON
+	}
+	findings := judge.Findings(ctx, plan)
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	for _, finding := range findings {
+		g.log.Printf("policy %s: %s: %s", finding.Set, finding.Severity, finding.Message)
+	}
+	if len(findings) == 0 {
+		g.log.Printf("the plan passes its policies")
+	}
+	made.result.Findings = findings
+	return nil
+}
+
+// writeChanges cannot fail the plan, whose text is in the log anyway.
+func (g *gateway) writeChanges(planned engine.Planned) {
+	// Of read-only plans only a check for drift has a page. The values of others must not outlast them.
+	if g.Spec.ReadOnly && !g.Spec.Background {
+		return
+	}
+	defer func() {
+		// What panicked may hold a value.
+		if recover() != nil {
+			g.log.Printf("cannot store the plan for its page, because of a bug in Sluice")
+		}
+	}()
+	var content bytes.Buffer
+	err := plandiff.Write(&content, planned.JSON, plandiff.Options{Changes: planned.Changes, RefreshOnly: g.Spec.Flags.RefreshOnly, Mask: g.log.Clean})
+	if err == nil {
+		err = disk.WriteFile(g.dir.Changes(), content.Bytes())
+	}
+	if err != nil {
+		g.log.Printf("cannot store the plan for its page: %v", err)
+	}
 }

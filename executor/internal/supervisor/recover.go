@@ -5,6 +5,8 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path"
+	"path/filepath"
 	"slices"
 
 	"github.com/sluice/sluice/executor/internal/disk"
@@ -19,27 +21,28 @@ import (
 
 // recovery is a Recover in progress.
 type recovery struct {
-	*run
+	*gateway
 	applyDir rundir.Dir
 	progress recoveryProgress
 	// account is nil if the apply has no journal that can be read.
 	account *journal.Account
 }
 
-// recover can be killed at any point, since each step is on record before it is taken.
-func (r *run) recover(ctx context.Context) error {
-	applyDir, err := rundir.Of(r.DataDir, r.Spec.ApplyID)
+// recoverStack carries out a Recover. It can be killed at any point, since each step is on record before it is taken.
+func recoverStack(ctx context.Context, g *gateway) error {
+	applyDir, err := rundir.Of(g.DataDir, g.Spec.ApplyID)
 	if err != nil {
 		return err
 	}
-	if !disk.Exists(applyDir.Path()) && !r.Spec.AsIs {
+	c := &recovery{gateway: g, applyDir: applyDir}
+	if !disk.Exists(applyDir.Path()) && !g.Spec.AsIs {
 		return failure.New("the data directory has no trace of the apply; %s", job.ByHand)
 	}
 	// Not even --as-is, which would retire a record that a later release can still use.
 	if _, err := journal.Read(applyDir.Journal()); errors.Is(err, journal.ErrNewer) {
 		return failure.New("%v, and recover again", err)
 	}
-	if err := r.proveDead(ctx, r.Spec.ApplyID); err != nil {
+	if err := c.proveDead(ctx, g.Spec.ApplyID); err != nil {
 		return err
 	}
 	alone, err := disk.AwaitLock(ctx, applyDir.RecoveryLock())
@@ -47,11 +50,10 @@ func (r *run) recover(ctx context.Context) error {
 		return dataDirFailure(err)
 	}
 	defer alone.Release()
-	if err := r.useWork(ctx); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := g.useWork(ctx); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return dataDirFailure(err)
 	}
 
-	c := &recovery{run: r, applyDir: applyDir}
 	if err := c.loadProgress(); err != nil {
 		return err
 	}
@@ -63,7 +65,7 @@ func (r *run) recover(ctx context.Context) error {
 	if err := c.clearAway(); err != nil {
 		return dataDirFailure(err)
 	}
-	r.result = *c.progress.Done
+	g.result = *c.progress.Done
 	return nil
 }
 
@@ -72,15 +74,15 @@ func dataDirFailure(err error) error {
 }
 
 // proveDead ends all that is left of a run, or fails.
-func (r *run) proveDead(ctx context.Context, id string) error {
-	if r.Leased {
+func (c *recovery) proveDead(ctx context.Context, id string) error {
+	if c.Leased {
 		return nil // Its lease has ended, or this run would have none.
 	}
-	return sandbox.Outside(func() error { return r.endRemains(ctx, id) })
+	return sandbox.Outside(func() error { return c.endRemains(ctx, id) })
 }
 
-func (r *run) endRemains(ctx context.Context, id string) error {
-	dir, err := rundir.Of(r.DataDir, id)
+func (c *recovery) endRemains(ctx context.Context, id string) error {
+	dir, err := rundir.Of(c.DataDir, id)
 	if err != nil {
 		return err
 	}
@@ -100,7 +102,7 @@ func (r *run) endRemains(ctx context.Context, id string) error {
 		return failure.New("cannot prove that the run %s is dead, since the processes %v may be its own; end them, and recover again", id, left[:min(few, len(left))])
 	}
 	if err != nil {
-		r.log.Printf("cannot clear up after the run %s: %v", id, err)
+		c.log.Printf("cannot clear up after the run %s: %v", id, err)
 	}
 	return nil
 }
@@ -196,4 +198,161 @@ func (c *recovery) clearAway() error {
 		}
 	}
 	return errors.Join(os.RemoveAll(c.erroredState()), os.RemoveAll(c.planDir.ScriptedApply()), os.RemoveAll(file), disk.Sync(c.applyDir.Path()))
+}
+
+// recoveryProgress is what the recoveries of one apply know of each other.
+type recoveryProgress struct {
+	// Runs are their IDs.
+	Runs []string `json:"runs"`
+	// Errored is set if the apply left an errored.tfstate, of which the backups have a copy.
+	Errored bool `json:"errored,omitempty"`
+	// TookStranded is set once the kept state has all of the one that the apply's worker could not store.
+	TookStranded bool `json:"took_stranded,omitempty"`
+	// BackedUp is set once the state has been copied, or found not to exist.
+	BackedUp bool `json:"backed_up,omitempty"`
+	// BackupSum is the checksum of that state, of which the copy may be encrypted.
+	BackupSum string `json:"backup_sum,omitempty"`
+	// Locks are those that they may have taken.
+	Locks []lockClaim `json:"locks,omitempty"`
+	// Report is written ahead of what it tells, which afterwards leaves no trace.
+	Report runspec.Recovery `json:"report"`
+	AsIs   bool             `json:"as_is,omitempty"`
+	// Done is the masked result, once the state is known to be saved.
+	Done *runspec.Result `json:"done,omitempty"`
+}
+
+func (c *recovery) loadProgress() (err error) {
+	c.progress, err = disk.ReadJSON[recoveryProgress](c.applyDir.Recovery())
+	if err != nil {
+		if !errors.Is(err, fs.ErrNotExist) {
+			c.log.Printf("starting anew, since the record of an earlier recovery cannot be read: %v", err)
+		}
+		c.progress = recoveryProgress{}
+	} else if !c.WorkerLost || c.progress.Errored || c.progress.Done != nil {
+		return nil // Only a lost worker's file can arrive after the first recovery.
+	}
+	// This comes first, since Terragrunt may copy a committed file of that name over it.
+	errored, err := c.readErrored()
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if c.progress.Errored = true; err == nil {
+		err = c.keep(rundir.ErroredState, errored)
+	}
+	if err != nil {
+		return dataDirFailure(err)
+	}
+	return nil
+}
+
+func (c *recovery) saveProgress() error {
+	if err := disk.WriteJSON(c.applyDir.Recovery(), c.progress); err != nil {
+		return dataDirFailure(err)
+	}
+	if err := c.storage.flush(); err != nil {
+		return failure.Wrap(err, "cannot store the recovery's progress in the database; recover again")
+	}
+	return nil
+}
+
+// backup returns a file's place among the apply's backups, from the data directory.
+func (c *recovery) backup(name string) string { return filepath.Join("backups", c.Spec.ApplyID, name) }
+
+// keep writes a backup, unless there is one of that name.
+func (c *recovery) keep(name string, text []byte) error {
+	path := filepath.Join(c.storage.keptDir(), c.backup(name))
+	if disk.Exists(path) {
+		return nil
+	}
+	return job.PutBackup(path, text)
+}
+
+// stranded returns the recovery's copy of a file that the apply's worker could store only after its lease.
+func (c *recovery) stranded(name string) string {
+	return filepath.Join(c.storage.keptDir(), job.StrandedBackups(c.Spec.ApplyID), name)
+}
+
+// readJournal is journal.Read, and warns if a lost worker may have done more than that tells.
+func (c *recovery) readJournal() (journal.Account, error) {
+	if !c.WorkerLost {
+		return journal.Read(c.applyDir.Journal())
+	}
+	stored, storedErr := job.ReadFrom(c.applyDir.Journal(), 0)
+	stranded, strandedErr := job.ReadFrom(c.stranded(job.StrandedJournal), 0)
+	if err := errors.Join(storedErr, strandedErr); err != nil {
+		return journal.Account{}, err
+	}
+	account, whole, err := job.LostAccount(stored, stranded)
+	switch place := job.StrandedBackups(c.Spec.ApplyID); {
+	case whole:
+		c.log.Printf("going by the journal in %s", place)
+	// Run steps keep no journal, so any file of theirs is the worker's last word.
+	case !errors.Is(err, fs.ErrNotExist) || !disk.Exists(c.stranded("")):
+		c.warn("The apply's worker was lost, and may have made changes after its last word to the database. If it comes back, its files will appear in %s in the database; compare them with the state.", place)
+	}
+	return account, err
+}
+
+// readErrored returns the state that the backend had refused. The worker's own copy is the later one.
+func (c *recovery) readErrored() ([]byte, error) {
+	stored, storedErr := os.ReadFile(c.erroredState())
+	stranded, err := os.ReadFile(c.stranded(rundir.ErroredState))
+	if !c.WorkerLost || errors.Is(err, fs.ErrNotExist) || err == nil && storedErr == nil && !job.WholeState(stranded) {
+		return stored, storedErr
+	}
+	return stranded, err
+}
+
+// takeStranded brings a kept state up to the copy that the apply's worker had, and gives it as it is then.
+func (c *recovery) takeStranded(ctx context.Context, s *stateAccess, found []byte) ([]byte, error) {
+	text, err := job.ReadFrom(c.stranded(s.keptName), 0)
+	if err != nil {
+		return nil, dataDirFailure(err)
+	}
+	if !c.WorkerLost || !job.WholeState(text) {
+		return found, nil
+	}
+	name := path.Join(job.StrandedBackups(c.Spec.ApplyID), s.keptName)
+	if found, err = c.pushLeft(ctx, s, found, leftState{name: name, text: text}); err != nil {
+		return nil, err
+	}
+	c.log.Printf("the kept state has all of %s", name)
+	c.progress.TookStranded = true
+	return found, c.saveProgress()
+}
+
+// erroredState is where a recovery finds the state that the backend had refused.
+func (c *recovery) erroredState() string {
+	if c.Leased {
+		return c.planDir.SavedErroredState()
+	}
+	return c.planDir.ErroredState()
+}
+
+// recoverScripted says whether an apply by run steps is known to be dead, which is all that Sluice can do for it.
+func (c *recovery) recoverScripted() error {
+	kept, err := job.KeepStateFiles(c.planDir, c.storage.keptDir(), c.Spec.ApplyID, nil)
+	if err != nil {
+		return dataDirFailure(err)
+	}
+	where := ""
+	// A leased recovery has no working directory, and the apply's worker has made the copies.
+	if len(kept) > 0 || c.Leased && disk.Exists(filepath.Join(c.storage.keptDir(), c.backup(""))) {
+		where = " (the state files in its directory are kept in " + c.backup("") + " in " + c.storage.keptIn() + ")"
+	}
+	// Run steps outlive a worker and a supervisor that are both killed, and no other machine can see them.
+	const unproven = "cannot tell whether they still run on that worker's machine"
+	switch {
+	case c.WorkerLost && !c.Spec.AsIs:
+		return failure.New("the apply was made by run steps and its worker was lost, so Sluice %s, and can neither repair the state nor release its lock%s; see to all three by hand, then use `recover --as-is`", unproven, where)
+	case c.WorkerLost:
+		c.progress.AsIs = true
+		c.warn("The apply was made by run steps, and its worker was lost. Sluice %s, and has repaired nothing and released no lock%s.", unproven, where)
+		return nil
+	case !c.Spec.AsIs:
+		return failure.New("the apply is dead, but it was made by run steps, so Sluice can neither repair its state nor release its lock%s; see to both by hand, then use `recover --as-is`", where)
+	}
+	c.progress.AsIs = true
+	c.warn("The apply was made by run steps. Sluice has made sure that it is dead, and has repaired nothing and released no lock%s.", where)
+	return nil
 }

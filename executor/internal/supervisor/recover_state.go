@@ -1,22 +1,263 @@
 package supervisor
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
+	"time"
 
+	"github.com/sluice/sluice/executor/internal/backend"
+	"github.com/sluice/sluice/executor/internal/checkout"
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/job"
+	"github.com/sluice/sluice/executor/internal/journal"
+	"github.com/sluice/sluice/executor/internal/localstate"
 	"github.com/sluice/sluice/executor/internal/repair"
 	"github.com/sluice/sluice/executor/internal/rundir"
 	"github.com/sluice/sluice/executor/internal/sandbox"
 	"github.com/sluice/sluice/internal/runspec"
+	"github.com/sluice/sluice/internal/stack"
 )
+
+// stateAccess reads and writes the apply's state through its engine, which alone
+// can decrypt and encrypt it. For a kept state, the engine works on the plan's copy.
+type stateAccess struct {
+	cli     *engine.CLI
+	backend stack.Backend
+	// held is nil for a remote backend.
+	held     *localstate.Held
+	copyPath string
+	// keptName is the held state's place, from the data directory.
+	keptName string
+}
+
+// withState calls use in the apply's directory and environment.
+func (c *recovery) withState(ctx context.Context, use func(*stateAccess) error) error {
+	if err := c.unpacker.bringPlan(ctx); err != nil {
+		return err
+	}
+	record, err := disk.ReadJSON[planRecord](c.planDir.PlanRecord())
+	planned, asked := record.Spec, c.Spec
+	switch {
+	case err != nil:
+		return failure.Wrap(err, "the apply's working directory is gone or damaged; %s", job.ByHand)
+	// The recovery's spec chose the environment sets, and so the credentials.
+	case planned.Source.Repo != asked.Source.Repo || planned.Stack.Address() != asked.Stack.Address() || planned.Stack.Workspace != asked.Stack.Workspace:
+		return failure.New("the interrupted apply was of another stack; recover that one")
+	}
+	c.result.State, c.result.LocalState = record.State.ID, record.State.Local != nil
+	c.concealInputs(planned.Stack, record.Variables)
+	source, err := checkout.Open(c.planDir.Checkout(), planned.Stack.Dir)
+	if err != nil {
+		return failure.Wrap(err, "the apply's working directory is gone or damaged; %s", job.ByHand)
+	}
+	if err := c.exportEnvironment(ctx); err != nil {
+		return failure.Wrap(err, "cannot set up the apply's environment; correct its environment sets, and recover again")
+	}
+	cli, err := c.reopenEngine(ctx, source, record)
+	if err != nil && c.Leased {
+		return err
+	}
+	if err != nil {
+		return failure.Wrap(err, "%s %s, which ran the apply, is gone; put it back and recover again, or %s", record.Binary.Engine, record.Binary.Version, job.ByHand)
+	}
+	c.cli, c.source = cli, source
+	c.useEngine(cli)
+	if err := repeatApplyVariables(ctx, c.gateway, planned.Stack); err != nil {
+		return failure.Wrap(err, "cannot set the variables of the apply's workflow; see the log and recover again, or %s", job.ByHand)
+	}
+	return c.issuer(record.Unit != nil).access(ctx, record, func(in call) error { return c.withStateIn(ctx, in.cli, in.dir, record, use) })
+}
+
+func (c *recovery) withStateIn(ctx context.Context, cli *engine.CLI, dir checkout.Stack, record planRecord, use func(*stateAccess) error) error {
+	same, err := c.states.isSameState(cli, dir, record.Spec, record.State)
+	if err != nil || !same {
+		return failure.Wrap(err, "the environment leads to another state than the apply's did; restore the backend's variables, and recover again")
+	}
+	s := &stateAccess{cli: cli, copyPath: record.State.localPath()}
+	s.backend, err = backend.Read(dir.Dir())
+	// The engine runs no command without its providers.
+	err = errors.Join(err, cli.UndoDecrypt(), record.Variables.Restore(),
+		cli.ShareVarFiles(record.Variables.Files, record.Variables.Constants), c.providers.resumeRelay(ctx, dir.Dir(), record.Relay))
+	if err != nil {
+		return failure.Wrap(err, "cannot prepare the apply's engine and providers; see the log and recover again, or %s", job.ByHand)
+	}
+	if record.State.Local != nil {
+		kept, err := c.storage.kept(record.Spec.Source.Repo, record.Spec.Stack)
+		if err != nil {
+			return err
+		}
+		if s.held, err = kept.Hold(ctx); err != nil {
+			return dataDirFailure(err)
+		}
+		defer s.held.Release()
+		s.keptName, _ = kept.Names()
+		if err := s.stage(s.held.Found); err != nil {
+			return err
+		}
+	}
+	return use(s)
+}
+
+// stage gives the engine a kept state.
+func (s *stateAccess) stage(text []byte) error {
+	err := os.RemoveAll(s.copyPath)
+	if err == nil && len(text) > 0 {
+		err = disk.PutFile(s.copyPath, text)
+	}
+	if err != nil {
+		return dataDirFailure(err)
+	}
+	return nil
+}
+
+// pull returns the state in plain form, or nil if there is none.
+func (s *stateAccess) pull(ctx context.Context) ([]byte, error) {
+	text, err := s.cli.PullState(ctx)
+	if err != nil {
+		return nil, failure.Wrap(err, "cannot read the state; check the backend and its credentials, and recover again")
+	}
+	// For a backend that has no state, some engines print a blank one.
+	if state, err := parseSnapshot(text); strings.TrimSpace(string(text)) == "" || err == nil && state.Lineage == "" && len(state.Resources) == 0 {
+		return nil, nil
+	}
+	return text, nil
+}
+
+// commit makes what the engine has pushed to a kept state's copy the kept state.
+func (s *stateAccess) commit() error {
+	if s.held == nil {
+		return nil
+	}
+	text, err := os.ReadFile(s.copyPath)
+	if err == nil {
+		err = s.held.Replace(text)
+	}
+	if err != nil {
+		return dataDirFailure(err)
+	}
+	return nil
+}
+
+const (
+	// startTimeout is how long an engine may take from its start to asking for the lock.
+	startTimeout = 30 * time.Second
+	// missedSigns is how many signs of life a supervisor on a busy machine may be behind with.
+	missedSigns = 5
+)
+
+// lockClaim describes a lock that a run may have taken.
+type lockClaim struct {
+	Who       string    `json:"who"`
+	Operation string    `json:"operation"`
+	From      time.Time `json:"from"`
+	Until     time.Time `json:"until"`
+}
+
+func (c lockClaim) covers(lock backend.Lock) bool {
+	return lock.ID != "" && lock.Who == c.Who && lock.Operation == c.Operation && !lock.Created.Before(c.From) && !lock.Created.After(c.Until)
+}
+
+func claimOf(account journal.Account) lockClaim {
+	claim := lockClaim{Who: account.Who, Operation: engine.ApplyOperation, From: account.Began, Until: account.FirstEvent}
+	if claim.Until.IsZero() {
+		claim.Until = cmp.Or(account.LastSign, account.Began).Add(missedSigns * journal.SignInterval)
+	}
+	return claim
+}
+
+// locking makes a call that takes the backend's lock, such that a later recovery can tell that lock.
+func (c *recovery) locking(operation string, call func() error) error {
+	now := time.Now()
+	c.progress.Locks = append(c.progress.Locks, lockClaim{Who: journal.LockHolder(), Operation: operation, From: now, Until: now.Add(startTimeout)})
+	if err := c.saveProgress(); err != nil {
+		return err
+	}
+	err := call()
+	c.progress.Locks[len(c.progress.Locks)-1].Until = time.Now()
+	return cmp.Or(err, c.saveProgress())
+}
+
+// freeLock releases the backend's lock if a dead run of this apply has it, and fails if another does.
+func (c *recovery) freeLock(ctx context.Context, s *stateAccess) error {
+	// All those runs are dead by now, and so have taken no later lock.
+	claims, dead := slices.Clone(c.progress.Locks), time.Now()
+	if c.account != nil {
+		claims = append(claims, claimOf(*c.account))
+	}
+	lock, err := c.findLock(ctx, s)
+	if lock == nil || err != nil {
+		return err
+	}
+	if lock.Created.After(dead) || !slices.ContainsFunc(claims, func(claim lockClaim) bool { return claim.covers(*lock) }) {
+		return foreignLock(*lock)
+	}
+
+	c.log.Printf("releasing the dead run's lock %q", lock.ID)
+	c.progress.Report.Unlocked = c.progress.Report.Unlocked || lock.Operation == engine.ApplyOperation
+	if err := c.saveProgress(); err != nil {
+		return err
+	}
+	unlockErr := s.unlock(ctx, *lock)
+	switch still, err := c.findLock(ctx, s); {
+	case still == nil || err != nil:
+		return err
+	case still.ID != lock.ID:
+		return foreignLock(*still)
+	}
+	return failure.Wrap(unlockErr, "the backend did not release the dead run's lock %.60q; release it by hand, and recover again", lock.ID)
+}
+
+func (c *recovery) findLock(ctx context.Context, s *stateAccess) (lock *backend.Lock, err error) {
+	err = c.locking(engine.ProbeOperation, func() (err error) {
+		if lock, err = s.cli.ProbeLock(ctx); err != nil {
+			return failure.Wrap(err, "cannot tell whether the state is locked; check the backend and its credentials, and recover again")
+		}
+		if lock == nil || lock.Who != "" || s.backend.Type != "http" {
+			return nil
+		}
+		own := backend.Lock{ID: rand.Text(), Operation: engine.ProbeOperation, Who: journal.LockHolder(), Created: time.Now().UTC()}
+		if held, err := (backend.HTTPLocks{Backend: s.backend}).Holder(ctx, own); err != nil {
+			c.log.Printf("cannot ask the backend who holds its lock: %v", err)
+		} else {
+			lock = held
+		}
+		return nil
+	})
+	return lock, err
+}
+
+func (s *stateAccess) unlock(ctx context.Context, lock backend.Lock) error {
+	if s.backend.Type != "http" {
+		return s.cli.ForceUnlock(ctx, lock.ID)
+	}
+	err := backend.HTTPLocks{Backend: s.backend}.Release(ctx, lock)
+	// An answer stands. Only where there was none may the engine know better how to connect.
+	if _, unreached := errors.AsType[*url.Error](err); unreached {
+		return s.cli.ForceUnlock(ctx, lock.ID)
+	}
+	return err
+}
+
+func foreignLock(lock backend.Lock) error {
+	if lock.Who == "" {
+		return failure.New("the state is locked, and the backend does not say by whom (id %.60q); make sure that nobody uses it, release the lock by hand, and recover again", lock.ID)
+	}
+	return failure.New("the state is locked by %.60q (%.24q, since %s, id %.40q), not by the interrupted apply; wait for it or have it released, and recover again",
+		lock.Who, lock.Operation, lock.Created.UTC().Format(time.RFC3339), lock.ID)
+}
 
 // restore gives the state all that the apply has done.
 func (c *recovery) restore(ctx context.Context, s *stateAccess) error {
@@ -155,7 +396,7 @@ func checksumOf(state []byte) string { return fmt.Sprintf("%x", sha256.Sum256(st
 // pushErrored pushes the state that the backend had refused, and returns what it then holds.
 func (c *recovery) pushErrored(ctx context.Context, s *stateAccess, found []byte) ([]byte, error) {
 	name := c.backup(rundir.ErroredState)
-	text, err := sandbox.ReadOutside(filepath.Join(c.keptDir(), name))
+	text, err := sandbox.ReadOutside(filepath.Join(c.storage.keptDir(), name))
 	if err != nil {
 		return nil, dataDirFailure(err)
 	}
@@ -189,7 +430,7 @@ func (c *recovery) pushLeft(ctx context.Context, s *stateAccess, found []byte, l
 		}
 	}
 	if err != nil {
-		return nil, failure.Wrap(err, "cannot read %s in %s; %s", left.name, c.keptIn(), job.ByHand)
+		return nil, failure.Wrap(err, "cannot read %s in %s; %s", left.name, c.storage.keptIn(), job.ByHand)
 	}
 	if state.sameAs(found) {
 		return found, nil
@@ -202,7 +443,7 @@ func (c *recovery) pushLeft(ctx context.Context, s *stateAccess, found []byte, l
 		}
 	}
 	if text, err = state.succeeding(found, text, left.uncounted); err != nil {
-		return nil, failure.Wrap(err, "the state has moved on since the apply left %s in %s; %s", left.name, c.keptIn(), job.ByHand)
+		return nil, failure.Wrap(err, "the state has moved on since the apply left %s in %s; %s", left.name, c.storage.keptIn(), job.ByHand)
 	}
 	if found, err = c.push(ctx, s, found, text); err != nil {
 		return nil, err
@@ -239,4 +480,58 @@ func (c *recovery) push(ctx context.Context, s *stateAccess, found, state []byte
 		return nil, err
 	}
 	return s.pull(ctx)
+}
+
+// snapshot is what a recovery compares of a state.
+type snapshot struct {
+	Lineage   string            `json:"lineage"`
+	Serial    uint64            `json:"serial"`
+	Outputs   json.RawMessage   `json:"outputs"`
+	Resources []json.RawMessage `json:"resources"`
+	Encrypted string            `json:"encrypted_data"`
+}
+
+func parseSnapshot(text []byte) (s snapshot, err error) {
+	err = json.Unmarshal(text, &s)
+	return s, err
+}
+
+// sameAs leaves out lineage and serial, which a push changes.
+func (s snapshot) sameAs(text []byte) bool {
+	other, err := parseSnapshot(text)
+	return err == nil && slices.Equal(s.content(), other.content())
+}
+
+func (s snapshot) content() []string {
+	var content []string
+	for _, part := range append([]json.RawMessage{s.Outputs}, s.Resources...) {
+		var compact bytes.Buffer
+		_ = json.Compact(&compact, part) // It has been parsed.
+		content = append(content, compact.String())
+	}
+	return content
+}
+
+// succeeding returns the snapshot's text the serial after found's, unless found is unrelated or newer.
+// A backend that fails before it counts leaves the file with found's own serial,
+// which will do only if found is known to be the apply's work.
+func (s snapshot) succeeding(found, text []byte, explained bool) ([]byte, error) {
+	if len(found) == 0 {
+		return text, nil
+	}
+	present, err := parseSnapshot(found)
+	var fields map[string]json.RawMessage
+	if err := errors.Join(err, json.Unmarshal(text, &fields)); err != nil {
+		return nil, err
+	}
+	if present.Lineage != s.Lineage || present.Serial > s.Serial || present.Serial == s.Serial && !explained {
+		return nil, fmt.Errorf("the backend has serial %d of lineage %q, and the file serial %d of %q", present.Serial, present.Lineage, s.Serial, s.Lineage)
+	}
+	fields["serial"] = fmt.Append(nil, present.Serial+1)
+	// Escapes would change the text of values, which is compared after the push.
+	var next bytes.Buffer
+	encoder := json.NewEncoder(&next)
+	encoder.SetEscapeHTML(false)
+	err = encoder.Encode(fields)
+	return next.Bytes(), err
 }

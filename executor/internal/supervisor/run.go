@@ -2,12 +2,14 @@ package supervisor
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
-
-	tfjson "github.com/hashicorp/terraform-json"
+	"time"
 
 	"github.com/sluice/sluice/executor/internal/cache"
 	"github.com/sluice/sluice/executor/internal/checkout"
@@ -15,12 +17,13 @@ import (
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/environment"
 	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/executor/internal/install"
 	"github.com/sluice/sluice/executor/internal/job"
 	"github.com/sluice/sluice/executor/internal/leasechan"
 	"github.com/sluice/sluice/executor/internal/output"
-	"github.com/sluice/sluice/executor/internal/relay"
 	"github.com/sluice/sluice/executor/internal/rundir"
 	"github.com/sluice/sluice/executor/internal/sandbox"
+	"github.com/sluice/sluice/executor/internal/variables"
 	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/stack"
@@ -28,7 +31,7 @@ import (
 
 const retryNotice = "the first attempt was killed, most likely for lack of memory; trying once more, with no other run beside it"
 
-// run is a supervisor's work in progress.
+// run is what all parts of a supervisor share: the job, its directories, its log and its result.
 type run struct {
 	job.Job
 	dir rundir.Dir
@@ -39,26 +42,16 @@ type run struct {
 	// temp is the TMPDIR of the run alone.
 	temp      string
 	contained bool
-	// line is nil unless the run is leased.
-	line *leasechan.Conn
-	// secretVars are the secret TF_VAR_* values, which a saved plan carries to its apply.
-	secretVars []string
-	// relay is nil until a provider is relayed.
-	relay   *relay.Relay
-	relayed relayRecord
-	// ownProviders and pathInPlan are what a plan's bundle must know of its making.
-	ownProviders, pathInPlan bool
 	// pristine is the commit's shared tree, for a plan that may be packed.
 	pristine checkout.Tree
-	// reach is what a linked checkout has copies of.
-	reach checkout.Reach
-	// carried is nil unless the working directory was rebuilt from a bundle.
-	carried *bundleNote
-	// applying is the saved plan's JSON, once an apply has read it.
-	applying *tfjson.Plan
-	stage    stage
-	clock    stopwatch
-	result   runspec.Result
+	// exposed is set once anything that the repository chose may have run, or has set a variable.
+	exposed bool
+	// lease is nil unless the run is leased.
+	lease *leasechan.Conn
+	// secretVars are the secret TF_VAR_* values, which a saved plan carries to its apply.
+	secretVars []string
+	clock      stopwatch
+	result     runspec.Result
 }
 
 func (r *run) begin() error {
@@ -92,36 +85,6 @@ func (r *run) begin() error {
 		r.log.Printf("%s", retryNotice)
 	}
 	return nil
-}
-
-func (r *run) execute(ctx context.Context) error {
-	if err := r.makeTemp(ctx); err != nil {
-		return failure.Wrap(cache.Explain(err), "cannot make a temporary directory")
-	}
-	defer r.closeRelay()
-	// These go on in a directory where the plan's code has run.
-	if r.Spec.Op.UsesPlan() {
-		if err := r.contain(); err != nil {
-			return err
-		}
-	}
-	if r.Spec.Op == runspec.Recover {
-		r.clock.enter("recover")
-		return r.recover(ctx)
-	}
-	switch err := r.useWork(ctx); {
-	case r.Spec.Op == runspec.Apply && errors.Is(err, os.ErrNotExist):
-		return errNoPlan
-	case err != nil:
-		return failure.Wrap(err, "cannot use the working directory")
-	case r.Spec.Op == runspec.Apply:
-		return r.apply(ctx)
-	case r.Spec.Op == runspec.RunHooks:
-		return r.runHooks(ctx)
-	case r.Spec.Op.EditsState():
-		return r.edit(ctx)
-	}
-	return r.plan(ctx)
 }
 
 // useWork keeps the working directory until the run calls leaveWork.
@@ -226,4 +189,55 @@ func (r *run) conclude(err, cause error) runspec.Result {
 		result.Warnings = append(result.Warnings, "The log is incomplete, because it could not be written.")
 	}
 	return result
+}
+
+func (r *run) cache() *cache.Cache { return cache.For(r.DataDir, r.planDir.Work()) }
+
+func (r *run) installer() install.Installer {
+	return install.Installer{Cache: r.cache(), Sources: r.Downloads, Printf: r.log.Printf}
+}
+
+func (r *run) showFile() string { return filepath.Join(r.planDir.Work(), "show.json") }
+
+func (r *run) stepsBin() string { return filepath.Join(r.planDir.Work(), "steps-bin") }
+
+// spareBackend is the directory in which the engine encrypts and decrypts copies of the state.
+func (r *run) spareBackend() string { return filepath.Join(r.planDir.Work(), "decrypt") }
+
+func (r *run) concealInputs(def stack.Definition, inputs variables.Inputs) {
+	r.log.Conceal(inputs.Secrets...)
+	r.log.ConcealInDiagnostics(inputs.Values, slices.Concat(inputs.Files, def.BackendConfigFiles))
+	r.concealSettings(def.BackendConfig)
+}
+
+// exportGitAccess comes after the environment sets, which may configure git too.
+func (r *run) exportGitAccess() error {
+	if r.GitAccess.Token == "" {
+		return nil
+	}
+	r.log.Conceal(r.GitAccess.Token, base64.StdEncoding.EncodeToString([]byte(environment.GitUser+":"+r.GitAccess.Token)))
+	return r.GitAccess.Export()
+}
+
+// stopwatch adds up the phases, in the order in which each was first entered.
+type stopwatch struct {
+	phases  []runspec.Phase
+	current int
+	since   time.Time
+}
+
+func (s *stopwatch) enter(name string) {
+	s.stop()
+	if s.current = slices.IndexFunc(s.phases, func(p runspec.Phase) bool { return p.Name == name }); s.current < 0 {
+		s.current, s.phases = len(s.phases), append(s.phases, runspec.Phase{Name: name})
+	}
+	s.since = time.Now()
+}
+
+func (s *stopwatch) stop() []runspec.Phase {
+	if !s.since.IsZero() {
+		s.phases[s.current].Duration += time.Since(s.since)
+		s.since = time.Time{}
+	}
+	return s.phases
 }

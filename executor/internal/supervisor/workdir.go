@@ -21,22 +21,32 @@ import (
 	"github.com/sluice/sluice/executor/internal/terragrunt"
 )
 
+// workdir makes the checkout, from links to the commit's shared tree where that is safe.
+type workdir struct {
+	*run
+	providers *providerSet
+	// reach is what a linked checkout has copies of.
+	reach checkout.Reach
+	// pathInPlan is set if a plan that may be packed has the directory's own path in its values.
+	pathInPlan bool
+}
+
 // The engine wraps its diagnostics between any two words.
 var refusedWrite = regexp.MustCompile(`(?i)permission\s+denied|not\s+permitted|EACCES`)
 
-func (r *run) checkOut(ctx context.Context) (checkout.Stack, error) {
-	def := r.Spec.Stack
-	if err := errors.Join(disk.MakeDir(r.dir.Work()), r.dir.NoteHistory(r.GitDir)); err != nil {
+func (w *workdir) checkOut(ctx context.Context) (checkout.Stack, error) {
+	def := w.Spec.Stack
+	if err := errors.Join(disk.MakeDir(w.dir.Work()), w.dir.NoteHistory(w.GitDir)); err != nil {
 		return checkout.Stack{}, failure.Wrap(err, "cannot make a working directory")
 	}
-	linked, err := r.linkCheckout(ctx)
+	linked, err := w.linkCheckout(ctx)
 	if err == nil && !linked {
-		err = checkout.Create(ctx, r.GitDir, r.Spec.Source.Commit, r.dir.Checkout())
+		err = checkout.Create(ctx, w.GitDir, w.Spec.Source.Commit, w.dir.Checkout())
 	}
 	if err != nil {
 		return checkout.Stack{}, err
 	}
-	source, err := checkout.Open(r.dir.Checkout(), def.Dir)
+	source, err := checkout.Open(w.dir.Checkout(), def.Dir)
 	if err != nil {
 		return source, err
 	}
@@ -44,7 +54,7 @@ func (r *run) checkOut(ctx context.Context) (checkout.Stack, error) {
 	if def.Workflow != nil {
 		def.VarFiles, def.BackendConfigFiles = nil, nil
 	}
-	if err := source.CheckFiles("var file", slices.Concat(def.VarFiles, r.Spec.Flags.VarFiles)); err != nil {
+	if err := source.CheckFiles("var file", slices.Concat(def.VarFiles, w.Spec.Flags.VarFiles)); err != nil {
 		return source, err
 	}
 	if err := source.CheckFiles("backend config file", def.BackendConfigFiles); err != nil {
@@ -66,67 +76,67 @@ func removeEngineFiles(dir checkout.Stack) error {
 func treeIn(entry string) checkout.Tree { return checkout.Tree(filepath.Join(entry, "repo")) }
 
 // sharedTree returns the commit's read-only checkout, and its entry's name.
-func (r *run) sharedTree(ctx context.Context) (string, checkout.Tree, error) {
+func (w *workdir) sharedTree(ctx context.Context) (string, checkout.Tree, error) {
 	// A tree is neither flushed nor checked, so none is trusted after a power cut.
 	boot, err := checkout.BootID()
 	if err != nil {
-		boot = r.Spec.ID
+		boot = w.Spec.ID
 	}
-	name := fmt.Sprintf("trees/%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", r.GitDir, r.Spec.Source.Commit, boot)))
-	entry, err := r.cache().GetUnchecked(ctx, name, func(dir string) error {
-		return treeIn(dir).Create(ctx, r.GitDir, r.Spec.Source.Commit)
+	name := fmt.Sprintf("trees/%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", w.GitDir, w.Spec.Source.Commit, boot)))
+	entry, err := w.cache().GetUnchecked(ctx, name, func(dir string) error {
+		return treeIn(dir).Create(ctx, w.GitDir, w.Spec.Source.Commit)
 	})
 	return name, treeIn(entry), err
 }
 
 // linkCheckout makes the checkout from the commit's shared tree, if that is safe.
-func (r *run) linkCheckout(ctx context.Context) (linked bool, err error) {
-	def := r.Spec.Stack
+func (w *workdir) linkCheckout(ctx context.Context) (linked bool, err error) {
+	def := w.Spec.Stack
 	// A read-only plan, unless it checks for drift, is of somebody's work tree, secrets and all, which must not outlast it.
-	if r.Spec.ReadOnly && !r.Spec.Background || def.Terragrunt || def.Workflow != nil || filepath.Clean(def.Dir) == "." {
+	if w.Spec.ReadOnly && !w.Spec.Background || def.Terragrunt || def.Workflow != nil || filepath.Clean(def.Dir) == "." {
 		return false, nil
 	}
 	_, bootErr := checkout.BootID()
-	if reason := errors.Join(bootErr, r.checkSettings(), r.checkModesEnforceable()); reason != nil {
-		r.logFullCopy(reason)
+	if reason := errors.Join(bootErr, w.checkSettings(), w.checkModesEnforceable()); reason != nil {
+		w.logFullCopy(reason)
 		return false, nil
 	}
-	name, tree, err := r.sharedTree(ctx)
+	name, tree, err := w.sharedTree(ctx)
 	if err != nil {
 		return false, err
 	}
-	reach, reason := tree.Survey(def.Dir, slices.Concat(def.VarFiles, r.Spec.Flags.VarFiles, def.BackendConfigFiles))
+	reach, reason := tree.Survey(def.Dir, slices.Concat(def.VarFiles, w.Spec.Flags.VarFiles, def.BackendConfigFiles))
 	if info, err := os.Stat(string(tree)); err != nil || info.Mode()&0o222 != 0 {
 		reason = errors.New("the shared tree is not read-only")
 	}
 	if reason != nil {
-		r.logFullCopy(reason)
+		w.logFullCopy(reason)
 		return false, nil
 	}
-	if err := errors.Join(os.Symlink(name, r.planDir.TreeNote()), tree.Link(r.dir.Checkout(), reach)); err != nil {
+	if err := errors.Join(os.Symlink(name, w.planDir.TreeNote()), tree.Link(w.dir.Checkout(), reach)); err != nil {
 		return false, failure.Wrap(cache.Explain(err), "cannot make a working directory")
 	}
-	r.reach = reach
+	w.reach = reach
 	return true, nil
 }
 
 // pruneCheckout follows a plan that stays on this machine.
-func (r *run) pruneCheckout() {
-	name, err := os.Readlink(r.planDir.TreeNote())
-	if err != nil || r.Leased || r.result.Plan == nil {
+func (w *workdir) pruneCheckout() {
+	name, err := os.Readlink(w.planDir.TreeNote())
+	if err != nil || w.Leased || w.result.Plan == nil {
 		return
 	}
-	if err := treeIn(r.cache().Path(name)).Prune(r.dir.Checkout(), r.reach); err != nil {
-		r.log.Printf("cannot remove the checkout's spare links: %v", err)
+	if err := treeIn(w.cache().Path(name)).Prune(w.dir.Checkout(), w.reach); err != nil {
+		w.log.Printf("cannot remove the checkout's spare links: %v", err)
 	}
 }
 
-func (r *run) logFullCopy(reason error) {
-	r.log.Printf("using a full copy of the repository: %v", reason)
+func (w *workdir) logFullCopy(reason error) {
+	w.log.Printf("using a full copy of the repository: %v", reason)
 }
 
-func (r *run) checkModesEnforceable() error {
-	if r.Bounds != nil {
+func (w *workdir) checkModesEnforceable() error {
+	if w.Bounds != nil {
 		return nil // Landlock stops root too.
 	}
 	undo, err := checkout.EnforceModes()
@@ -137,8 +147,8 @@ func (r *run) checkModesEnforceable() error {
 }
 
 // checkSettings looks for paths that come from outside the repository's files.
-func (r *run) checkSettings() error {
-	for _, setting := range slices.Concat(r.Spec.Stack.Vars, r.Spec.Flags.Vars, r.Spec.Stack.BackendConfig) {
+func (w *workdir) checkSettings() error {
+	for _, setting := range slices.Concat(w.Spec.Stack.Vars, w.Spec.Flags.Vars, w.Spec.Stack.BackendConfig) {
 		if checkout.Climbs(setting.Value) {
 			return fmt.Errorf("the setting %s may reach any file", setting.Name)
 		}
@@ -152,54 +162,65 @@ func (r *run) checkSettings() error {
 }
 
 // fillCheckout turns a linked checkout into a full copy, and keeps what was written in it.
-func (r *run) fillCheckout(ctx context.Context) error {
-	name, err := os.Readlink(r.planDir.TreeNote())
+func (w *workdir) fillCheckout(ctx context.Context) error {
+	name, err := os.Readlink(w.planDir.TreeNote())
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	if whole, useErr := r.cache().Use(ctx, name); !whole {
+	if whole, useErr := w.cache().Use(ctx, name); !whole {
 		return failure.Wrap(errors.Join(err, useErr), "the commit's shared files are damaged or gone; plan again")
 	}
-	if err := treeIn(r.cache().Path(name)).Fill(ctx, r.planDir.Checkout()); err != nil {
+	if err := treeIn(w.cache().Path(name)).Fill(ctx, w.planDir.Checkout()); err != nil {
 		return failure.Wrap(cache.Explain(err), "cannot copy the repository")
 	}
-	return os.Remove(r.planDir.TreeNote())
+	return os.Remove(w.planDir.TreeNote())
 }
 
 // planInCheckout lets the stack's code run beside links only while it cannot write through them.
-func (r *run) planInCheckout(ctx context.Context, cli *engine.CLI, dir checkout.Stack, state initialized, options engine.PlanOptions) (engine.Planned, error) {
-	if !disk.Exists(r.planDir.TreeNote()) {
-		return r.planTrimmed(ctx, cli, state, options)
+func (w *workdir) planInCheckout(ctx context.Context, cli *engine.CLI, dir checkout.Stack, state initialized, options engine.PlanOptions) (engine.Planned, error) {
+	if !disk.Exists(w.planDir.TreeNote()) {
+		return w.providers.planTrimmed(ctx, cli, state, options)
 	}
 	// Modules have been fetched, and environment sets exported, since the survey.
-	reason := errors.Join(dir.SurveyFetched(), r.checkSettings())
+	reason := errors.Join(dir.SurveyFetched(), w.checkSettings())
 	if reason == nil {
-		planned, err := r.planReadOnly(ctx, cli, state, options)
+		planned, err := w.planReadOnly(ctx, cli, state, options)
 		if err == nil || ctx.Err() != nil || !refusedWrite.MatchString(err.Error()) {
 			return planned, err
 		}
 		reason = errors.New("the plan above may have tried to write a shared file, and is made again")
 	}
-	r.logFullCopy(reason)
-	if err := errors.Join(os.RemoveAll(options.Out), r.fillCheckout(ctx)); err != nil {
+	w.logFullCopy(reason)
+	if err := errors.Join(os.RemoveAll(options.Out), w.fillCheckout(ctx)); err != nil {
 		return engine.Planned{}, err
 	}
-	return r.planTrimmed(ctx, cli, state, options)
+	return w.providers.planTrimmed(ctx, cli, state, options)
 }
 
-func (r *run) planReadOnly(ctx context.Context, cli *engine.CLI, state initialized, options engine.PlanOptions) (engine.Planned, error) {
-	if r.contained {
-		return r.planTrimmed(ctx, cli, state, options)
+func (w *workdir) planReadOnly(ctx context.Context, cli *engine.CLI, state initialized, options engine.PlanOptions) (engine.Planned, error) {
+	if w.contained {
+		return w.providers.planTrimmed(ctx, cli, state, options)
 	}
 	// A provider that is running already would keep its rights.
-	r.endProviders()
+	w.providers.endProviders()
 	undo, err := checkout.EnforceModes()
 	if err != nil {
 		return engine.Planned{}, failure.Wrap(err, "cannot protect the commit's shared files")
 	}
-	planned, err := r.planTrimmed(ctx, cli, state, options)
+	planned, err := w.providers.planTrimmed(ctx, cli, state, options)
 	if undoErr := undo(); undoErr != nil {
 		return planned, failure.Wrap(undoErr, "cannot regain the right to write")
 	}
 	return planned, err
 }
+
+// keepPristine takes the commit's files, with which a bundle is compared, while GitDir is sure to be there.
+func (w *workdir) keepPristine(ctx context.Context) (err error) {
+	if w.Leased && !w.Spec.ReadOnly {
+		_, w.pristine, err = w.sharedTree(ctx)
+	}
+	return err
+}
+
+// workName is the end of the working directory's path, which no format has to escape.
+func (w *workdir) workName() string { return strings.TrimPrefix(w.dir.Work(), w.DataDir+"/") }

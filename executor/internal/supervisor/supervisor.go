@@ -1,4 +1,8 @@
 // Package supervisor is the child process that carries out one run.
+//
+// Each plan, apply and state edit takes the steps of a workflow, which for most stacks
+// is the default one (pipeline.go). A built-in step asks the stack's issuer, Sluice itself or
+// Terragrunt, for its command, and that reaches the engine through the gateway (gateway.go).
 package supervisor
 
 import (
@@ -7,8 +11,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"syscall"
 	"time"
 
+	"github.com/sluice/sluice/executor/internal/cache"
 	"github.com/sluice/sluice/executor/internal/failure"
 	"github.com/sluice/sluice/executor/internal/job"
 	"github.com/sluice/sluice/executor/internal/leasechan"
@@ -46,7 +52,7 @@ func Run(ctx context.Context, runDir string) error {
 
 	running, stop := r.untilStopped(ctx)
 	defer stop()
-	err = r.execute(running)
+	err = execute(running, r)
 	process.KillAll()
 	r.removeTemp()
 	r.explainDenial(err)
@@ -55,8 +61,8 @@ func Run(ctx context.Context, runDir string) error {
 	if cause == nil && ctx.Err() != nil {
 		cause = errSignalled
 	}
-	if cause == nil && r.line != nil {
-		cause = r.line.Err()
+	if cause == nil && r.lease != nil {
+		cause = r.lease.Err()
 	}
 	result := r.conclude(err, cause)
 	if r.Spec.Op == runspec.Apply {
@@ -113,4 +119,73 @@ func (r *run) untilStopped(signalled context.Context) (context.Context, func()) 
 		}
 	}()
 	return ctx, func() { stop(nil) }
+}
+
+// execute carries out the job's operation.
+func execute(ctx context.Context, r *run) error {
+	if err := r.makeTemp(ctx); err != nil {
+		return failure.Wrap(cache.Explain(err), "cannot make a temporary directory")
+	}
+	g := newGateway(r)
+	defer g.providers.closeRelay()
+	// These go on in a directory where the plan's code has run.
+	if r.Spec.Op.UsesPlan() {
+		if err := r.contain(); err != nil {
+			return err
+		}
+	}
+	if r.Spec.Op == runspec.Recover {
+		r.clock.enter("recover")
+		return recoverStack(ctx, g)
+	}
+	switch err := r.useWork(ctx); {
+	case r.Spec.Op == runspec.Apply && errors.Is(err, os.ErrNotExist):
+		return errNoPlan
+	case err != nil:
+		return failure.Wrap(err, "cannot use the working directory")
+	case r.Spec.Op == runspec.Apply:
+		return applyStack(ctx, g)
+	case r.Spec.Op == runspec.RunHooks:
+		return (&hookRun{r}).runHooks(ctx)
+	case r.Spec.Op.EditsState():
+		return editStack(ctx, g)
+	}
+	return planStack(ctx, g)
+}
+
+// holdLease comes before a leased run's supervisor starts any process.
+func (r *run) holdLease() (err error) {
+	if r.Leased {
+		r.lease, err = leasechan.Inherit(r.Term, r.endWithLease)
+	}
+	return err
+}
+
+// endWithLease leaves nothing of the run alive, not even its supervisor.
+func (r *run) endWithLease() {
+	kill := func() {
+		process.EndStrays(r.dir.Mark(), process.Identity{})
+		process.KillAll()
+	}
+	kill()
+	// From here on, nothing can be started.
+	syscall.ForkLock.Lock()
+	kill()
+	r.noteStopped()
+	os.Exit(1)
+}
+
+// noteStopped tells the worker that the lack of a result is no fault of the run.
+func (r *run) noteStopped() {
+	if r.Leased {
+		_ = os.WriteFile(r.dir.Stopped(), nil, 0o600) // Without it the run is taken to have failed.
+	}
+}
+
+// leaseLost is nil for a run that has no lease.
+func (r *run) leaseLost() <-chan struct{} {
+	if r.lease == nil {
+		return nil
+	}
+	return r.lease.Lost()
 }

@@ -14,7 +14,6 @@ import (
 	tfjson "github.com/hashicorp/terraform-json"
 
 	"github.com/sluice/sluice/executor/internal/backend"
-	"github.com/sluice/sluice/executor/internal/checkout"
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/failure"
@@ -26,8 +25,29 @@ import (
 	"github.com/sluice/sluice/internal/stack"
 )
 
-// finishScripted puts on record the plan that run steps have made.
-func (p *planStage) finishScripted(ctx context.Context, inputs variables.Inputs) error {
+// scriptedPlan follows run steps that make the plan themselves, and puts that on record.
+type scriptedPlan struct {
+	*gateway
+	stage   *workflow
+	printed planfile.Printed
+	// unit is nil unless the steps plan a Terragrunt unit, and Sluice could render it.
+	unit *unit
+	// scripted has the plans that the steps have started through the launcher, by directory.
+	scripted map[string]notedPlan
+}
+
+func newScriptedPlan(ctx context.Context, w *workflow) *scriptedPlan {
+	p := &scriptedPlan{gateway: w.gate, stage: w, scripted: map[string]notedPlan{}}
+	w.onLine = p.printed.Add
+	w.launcher.check = p.notePlan
+	if w.Spec.Stack.Terragrunt {
+		w.beforeRun = func() error { return p.renderUnit(ctx) }
+	}
+	return p
+}
+
+// finish puts on record the plan that run steps have made.
+func (p *scriptedPlan) finish(ctx context.Context, inputs variables.Inputs) error {
 	def := p.asked.Stack
 	if p.stage.beforeRun != nil {
 		if err := p.stage.beforeRun(); err != nil {
@@ -38,7 +58,7 @@ func (p *planStage) finishScripted(ctx context.Context, inputs variables.Inputs)
 		p.warn("The workflow has no built-in plan, so the stack's variables and var files reach the engine only if its steps pass them.")
 	}
 	inputs.Files, inputs.Secrets = nil, append(inputs.Secrets, p.secretVars...)
-	made := madePlan{record: planRecord{Spec: p.Spec, Binary: p.stage.cli.Binary(), Variables: inputs}}
+	made := madePlan{record: planRecord{Spec: p.Spec, Binary: p.cli.Binary(), Variables: inputs}}
 	dirs := initializedDirs(p.source.Dir())
 	home := p.source.Dir()
 	if len(dirs) == 1 {
@@ -86,8 +106,8 @@ func (p *planStage) finishScripted(ctx context.Context, inputs variables.Inputs)
 
 // renderUnit is tried before each run step until it works, since a step may write
 // what the unit's config needs. Coming first, it reads no newer outputs than the plan does.
-func (p *planStage) renderUnit(ctx context.Context) error {
-	u, err := p.renderForSteps(ctx, p.Spec, p.source)
+func (p *scriptedPlan) renderUnit(ctx context.Context) error {
+	u, err := renderUnit(ctx, p.gateway, p.Spec)
 	if err != nil {
 		return context.Cause(ctx)
 	}
@@ -98,40 +118,31 @@ func (p *planStage) renderUnit(ctx context.Context) error {
 	return nil
 }
 
-func (r *run) renderForSteps(ctx context.Context, planned runspec.Spec, source checkout.Stack) (*unit, error) {
-	program, err := terragrunt.Find(ctx, r.installer(), planned.Stack.TerragruntVersion, source.Dir())
-	if err != nil {
-		return nil, err
-	}
-	u := r.newUnit(planned, source, program, r.stage.cli)
-	return u, u.render(ctx)
-}
-
-// scriptedPlan is a run step's plan command, and the code from before it could write anything.
-type scriptedPlan struct {
+// notedPlan is a run step's plan command, and the code from before it could write anything.
+type notedPlan struct {
 	call   terragrunt.Call
 	code   []stack.Code
 	source fetchedSource
 }
 
-func (p *planStage) notePlan(call terragrunt.Call) (err error) {
+func (p *scriptedPlan) notePlan(call terragrunt.Call) (err error) {
 	if call.Command() != "plan" {
 		return nil
 	}
-	noted := scriptedPlan{call: call}
+	noted := notedPlan{call: call}
 	var rendered *terragrunt.Rendered
 	if p.unit != nil {
 		rendered = p.unit.rendered
 	}
-	if noted.code, err = p.fetchedCode(call.Dir); err == nil {
-		noted.source, err = p.readSource(rendered, call.Dir)
+	if noted.code, err = p.pins.fetchedCode(call.Dir); err == nil {
+		noted.source, err = p.pins.readSource(rendered, call.Dir)
 	}
 	p.scripted[call.Dir] = noted
 	return err
 }
 
 // noteScriptedBasis records what can be known of a plan that run steps have made in dirs, and returns its code.
-func (p *planStage) noteScriptedBasis(ctx context.Context, dirs []string, made *madePlan) (fetched []stack.Code, err error) {
+func (p *scriptedPlan) noteScriptedBasis(ctx context.Context, dirs []string, made *madePlan) (fetched []stack.Code, err error) {
 	based := &made.record.Basis
 	if p.unit != nil {
 		based.Rendered, based.Dependencies = true, p.unit.dependencies()
@@ -147,7 +158,7 @@ func (p *planStage) noteScriptedBasis(ctx context.Context, dirs []string, made *
 	dirs = slices.Sorted(maps.Keys(p.scripted))
 	for _, dir := range dirs {
 		noted := p.scripted[dir]
-		if err := errors.Join(p.pinCode(based, dir), p.pinSource(based, noted.source)); err != nil {
+		if err := errors.Join(p.pins.pinCode(based, dir), p.pins.pinSource(based, noted.source)); err != nil {
 			return nil, err
 		}
 		for _, piece := range slices.Concat(noted.code, noted.source.code) {
@@ -165,28 +176,28 @@ func (p *planStage) noteScriptedBasis(ctx context.Context, dirs []string, made *
 	based.Dir = dirs[0]
 	call, plan := p.scripted[based.Dir].call, made.planned.JSON
 	if plan != nil {
-		if based.Upstream, err = p.upstreamOf(p.stage.cli, made.planned, made.record.Variables); err != nil {
+		if based.Upstream, err = p.upstreams.upstreamOf(p.cli, made.planned, made.record.Variables); err != nil {
 			return nil, err
 		}
 	}
-	return fetched, p.asCalled(call, func(cli *engine.CLI) error {
-		stored, err := p.storedState(ctx, cli, plan)
+	return fetched, p.stage.launcher.asCalled(call, func(cli *engine.CLI) error {
+		stored, err := p.states.storedState(ctx, cli, plan)
 		if err != nil {
 			p.log.Printf("cannot tell what the state held when the steps planned")
 			return context.Cause(ctx)
 		}
-		based.State = p.noteState(stored)
+		based.State = p.states.noteState(stored)
 		used, readErr := backend.Read(based.Dir)
 		dir, err := p.source.Below(based.Dir)
 		if readErr != nil || err != nil || !doubtsDefault(p.Spec, cli.Selected(), used) {
 			return readErr
 		}
-		return p.checkEmptyDefault(ctx, cli, dir, used, stored)
+		return p.states.checkEmptyDefault(ctx, cli, dir, used, stored)
 	})
 }
 
 // readScripted prefers $PLANFILE, which is what gets applied, to $SHOWFILE. It returns no plan if neither can be read.
-func (p *planStage) readScripted(ctx context.Context, dir string, record *planRecord) (engine.Planned, error) {
+func (p *scriptedPlan) readScripted(ctx context.Context, dir string, record *planRecord) (engine.Planned, error) {
 	if file := p.dir.PlanFile(); disk.Exists(file) {
 		cli, err := p.engineIn(dir)
 		if err == nil {
@@ -228,7 +239,7 @@ func parsePlan(text []byte) *tfjson.Plan {
 }
 
 // placeScripted sees to it that the apply will write a state that lasts.
-func (p *planStage) placeScripted(ctx context.Context, dirs []string, record *planRecord) error {
+func (p *scriptedPlan) placeScripted(ctx context.Context, dirs []string, record *planRecord) error {
 	builtInApply := hasStep(p.Spec.Stack.Workflow.Apply, stack.StepApply) && !p.Spec.ReadOnly
 	if p.state != nil {
 		if err := p.confirmState(ctx); err != nil {
@@ -237,28 +248,28 @@ func (p *planStage) placeScripted(ctx context.Context, dirs []string, record *pl
 		record.State = p.state.stateRecord
 	}
 	switch {
-	case p.state != nil && p.state.Local != nil && p.needsOwnBackend():
-		return p.refuseLocalState()
+	case p.state != nil && p.state.Local != nil && p.stage.needsOwnBackend():
+		return p.stage.refuseLocalState()
 	case builtInApply && (record.Steps == nil || !slices.Equal(dirs, []string{p.source.Dir()})):
-		return failure.New("the workflow %q has the built-in apply, so its steps must save a plan of the stack's own directory in $PLANFILE", p.stage.workflow)
+		return failure.New("the workflow %q has the built-in apply, so its steps must save a plan of the stack's own directory in $PLANFILE", p.stage.name)
 	case p.state != nil:
 		return nil
-	case len(dirs) > 0 && !slices.ContainsFunc(dirs, p.stateLasts) && (builtInApply || p.needsOwnBackend()):
-		return p.refuseLocalState()
+	case len(dirs) > 0 && !slices.ContainsFunc(dirs, p.stateLasts) && (builtInApply || p.stage.needsOwnBackend()):
+		return p.stage.refuseLocalState()
 	case !builtInApply:
-		kept, err := p.kept(p.Spec.Source.Repo, p.Spec.Stack)
+		kept, err := p.storage.kept(p.Spec.Source.Repo, p.Spec.Stack)
 		if err != nil {
 			return err
 		}
 		return errors.Join(p.identifyScripted(dirs), kept.CheckNotStranded(ctx))
 	}
 	used, err := backend.Read(p.source.Dir())
-	workspace, cli := p.Spec.Stack.Workspace, p.stage.cli
+	workspace, cli := p.Spec.Stack.Workspace, p.cli
 	if err == nil && os.Getenv("TF_WORKSPACE") == workspace {
 		err = cli.Select(workspace)
 	}
 	if err == nil && workspace != stack.DefaultWorkspace && cli.Selected() != workspace {
-		err = failure.New("the workflow %q has the built-in apply, so its steps must select the workspace %q", p.stage.workflow, workspace)
+		err = failure.New("the workflow %q has the built-in apply, so its steps must select the workspace %q", p.stage.name, workspace)
 	}
 	record.State = stateRecord{ID: identify(p.Spec, cli.Selected(), used), Workspace: cli.Selected(), Route: backend.Route(used)}
 	p.result.State = record.State.ID
@@ -266,7 +277,7 @@ func (p *planStage) placeScripted(ctx context.Context, dirs []string, record *pl
 }
 
 // identifyScripted reports the state that the steps' own init has led to, so that its lock and its guards hold.
-func (p *planStage) identifyScripted(dirs []string) error {
+func (p *scriptedPlan) identifyScripted(dirs []string) error {
 	if len(dirs) != 1 {
 		return nil
 	}
@@ -284,16 +295,8 @@ func (p *planStage) identifyScripted(dirs []string) error {
 	return nil
 }
 
-func (p *planStage) needsOwnBackend() bool {
-	return appliesByScript(p.Spec.Stack.Workflow) && !p.Spec.ReadOnly
-}
-
-func (p *planStage) refuseLocalState() error {
-	return failure.New("the workflow %q would leave the state in a local file that goes with the working directory; give the stack a remote backend, or use the built-in init and apply", p.stage.workflow)
-}
-
 // stateLasts reports whether the state of an initialized directory is outside the working directory.
-func (p *planStage) stateLasts(dir string) bool {
+func (p *scriptedPlan) stateLasts(dir string) bool {
 	used, err := backend.Read(dir)
 	path := used.Get("path")
 	if p.Spec.Stack.Workspace != stack.DefaultWorkspace && used.Get("workspace_dir") != "" {

@@ -27,11 +27,18 @@ import (
 	"github.com/sluice/sluice/internal/stack"
 )
 
+// upstreams shows a run the states of the stacks that it reads, and holds an apply to the outputs that its plan had.
+type upstreams struct {
+	*run
+	storage *storage
+	work    *workdir
+}
+
 // copyUpstreamStates puts the kept states of spec's upstream stacks where their
 // backends would have them. The file own, if any, is the stack's own state.
-func (r *run) copyUpstreamStates(ctx context.Context, spec runspec.Spec, own string) error {
+func (u *upstreams) copyUpstreamStates(ctx context.Context, spec runspec.Spec, own string) error {
 	for _, def := range spec.Upstream {
-		text, err := r.readKept(ctx, spec.Source.Repo, def)
+		text, err := u.storage.readKept(ctx, spec.Source.Repo, def)
 		if err != nil {
 			return err
 		}
@@ -39,12 +46,12 @@ func (r *run) copyUpstreamStates(ctx context.Context, spec runspec.Spec, own str
 			continue
 		}
 		// The state's place may be behind a link.
-		if err := r.fillCheckout(ctx); err != nil {
+		if err := u.work.fillCheckout(ctx); err != nil {
 			return err
 		}
-		source, err := checkout.Open(r.planDir.Checkout(), def.Dir)
+		source, err := checkout.Open(u.planDir.Checkout(), def.Dir)
 		if err != nil {
-			r.log.Printf("the kept state of %s is not shown to this run: %v", def.Name, err)
+			u.log.Printf("the kept state of %s is not shown to this run: %v", def.Name, err)
 			continue
 		}
 		declared, literal := backend.Declared(source.Dir(), def)
@@ -54,9 +61,9 @@ func (r *run) copyUpstreamStates(ctx context.Context, spec runspec.Spec, own str
 		path, err := source.Resolve(localstate.File(declared, def.Workspace))
 		switch {
 		case !literal:
-			r.warn("The local backend of %s has a computed path, so this stack cannot read its state.", def.Name)
+			u.warn("The local backend of %s has a computed path, so this stack cannot read its state.", def.Name)
 		case errors.Is(err, checkout.ErrOutside):
-			r.warn("The local state of %s is outside the repository, so this stack cannot read it.", def.Name)
+			u.warn("The local state of %s is outside the repository, so this stack cannot read it.", def.Name)
 		case err != nil && !errors.Is(err, fs.ErrNotExist):
 			return failure.Wrap(err, "cannot find the place of the local state of %s", def.Name)
 		case path != own:
@@ -78,7 +85,7 @@ type upstreamRecord struct {
 }
 
 // upstreamOf returns nil for a plan that has read no other state.
-func (r *run) upstreamOf(cli *engine.CLI, planned engine.Planned, inputs variables.Inputs) (*upstreamRecord, error) {
+func (u *upstreams) upstreamOf(cli *engine.CLI, planned engine.Planned, inputs variables.Inputs) (*upstreamRecord, error) {
 	plan := planned.JSON
 	readings, err := planfile.Readings(plan, planned.Text)
 	if err != nil {
@@ -88,8 +95,8 @@ func (r *run) upstreamOf(cli *engine.CLI, planned engine.Planned, inputs variabl
 		return nil, nil
 	}
 	record := &upstreamRecord{Readings: readings, Variables: map[string]json.RawMessage{}}
-	if record.Targets, record.Excludes, err = planfile.Targeting(r.dir.PlanFile(), cli.Binary().Engine == stack.Tofu); err != nil {
-		record.Targets = r.Spec.Flags.Targets
+	if record.Targets, record.Excludes, err = planfile.Targeting(u.dir.PlanFile(), cli.Binary().Engine == stack.Tofu); err != nil {
+		record.Targets = u.Spec.Flags.Targets
 	}
 	for name, variable := range plan.Variables {
 		value, _ := json.Marshal(variable.Value) //nolint:errchkjson // It came from JSON.
@@ -111,7 +118,7 @@ func isDefault(plan *tfjson.Plan, name string, value []byte) bool {
 
 // checkUpstream has the engine read the plan's data sources again, in a plan of those
 // alone. Only the stack's own code knows their providers, keys and relative paths.
-func (r *run) checkUpstream(ctx context.Context, cli *engine.CLI, record planRecord) error {
+func (u *upstreams) checkUpstream(ctx context.Context, cli *engine.CLI, record planRecord) error {
 	planned := record.Basis.Upstream
 	if planned == nil {
 		return nil
@@ -120,9 +127,9 @@ func (r *run) checkUpstream(ctx context.Context, cli *engine.CLI, record planRec
 	for _, reading := range planned.Readings {
 		names = append(names, reading.Name)
 	}
-	r.log.Printf("reading %s again", listed(names))
+	u.log.Printf("reading %s again", listed(names))
 	var now []planfile.Reading
-	made, err := r.planUpstream(ctx, cli, record, names)
+	made, err := u.planUpstream(ctx, cli, record, names)
 	if err == nil {
 		now, err = planfile.Readings(made.JSON, made.Text)
 	}
@@ -137,9 +144,9 @@ func (r *run) checkUpstream(ctx context.Context, cli *engine.CLI, record planRec
 // missingTarget is how the engines ask for the two ends of a move that a targeted plan leaves out.
 var missingTarget = regexp.MustCompile(`(?m)^\s+-target=(".*")$`)
 
-func (r *run) planUpstream(ctx context.Context, cli *engine.CLI, record planRecord, addresses []string) (made engine.Planned, err error) {
+func (u *upstreams) planUpstream(ctx context.Context, cli *engine.CLI, record planRecord, addresses []string) (made engine.Planned, err error) {
 	planned, environ := record.Basis.Upstream, os.Environ()
-	scratch, err := os.MkdirTemp(r.temp, "upstream-")
+	scratch, err := os.MkdirTemp(u.temp, "upstream-")
 	if err != nil {
 		return made, err
 	}
@@ -167,7 +174,7 @@ func (r *run) planUpstream(ctx context.Context, cli *engine.CLI, record planReco
 		address, _ := strconv.Unquote(match[1]) // The engine refuses an empty one.
 		options.Flags.Targets = append(slices.Clip(options.Flags.Targets), address)
 	}
-	r.log.Printf("disregard the error above; reading them with the moved resources")
+	u.log.Printf("disregard the error above; reading them with the moved resources")
 	return cli.Plan(ctx, options)
 }
 
@@ -179,4 +186,23 @@ func upstreamError(changed, unread []string) error {
 		return failure.New("cannot read the outputs of %s again, so nothing was applied; see that the apply's environment can read what the plan's did, and plan again", listed(unread))
 	}
 	return nil
+}
+
+// learnUpstreamOutputs is for a run to which a prepare hook or a step may have copied
+// the outputs of its upstream stacks, so that no data source tells where they are from.
+func (u *upstreams) learnUpstreamOutputs(ctx context.Context, cli *engine.CLI, spec runspec.Spec) {
+	if !spec.Prepared && spec.Stack.Workflow == nil {
+		return
+	}
+	for _, def := range spec.Upstream {
+		var err error
+		if kind, config := backend.Config(filepath.Join(u.planDir.Checkout(), def.Dir), def); (stack.Backend{Type: kind}).Local() {
+			_, err = u.storage.readKept(ctx, spec.Source.Repo, def)
+		} else {
+			err = cli.LearnOutputs(ctx, kind, def.Workspace, config)
+		}
+		if err != nil {
+			u.log.Printf("cannot read the outputs of %s, so copies of the sensitive ones are not masked: %v", def.Name, err)
+		}
+	}
 }

@@ -12,7 +12,6 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/sluice/sluice/executor/internal/checkout"
 	"github.com/sluice/sluice/executor/internal/disk"
 	"github.com/sluice/sluice/executor/internal/engine"
 	"github.com/sluice/sluice/executor/internal/failure"
@@ -26,44 +25,44 @@ import (
 // disorder is what an engine, or the program that ran it, says of a state that may not be saved.
 var disorder = regexp.MustCompile(`Failed to persist state|Failed to save state|Two interrupts received|(TERRAFORM|OPENTOFU) CRASH|^\s*signal: killed$|^Killed$|: line \d+: +\d+ Killed `)
 
-// applyByScript runs an apply stage whose run steps do the applying. There is no
+// apply runs an apply stage whose run steps do the applying. There is no
 // journal, so a mark keeps the directory until they are known to have ended in order.
-func (r *run) applyByScript(ctx context.Context, source checkout.Stack, record planRecord, builtIn func(stack.Step) error) error {
+func (a *scriptedApply) apply(ctx context.Context, builtIn func(stack.Step) error) error {
+	record := a.record
 	// Steps need not write a plan file.
-	if checksum, err := disk.Checksum(r.planDir.PlanFile()); record.Checksum != "" && (err != nil || checksum != record.Checksum) {
+	if checksum, err := disk.Checksum(a.planDir.PlanFile()); record.Checksum != "" && (err != nil || checksum != record.Checksum) {
 		return errors.New("the saved plan has been replaced since it was shown; plan again")
 	}
-	before := job.StateFiles(r.planDir.Checkout())
-	if err := errors.Join(disk.Mark(r.planDir.ScriptedApply()), r.flush()); err != nil {
+	before := job.StateFiles(a.planDir.Checkout())
+	if err := errors.Join(disk.Mark(a.planDir.ScriptedApply()), a.storage.flush()); err != nil {
 		return failure.Wrap(err, "cannot record the start of the apply")
 	}
 	unsaved := false
-	a := &scriptedApply{run: r, source: source, record: record}
-	r.stage.onLine = func(line string) {
+	a.stage.onLine = func(line string) {
 		unsaved = unsaved || disorder.MatchString(line)
 		a.noteLine(line)
 	}
-	r.stage.beforeRun = func() error { return a.beforeRun(ctx) }
-	r.stage.beforeEngine = func(call terragrunt.Call) error { return a.beforeApply(ctx, call) }
-	err := r.runStage(ctx, record.Spec.Stack.Workflow.Apply, builtIn)
+	a.stage.beforeRun = func() error { return a.beforeRun(ctx) }
+	a.stage.launcher.check = func(call terragrunt.Call) error { return a.beforeApply(ctx, call) }
+	err := a.stage.runStage(ctx, record.Spec.Stack.Workflow.Apply, builtIn)
 
-	kept, keepErr := job.KeepStateFiles(r.planDir, r.keptDir(), r.Spec.ID, before)
+	kept, keepErr := job.KeepStateFiles(a.planDir, a.storage.keptDir(), a.Spec.ID, before)
 	failed, _ := errors.AsType[*process.ShellError](err)
 	switch {
 	case keepErr != nil:
 		return &unsavedError{line: "the steps left a state in the working directory, and it could not be copied", details: errors.Join(keepErr, err)}
 	case slices.ContainsFunc(kept, func(name string) bool { return filepath.Base(name) == rundir.ErroredState }):
-		return &unsavedError{line: "the backend did not take the state, which is kept in backups/" + r.Spec.ID + " in " + r.keptIn(), details: err}
+		return &unsavedError{line: "the backend did not take the state, which is kept in backups/" + a.Spec.ID + " in " + a.storage.keptIn(), details: err}
 	case unsaved, failed != nil && failed.Killed:
-		return &unsavedError{line: r.stage.step + " did not end in order, so the state may not be saved", details: err}
+		return &unsavedError{line: a.stage.step + " did not end in order, so the state may not be saved", details: err}
 	// With no known backend, that is most likely the only record of what was applied.
 	case len(kept) > 0 && err == nil && record.Basis.State == nil:
-		err = &afterError{line: "the steps wrote a state in the working directory, where no later plan finds it; it is kept in backups/" + r.Spec.ID + " in " + r.keptIn() + ", so move it to a remote backend"}
+		err = &afterError{line: "the steps wrote a state in the working directory, where no later plan finds it; it is kept in backups/" + a.Spec.ID + " in " + a.storage.keptIn() + ", so move it to a remote backend"}
 	case len(kept) > 0:
-		r.warn("The steps wrote a state in the working directory, where no later plan finds it. It is kept in backups/%s in %s; move it to a remote backend.", r.Spec.ID, r.keptIn())
+		a.warn("The steps wrote a state in the working directory, where no later plan finds it. It is kept in backups/%s in %s; move it to a remote backend.", a.Spec.ID, a.storage.keptIn())
 	}
-	if removeErr := os.Remove(r.planDir.ScriptedApply()); removeErr != nil {
-		r.log.Printf("cannot release the working directory: %v", removeErr)
+	if removeErr := os.Remove(a.planDir.ScriptedApply()); removeErr != nil {
+		a.log.Printf("cannot release the working directory: %v", removeErr)
 	}
 	return a.conclude(ctx, err)
 }
@@ -72,8 +71,8 @@ var applyComplete = regexp.MustCompile(`(?:Apply|Destroy) complete! Resources: (
 
 // scriptedApply holds run steps to what their plan was based on, and follows how far they get.
 type scriptedApply struct {
-	*run
-	source checkout.Stack
+	*gateway
+	stage  *workflow
 	record planRecord
 
 	// unitErr is why the unit has not been rendered yet, and unitChecked is set once it has been.
@@ -105,7 +104,7 @@ func (a *scriptedApply) beforeRun(ctx context.Context) error {
 	}
 	if a.record.Basis.Rendered && !a.unitChecked {
 		var u *unit
-		if u, a.unitErr = a.renderForSteps(ctx, a.record.Spec, a.source); a.unitErr == nil {
+		if u, a.unitErr = renderUnit(ctx, a.gateway, a.record.Spec); a.unitErr == nil {
 			a.unitChecked = true
 			return cmp.Or(u.checkNotExcluded(), u.checkDependencies(a.record.Basis))
 		}
@@ -122,11 +121,11 @@ func (a *scriptedApply) beforeApply(ctx context.Context, call terragrunt.Call) e
 	case a.unitErr != nil:
 		a.refused = failure.Wrap(a.unitErr, "Terragrunt cannot render the unit in the apply's environment, so nothing was applied; set what it needs in an env step, and plan again")
 	case !a.begun:
-		a.refused = a.checkCode(based)
+		a.refused = a.pins.checkCode(based)
 	}
 	if a.refused == nil && call.Dir == based.Dir {
 		a.call = &call
-		a.refused = a.asCalled(call, func(cli *engine.CLI) error {
+		a.refused = a.stage.launcher.asCalled(call, func(cli *engine.CLI) error {
 			if based.State != nil {
 				if found, err := cli.PullState(ctx); err != nil {
 					a.log.Printf("cannot read the state, so the engine alone checks that the plan is for it")
@@ -134,7 +133,7 @@ func (a *scriptedApply) beforeApply(ctx context.Context, call terragrunt.Call) e
 					return err
 				}
 			}
-			return a.checkUpstream(ctx, cli, a.record)
+			return a.upstreams.checkUpstream(ctx, cli, a.record)
 		})
 	}
 	if stale, ok := errors.AsType[*outdatedError](a.refused); ok && a.begun {
@@ -150,8 +149,8 @@ func (a *scriptedApply) conclude(ctx context.Context, err error) error {
 		return a.refused
 	}
 	if a.call != nil {
-		_ = a.asCalled(*a.call, func(cli *engine.CLI) error { // The snapshot is left out.
-			a.noteStateAfter(ctx, cli, planRecord{}, nil)
+		_ = a.stage.launcher.asCalled(*a.call, func(cli *engine.CLI) error { // The snapshot is left out.
+			a.states.noteStateAfter(ctx, cli, planRecord{}, nil)
 			return nil
 		})
 	}
@@ -162,36 +161,8 @@ func (a *scriptedApply) conclude(ctx context.Context, err error) error {
 		return err
 	}
 	// The steps have started an engine by its path, which only shows afterwards.
-	if stale, ok := errors.AsType[*outdatedError](a.checkCode(a.record.Basis)); ok {
+	if stale, ok := errors.AsType[*outdatedError](a.pins.checkCode(a.record.Basis)); ok {
 		return &afterError{line: stale.what + ", and the steps may have run that; have them fetch nothing in the apply stage"}
 	}
-	return nil
-}
-
-// recoverScripted says whether an apply by run steps is known to be dead, which is all that Sluice can do for it.
-func (c *recovery) recoverScripted() error {
-	kept, err := job.KeepStateFiles(c.planDir, c.keptDir(), c.Spec.ApplyID, nil)
-	if err != nil {
-		return dataDirFailure(err)
-	}
-	where := ""
-	// A leased recovery has no working directory, and the apply's worker has made the copies.
-	if len(kept) > 0 || c.Leased && disk.Exists(filepath.Join(c.keptDir(), c.backup(""))) {
-		where = " (the state files in its directory are kept in " + c.backup("") + " in " + c.keptIn() + ")"
-	}
-	// Run steps outlive a worker and a supervisor that are both killed, and no other machine can see them.
-	const unproven = "cannot tell whether they still run on that worker's machine"
-	switch {
-	case c.WorkerLost && !c.Spec.AsIs:
-		return failure.New("the apply was made by run steps and its worker was lost, so Sluice %s, and can neither repair the state nor release its lock%s; see to all three by hand, then use `recover --as-is`", unproven, where)
-	case c.WorkerLost:
-		c.progress.AsIs = true
-		c.warn("The apply was made by run steps, and its worker was lost. Sluice %s, and has repaired nothing and released no lock%s.", unproven, where)
-		return nil
-	case !c.Spec.AsIs:
-		return failure.New("the apply is dead, but it was made by run steps, so Sluice can neither repair its state nor release its lock%s; see to both by hand, then use `recover --as-is`", where)
-	}
-	c.progress.AsIs = true
-	c.warn("The apply was made by run steps. Sluice has made sure that it is dead, and has repaired nothing and released no lock%s.", where)
 	return nil
 }

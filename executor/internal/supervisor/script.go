@@ -6,7 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice/sluice/executor/internal/environment"
 	"github.com/sluice/sluice/executor/internal/failure"
+	"github.com/sluice/sluice/executor/internal/output"
 	"github.com/sluice/sluice/executor/internal/process"
 	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/secret"
@@ -27,6 +29,10 @@ type scriptOptions struct {
 	capture func(stdout string) error
 	// onLine, if set, sees each line that is not captured, hidden or not, and unmasked.
 	onLine func(string)
+	// relayed keeps the run's relay from the script, whose engines get it from the launcher.
+	relayed bool
+	// hold, if set, can hold the output back until the function that it returns is called at the script's end.
+	hold func(context.Context, *output.ScriptStream) func()
 }
 
 // runScript runs s in dir with this process's environment, the spec's StepVars, DIR
@@ -38,12 +44,15 @@ func (r *run) runScript(ctx context.Context, dir string, s stack.Script, env []s
 		return "", failure.Wrap(err, "%s has a pattern to redact that is not valid", o.name)
 	}
 	stream := r.log.ScriptStream(o.hide, redact, o.onLine)
-	call := process.Shell{Script: s, Dir: dir, Environ: r.scriptEnviron(dir, env), Stdout: stream, Grace: r.StopGrace, Stopping: stream.Stopping}
+	call := process.Shell{Script: s, Dir: dir, Environ: r.scriptEnviron(dir, env, o.relayed), Stdout: stream, Grace: r.StopGrace, Stopping: stream.Stopping}
 	var stdout, stderr captured
 	if o.capture != nil {
 		call.Stdout, call.Stderr = &stdout, &stderr
 	}
-	learn := r.holdEngineOutput(ctx, stream)
+	learn := func() {}
+	if o.hold != nil {
+		learn = o.hold(ctx, stream)
+	}
 	err = call.Run(ctx)
 	learn()
 	switch {
@@ -61,10 +70,11 @@ func (r *run) runScript(ctx context.Context, dir string, s stack.Script, env []s
 	return stream.Text(), nil
 }
 
-func (r *run) scriptEnviron(dir string, env []stack.Setting) []string {
-	environ := slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		return r.relay != nil && strings.HasPrefix(entry, reattachVariable+"=")
-	})
+func (r *run) scriptEnviron(dir string, env []stack.Setting, relayed bool) []string {
+	environ := os.Environ()
+	if relayed {
+		environ = environment.Without(environ, reattachVariable)
+	}
 	environ = append(environ, "TF_IN_AUTOMATION=true")
 	if r.Spec.Op == runspec.Plan {
 		// As with the built-in plan, no apply must have to wait for it.
