@@ -50,10 +50,10 @@ type Config struct {
 	Secrets []secret.Value
 	// EnvSets apply in order, so a later one wins.
 	EnvSets []EnvSet
-	// GitDir gives a local git directory that holds the source's commit, which
+	// GitDir returns a local git directory that holds the source's commit, which
 	// need not be on a branch.
 	GitDir func(context.Context, runspec.Source) (string, error)
-	// GitCredential, if set, gives what a run's git gets for private modules.
+	// GitCredential, if set, returns what a run's git gets for private modules.
 	GitCredential func(context.Context, runspec.Source) (GitCredential, error)
 	Containment   Containment
 	// NoRelay has engines start their providers themselves.
@@ -72,7 +72,7 @@ type Config struct {
 	Logger      *slog.Logger
 }
 
-// Check gives the error for which New would refuse the config. It touches no file.
+// Check returns the error for which New would refuse the config. It touches no file.
 func (c Config) Check() error {
 	_, err := c.withDefaults()
 	return err

@@ -86,10 +86,10 @@ func (e *Executor) adoptSupervisors() error {
 		if err != nil {
 			e.config.Logger.Warn("cannot tell which state a running supervisor uses", "dir", dir.Path(), "error", err)
 		}
-		turn := e.scheduler.Adopt(request)
-		watchAdopted(turn, dir)
+		admitted := e.scheduler.Adopt(request)
+		watchAdopted(admitted, dir)
 		go func() {
-			defer turn.Free()
+			defer admitted.Free()
 			if err := dir.AwaitEnd(context.Background()); err != nil {
 				e.config.Logger.Error("cannot follow a running supervisor", "dir", dir.Path(), "error", err)
 			}

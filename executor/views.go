@@ -98,7 +98,7 @@ func (v viewer) Changes(ctx context.Context, id string, filter plandiff.Filter) 
 	return plandiff.Read(file, filter, v.masker.Mask)
 }
 
-// Progress gives an apply's resources as its engine last told of them.
+// Progress returns an apply's resources as its engine last told of them.
 func (v viewer) Progress(ctx context.Context, id string) ([]Progress, error) {
 	file, err := v.openView(ctx, id, rundir.Dir.Progress)
 	if err != nil {
@@ -112,7 +112,7 @@ func (v viewer) Progress(ctx context.Context, id string) ([]Progress, error) {
 	return resources, err
 }
 
-// Log gives a run's masked log as far as it is written.
+// Log returns a run's masked log as far as it is written.
 func (v viewer) Log(ctx context.Context, id string) (io.ReadCloser, error) {
 	file, err := v.openView(ctx, id, rundir.Dir.Log)
 	if err != nil {

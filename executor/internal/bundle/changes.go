@@ -18,7 +18,7 @@ type Survey struct {
 	Checkout, Pristine string
 	// Omit picks the names to leave out, with all below them.
 	Omit func(name string) bool
-	// Relink, if it gives a target, has a link carried in the place of what is at name.
+	// Relink, if it returns a target, has a link carried in the place of what is at name.
 	Relink func(name string) (target string, err error)
 }
 

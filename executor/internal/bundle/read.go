@@ -53,9 +53,9 @@ func (r *Reader) Close() { _ = r.file.Close() }
 
 // Placement says where entries go on this machine.
 type Placement struct {
-	// Name gives an entry's name here, or an error if it may not be written.
+	// Name returns an entry's name here, or an error if it may not be written.
 	Name func(string) (string, error)
-	// Link gives a link's target here.
+	// Link returns a link's target here.
 	Link func(string) string
 }
 

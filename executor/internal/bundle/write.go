@@ -60,7 +60,7 @@ func (e Entry) header() *tar.Header {
 	return h
 }
 
-// CheckSize gives ErrTooLarge for entries that Extract would refuse.
+// CheckSize returns ErrTooLarge for entries that Extract would refuse.
 func CheckSize(entries []Entry) error {
 	var size int64
 	for _, entry := range entries {

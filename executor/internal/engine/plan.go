@@ -25,7 +25,7 @@ type PlanOptions struct {
 	Flags    stack.Flags
 	// MayBeRemote is set for a backend that can execute a run itself.
 	MayBeRemote bool
-	// Unseen keeps all but errors out of the log, and gives no Diff.
+	// Unseen keeps all but errors out of the log, and returns no Diff.
 	Unseen bool
 }
 

@@ -191,7 +191,7 @@ func (l *Conn) Ask(request Request) error {
 
 // Worker is the worker's end.
 type Worker struct {
-	// Until gives the lease's present end.
+	// Until returns the lease's present end.
 	Until func() time.Time
 	// Answer is called for each request, and for several at once.
 	Answer func(Request) error

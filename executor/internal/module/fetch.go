@@ -78,7 +78,7 @@ func StoreOf(repo string) string {
 	return filepath.Join("modules", fmt.Sprintf("%.16x", sha256.Sum256([]byte(repo))))
 }
 
-// walk visits the calls below a module; visit gives the directory of each that it wants followed.
+// walk visits the calls below a module; visit returns the directory of each that it wants followed.
 func (f Restorer) walk(parent record, visit func(c call, key string, parent record) (*record, error)) error {
 	if strings.Count(parent.Key, ".") > maxDepth {
 		return nil

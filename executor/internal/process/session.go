@@ -17,7 +17,7 @@ const (
 // entry is a living process; zombies are never listed.
 type entry struct{ pid, parent, session int }
 
-// children gives this process's living children, but for one and for its companions.
+// children returns this process's living children, but for one and for its companions.
 func children(except int) []int {
 	companions.Lock()
 	defer companions.Unlock()

@@ -50,11 +50,11 @@ func (s *Store) Reinstall(ctx context.Context, p Package, dir string, install fu
 	if found, err := s.cache.Use(ctx, p.Entry()); found || err != nil {
 		return err
 	}
-	turn, err := s.cache.Lock(ctx, "reinstall/"+p.Entry())
+	held, err := s.cache.Lock(ctx, "reinstall/"+p.Entry())
 	if err != nil {
 		return err
 	}
-	defer turn.Release()
+	defer held.Release()
 	if found, err := s.cache.Use(ctx, p.Entry()); found || err != nil {
 		return err
 	}

@@ -43,11 +43,11 @@ func (s *Store) Select(ctx context.Context, dir, scope string, config Config, in
 	if packages, found, err := s.selected(ctx, name); found || err != nil {
 		return packages, err
 	}
-	turn, err := s.cache.Lock(ctx, name)
+	held, err := s.cache.Lock(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	defer turn.Release()
+	defer held.Release()
 	if packages, found, err := s.selected(ctx, name); found || err != nil {
 		return packages, err
 	}

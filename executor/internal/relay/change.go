@@ -139,7 +139,7 @@ func (c changeCall) exists(ctx context.Context, answer frame) (bool, error) {
 	return err == nil && !state.IsNull(), err
 }
 
-// complaintIn gives the first error among a reply's diagnostics.
+// complaintIn returns the first error among a reply's diagnostics.
 func complaintIn(reply []byte, diagnostics protowire.Number) error {
 	for _, diagnostic := range wire.Repeated(reply, diagnostics) {
 		if wire.Enum(diagnostic, severityField) == severityError {

@@ -72,7 +72,7 @@ func Lost(ctx context.Context, blobs BlobStore, spec runspec.Spec) (runspec.Resu
 	return result, err
 }
 
-// storedIn gives a run's result, and does what its worker may not have got to after storing it.
+// storedIn returns a run's result, and does what its worker may not have got to after storing it.
 func storedIn(ctx context.Context, blobs BlobStore, spec runspec.Spec) (result runspec.Result, found bool, err error) {
 	dir, err := rundir.Named(spec.ID)
 	if err != nil {

@@ -21,10 +21,10 @@ type BlobStore interface {
 	Put(ctx context.Context, name string, content io.ReadSeeker) error
 	// Append adds data at offset, which is the file's size, or zero to begin it anew. It can be repeated.
 	Append(ctx context.Context, name string, offset int64, data []byte) error
-	// Open gives a file as it is now, for as long as ctx lasts, or fs.ErrNotExist.
+	// Open returns a file as it is now, for as long as ctx lasts, or fs.ErrNotExist.
 	// A read fails if the file has been replaced meanwhile.
 	Open(ctx context.Context, name string) (*io.SectionReader, error)
-	// List gives the sorted names of the files at any depth under a directory.
+	// List returns the sorted names of the files at any depth under a directory.
 	List(ctx context.Context, dir string) ([]string, error)
 	// Remove removes a file, or all under a directory. It can be repeated.
 	Remove(ctx context.Context, name string) error

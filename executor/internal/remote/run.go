@@ -189,7 +189,7 @@ func (l *Run) Stopped() bool {
 	return l != nil && disk.Exists(l.dir.Stopped()) && !disk.Exists(l.dir.Result())
 }
 
-// unconcluded gives why a run has no result.
+// unconcluded returns why a run has no result.
 func (l *Run) unconcluded(ctx context.Context) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)

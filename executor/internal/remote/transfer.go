@@ -23,6 +23,7 @@ import (
 	"github.com/sluice/sluice/executor/internal/leasechan"
 	"github.com/sluice/sluice/executor/internal/localstate"
 	"github.com/sluice/sluice/executor/internal/rundir"
+	"github.com/sluice/sluice/internal/retry"
 	"github.com/sluice/sluice/internal/runspec"
 )
 
@@ -291,27 +292,18 @@ func (c *transfer) fetchFile(ctx context.Context, name, path string) error {
 }
 
 // The lease waits out an outage, so these tries are for any other failure.
-const (
-	storeTries = 3
-	storePause = time.Second
-)
+var storeRetries = retry.Policy{First: time.Second, Tries: 3}
 
 // store leaves all of a run that has ended in the blob store, and then its result.
 func (c *transfer) store(ctx context.Context, result runspec.Result) error {
-	for try := 1; ; try++ {
-		err := c.storeOnce(ctx, result)
-		switch {
-		case err == nil:
-			return nil
-		case ctx.Err() != nil:
-			return context.Cause(ctx)
-		case try == storeTries || errors.Is(err, ErrLeaseLost):
-			return fmt.Errorf("storing the run's files: %w", err)
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(storePause):
-		}
+	transient := func(err error) bool { return !errors.Is(err, ErrLeaseLost) }
+	switch err := storeRetries.Do(ctx, transient, func() error { return c.storeOnce(ctx, result) }); {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	default:
+		return fmt.Errorf("storing the run's files: %w", err)
 	}
 }
 

@@ -73,7 +73,7 @@ func decode(text json.RawMessage) (value any) {
 	return value
 }
 
-// canonical spells a JSON value so that values which are alike are equal. What is null or empty gives "".
+// canonical spells a JSON value so that values which are alike are equal. What is null or empty returns "".
 func canonical(value any) string {
 	var parts []string
 	brackets := "[%s]"

@@ -17,7 +17,7 @@ const (
 // exists is false too for the blank that some engines print when the backend has no state.
 func exists(state statefile.State) bool { return state.Lineage != "" || len(state.Objects) > 0 }
 
-// footing gives the objects to build on. A state that the engine has not saved
+// footing returns the objects to build on. A state that the engine has not saved
 // since the plan lacks the plan's refresh, moves and imports, on which the steps
 // rest. They are taken all together, as the engine's first snapshot would have
 // them: half of a move would block the other half in the next plan.
@@ -92,7 +92,7 @@ func (s *timeline) unexplained(held inventory) []string {
 
 func (h *history) idle() bool { return h.create == nil && len(h.changes) == 0 }
 
-// differences gives the addresses at which two states have other objects.
+// differences returns the addresses at which two states have other objects.
 func differences(a, b inventory) (addresses []string) {
 	both := maps.Clone(a)
 	maps.Copy(both, b)

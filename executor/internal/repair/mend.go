@@ -25,7 +25,7 @@ type mender struct {
 	tainted   []string
 }
 
-// mend gives the objects that an address must have.
+// mend returns the objects that an address must have.
 func (m *mender) mend(h *history, objects []object) []object {
 	held := h.recognize(objects)
 	mended := held.strange // The state was explained, so these are moves that no step tells of.
@@ -63,7 +63,7 @@ func (m *mender) mend(h *history, objects []object) []object {
 	return mended
 }
 
-// change gives what an update or a delete leaves of the object that began under a deposed key.
+// change returns what an update or a delete leaves of the object that began under a deposed key.
 func (m *mender) change(h *history, key string, o *object) *object {
 	step := h.changes[key]
 	switch {
@@ -126,7 +126,7 @@ func (h *history) deposedKey() string {
 	}
 }
 
-// blank gives an object with nothing but a step's place.
+// blank returns an object with nothing but a step's place.
 func (s *timeline) blank(step *journal.Step) object {
 	o := object{Resource: statefile.Resource{Module: step.Module, Mode: statefile.Managed, Type: step.Type, Name: step.Name, Provider: step.Provider}}
 	if keyedProvider.MatchString(step.Provider) {

@@ -60,7 +60,7 @@ func (s *timeline) orphans(held inventory) (orphans []stack.Orphan) {
 	return orphans
 }
 
-// answeredAmong gives the steps that must have had one of the untied answers,
+// answeredAmong returns the steps that must have had one of the untied answers,
 // however those are dealt out. Any other may really have been in flight.
 func answeredAmong(steps []*journal.Step, answers []journal.Untied) map[*journal.Step]bool {
 	// An orphan's addresses are masked, so several steps can share one.

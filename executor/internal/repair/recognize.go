@@ -102,7 +102,7 @@ func (h *history) keepsStatus(key string, o object) bool {
 	return was == nil || was.Status == o.Status
 }
 
-// missing gives the objects that the apply began with, that a state lacks, and that no step can have removed.
+// missing returns the objects that the apply began with, that a state lacks, and that no step can have removed.
 func (h *history) missing(held holding) (lost []object) {
 	for _, was := range h.start[h.address] {
 		step := h.changes[was.Deposed]

@@ -58,7 +58,7 @@ func Repair(found []byte, account journal.Account) (Repaired, error) {
 	return repaired, err
 }
 
-// Orphans gives all that the journal has as created, or maybe created, and that a state lacks.
+// Orphans returns all that the journal has as created, or maybe created, and that a state lacks.
 // The journal need not explain that state.
 func Orphans(found []byte, account journal.Account) ([]stack.Orphan, error) {
 	state, s, err := read(found, account)
@@ -78,7 +78,7 @@ func read(found []byte, account journal.Account) (statefile.State, *timeline, er
 	return state, s, err
 }
 
-// successor gives the state that follows the one found, with the mended objects.
+// successor returns the state that follows the one found, with the mended objects.
 func (s *timeline) successor(found statefile.State, held, mended inventory) statefile.State {
 	next := found
 	next.Serial++

@@ -29,7 +29,7 @@ func inventoryOf(state statefile.State) (managed inventory, others []object) {
 	return managed, others
 }
 
-// pick gives the object with a deposed key, or for "" the current one.
+// pick returns the object with a deposed key, or for "" the current one.
 func pick(objects []object, deposed string) *object {
 	if i := slices.IndexFunc(objects, func(o object) bool { return o.Deposed == deposed }); i >= 0 {
 		return &objects[i]
@@ -108,7 +108,7 @@ func (s *timeline) at(address string) *history {
 	return s.histories[address]
 }
 
-// addresses gives all that the timeline or a state knows of, in order.
+// addresses returns all that the timeline or a state knows of, in order.
 func (s *timeline) addresses(held inventory) []string {
 	for address := range held {
 		s.at(address)
@@ -155,7 +155,7 @@ func began(step *journal.Step) bool { return step != nil && step.Status != journ
 // unanswered reports whether the engine may have a step's result although the journal has not.
 func unanswered(step *journal.Step) bool { return began(step) && step.Answer == nil }
 
-// left gives the object that a step's answer leaves, if there is one.
+// left returns the object that a step's answer leaves, if there is one.
 func left(step *journal.Step) json.RawMessage {
 	if step == nil || step.Answer == nil || !present(step.Answer.New) {
 		return nil

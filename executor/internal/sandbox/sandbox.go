@@ -94,7 +94,7 @@ func Outside(work func() error) error {
 	return <-done
 }
 
-// FromOutside is Outside for work that gives a value.
+// FromOutside is Outside for work that returns a value.
 func FromOutside[T any](get func() (T, error)) (value T, err error) {
 	err = Outside(func() (err error) {
 		value, err = get()

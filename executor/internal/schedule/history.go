@@ -55,7 +55,7 @@ type History struct {
 	saved  time.Time
 }
 
-// LoadHistory reads the file at path, if there is one. With an error it gives an empty History.
+// LoadHistory reads the file at path, if there is one. With an error it returns an empty History.
 func LoadHistory(path string) (*History, error) {
 	h := &History{path: path, records: records{Stacks: entries{}, Repos: entries{}}}
 	stored, err := disk.ReadJSON[records](path)

@@ -16,7 +16,7 @@ const (
 
 var self = os.Getpid()
 
-// Meter gives the use of the process trees under the roots.
+// Meter returns the use of the process trees under the roots.
 type Meter func(roots []int) map[int]Use
 
 // observation sums up the samples of one run.

@@ -11,7 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/stack"
 )
 
-// Request is what matters of a run for its turn.
+// Request is what matters of a run for its slot.
 type Request struct {
 	ID    string        `json:"id,omitempty"`
 	Group string        `json:"group"`
@@ -37,7 +37,7 @@ type Scheduler struct {
 	// background waits apart from the queue, oldest first.
 	background []*Slot
 	running    []*Slot
-	// applying counts the applies that hold a turn, by state.
+	// applying counts the applies that hold a slot, by state.
 	applying map[stack.StateID]int
 	// ownMemory is the server's, as last measured.
 	ownMemory int64
@@ -67,7 +67,7 @@ func New(limits Limits, history *History, meter Meter) *Scheduler {
 	return s
 }
 
-// Admit waits for a turn, which must be freed. Applies go first, groups take
+// Admit waits for a slot, which must be freed. Applies go first, groups take
 // turns, and a state with an apply admits nothing else.
 func (s *Scheduler) Admit(ctx context.Context, request Request) (*Slot, error) {
 	if err := ctx.Err(); err != nil {
@@ -94,14 +94,14 @@ func (s *Scheduler) Adopt(request Request) *Slot {
 	return t
 }
 
-// Idle reports whether no run has a turn.
+// Idle reports whether no run has a slot.
 func (s *Scheduler) Idle() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return len(s.running) == 0
 }
 
-// AwaitSolitude trades a plan's turn for one that it shares with no other run.
+// AwaitSolitude trades a plan's slot for one that it shares with no other run.
 func (t *Slot) AwaitSolitude(ctx context.Context) error {
 	s := t.scheduler
 	s.change(func() {
@@ -116,7 +116,7 @@ func (t *Slot) AwaitSolitude(ctx context.Context) error {
 	return t.await(ctx)
 }
 
-// Free ends the turn. What the run used can only raise what is expected of its
+// Free ends the slot. What the run used can only raise what is expected of its
 // stack, since it may have stopped short. Free can be repeated.
 func (t *Slot) Free() { t.end(false) }
 
@@ -430,7 +430,7 @@ const (
 	ForOthers
 )
 
-// Waits tells, by Request.ID, what keeps each run that has asked for a turn.
+// Waits tells, by Request.ID, what keeps each run that has asked for a slot.
 func (s *Scheduler) Waits() map[string]Wait {
 	s.mu.Lock()
 	defer s.mu.Unlock()

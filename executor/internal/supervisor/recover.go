@@ -303,7 +303,7 @@ func (c *recovery) readErrored() ([]byte, error) {
 	return stranded, err
 }
 
-// takeStranded brings a kept state up to the copy that the apply's worker had, and gives it as it is then.
+// takeStranded brings a kept state up to the copy that the apply's worker had, and returns it as it is then.
 func (c *recovery) takeStranded(ctx context.Context, s *stateAccess, found []byte) ([]byte, error) {
 	text, err := job.ReadFrom(c.stranded(s.keptName), 0)
 	if err != nil {
