@@ -7,8 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice/sluice/internal/glob"
+
 	sdk "code.gitea.io/sdk/gitea"
-	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/sluice/sluice/vcs"
 	"github.com/sluice/sluice/vcs/internal/transport"
@@ -187,7 +188,5 @@ func (c *repoClient) newestStatuses(commit string) ([]*sdk.Status, error) {
 
 // matches applies a pattern of Gitea's, in which a star also matches slashes.
 func matches(pattern, name string) bool {
-	flat := strings.NewReplacer("/", "\x00")
-	matched, _ := doublestar.Match(flat.Replace(pattern), flat.Replace(name))
-	return matched || pattern == name
+	return pattern == name || glob.MatchText(pattern, name)
 }

@@ -4,9 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/sluice/sluice/internal/glob"
 
 	"github.com/sluice/sluice/vcs"
 )
@@ -14,21 +15,21 @@ import (
 // Allowlist says which repositories Sluice serves. Case does not count, "*"
 // crosses slashes, as GitLab's groups nest, and a host needs no port.
 type Allowlist struct {
-	include, exclude []*regexp.Regexp
+	include, exclude []string
 }
 
 // NewAllowlist takes globs on "host/owner/name"; one that starts with "!" excludes.
 func NewAllowlist(globs []string) (Allowlist, error) {
 	var list Allowlist
 	for _, entry := range globs {
-		glob, excluded := strings.CutPrefix(strings.TrimSpace(entry), "!")
+		pattern, excluded := strings.CutPrefix(strings.TrimSpace(entry), "!")
 		switch {
-		case glob == "":
+		case pattern == "":
 			continue
-		case strings.Contains(glob, "://") || !strings.Contains(glob, "*") && strings.Count(glob, "/") < 2:
+		case strings.Contains(pattern, "://") || !strings.Contains(pattern, "*") && strings.Count(pattern, "/") < 2:
 			return list, fmt.Errorf("the allowlist entry %q is not like github.com/acme/infra or github.com/acme/*", entry)
 		}
-		pattern := regexp.MustCompile("(?i)^" + strings.ReplaceAll(regexp.QuoteMeta(glob), `\*`, ".*") + "$")
+		pattern = glob.QuoteExcept(strings.ToLower(pattern), "*")
 		if excluded {
 			list.exclude = append(list.exclude, pattern)
 		} else {
@@ -70,7 +71,9 @@ func (a Allowlist) Check(repo vcs.Repo) error {
 	if host, _, err := net.SplitHostPort(repo.Host); err == nil {
 		names = append(names, host+"/"+repo.Path)
 	}
-	matches := func(pattern *regexp.Regexp) bool { return slices.ContainsFunc(names, pattern.MatchString) }
+	matches := func(pattern string) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return glob.MatchText(pattern, strings.ToLower(name)) })
+	}
 	if !slices.ContainsFunc(a.include, matches) || slices.ContainsFunc(a.exclude, matches) {
 		return fmt.Errorf("%s is not on this server's --repo-allowlist", repo)
 	}
