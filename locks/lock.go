@@ -1,5 +1,5 @@
 // Package locks decides who may change a Terraform state, and who is next.
-// A Lock is a plain value; a Table keeps it in the caller's transaction.
+// A Lock is a plain value, a Table keeps it in the caller's transaction, and a Client makes every change to it.
 package locks
 
 import (
@@ -64,7 +64,7 @@ type Lock struct {
 	Watchers []vcs.PullID `json:"watchers,omitempty"`
 }
 
-// Holder gives the claim that holds the lock, if one does.
+// Holder returns the claim that holds the lock, if one does.
 func (l *Lock) Holder() (Claim, bool) {
 	if len(l.Claims) == 0 {
 		return Claim{}, false
@@ -78,7 +78,7 @@ func (l *Lock) Place(pull vcs.PullID) int {
 	return slices.IndexFunc(l.Claims, func(c Claim) bool { return c.Pull == pull })
 }
 
-// Request gives the lock to the claim's pull request or queues it, and reports
+// Request hands the lock to the claim's pull request or queues it, and reports
 // whether anything changed. Asking again keeps the place. A merged pull request
 // goes before open ones in the queue, since their plans hold its changes, but
 // never takes the lock from its holder.

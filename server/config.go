@@ -17,9 +17,9 @@ import (
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
-	"github.com/sluice/sluice/server/internal/decide"
 	"github.com/sluice/sluice/server/internal/drift"
 	"github.com/sluice/sluice/server/internal/notify"
+	"github.com/sluice/sluice/server/internal/present"
 	"github.com/sluice/sluice/server/internal/repos"
 	"github.com/sluice/sluice/server/internal/runs"
 	"github.com/sluice/sluice/server/internal/work"
@@ -116,8 +116,8 @@ func (c Config) checkGeneral() error {
 }
 
 // style returns the wording for a forge's host.
-func (c Config) style(host string) decide.Style {
-	style := decide.Style{PullSign: "#", StatusPrefix: cmp.Or(c.StatusName, "sluice") + "/", PublicURL: c.PublicURL, Shared: c.Cluster != nil}
+func (c Config) style(host string) present.Style {
+	style := present.Style{PullSign: "#", StatusPrefix: cmp.Or(c.StatusName, "sluice") + "/", PublicURL: c.PublicURL, Shared: c.Cluster != nil}
 	for _, forge := range c.Forges {
 		if traits := forge.Traits(); traits.Host == host {
 			style.PullSign = traits.PullSign

@@ -23,7 +23,7 @@ type Client struct {
 	Token secret.Value
 }
 
-// Open gives the body of a successful answer, and for any other the server's reason as an error.
+// Open returns the body of a successful answer, and for any other the server's reason as an error.
 func (c Client) Open(ctx context.Context, method, route string, query url.Values, body io.Reader) (io.ReadCloser, error) {
 	address := strings.TrimRight(c.URL, "/") + Root + route
 	if len(query) > 0 {

@@ -29,7 +29,7 @@ func EndStreamsAtShutdown(server *http.Server) {
 
 // StreamLog answers with a run's log from offset on, as server-sent events. Each
 // is a LogChunk whose id is its Next, so that Last-Event-ID resumes the stream.
-// If it gives an error, it has sent nothing.
+// If it returns an error, it has sent nothing.
 func StreamLog(w http.ResponseWriter, r *http.Request, s Service, id string, offset int64) (err error) {
 	if last := r.Header.Get("Last-Event-ID"); last != "" {
 		if offset, err = strconv.ParseInt(last, 10, 64); err != nil {
@@ -75,7 +75,7 @@ func StreamLog(w http.ResponseWriter, r *http.Request, s Service, id string, off
 }
 
 // DownloadLog answers with all of a run's log as far as it is written.
-// If it gives an error, it has sent nothing.
+// If it returns an error, it has sent nothing.
 func DownloadLog(w http.ResponseWriter, r *http.Request, s Service, id string) error {
 	log, err := s.OpenLog(r.Context(), id)
 	if err != nil {

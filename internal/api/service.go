@@ -65,15 +65,15 @@ type Service interface {
 	Plan(ctx context.Context, id string, filter PlanFilter) (Plan, error)
 	// Progress has the resources that an apply has begun or will.
 	Progress(ctx context.Context, id string) ([]ResourceProgress, error)
-	// Log gives whole lines from a byte offset on. A negative one counts from the end.
+	// Log returns whole lines from a byte offset on. A negative one counts from the end.
 	Log(ctx context.Context, id string, offset int64) (LogChunk, error)
-	// LogBefore gives the last lines that start before offset.
+	// LogBefore returns the last lines that start before offset.
 	LogBefore(ctx context.Context, id string, offset int64) (LogChunk, error)
 	// FollowLog passes on chunks from offset until the run has ended, emit fails or ctx ends.
 	FollowLog(ctx context.Context, id string, offset int64, emit func(LogChunk) error) error
 	// SearchLog finds the first lines that hold text, whatever its case.
 	SearchLog(ctx context.Context, id, text string) (LogMatches, error)
-	// OpenLog gives all of the log as far as it is written.
+	// OpenLog returns all of the log as far as it is written.
 	OpenLog(ctx context.Context, id string) (io.ReadCloser, error)
 
 	// These are for admins.

@@ -9,7 +9,7 @@ import (
 
 // DriftLog is the part of a transaction that follows the checks for drift.
 type DriftLog interface {
-	// DriftWatch gives a new one for an unknown repository.
+	// DriftWatch returns a new one for an unknown repository.
 	DriftWatch(repo vcs.Repo) DriftWatch
 	PutDriftWatch(watch DriftWatch)
 }

@@ -24,8 +24,8 @@ const (
 	LockChanged EventKind = "lock-changed"
 	// ApplyReady means that an apply has its turn and asks whether to start.
 	ApplyReady EventKind = "apply-ready"
-	// Directed is an admin's order from the pages or the API.
-	Directed EventKind = "directed"
+	// AdminActed is an admin's action from the pages or the API.
+	AdminActed EventKind = "directed"
 	// RunEnded means that a run's result is stored.
 	RunEnded EventKind = "run-ended"
 )
@@ -40,12 +40,12 @@ type Event struct {
 	Comment *vcs.Comment `json:"comment,omitempty"`
 	Run     string       `json:"run,omitempty"`
 	// Delivery is the Seq of the webhook's record.
-	Delivery  uint64     `json:"delivery,omitempty"`
-	Directive *Directive `json:"directive,omitempty"`
+	Delivery    uint64       `json:"delivery,omitempty"`
+	AdminAction *AdminAction `json:"directive,omitempty"`
 }
 
-// Directive asks to release the lock on Unlock, or to cancel the run Cancel.
-type Directive struct {
+// AdminAction asks to release the lock on Unlock, or to cancel the run Cancel.
+type AdminAction struct {
 	By     string        `json:"by"`
 	Unlock stack.StateID `json:"unlock,omitempty"`
 	Cancel string        `json:"cancel,omitempty"`

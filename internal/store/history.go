@@ -13,12 +13,12 @@ import (
 type History interface {
 	// Runs goes by ID, which begins with the time of its making.
 	Runs(filter RunFilter) []RunEntry
-	// RunsBefore gives the IDs of the Cleaned runs that were created before a
+	// RunsBefore returns the IDs of the Cleaned runs that were created before a
 	// time, oldest first, from those after an ID on.
 	RunsBefore(created time.Time, after string, limit int) []string
 	DeleteRun(id string)
 
-	// FinishedPulls gives some that are Finished, in a fixed order, from those after one on. The zero ID comes first.
+	// FinishedPulls returns some that are Finished, in a fixed order, from those after one on. The zero ID comes first.
 	FinishedPulls(after vcs.PullID, limit int) []vcs.PullID
 	// DeletePull removes the record of one that is Finished, and its outbox, which must be Empty.
 	DeletePull(id vcs.PullID)
@@ -27,13 +27,13 @@ type History interface {
 	AddAudit(entry AuditEntry)
 	Audit(filter AuditFilter) []AuditEntry
 
-	// AddDelivery gives the new Seq.
+	// AddDelivery returns the new Seq.
 	AddDelivery(delivery Delivery) uint64
 	// SettleDelivery sets the outcome, unless the delivery has been pruned.
 	SettleDelivery(seq uint64, outcome string)
-	// Deliveries gives those below a Seq, or for zero the newest.
+	// Deliveries returns those below a Seq, or for zero the newest.
 	Deliveries(before uint64, limit int) []Delivery
-	// PruneDeliveries removes up to limit from before a time, and gives their number.
+	// PruneDeliveries removes up to limit from before a time, and returns their number.
 	PruneDeliveries(before time.Time, limit int) int
 }
 
@@ -93,7 +93,7 @@ func (r Run) Entry() RunEntry {
 	return entry
 }
 
-// Via is the way by which an order came.
+// Via is the way by which an action came.
 type Via string
 
 // The ways.

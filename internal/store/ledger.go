@@ -21,7 +21,10 @@ type JobRun struct {
 	At  time.Time `json:"at"`
 }
 
-// LastRuns gives each job's newest run that began, from a ledger.
+// Undone reports whether the job is not known to have finished.
+func (r JobRun) Undone() bool { return r.Outcome != stack.JobDone }
+
+// LastRuns returns each job's newest run that began, from a ledger.
 func LastRuns(ledger []JobRun) map[string]JobRun {
 	last := map[string]JobRun{}
 	for _, run := range ledger {

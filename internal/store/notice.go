@@ -6,7 +6,7 @@ import "time"
 type NoticeQueue interface {
 	// AddNotice ignores the notice's Seq.
 	AddNotice(notice Notice)
-	// Notices gives all, oldest first.
+	// Notices returns all, oldest first.
 	Notices() []Notice
 	DeleteNotice(seq uint64)
 }

@@ -4,10 +4,10 @@ import "time"
 
 // PreparedNotes is the part of a transaction that knows what prepare hooks have made.
 type PreparedNotes interface {
-	// Prepared gives the zero value for an unknown key.
+	// Prepared returns the zero value for an unknown key.
 	Prepared(key string) Prepared
 	PutPrepared(key string, note Prepared)
-	// PrunePrepared removes up to limit that were last Used before a time, and gives their number.
+	// PrunePrepared removes up to limit that were last Used before a time, and returns their number.
 	PrunePrepared(before time.Time, limit int) int
 }
 

@@ -10,8 +10,8 @@ import (
 // Pull is all that Sluice remembers of a pull request.
 type Pull struct {
 	ID vcs.PullID `json:"id"`
-	// Pull is the forge's view when it was last read; State is empty before that.
-	vcs.Pull
+	// ForgePull is as it was last read; State is empty before that.
+	ForgePull
 	// Refused is when the forge first refused to tell of a pull request that was never read.
 	Refused time.Time `json:"refused,omitzero"`
 	// HeadSeen is when Sluice first heard of the head.
@@ -37,9 +37,9 @@ type Pull struct {
 	// Stacks are the affected ones, by name.
 	Stacks []*Stack `json:"stacks,omitempty"`
 
-	Review   Review       `json:"review,omitzero"`
-	Requests []Request    `json:"requests,omitempty"`
-	Deadlock []vcs.PullID `json:"deadlock,omitempty"`
+	Review         Review         `json:"review,omitzero"`
+	PendingReplies []PendingReply `json:"requests,omitempty"`
+	Deadlock       []vcs.PullID   `json:"deadlock,omitempty"`
 
 	PlanRound  Round `json:"plan_round,omitzero"`
 	ApplyRound Round `json:"apply_round,omitzero"`
@@ -64,7 +64,7 @@ type Pull struct {
 	FinishedAt time.Time `json:"finished_at,omitzero"`
 }
 
-// Stack finds an affected stack by name, or gives nil.
+// Stack finds an affected stack by name, or returns nil.
 func (p *Pull) Stack(name string) *Stack {
 	for _, s := range p.Stacks {
 		if s.Name == name {
@@ -72,6 +72,27 @@ func (p *Pull) Stack(name string) *Stack {
 		}
 	}
 	return nil
+}
+
+// Workable reports whether the record describes the pull request as it is now.
+func (p *Pull) Workable() bool {
+	return p.State != vcs.Closed && !p.Ignored && p.Problem == "" && p.Source.Commit != ""
+}
+
+// ForgePull is the stored form of a vcs.Pull. A change to that type stops the conversion from compiling, and leaves the format.
+type ForgePull struct {
+	Title       string        `json:"title"`
+	URL         string        `json:"url"`
+	Author      string        `json:"author"`
+	State       vcs.PullState `json:"state"`
+	Draft       bool          `json:"draft,omitempty"`
+	Fork        bool          `json:"fork,omitempty"`
+	Head        string        `json:"head"`
+	HeadBranch  string        `json:"head_branch"`
+	BaseBranch  string        `json:"base_branch"`
+	BaseCommit  string        `json:"base_commit,omitempty"`
+	MergeCommit string        `json:"merge_commit,omitempty"`
+	MergedAt    time.Time     `json:"merged_at,omitzero"`
 }
 
 // Round is the plans, or the applies, that go together between their hooks.
@@ -131,8 +152,8 @@ type Person struct {
 	Teams []string `json:"teams,omitempty"`
 }
 
-// Request is a plan or apply that is answered when its stacks come to rest.
-type Request struct {
+// PendingReply answers a plan or an apply once its stacks have come to rest.
+type PendingReply struct {
 	Apply bool `json:"apply,omitempty"`
 	// Automatic marks an apply that no comment asked for.
 	Automatic bool `json:"automatic,omitempty"`
@@ -141,10 +162,12 @@ type Request struct {
 	Outcomes []Outcome `json:"outcomes,omitempty"`
 }
 
-// Outcome is one line of a reply: "<Verb> <Stack>: <Detail>." Both are Markdown.
+// Outcome is what came of a command for one stack.
 type Outcome struct {
-	Stack  string `json:"stack"`
-	Verb   string `json:"verb"`
+	Stack string `json:"stack"`
+	// Result is a decide.Result.
+	Result string `json:"verb"`
+	// Detail is its reason as it was worded then, in Markdown.
 	Detail string `json:"detail,omitempty"`
 }
 

@@ -9,9 +9,9 @@ import (
 
 // Readings is the part of a transaction that knows what states have said of themselves.
 type Readings interface {
-	// ReadingsAt gives one for each lineage that has been found at an address, sorted by lineage.
+	// ReadingsAt returns one for each lineage that has been found at an address, sorted by lineage.
 	ReadingsAt(state stack.StateID) []Reading
-	// ReadingsOf gives one for each address at which a lineage has been found, sorted by address.
+	// ReadingsOf returns one for each address at which a lineage has been found, sorted by address.
 	ReadingsOf(lineage string) []Reading
 	// PutReading replaces the one with the same State and Lineage, which may be empty.
 	PutReading(reading Reading)

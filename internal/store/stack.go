@@ -3,55 +3,49 @@ package store
 import (
 	"time"
 
-	"github.com/sluice/sluice/internal/repo/impact"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/vcs"
 )
 
-// Phase is where a stack stands in a pull request.
-//
-//	Idle → Planning → Planned → ApplyQueued → Applying → Applied
-//	          ├ PlanFailed                       ├ ApplyFailed
-//	          ├ NoChanges                        └ Interrupted
-//	          ├ LeftOut
-//	          └ Orphaned
-//
-// New inputs lead back to Idle from all but Applying and Interrupted.
-type Phase string
+// Declaration is a stack as a change leaves it: the stored form of what package impact reports, which explains each field.
+type Declaration struct {
+	stack.Definition
+	Because    []string        `json:"because,omitempty"`
+	Removed    bool            `json:"removed,omitempty"`
+	OnBase     bool            `json:"on_base,omitempty"`
+	Repointed  bool            `json:"repointed,omitempty"`
+	Excluded   stack.Exclusion `json:"excluded,omitzero"`
+	Submodules []stack.Code    `json:"submodules,omitempty"`
+	Error      string          `json:"error,omitempty"`
+	Warnings   []string        `json:"warnings,omitempty"`
+	Autoplan   bool            `json:"autoplan,omitempty"`
 
-// The phases.
-const (
-	Idle        Phase = "idle"
-	Planning    Phase = "planning"
-	PlanFailed  Phase = "plan-failed"
-	NoChanges   Phase = "no-changes"
-	Planned     Phase = "planned"
-	ApplyQueued Phase = "apply-queued"
-	Applying    Phase = "applying"
-	Applied     Phase = "applied"
-	ApplyFailed Phase = "apply-failed"
-	Interrupted Phase = "interrupted"
-	// LeftOut is a Terragrunt unit that its config excludes from the plan or the apply.
-	LeftOut Phase = "left-out"
-	// Orphaned is a removed stack whose state may still hold resources, and
-	// Left is one whose resources a writer chose to leave.
-	Orphaned Phase = "orphaned"
-	Left     Phase = "left"
-	// After a merge a stack is Superseded by a later merge, or GivenUp by unlock.
-	Superseded Phase = "superseded"
-	GivenUp    Phase = "given-up"
-)
+	DependsOn         []string        `json:"depends_on,omitempty"`
+	Upstream          []stack.StateID `json:"upstream,omitempty"`
+	ReadsUnknownState bool            `json:"reads_unknown_state,omitempty"`
+	Ordered           []string        `json:"ordered,omitempty"`
+	Loop              string          `json:"loop,omitempty"`
+	Rollout           stack.Rollout   `json:"rollout,omitzero"`
+
+	Inputs     string `json:"inputs"`
+	OwnChanges string `json:"own_changes"`
+
+	Declared    stack.StateID `json:"declared"`
+	Backend     stack.StateID `json:"backend"`
+	Guards      stack.Guards  `json:"guards"`
+	TrustedName string        `json:"trusted_name,omitempty"`
+}
 
 // Stack is an affected stack of a pull request.
 type Stack struct {
-	// Stack is what the newest commits say, which Phase may lag during an apply.
-	impact.Stack
+	// Declaration is what the newest commits say, which Phase may lag during an apply.
+	Declaration
 	// Added is set when a plan command brought in a stack that is not touched.
 	Added bool `json:"added,omitempty"`
 	// Downstream is set when new outputs of another stack brought this one in,
-	// and Dormant until those are applied and there is something to plan.
-	Downstream bool `json:"downstream,omitempty"`
-	Dormant    bool `json:"dormant,omitempty"`
+	// and AwaitsOutputs until those are applied and there is something to plan.
+	Downstream    bool `json:"downstream,omitempty"`
+	AwaitsOutputs bool `json:"dormant,omitempty"`
 	// After names the nearest affected stacks upstream, and WaitsFor those of
 	// DependsOn whose outputs this pull request may yet change.
 	After    []string `json:"after,omitempty"`
@@ -73,6 +67,8 @@ type Stack struct {
 	Rules stack.Guards `json:"rules"`
 
 	Phase Phase `json:"phase"`
+	// Unexpected lists the transitions since the stack was read that the diagram on Phase lacks.
+	Unexpected []Transition `json:"-"`
 	// Basis names the inputs, and Head the commit, that Phase is about.
 	Basis string `json:"basis"`
 	Head  string `json:"head"`
@@ -108,9 +104,9 @@ type Stack struct {
 	CleanUp string `json:"clean_up,omitempty"`
 	// UnfinishedJob is set if the last plan had to deal with a job that did not finish.
 	UnfinishedJob bool `json:"unfinished_job,omitempty"`
-	// OwesJobs is set from an apply that left its jobs undone until the next plan
+	// JobsIncomplete is set from an apply that left its jobs undone until the next plan
 	// command, since a plan that follows by itself says nothing about them.
-	OwesJobs bool `json:"owes_jobs,omitempty"`
+	JobsIncomplete bool `json:"owes_jobs,omitempty"`
 	// LocalState and Resources are from the last run that read the state.
 	LocalState bool `json:"local_state,omitempty"`
 	Resources  int  `json:"resources,omitempty"`
@@ -133,11 +129,11 @@ type Stack struct {
 	Waivers []Waiver `json:"waivers,omitempty"`
 
 	// Shown lists the different plans that the live comment has shown, oldest first.
-	Shown  []Showing `json:"shown,omitempty"`
-	Intent *Intent   `json:"intent,omitempty"`
+	Shown        []Showing     `json:"shown,omitempty"`
+	ApplyRequest *ApplyRequest `json:"intent,omitempty"`
 
-	// Engaged is set from the first plan until there are no changes, or an unlock.
-	Engaged bool `json:"engaged,omitempty"`
+	// MayHaveChanges is set from the first plan until there are no changes, or an unlock.
+	MayHaveChanges bool `json:"engaged,omitempty"`
 	// Preview marks a plan that was made, or kept, without the lock.
 	Preview bool `json:"preview,omitempty"`
 	// Blocker is the other pull request that holds the lock, and Place is this
@@ -150,12 +146,12 @@ type Stack struct {
 	AppliedStates []stack.StateID `json:"applied_states,omitempty"`
 	// Announced are the states whose locks say that its apply is changing outputs.
 	Announced []stack.StateID `json:"announced,omitempty"`
-	// Touched is set once the pull request has applied the stack, to any state.
-	Touched bool `json:"touched,omitempty"`
+	// WasApplied is set once the pull request has applied the stack, to any state.
+	WasApplied bool `json:"touched,omitempty"`
 	// AppliedCommit is the source of the last apply to State. It outlasts an unlock.
 	AppliedCommit string `json:"applied_commit,omitempty"`
-	// Vanished marks a stack that only this pull request's own applies knew.
-	Vanished bool `json:"vanished,omitempty"`
+	// RemovedAfterApply marks a stack that only this pull request's own applies knew.
+	RemovedAfterApply bool `json:"vanished,omitempty"`
 	// Successor is the merge that superseded this one.
 	Successor *vcs.PullID `json:"successor,omitempty"`
 	// SkippedAt is when the stack was superseded or given up.
@@ -167,6 +163,9 @@ type Stack struct {
 // HooksDue is a value of AfterHooks.
 const HooksDue = "due"
 
+// ForeignOwner stands in PossibleOwners for an address that must not be told.
+const ForeignOwner = "a stack of another repository"
+
 // FailedCheck is a step or hook that failed after an apply had succeeded.
 type FailedCheck struct {
 	Run   string `json:"run"`
@@ -175,8 +174,8 @@ type FailedCheck struct {
 
 // Attempt holds what the start of an apply has overwritten, for the case that it changes nothing.
 type Attempt struct {
-	Intent        Intent          `json:"intent"`
-	Touched       bool            `json:"touched,omitempty"`
+	ApplyRequest  ApplyRequest    `json:"intent"`
+	WasApplied    bool            `json:"touched,omitempty"`
 	AppliedCommit string          `json:"applied_commit,omitempty"`
 	AppliedStates []stack.StateID `json:"applied_states,omitempty"`
 	AppliedHead   string          `json:"applied_head,omitempty"`
@@ -200,7 +199,7 @@ type Plan struct {
 	Findings []stack.Finding `json:"findings,omitempty"`
 	// Opaque marks a plan that Sluice cannot read, and that so may change outputs.
 	Opaque bool `json:"opaque,omitempty"`
-	// OnlyCleanUp marks a plan that is kept only while someone wishes to apply it.
+	// OnlyCleanUp marks a plan that is kept only while someone asks to apply it.
 	OnlyCleanUp bool      `json:"only_clean_up,omitempty"`
 	Started     time.Time `json:"started"`
 	Ended       time.Time `json:"ended"`
@@ -223,7 +222,7 @@ type Showing struct {
 	Moved []string `json:"moved,omitempty"`
 }
 
-// ShownAt gives the fingerprint of the plan that people could see at a moment,
+// ShownAt returns the fingerprint of the plan that people could see at a moment,
 // or "" if there was none.
 func (s *Stack) ShownAt(moment Moment) string {
 	for i := len(s.Shown) - 1; i >= 0; i-- {
@@ -234,8 +233,8 @@ func (s *Stack) ShownAt(moment Moment) string {
 	return ""
 }
 
-// Intent is a wish to apply one plan, or one that equals it.
-type Intent struct {
+// ApplyRequest asks to apply one plan, or one that equals it.
+type ApplyRequest struct {
 	Fingerprint string `json:"fingerprint"`
 	// By is who commented apply; nil if approval or merge is the trigger.
 	By    *Person   `json:"by,omitempty"`
@@ -247,9 +246,9 @@ type Intent struct {
 }
 
 // User is empty where no comment asked.
-func (i Intent) User() string {
-	if i.By == nil {
+func (r ApplyRequest) User() string {
+	if r.By == nil {
 		return ""
 	}
-	return i.By.User
+	return r.By.User
 }

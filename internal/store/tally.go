@@ -5,7 +5,7 @@ import "time"
 // Tallies is the part of a transaction that counts each user's commands. A count
 // matters for a minute, so a move to another store leaves it behind.
 type Tallies interface {
-	// Tally gives the zero value for an unknown user of a forge's host.
+	// Tally returns the zero value for an unknown user of a forge's host.
 	Tally(host, user string) Tally
 	PutTally(host, user string, tally Tally)
 }

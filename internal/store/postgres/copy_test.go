@@ -35,7 +35,7 @@ func filledSource(t *testing.T) *bolt.Store {
 		tx.PruneDeliveries(now.Add(1), 9)
 		tx.PutRun(run("queued", ""))
 		tx.PutRun(ended)
-		tx.PutPull(&store.Pull{ID: one, Pull: vcs.Pull{State: vcs.Open, Head: "abc"}, Stacks: []*store.Stack{{State: "a"}}})
+		tx.PutPull(&store.Pull{ID: one, ForgePull: store.ForgePull{State: vcs.Open, Head: "abc"}, Stacks: []*store.Stack{{State: "a"}}})
 		tx.PutOutbox(one, store.Outbox{Replies: []store.Reply{{Body: "nul\x00"}}})
 		tx.Enqueue(two, store.Event{Head: "first"})
 		tx.Enqueue(two, store.Event{Head: "second"})

@@ -155,7 +155,9 @@ func activePulls(s *subject) {
 
 func pullsByHead(s *subject) {
 	put := func(id vcs.PullID, state vcs.PullState, head string) {
-		s.write(func(tx store.Tx) { tx.PutPull(&store.Pull{ID: id, Pull: vcs.Pull{State: state, Head: head}}) })
+		s.write(func(tx store.Tx) {
+			tx.PutPull(&store.Pull{ID: id, ForgePull: store.ForgePull{State: state, Head: head}})
+		})
 	}
 	at := func(tx store.Tx) []vcs.PullID { return tx.PullsAt(repo, "abc") }
 	put(one, vcs.Open, "abc")
@@ -231,7 +233,7 @@ func oneHolder(s *subject) {
 
 func deadlock(s *subject) {
 	third := vcs.PullID{Repo: repo, Number: 3}
-	circle := func(tx store.Tx) []vcs.PullID { return locks.Deadlock(tx, one) }
+	circle := func(tx store.Tx) []vcs.PullID { return locks.NewClient(tx, one, noon, nil).Deadlock() }
 	s.write(func(tx store.Tx) {
 		request(tx, "a", twelve, one)
 		request(tx, "b", third, twelve)

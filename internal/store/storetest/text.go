@@ -35,7 +35,7 @@ func anyText(s *subject) {
 			tx.PutLock(locks.Lock{State: state, Apply: name})
 			tx.PutJobRun(store.JobRun{State: state, JobRecord: stack.JobRecord{Address: name}})
 			tx.Enqueue(pull, store.Event{Comment: &vcs.Comment{Body: name}})
-			tx.PutPull(&store.Pull{ID: pull, Pull: vcs.Pull{State: vcs.Open, Head: name}})
+			tx.PutPull(&store.Pull{ID: pull, ForgePull: store.ForgePull{State: vcs.Open, Head: name}})
 			tx.SettleDelivery(tx.AddDelivery(store.Delivery{}), name)
 		}
 	})

@@ -1,7 +1,12 @@
 // Package command reads pull request comments as commands.
 package command
 
-import "github.com/sluice/sluice/internal/stack"
+import (
+	"strings"
+
+	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/server/internal/comment"
+)
 
 // Verb is what a command asks for.
 type Verb string
@@ -45,4 +50,38 @@ type Selector struct {
 	// Dir is clean and relative to the repository's root.
 	Dir       string
 	Workspace string
+}
+
+// usage is written with ´ for the backtick, which a raw string cannot hold.
+const usage = `### Sluice commands
+
+Put one command on the first line of a comment.
+
+| Command | What it does |
+|-|-|
+| ´sluice plan´ | Plan the affected stacks. With ´--jobs´, plan to run their one-shot jobs too; with ´--destroy´, to destroy the stacks. |
+| ´sluice apply´ | Apply the plans that are shown. |
+| ´sluice unlock´ | Release the locks that this pull request holds. |
+| ´sluice cancel´ | Stop what is running or waiting to run. |
+| ´sluice recover´ | After an interrupted apply, repair the state and plan again. With ´--as-is´, leave the state as it is. |
+| ´sluice approve_policies´ | As an owner of a policy, waive the findings that are shown. ´--policy-set NAME´ picks one set; ´--clear-policy-approval´ takes waivers back. |
+| ´sluice import ADDRESS ID´ | Add an existing object to one stack's state, if ´state_commands´ is on. |
+| ´sluice state rm ADDRESS...´ | Make one stack's state forget objects, if ´state_commands´ is on. |
+| ´sluice help´ | Show this text. |
+
+A command covers all of the pull request's stacks unless you pick some:
+
+| Option | Picks |
+|-|-|
+| ´-p NAME´ | Stacks by name, or by a glob such as ´prod/*´. Repeat it for more. |
+| ´-d DIR´ | The stacks in a directory, from the repository's root. |
+| ´-w WORKSPACE´ | The stacks in a workspace. |
+
+After ´--´, ´plan´ takes these Terraform flags: %s. ´import´ takes ´-var´ and ´-var-file´.
+
+For example: ´sluice plan -p app -- -target=module.db´`
+
+// Usage is the answer to help.
+func Usage() comment.Markdown {
+	return comment.Format(strings.ReplaceAll(usage, "´", "`"), allowedFlags())
 }

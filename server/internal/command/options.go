@@ -5,8 +5,14 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/suggest"
+	"github.com/sluice/sluice/server/internal/comment"
 )
 
 // parseOptions reads what follows the verb.
@@ -175,4 +181,135 @@ func strayWord(verb Verb, text string, alone bool) error {
 		return hint("%s is not an option. If it is a stack's name, %s.", echo(text), retype(verb, "-p "+quoteWord(text)))
 	}
 	return hint("%s is not an option. Put `-p` before each stack's name, and nothing else on the command's line.", echo(text))
+}
+
+// option is a word that begins with a dash.
+type option struct {
+	// name is in lower case, with no dashes before it.
+	name     string
+	value    string
+	hasValue bool
+	// long is set unless it was typed with one plain dash.
+	long bool
+}
+
+var (
+	optionWord = regexp.MustCompile(`(?s)^[` + dashes + `]{1,2}(\pL[\pL\pN_` + dashes + `]*)(.*)$`)
+	anyDash    = regexp.MustCompile(`[` + dashes + `]`)
+	boldWord   = regexp.MustCompile(`^\*\*([^*/].*)\*\*$`)
+)
+
+func readOption(text string) (option, bool) {
+	parts := optionWord.FindStringSubmatch(text)
+	if parts == nil {
+		return option{}, false
+	}
+	value, hasValue := strings.CutPrefix(parts[2], "=")
+	name := anyDash.ReplaceAllString(strings.ToLower(parts[1]), "-")
+	return option{name: name, value: value, hasValue: hasValue, long: !strings.HasPrefix(text, "-"+parts[1])}, hasValue || value == ""
+}
+
+func (o option) echo() comment.Markdown {
+	if o.long {
+		return echo("--" + o.name)
+	}
+	return echo("-" + o.name)
+}
+
+func asksForHelp(text string) bool {
+	o, ok := readOption(text)
+	return ok && (o.name == "h" || o.name == "help")
+}
+
+// isSeparator also knows the single long dash that phones make of "--".
+func isSeparator(text string) bool {
+	return text != "" && text != "-" && strings.Trim(text, dashes) == ""
+}
+
+// arguments are the words that are still to be read.
+type arguments []word
+
+func (a *arguments) take() word {
+	next := (*a)[0]
+	*a = (*a)[1:]
+	return next
+}
+
+// valueOf takes an option's value, which is never blank and never the next option.
+func (a *arguments) valueOf(o option) (string, error) {
+	given := word{text: o.value, typed: o.value}
+	if !o.hasValue && len(*a) > 0 && strings.IndexAny((*a)[0].typed, dashes) != 0 {
+		given = a.take()
+	}
+	value := given.text
+	// As a glob, a name in bold would pick every name that contains it.
+	if boldWord.MatchString(given.typed) {
+		value = boldWord.ReplaceAllString(value, "$1")
+	}
+	if strings.TrimSpace(value) == "" {
+		return "", hint("%s needs a value. Put one after it, on the same line.", o.echo())
+	}
+	return value, nil
+}
+
+// readEdit takes the words of import or state rm that are not options. Its
+// hints repeat none of them, since an ID can hold a password.
+func readEdit(verb Verb, words []string, flags stack.Flags) (stack.StateEdit, error) {
+	edit := stack.StateEdit{Addresses: words}
+	if verb == StateRm {
+		if len(words) == 0 {
+			return edit, hint("`state rm` needs an address. Write it as `sluice state rm -p NAME ADDRESS`.")
+		}
+		for _, address := range words {
+			if !removable.MatchString(shapeOf(address)) {
+				return edit, hint("`state rm` takes only the addresses of resources and modules. " +
+					"Write them like `module.db` or `aws_instance.web[\"a\"]`, and put `-p` before a stack's name.")
+			}
+		}
+		return edit, nil
+	}
+
+	flags.Vars, flags.VarFiles = nil, nil
+	switch {
+	case len(words) != 2 || strings.TrimSpace(words[1]) == "":
+		return edit, hint("`import` needs one address and one ID. Write it as `sluice import -p NAME ADDRESS ID`, with quotes around an ID that has spaces.")
+	case !importable.MatchString(shapeOf(words[0])):
+		return edit, hint("`import` needs the address of a resource before the ID. Write it like `aws_instance.web[\"a\"]`.")
+	case strings.IndexAny(words[1], dashes) == 0 || strings.ContainsFunc(words[1], unicode.IsControl):
+		return edit, hint("An ID cannot begin with a dash or hold a control character. Use an `import` block for this one.")
+	case len(flags.Words()) > 0 || flags.Jobs:
+		return edit, hint("After `--`, `import` takes only `-var` and `-var-file`. Leave out the other flags.")
+	}
+	return stack.StateEdit{Addresses: words[:1], ID: words[1]}, nil
+}
+
+// These match what shapeOf returns.
+var (
+	importable = regexp.MustCompile(`^(?:m[mdn]k?)*n[mdn]k?$`)
+	removable  = regexp.MustCompile(`^(?:m[mdn]k?)*(?:m[mdn]k?|d?n[mdn]k?)$`)
+)
+
+// shapeOf has a letter for each step of an address: m for "module", d for
+// "data", n for another name and k for a key. It is empty for what is no address.
+func shapeOf(address string) string {
+	steps, problems := hclsyntax.ParseTraversalAbs([]byte(address), "", hcl.InitialPos)
+	if problems.HasErrors() || strings.ContainsFunc(address, unicode.IsControl) {
+		return ""
+	}
+	var shape strings.Builder
+	for _, step := range steps {
+		name := steps.RootName()
+		switch step := step.(type) {
+		case hcl.TraverseIndex:
+			shape.WriteByte('k')
+			continue
+		case hcl.TraverseAttr:
+			name = step.Name
+		}
+		if name != "module" && name != "data" {
+			name = "n"
+		}
+		shape.WriteByte(name[0])
+	}
+	return shape.String()
 }

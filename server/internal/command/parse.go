@@ -26,7 +26,7 @@ type phrase struct {
 }
 
 // Parse reads a comment. bot is the login of Sluice's account. The error is
-// ErrNotCommand or a *HintError. When in doubt, it gives no command.
+// ErrNotCommand or a *HintError. When in doubt, it returns no command.
 func Parse(body, bot string) (Command, error) {
 	lines := ownLines(body)
 	if len(lines) == 0 {

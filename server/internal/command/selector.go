@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice/sluice/internal/glob"
+
 	"github.com/sluice/sluice/internal/stack"
 )
 
@@ -25,7 +27,7 @@ func (s Selector) Named(def stack.Definition) bool {
 	return s.Matches(def) && (slices.ContainsFunc(s.Names, isName) || s.Dir != "" && spells(s.Dir, def.Dir))
 }
 
-// String gives the selector as one would type it.
+// String returns the selector as one would type it.
 func (s Selector) String() string {
 	var words []string
 	for _, name := range s.Names {
@@ -42,3 +44,25 @@ func (s Selector) String() string {
 
 // Quote spells a stack's name so that, after -p, it picks that stack alone.
 func Quote(word string) string { return quoteWord(escapeGlob(word)) }
+
+const wildcards = "*?"
+
+var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`)
+
+// escapeGlob returns the pattern that matches only name.
+func escapeGlob(name string) string {
+	if !strings.ContainsAny(name, wildcards) {
+		return name
+	}
+	return globEscaper.Replace(name)
+}
+
+// spells reports whether pattern is name itself, with no wildcard at work.
+func spells(pattern, name string) bool { return pattern == name || pattern == escapeGlob(name) }
+
+func matches(pattern, name string) bool {
+	if pattern == name {
+		return true
+	}
+	return strings.ContainsAny(pattern, wildcards) && glob.MatchText(glob.QuoteExcept(pattern, wildcards+`\`), name)
+}

@@ -61,10 +61,10 @@ func TestPastedHintPicksItsStackAlone(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		name := rapid.OneOf(rapid.String(), rapid.StringOf(awkward)).
 			Filter(func(s string) bool { return strings.TrimSpace(s) != "" }).Draw(t, "name")
-		offered := comment.Code("sluice apply -p " + Quote(name))
-		pastes := []string{offered.Plain()}
-		if !strings.HasPrefix(string(offered), "<code>") {
-			pastes = append(pastes, "- "+string(offered)+"\n")
+		offered := comment.Name("sluice apply -p " + Quote(name))
+		pastes := []string{offered.Plain[1 : len(offered.Plain)-1]}
+		if !strings.HasPrefix(string(offered.Markdown), "<code>") {
+			pastes = append(pastes, "- "+string(offered.Markdown)+"\n")
 		}
 		for _, paste := range pastes {
 			cmd, err := Parse(paste, bot)

@@ -26,7 +26,7 @@ type DriftRow struct {
 	Reason string
 }
 
-// RenderDrift gives the text in at most limit bytes. To fit, it shortens the tables.
+// RenderDrift returns the text in at most limit bytes. To fit, it shortens the tables.
 func RenderDrift(view DriftView, limit int) string {
 	var drifted, unchecked []Markdown
 	for _, row := range view.Stacks {

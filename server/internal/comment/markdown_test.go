@@ -43,9 +43,14 @@ func TestBlockMarksItsCut(t *testing.T) {
 	}
 }
 
-func TestMarkdownPlain(t *testing.T) {
-	m := Format("**Ask** %s about %s: %s.%s", Text("@a_b *"), Code(`a\*`), Link("log", "https://example.com/1"), Block("x\ny"))
-	if got, want := m.Plain(), "Ask @a_b * about a\\*: log (https://example.com/1).\nx\ny"; got != want {
+func TestAPhraseHasBothForms(t *testing.T) {
+	const format, url = "**Ask** %s about %s: %s.%s", "https://example.com/1"
+	got := Say(format, Quote("@a_b\u200b *"), Name(`a\*`), Own("log").LinkTo(url), Excerpt("x\n\x1b[31my"))
+	want := Phrase{
+		Markdown: Format(format, Text("@a_b\u200b *"), Code(`a\*`), Link("log", url), Block("x\ny")),
+		Plain:    "Ask @a_b * about `a\\*`: log (https://example.com/1).\nx\ny\n",
+	}
+	if got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

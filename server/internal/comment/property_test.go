@@ -36,7 +36,7 @@ var (
 	reference   = regexp.MustCompile(`@\w|[#!]\d|GH-\d|://`)
 )
 
-// asShown parses markdown as a forge would, and gives the page's tags and its
+// asShown parses markdown as a forge would, and returns the page's tags and its
 // text. It fails the test if anything in it would notify someone or run.
 func asShown(t *rapid.T, markdown string) (tags []string, text string) {
 	if !utf8.ValidString(markdown) || strings.ContainsFunc(markdown, func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' }) {
@@ -91,9 +91,9 @@ func hostileView(t *rapid.T) View {
 		return strings.Repeat(hostile.Draw(t, "text"), rapid.SampledFrom([]int{1, 1, 1, 1, 1, 1, 20, 300}).Draw(t, "times"))
 	})
 	texts := rapid.SliceOfN(text, 0, 3)
-	markdown := rapid.Custom(func(t *rapid.T) Markdown {
-		spell := rapid.SampledFrom([]func(string) Markdown{Text, Code, Block}).Draw(t, "spell")
-		return Format("See %s", spell(text.Draw(t, "text")))
+	markdown := rapid.Custom(func(t *rapid.T) Phrase {
+		spell := rapid.SampledFrom([]func(string) Phrase{Quote, Name, Excerpt}).Draw(t, "spell")
+		return Say("See %s", spell(text.Draw(t, "text")))
 	})
 	url := rapid.Map(hostile, func(s string) string { return serverURL + "/" + s })
 	kinds := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) Row {
@@ -103,7 +103,7 @@ func hostileView(t *rapid.T) View {
 			Destroys: texts.Draw(t, "destroys"), Replaces: texts.Draw(t, "replaces"), Diff: text.Draw(t, "diff"),
 			Error: text.Draw(t, "error"), Warnings: texts.Draw(t, "warnings"), Because: texts.Draw(t, "because"),
 			Engine: text.Draw(t, "engine"), Flags: texts.Draw(t, "flags"), URL: url.Draw(t, "url"),
-			Jobs:     []Job{{Address: text.Draw(t, "job"), Note: markdown.Draw(t, "fate")}},
+			Jobs:     []Job{{Address: text.Draw(t, "job"), Note: markdown.Draw(t, "note")}},
 			Findings: []Finding{{Finding: stack.Finding{Set: text.Draw(t, "set"), Message: text.Draw(t, "finding")}, WaivedBy: texts.Draw(t, "owners")}},
 			Progress: &Progress{InFlight: []Step{{Action: "create", Address: text.Draw(t, "step")}}},
 			Orphans: []stack.Orphan{{

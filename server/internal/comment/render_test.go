@@ -87,7 +87,7 @@ func unchanged(name string) Row {
 func viewOf(rows ...Row) View {
 	return View{
 		Head: "4f2a9c1d0e8b", Base: "b71e03a55c2f", BaseBranch: "main", Stacks: rows, URL: serverURL + "/pulls/7",
-		Next: []Markdown{"Get an approval from someone with write access.", "Comment `sluice apply`."},
+		Next: []Phrase{Say("Get an approval from someone with write access."), Say("Comment `sluice apply`.")},
 	}
 }
 
@@ -117,12 +117,12 @@ func examples() map[string]View {
 	failed := viewOf(failing("eu", PlanFailed, credentialsError), failing("us", PlanFailed, credentialsError),
 		failing("users", ApplyFailed, "Error: creating aws_iam_user.people[\"ann\"]: access denied\n\nRequest 42 was refused."),
 		row("dns", Interrupted))
-	failed.Next = []Markdown{"Check what the apply of `dns` did, then comment `sluice recover -p dns`.", "Fix the errors and push."}
+	failed.Next = []Phrase{Say("Check what the apply of `dns` did, then comment `sluice recover -p dns`."), Say("Fix the errors and push.")}
 
 	waiting := viewOf(creating("app", Preview), creating("jobs", Waiting), row("dns", Planning))
-	waiting.Stacks[0].Note, waiting.Stacks[1].Note = "locked by #5, first in the queue", "for `app`"
+	waiting.Stacks[0].Note, waiting.Stacks[1].Note = Say("locked by #5, first in the queue"), Say("for `app`")
 	waiting.Stacks[1].Flags = []string{"-target=aws_sqs_queue.jobs"}
-	waiting.Notices = []Markdown{"`app` is planned again when its lock is free."}
+	waiting.Notices = []Phrase{Say("`app` is planned again when its lock is free.")}
 
 	applied := viewOf(creating("app", Applied), destroying("db", Applied))
 	applied.Merged, applied.Next = true, nil
@@ -132,18 +132,18 @@ func examples() map[string]View {
 
 	problem := viewOf()
 	problem.Problem = "sluice.yaml:4: unknown key \"stack\"; did you mean \"stacks\"?"
-	problem.Next = []Markdown{"Fix it and push."}
+	problem.Next = []Phrase{Say("Fix it and push.")}
 
 	nothing := viewOf()
 	nothing.Unclaimed, nothing.Next = []string{"README.md"}, nil
 
 	jobs := viewOf(unchanged("cache"), creating("db", Planned))
 	jobs.Stacks[0].Counts.CleanUp = 1
-	jobs.Stacks[0].Jobs = []Job{{Address: "kubernetes_job_v1.warm[0]", Note: "is **cleaned up**"}}
+	jobs.Stacks[0].Jobs = []Job{{Address: "kubernetes_job_v1.warm[0]", Note: Say("is **cleaned up**")}}
 	jobs.Stacks[1].Flags = []string{"--jobs"}
 	jobs.Stacks[1].Jobs = []Job{
-		{Address: "kubernetes_job_v1.backfill", Note: "is **held**"},
-		{Address: "kubernetes_job_v1.migrate", Note: "**will run**", Runs: true},
+		{Address: "kubernetes_job_v1.backfill", Note: Say("is **held**")},
+		{Address: "kubernetes_job_v1.migrate", Note: Say("**will run**"), Runs: true},
 	}
 
 	orphans := []stack.Orphan{

@@ -4,10 +4,10 @@ package comment
 import "github.com/sluice/sluice/internal/stack"
 
 // Markdown is text that is safe to post: Sluice's own words, and foreign text
-// only as Text, Code or Block gave it back.
+// only as Text, Code or Block has returned it.
 type Markdown string
 
-// View is all that the live comment shows. Its strings are foreign text.
+// View is all that the live comment, the API and the pages show. Its strings are foreign text.
 type View struct {
 	// Head is the pull request's commit, and Base the tip of BaseBranch that
 	// it was planned on. Once Merged, Base itself is what is planned.
@@ -18,12 +18,12 @@ type View struct {
 	// Problem is why the pull request as a whole cannot be planned.
 	Problem string
 	// Notices stand above the table.
-	Notices []Markdown
+	Notices []Phrase
 	Stacks  []Row
 	// Unclaimed are the changed files that are no stack's input.
 	Unclaimed []string
 	// Next lists what is still needed to apply.
-	Next []Markdown
+	Next []Phrase
 	// URL leads to the uncut text. It is empty if the server has no public address.
 	URL string
 }
@@ -54,7 +54,7 @@ type Row struct {
 	Name  string
 	State State
 	// Note says more about the state in a few words, such as who holds the lock.
-	Note Markdown
+	Note Phrase
 	// Counts is nil while there is no plan.
 	Counts *stack.Counts
 	// Destroys and Replaces are resource addresses.
@@ -76,15 +76,15 @@ type Row struct {
 	// Engine is like "terraform 1.15.5", and Flags are those of the plan command.
 	Engine string
 	Flags  []string
-	// URL leads to the last run's plan and log; it may be empty.
-	URL string
+	// Run is the run to look at, and URL leads to its plan and log. Both may be empty.
+	Run, URL string
 }
 
 // Job is a one-shot job of a stack.
 type Job struct {
 	Address string
 	// Note goes on from the address to make a sentence.
-	Note Markdown
+	Note Phrase
 	// Runs is set if applying the plan runs the job.
 	Runs bool
 }

@@ -1,5 +1,5 @@
 // Package console answers people's questions from the store and the executor,
-// and passes their orders to the inbox. It is the server's api.Service.
+// and passes an admin's actions to the inbox. It is the server's api.Service.
 package console
 
 import (
@@ -16,7 +16,7 @@ import (
 	"github.com/sluice/sluice/internal/plandiff"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/internal/store"
-	"github.com/sluice/sluice/server/internal/decide"
+	"github.com/sluice/sluice/server/internal/present"
 	"github.com/sluice/sluice/vcs"
 )
 
@@ -42,10 +42,10 @@ type RunFiles interface {
 type Console struct {
 	Store    store.Store
 	Executor RunFiles
-	// Waits completes "It waits for" for a queued run, or gives nothing if it cannot tell.
+	// Waits completes "It waits for" for a queued run, or returns nothing if it cannot tell.
 	Waits func(context.Context) func(id string) string
-	// Style gives the wording for a forge's host.
-	Style func(host string) decide.Style
+	// Style returns the wording for a forge's host.
+	Style func(host string) present.Style
 	// Masker masks the server's secrets, and these patterns.
 	Masker func(patterns []string) (*secret.Masker, error)
 	// Wake has a pull request's inbox read.

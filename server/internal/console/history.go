@@ -5,8 +5,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
+	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/api"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/store"
 )
 
@@ -73,4 +76,33 @@ func (c *Console) Deliveries(ctx context.Context, paging api.Paging) (page api.P
 		return api.Delivery{At: d.At, Forge: d.Forge, ID: d.ID, Pull: optionalRef(d.Pull), Status: d.Status, Outcome: mask(d.Outcome)},
 			strconv.FormatUint(d.Seq, 10)
 	}), err
+}
+
+// Each completes "It waits for".
+var waitWords = map[executor.Wait]string{
+	executor.WaitForApply:     "an apply on its state",
+	executor.WaitForFirstPlan: "a first plan of its repository, which shows what they need",
+	executor.WaitForRetry:     "a run that was killed and is being made again alone",
+	executor.WaitForLimit:     "a place under the parallel limit",
+	executor.WaitForCores:     "a free core",
+	executor.WaitForMemory:    "memory",
+	executor.WaitForOthers:    "the runs ahead of it",
+}
+
+// WaitWords is for Console.Waits.
+func WaitWords(wait executor.Wait) string { return waitWords[wait] }
+
+// waits returns why each queued run has not started.
+func (c *Console) waits(ctx context.Context) func(store.RunEntry) string {
+	waits := sync.OnceValue(func() func(string) string { return c.Waits(ctx) })
+	return func(run store.RunEntry) string {
+		switch words := waits()(run.ID); {
+		case words != "":
+			return words
+		// Such an apply has its turn, or has lent it to others.
+		case run.Op == runspec.Apply:
+			return "its requirements to be read from the forge"
+		}
+		return "its turn"
+	}
 }

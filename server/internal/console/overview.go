@@ -9,7 +9,7 @@ import (
 
 	"github.com/sluice/sluice/internal/api"
 	"github.com/sluice/sluice/internal/store"
-	"github.com/sluice/sluice/server/internal/decide"
+	"github.com/sluice/sluice/server/internal/present"
 )
 
 const (
@@ -19,7 +19,7 @@ const (
 )
 
 var byUrgency = []string{
-	string(decide.Interrupted), string(decide.ApplyFailed), string(decide.MergedUnapplied), longLock, string(decide.PlanFailed),
+	string(present.Interrupted), string(present.ApplyFailed), string(present.MergedUnapplied), longLock, string(present.PlanFailed),
 }
 
 // Overview implements api.Service.
@@ -60,18 +60,18 @@ func (c *Console) Overview(ctx context.Context) (view api.Overview, err error) {
 }
 
 func (c *Console) addConcerns(view *api.Overview, tx store.Tx, p *store.Pull) {
-	concerns := decide.Concerns(tx, p, c.Style(p.ID.Repo.Host))
+	concerns := present.Concerns(tx, p, c.Style(p.ID.Repo.Host))
 	if len(concerns) == 0 {
 		return
 	}
 	mask := c.maskFor(p)
 	for _, concern := range concerns {
 		list := &view.Attention
-		if concern.Kind == decide.Waiting {
+		if concern.Kind == present.Waiting {
 			list = &view.Waiting
 		}
 		*list = append(*list, api.Attention{
-			Kind: string(concern.Kind), Pull: refOf(p), Stack: concern.Stack, Detail: mask(concern.Detail.Quoted()), Run: concern.Run, Since: concern.Since,
+			Kind: string(concern.Kind), Pull: refOf(p), Stack: concern.Stack, Detail: mask(concern.Detail.Plain), Run: concern.Run, Since: concern.Since,
 		})
 	}
 }

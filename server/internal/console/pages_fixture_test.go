@@ -25,7 +25,7 @@ func stateOf(name string) stack.StateID { return stack.StateID("s3://acme-state/
 
 func (r *records) pull(number int, author, title, branch string) *store.Pull {
 	p := r.Pull(vcs.PullID{Repo: infra, Number: number})
-	p.Pull = vcs.Pull{
+	p.ForgePull = store.ForgePull{
 		Title: title, Author: author, State: vcs.Open, URL: fmt.Sprint("https://github.com/acme/infra/pull/", number),
 		Head: "9f3c2e71d0b84a65c1e9f3c2e71d0b84a65c1e90", HeadBranch: branch, BaseBranch: "main",
 	}

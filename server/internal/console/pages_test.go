@@ -22,7 +22,7 @@ import (
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/internal/store/bolt"
 	"github.com/sluice/sluice/server/internal/console"
-	"github.com/sluice/sluice/server/internal/decide"
+	"github.com/sluice/sluice/server/internal/present"
 	"github.com/sluice/sluice/vcs"
 	"github.com/sluice/sluice/web"
 )
@@ -53,7 +53,7 @@ func newPages(t testing.TB) pages {
 	web.Mount(e, web.Config{Gate: gate, Prefix: gate.Prefix(), Service: &console.Console{
 		Store: db, Executor: runs, Wake: func(vcs.PullID) {},
 		Waits:  func(context.Context) func(string) string { return func(string) string { return "" } },
-		Style:  func(string) decide.Style { return decide.Style{PullSign: "#"} },
+		Style:  func(string) present.Style { return present.Style{PullSign: "#"} },
 		Masker: func(patterns []string) (*secret.Masker, error) { return secret.NewMasker(nil, patterns) },
 	}})
 	p.store, p.handler = db, e

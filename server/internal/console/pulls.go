@@ -2,12 +2,12 @@ package console
 
 import (
 	"context"
-	"path"
 
 	"github.com/sluice/sluice/internal/api"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/comment"
 	"github.com/sluice/sluice/server/internal/decide"
+	"github.com/sluice/sluice/server/internal/present"
 	"github.com/sluice/sluice/vcs"
 )
 
@@ -37,7 +37,7 @@ func (c *Console) Pull(ctx context.Context, id vcs.PullID) (api.Pull, error) {
 	var view comment.View
 	err := c.Store.View(ctx, func(tx store.Tx) {
 		p = tx.Pull(id)
-		view = decide.View(tx, p, c.Style(id.Repo.Host))
+		view = present.View(tx, p, c.Style(id.Repo.Host))
 	})
 	if err != nil {
 		return api.Pull{}, err
@@ -64,21 +64,18 @@ func (c *Console) Pull(ctx context.Context, id vcs.PullID) (api.Pull, error) {
 
 func stackOf(s *store.Stack, row comment.Row, mask masking) api.PullStack {
 	shown := api.PullStack{
-		Name: s.Name, State: string(row.State), Note: mask(row.Note.Quoted()), After: s.After, Counts: row.Counts,
+		Name: s.Name, Run: row.Run, State: string(row.State), Note: mask(row.Note.Plain), After: s.After, Counts: row.Counts,
 		Destroys: mask.each(row.Destroys), Replaces: mask.each(row.Replaces), Error: mask(row.Error), Warnings: mask.each(row.Warnings),
 		Orphans: row.Orphans, CreatesOrphans: mask.each(row.CreatesOrphans), Because: row.Because, Engine: row.Engine, Flags: mask.each(row.Flags),
 	}
 	if p := row.Progress; p != nil {
 		shown.Interruption = &api.Interruption{InFlight: mask.steps(p.InFlight), Finished: mask.steps(p.Finished), NotStarted: mask.steps(p.NotStarted)}
 	}
-	if row.URL != "" {
-		shown.Run = path.Base(row.URL)
-	}
 	for _, finding := range row.Findings {
 		shown.Findings = append(shown.Findings, mask(finding.Plain()))
 	}
 	for _, job := range row.Jobs {
-		shown.Jobs = append(shown.Jobs, mask("`"+job.Address+"` "+job.Note.Quoted()+"."))
+		shown.Jobs = append(shown.Jobs, mask("`"+job.Address+"` "+job.Note.Plain+"."))
 	}
 	return shown
 }
@@ -93,10 +90,10 @@ func (mask masking) each(texts []string) []string {
 	return masked
 }
 
-func (mask masking) sentences(all []comment.Markdown) []string {
+func (mask masking) sentences(all []comment.Phrase) []string {
 	masked := make([]string, len(all))
 	for i, sentence := range all {
-		masked[i] = mask(sentence.Quoted())
+		masked[i] = mask(sentence.Plain)
 	}
 	return masked
 }

@@ -50,13 +50,13 @@ func (c *Console) Repos(ctx context.Context) (names []string, err error) {
 func (c *Console) Stacks(ctx context.Context, repo string) (stacks []api.Stack, err error) {
 	err = c.Store.View(ctx, func(tx store.Tx) {
 		stacks = []api.Stack{}
-		repos, refs := []vcs.Repo{vcs.ParseRepo(repo)}, newRefs(tx)
+		repos, refs, jobOf := []vcs.Repo{vcs.ParseRepo(repo)}, newRefs(tx), c.jobWriter(tx)
 		if repo == "" {
 			repos = tx.Repos()
 		}
 		for _, each := range repos {
 			for _, known := range tx.KnownStacks(each) {
-				stacks = append(stacks, c.knownStackOf(tx, known, refs))
+				stacks = append(stacks, knownStackOf(tx, known, refs, jobOf))
 			}
 		}
 	})
@@ -66,7 +66,7 @@ func (c *Console) Stacks(ctx context.Context, repo string) (stacks []api.Stack, 
 	return stacks, err
 }
 
-func (c *Console) knownStackOf(tx store.Tx, known store.KnownStack, refs refs) api.Stack {
+func knownStackOf(tx store.Tx, known store.KnownStack, refs refs, jobOf func(store.JobRun) api.JobRun) api.Stack {
 	s := api.Stack{
 		Repo: known.Repo.String(), Name: known.Name, Dir: known.Dir, Workspace: known.Workspace, State: string(known.State),
 		DependsOn: append([]string{}, known.DependsOn...), Engine: known.Engine, Drift: driftOf(known.Drift),
@@ -79,15 +79,22 @@ func (c *Console) knownStackOf(tx store.Tx, known store.KnownStack, refs refs) a
 	}
 	jobs := store.LastRuns(tx.Ledger(known.State))
 	for _, address := range slices.Sorted(maps.Keys(jobs)) {
-		s.Jobs = append(s.Jobs, c.jobOf(tx, jobs[address]))
+		s.Jobs = append(s.Jobs, jobOf(jobs[address]))
 	}
 	return s
 }
 
-func (c *Console) jobOf(tx store.Tx, run store.JobRun) api.JobRun {
-	run.Address = c.maskFor(tx.Pull(run.Pull))(run.Address)
-	return api.JobRun{
-		Stack: run.Stack, Address: run.Address, Commit: run.Commit, Pull: bareRef(run.Pull), By: run.By, Run: run.Run, At: run.At, Outcome: run.Outcome,
+// jobWriter returns a function that reads each pull request's patterns once.
+func (c *Console) jobWriter(tx store.Tx) func(store.JobRun) api.JobRun {
+	masks := map[vcs.PullID]func(string) string{}
+	return func(run store.JobRun) api.JobRun {
+		if masks[run.Pull] == nil {
+			masks[run.Pull] = c.maskFor(tx.Pull(run.Pull))
+		}
+		return api.JobRun{
+			Stack: run.Stack, Address: masks[run.Pull](run.Address), Commit: run.Commit, Pull: bareRef(run.Pull),
+			By: run.By, Run: run.Run, At: run.At, Outcome: run.Outcome,
+		}
 	}
 }
 
@@ -95,9 +102,21 @@ func (c *Console) jobOf(tx store.Tx, run store.JobRun) api.JobRun {
 func (c *Console) Ledger(ctx context.Context, state string) (runs []api.JobRun, err error) {
 	err = c.Store.View(ctx, func(tx store.Tx) {
 		runs = []api.JobRun{}
+		jobOf := c.jobWriter(tx)
 		for _, run := range slices.Backward(tx.Ledger(stack.StateID(state))) {
-			runs = append(runs, c.jobOf(tx, run))
+			runs = append(runs, jobOf(run))
 		}
 	})
 	return runs, err
+}
+
+func driftOf(result store.Drift) *api.Drift {
+	if result.Status == "" {
+		return nil
+	}
+	drift := &api.Drift{Status: string(result.Status), Reason: result.Reason, Checked: result.Checked, Run: result.Run}
+	if found := result.Found; found != nil {
+		drift.Found = &api.FoundDrift{Counts: found.Counts, Since: found.Since, Run: found.Run}
+	}
+	return drift
 }

@@ -1,4 +1,4 @@
-package decide
+package decide_test
 
 import (
 	"fmt"
@@ -9,12 +9,14 @@ import (
 	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/server/internal/decide"
+	"github.com/sluice/sluice/server/internal/present"
 	"github.com/sluice/sluice/vcs"
 )
 
-func (w *world) direct(p *forgePull, directive store.Directive) {
-	directive.By = "admin"
-	w.deliver(webhook{p, store.Event{Kind: store.Directed, Directive: &directive}})
+func (w *world) act(p *forgePull, action store.AdminAction) {
+	action.By = "admin"
+	w.deliver(webhook{p, store.Event{Kind: store.AdminActed, AdminAction: &action}})
 }
 
 func (w *world) setFreeze(freeze store.Freeze) {
@@ -33,12 +35,12 @@ func (w *world) auditTrail() string {
 }
 
 func TestAnAdminReleasesALockEvenIfTheRepositoryIsGone(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.policy.Redact = []string{"hotfix"}
 		first := w.ready(1)
 		w.settle()
 		w.refusal = "404"
-		w.direct(first, store.Directive{Unlock: "a", Note: "needed for a hotfix, @ann"})
+		w.act(first, store.AdminAction{Unlock: "a", Note: "needed for a hotfix, @ann"})
 		w.hear()
 		w.wantText(first.replies[0], "`admin` asked for `unlock`", "**Unlocked** `a`", "```text\nneeded for a hotfix, @ann")
 		if claims := w.tx.Lock("a").Claims; len(claims) > 0 {
@@ -49,11 +51,11 @@ func TestAnAdminReleasesALockEvenIfTheRepositoryIsGone(t *testing.T) {
 }
 
 func TestAnAdminCancelsButCannotUnlockARunningApply(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		p := w.ready(1)
 		apply := w.startApply(p)
-		w.direct(p, store.Directive{Unlock: "a"})
-		w.direct(p, store.Directive{Cancel: apply.Spec.ID})
+		w.act(p, store.AdminAction{Unlock: "a"})
+		w.act(p, store.AdminAction{Cancel: apply.Spec.ID})
 		w.settle()
 		w.wantText(w.auditTrail(), " automatic plan [a] queued", "author comment apply [a] Accepted for 1 stack.",
 			"Did not unlock `a`: its apply is running", "admin admin cancel [a] Is stopping", "author comment apply [a] cancelled")
@@ -62,7 +64,7 @@ func TestAnAdminCancelsButCannotUnlockARunningApply(t *testing.T) {
 }
 
 func TestAFreezeStopsAQueuedApplyAndRefusesNewOnes(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		p := w.ready(1)
 		w.comment(p, "author", "apply")
 		w.finishPlans()
@@ -78,7 +80,7 @@ func TestAFreezeStopsAQueuedApplyAndRefusesNewOnes(t *testing.T) {
 }
 
 func TestAnApplyThatIsDueWaitsOutAFreeze(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.guards.ApplyOn = stack.OnMerge
 		p := w.ready(1)
 		w.setFreeze(store.Freeze{By: "ann", Since: w.now})
@@ -86,7 +88,7 @@ func TestAnApplyThatIsDueWaitsOutAFreeze(t *testing.T) {
 		w.setState(p, vcs.Merged)
 		w.settle()
 		w.wantReal("0/0")
-		if c := Concerns(w.tx, w.tx.Pull(p.id), testStyle); len(c) != 1 || c[0].Kind != Waiting || c[0].Detail != "applies are frozen" {
+		if c := present.Concerns(w.tx, w.tx.Pull(p.id), testStyle); len(c) != 1 || c[0].Kind != present.Waiting || c[0].Detail.Plain != "applies are frozen" {
 			t.Errorf("the concerns are %+v", c)
 		}
 		w.setFreeze(store.Freeze{})
@@ -96,7 +98,7 @@ func TestAnApplyThatIsDueWaitsOutAFreeze(t *testing.T) {
 }
 
 func TestTheCatalogKnowsTheGraphAndTheLastApply(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.dependsOn = map[string][]string{"a": {"b"}}
 		p := w.open(map[string]int{"a": 1, "b": 1})
 		w.guards.RequireApproved = false
@@ -107,7 +109,7 @@ func TestTheCatalogKnowsTheGraphAndTheLastApply(t *testing.T) {
 			a.LastApply.By != "author" || a.LastApply.Outcome != runspec.Succeeded {
 			t.Errorf("the catalog is %+v", known)
 		}
-		if first := InOrder(w.tx.Pull(p.id))[0].Name; first != "b" {
+		if first := decide.InOrder(w.tx.Pull(p.id))[0].Name; first != "b" {
 			t.Errorf("%s comes first", first)
 		}
 	})

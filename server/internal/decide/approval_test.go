@@ -1,4 +1,4 @@
-package decide
+package decide_test
 
 import (
 	"slices"
@@ -7,11 +7,12 @@ import (
 
 	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/server/internal/decide"
 	"github.com/sluice/sluice/vcs"
 )
 
 func TestAnApprovalOfAnEarlierCommitDoesNotCoverALaterPlan(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		p := w.open(map[string]int{"a": 1})
 		w.settle()
 		first := p.Head
@@ -30,7 +31,7 @@ func TestAnApprovalOfAnEarlierCommitDoesNotCoverALaterPlan(t *testing.T) {
 }
 
 func TestAnApprovalOutlastsPushesThatLeaveItsPlan(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		p := w.ready(1)
 		for range 30 {
 			w.push(p, nil)
@@ -46,7 +47,7 @@ func TestCodeThatMovesNeedsANewApproval(t *testing.T) {
 		"by the plan's age": func(w *world, _ *forgePull) { w.now = w.now.Add(time.Hour) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			story(t, func(w *world) {
+			scenario(t, func(w *world) {
 				w.modules["a"] = 1
 				p := w.ready(1)
 				w.modules["a"] = 2
@@ -62,7 +63,7 @@ func TestCodeThatMovesNeedsANewApproval(t *testing.T) {
 
 func TestTheBaseCannotChangeACommandUnderAnApproval(t *testing.T) {
 	for _, commands := range []bool{false, true} {
-		story(t, func(w *world) {
+		scenario(t, func(w *world) {
 			w.amend = func(_ runspec.Spec, result *runspec.Result) {
 				if result.Plan != nil {
 					result.Plan.Digest, result.Plan.Diff, result.Plan.RunsCommands = "same", "same", commands
@@ -78,9 +79,9 @@ func TestTheBaseCannotChangeACommandUnderAnApproval(t *testing.T) {
 }
 
 func TestASubmoduleThatMovesOnTheBaseNeedsANewApproval(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		pointer := "one"
-		w.revise = func(_ *forgePull, facts *Facts) {
+		w.revise = func(_ *forgePull, facts *decide.Facts) {
 			a := &facts.Report.Stacks[0]
 			a.Submodules, a.Inputs = []stack.Code{{Name: "submodule lib", Digest: pointer}}, a.Inputs+pointer
 		}
@@ -93,7 +94,7 @@ func TestASubmoduleThatMovesOnTheBaseNeedsANewApproval(t *testing.T) {
 }
 
 func TestAMergeIsNoApproval(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.guards.Approvers = [][]string{{"author", "operator"}}
 		p := w.open(map[string]int{"a": 1})
 		w.settle()
@@ -108,7 +109,7 @@ func TestAMergeIsNoApproval(t *testing.T) {
 }
 
 func TestTheAuthorAppliesAfterTheMergeWhatWasApproved(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		p := w.ready(1)
 		w.setState(p, vcs.Merged)
 		w.settle()
@@ -130,14 +131,14 @@ func (w *world) outdate(applies int, change func()) {
 
 func TestAnApplyThatFindsNewOutputsUpstream(t *testing.T) {
 	t.Run("goes on with an equal plan", func(t *testing.T) {
-		story(t, func(w *world) {
+		scenario(t, func(w *world) {
 			w.outdate(1, func() {})
 			w.say(w.ready(1), "author", "apply", "**Applied**")
 			w.wantReal("1/0")
 		})
 	})
 	t.Run("stops at another plan", func(t *testing.T) {
-		story(t, func(w *world) {
+		scenario(t, func(w *world) {
 			w.outdate(1, func() { w.real["a"] = "other" })
 			p := w.ready(1)
 			w.say(p, "author", "apply", "**Did not apply**", "the output id of net has changed")
@@ -150,7 +151,7 @@ func TestAnApplyThatFindsNewOutputsUpstream(t *testing.T) {
 		})
 	})
 	t.Run("tries only once more", func(t *testing.T) {
-		story(t, func(w *world) {
+		scenario(t, func(w *world) {
 			w.outdate(100, func() {})
 			w.say(w.ready(1), "author", "apply", "**Did not apply**", "the output id of net has changed")
 			if !slices.Equal(w.history, []string{"a", "a"}) {
@@ -161,7 +162,7 @@ func TestAnApplyThatFindsNewOutputsUpstream(t *testing.T) {
 }
 
 func TestAPlanOfAnEarlierFormatIsMadeAgain(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		p := w.ready(1)
 		stored := w.tx.Pull(p.id)
 		old := stored.Stacks[0].Plan
@@ -176,7 +177,7 @@ func TestAPlanOfAnEarlierFormatIsMadeAgain(t *testing.T) {
 
 func TestAnAuthorCannotApplyTheirMergeThroughAnothers(t *testing.T) {
 	for _, approved := range []bool{false, true} {
-		story(t, func(w *world) {
+		scenario(t, func(w *world) {
 			own := w.open(map[string]int{"a": 1})
 			if w.settle(); approved {
 				w.review(own, "reviewer", true)

@@ -7,13 +7,14 @@ import (
 
 	"github.com/sluice/sluice/internal/repo/impact"
 	"github.com/sluice/sluice/internal/runspec"
+	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 )
 
 // catalogStacks notes the stacks of a base branch that is applied. What a
 // change does to them counts once it is merged.
 func (d *decision) catalogStacks(report *impact.Report) {
-	if mayLock(d.pull) {
+	if MayLock(d.pull) {
 		d.catalogReport(report)
 	}
 }
@@ -30,6 +31,11 @@ func (d *decision) catalogReport(report *impact.Report) {
 			delete(unlisted, found.Name)
 		}
 	}
+	// These are the entries that stacks had before they were moved or renamed. The first name wins.
+	formerEntries := map[stack.StateID]store.KnownStack{}
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(unlisted))) {
+		formerEntries[unlisted[name].Declared] = unlisted[name]
+	}
 	for _, found := range report.Stacks {
 		old, wasKnown := known[found.Name]
 		renamed := found.TrustedName != "" && found.TrustedName != found.Name
@@ -37,36 +43,30 @@ func (d *decision) catalogReport(report *impact.Report) {
 			continue
 		}
 		entry := old
-		if former, moved := formerEntry(unlisted, found); moved {
+		if former, moved := formerEntries[found.Declared]; moved {
 			entry = withHistory(entry, former)
 		}
 		entry.Repo, entry.Name, entry.Dir, entry.Workspace = repo, found.Name, found.Dir, found.Workspace
-		if entry.DependsOn = append([]string(nil), found.DependsOn...); found.Declared != entry.Declared {
+		entry.DependsOn = append([]string(nil), found.DependsOn...)
+		if found.Declared != entry.Declared {
 			entry.Declared, entry.State = found.Declared, found.Declared
 		}
 		if !reflect.DeepEqual(entry, old) {
 			d.tx.PutKnownStack(entry)
 		}
 	}
+	owned := map[stack.StateID]bool{}
+	for _, owner := range report.Owners {
+		owned[owner.State] = true
+	}
 	for name, gone := range unlisted {
 		// The report of an open pull request lacks the stacks that it moves or renames.
-		stays := !merged && (report.GuardsError != "" ||
-			slices.ContainsFunc(report.Owners, func(owner impact.Owner) bool { return owner.State == gone.Declared }))
+		stays := !merged && (report.GuardsError != "" || owned[gone.Declared])
 		// One that is locked has been applied from a pull request that is not merged yet.
-		if !stays && len(d.tx.Lock(gone.State).Claims) == 0 {
+		if !stays && len(d.locks.Lock(gone.State).Claims) == 0 {
 			d.tx.DeleteKnownStack(repo, name)
 		}
 	}
-}
-
-// formerEntry finds the entry that a stack had before it was moved or renamed.
-func formerEntry(unlisted map[string]store.KnownStack, found impact.Stack) (store.KnownStack, bool) {
-	for _, name := range slices.Sorted(maps.Keys(unlisted)) {
-		if unlisted[name].Declared == found.Declared {
-			return unlisted[name], true
-		}
-	}
-	return store.KnownStack{}, false
 }
 
 // withHistory fills in what an entry lacks of its last apply and its drift.

@@ -1,4 +1,4 @@
-package decide
+package decide_test
 
 import (
 	"fmt"
@@ -31,7 +31,7 @@ func (w *world) wantPolicyStatus(p *forgePull, want vcs.StatusState) {
 }
 
 func TestAWaiverLastsOnlyForTheFindingsThatItSaw(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.guards.Policies = []stack.PolicySet{{Name: "cost", Owners: []string{"acme/sre"}}}
 		findings := []string{"too large"}
 		w.find("cost", &findings)
@@ -66,7 +66,7 @@ func TestAWaiverLastsOnlyForTheFindingsThatItSaw(t *testing.T) {
 }
 
 func TestProtectNeedsAWaiverFromSomebodyElseAndHoldsAtAMerge(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.guards.ApplyOn = stack.OnMerge
 		p := w.ready(1)
 		w.guards.Protect = []string{"db.*"}
@@ -85,7 +85,7 @@ func TestProtectNeedsAWaiverFromSomebodyElseAndHoldsAtAMerge(t *testing.T) {
 }
 
 func TestASetCanAskForTwoOwners(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.guards.Policies = []stack.PolicySet{{Name: "cost", Owners: []string{"operator", "reviewer"}, Waivers: 2}}
 		w.find("cost", &[]string{"too large"})
 		p := w.ready(1)
@@ -99,7 +99,7 @@ func TestASetCanAskForTwoOwners(t *testing.T) {
 }
 
 func TestAStateIsEditedOnlyWhereThatIsOnAndAsIfApplied(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		p := w.open(map[string]int{"a": 1, "b": 1})
 		w.settle()
 		w.say(p, "author", "sluice import x.y id", "pick one of `a` and `b`")
@@ -127,7 +127,7 @@ func TestAStateIsEditedOnlyWhereThatIsOnAndAsIfApplied(t *testing.T) {
 }
 
 func TestHooksRunOnceAroundACommandAndCanStopIt(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.guards.RequireApproved = false
 		w.policy.Hooks = stack.Hooks{Before: []stack.Hook{{Name: "check"}}, After: []stack.Hook{{Name: "tell", On: []string{"apply"}}}}
 		var ran []string
@@ -163,7 +163,7 @@ func TestHooksRunOnceAroundACommandAndCanStopIt(t *testing.T) {
 }
 
 func TestAWaiverOfProtectIsForOneStateOneApplyAndEveryListOfApprovers(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.guards.RequireApproved, w.guards.Protect = false, []string{"db.*"}
 		w.find(stack.ProtectSet, &[]string{"replaces db.main"})
 		p := w.open(map[string]int{"a": 1})
@@ -188,7 +188,7 @@ func TestAWaiverOfProtectIsForOneStateOneApplyAndEveryListOfApprovers(t *testing
 }
 
 func TestAPushStopsAnEditThatWaitsForItsTurn(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.guards.StateCommands = true
 		p := w.ready(1)
 		w.comment(p, "author", "sluice state rm x.y")
@@ -200,7 +200,7 @@ func TestAPushStopsAnEditThatWaitsForItsTurn(t *testing.T) {
 }
 
 func TestCancelledHooksStopTheirCommand(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.policy.Hooks.Before = []stack.Hook{{Name: "check"}}
 		p := w.open(map[string]int{"a": 1})
 		w.hear()

@@ -2,121 +2,463 @@ package decide
 
 import (
 	"slices"
-	"strings"
 
+	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/internal/suggest"
 	"github.com/sluice/sluice/server/internal/command"
-	"github.com/sluice/sluice/server/internal/comment"
 	"github.com/sluice/sluice/vcs"
 )
 
 // obey acts on a comment once. Every path through it ends in a reply: now,
-// through a Request, or for too many commands in one that stands for them all.
-func (d *decision) obey(order Order) {
+// later as a pending one, or for too many commands in one that stands for them all.
+func (d *decision) obey(cmd Command) {
 	p := d.pull
-	if slices.Contains(p.Handled, order.CommentID) {
+	if slices.Contains(p.Handled, cmd.CommentID) {
+		d.answer = AlreadyHandled
 		return
 	}
-	p.Handled = append(p.Handled, order.CommentID)
-	if !d.admit(order) {
+	p.Handled = append(p.Handled, cmd.CommentID)
+	if !d.admit(cmd) {
 		return
 	}
-	var begun []string
-	defer func(replies int) { d.auditOrder(order, begun, d.outbox.Replies[replies:]) }(len(d.outbox.Replies))
+	earlier := len(d.replies)
+	begun := d.carryOut(cmd)
+	d.auditCommand(cmd, begun, d.replies[earlier:])
+}
+
+// handlers has what each command does to one stack.
+var handlers = map[command.Verb]func(*decision, *store.Stack, Command) (Result, Reason){
+	command.Plan:            (*decision).plan,
+	command.Apply:           (*decision).apply,
+	command.Unlock:          (*decision).unlock,
+	command.Cancel:          (*decision).cancel,
+	command.Recover:         (*decision).recover,
+	command.Import:          (*decision).editState,
+	command.StateRm:         (*decision).editState,
+	command.ApprovePolicies: (*decision).approvePolicies,
+}
+
+// carryOut returns the names of the stacks on which the command has set off work.
+func (d *decision) carryOut(cmd Command) (begun []string) {
+	p, verb := d.pull, cmd.Verb
 	d.review()
-	if answer := d.answerAtOnce(order); answer != "" {
+	if answer := d.answerAtOnce(cmd); answer != nil {
 		d.reply(answer)
-		return
+		return nil
 	}
-	if order.Command.Verb == command.Unlock && p.Oversized && p.State == vcs.Merged && !p.Finished && len(p.Stacks) == 0 {
+	if verb == command.Unlock && p.Oversized && p.State == vcs.Merged && !p.Finished && len(p.Stacks) == 0 {
 		d.finishUnread()
-		return
+		return nil
 	}
-	stacks, problem := d.selectStacks(order.Command)
-	if problem != "" {
-		d.reply(problem)
-		return
-	}
-	verb := order.Command.Verb
+	stacks, refusal := d.selectStacks(cmd.Command)
 	if verb.EditsState() && len(stacks) > 1 {
-		d.reply(comment.Format("%s changes one state, so pick one of %s with `-p NAME`.", comment.Code(string(verb)), comment.CodeList(namesOf(stacks), namesPerLine)))
-		return
+		refusal = OneStateOnly{Verb: verb, Stacks: namesOf(stacks)}
+	}
+	if refusal != nil {
+		d.reply(refusal)
+		return nil
 	}
 	d.settleLocks()
 
+	// StopAhead has replied already, unless more is stopped now.
+	answered := cmd.CommentID == p.LastStop
 	if verb == command.Cancel || verb == command.Unlock {
-		p.LastStop = max(p.LastStop, order.CommentID)
+		p.LastStop = max(p.LastStop, cmd.CommentID)
 	}
-	act := map[command.Verb]func(*store.Stack, Order) (verb, detail comment.Markdown){
-		command.Plan: d.plan, command.Apply: d.apply, command.Unlock: d.unlock,
-		command.Cancel: d.cancel, command.Recover: d.recover,
-		command.Import: d.editState, command.StateRm: d.editState, command.ApprovePolicies: d.approvePolicies,
-	}[verb]
-	request := store.Request{Apply: verb == command.Apply}
-	var outcomes, idle []store.Outcome
+	later := store.PendingReply{Apply: verb == command.Apply}
+	var outcomes, idle []Outcome
 	for _, s := range stacks {
-		switch said, detail := act(s, order); said {
+		switch result, reason := handlers[verb](d, s, cmd); result {
 		case accepted:
-			request.Pending, begun = append(request.Pending, s.Name), append(begun, s.Name)
+			later.Pending, begun = append(later.Pending, s.Name), append(begun, s.Name)
 		case answersItself:
 			begun = append(begun, s.Name)
-		case nothingToDo:
-			idle = append(idle, outcome(s, comment.Format("Had nothing to %s for", comment.Markdown(strings.TrimSuffix(string(verb), "_policies"))), detail))
+		case NothingToDo:
+			idle = append(idle, Outcome{Stack: s.Name, Result: result, Reason: reason})
 		default:
-			outcomes = append(outcomes, outcome(s, said, detail))
+			outcomes = append(outcomes, Outcome{Stack: s.Name, Result: result, Reason: reason})
 		}
 	}
-	if request.Apply && len(request.Pending) > 0 && !slices.ContainsFunc(stacks, func(s *store.Stack) bool { return s.Intent != nil }) {
+	d.dropUnlisted()
+	if later.Apply && len(later.Pending) > 0 && !slices.ContainsFunc(stacks, func(s *store.Stack) bool { return s.ApplyRequest != nil }) {
 		// Nothing is going to run, so one reply says it all.
-		request.Outcomes, outcomes = outcomes, nil
+		for _, outcome := range outcomes {
+			later.Outcomes = append(later.Outcomes, d.stored(outcome))
+		}
+		outcomes = nil
 	}
-	if len(request.Pending) > 0 {
-		p.Requests = append(p.Requests, request)
-	} else if len(outcomes) == 0 && len(begun) == 0 {
+	if len(later.Pending) > 0 {
+		d.pending.add(later)
+	} else if len(outcomes) == 0 && len(begun) == 0 && !answered {
 		outcomes = idle
 	}
 	if len(outcomes) > 0 {
-		d.reply(report(outcomes))
+		d.reply(Report{Verb: verb, Outcomes: outcomes})
 	}
+	return begun
 }
 
-// What a command's handler says in place of a verb for the reply.
-const (
-	accepted      comment.Markdown = "accepted"
-	answersItself comment.Markdown = "answers itself"
-	nothingToDo   comment.Markdown = "nothing to do"
-)
+func (d *decision) dropUnlisted() {
+	d.pull.Stacks = slices.DeleteFunc(d.pull.Stacks, func(s *store.Stack) bool { return d.unlisted[s] })
+}
 
-// answerAtOnce gives the reply to a comment that touches no stack.
-func (d *decision) answerAtOnce(order Order) comment.Markdown {
-	p, verb := d.pull, order.Command.Verb
+// answerAtOnce returns the reply to a comment that touches no stack, or nil.
+func (d *decision) answerAtOnce(cmd Command) Reply {
+	p, verb := d.pull, cmd.Verb
 	switch {
-	case order.Hint != "":
-		return order.Hint
+	case cmd.Hint != "":
+		return NotUnderstood(cmd.Hint)
 	case verb == command.Help:
-		return command.Usage()
+		return Help
 	case d.Facts == nil:
-		return comment.Format("The forge refused to give what this command needs: %s. "+
-			"Ask Sluice's operator to check its token, then comment again.", sentence(d.Unreadable))
-	case !order.Writes:
-		return comment.Format("Commands need write access to this repository, which %s does not have. "+
-			"Ask someone who has it.", comment.Code(order.By.User))
+		return ForgeRefused(d.Unreadable)
+	case !cmd.Writes:
+		return NoWriteAccess(cmd.By.User)
 	case p.Ignored:
-		return "Sluice ignores pull requests from forks, since a plan runs their code. " +
-			"Push the branch to this repository, or ask the operator for `--allow-forks`."
+		return ForkIgnored
 	case verb != command.Plan && verb != command.Apply && !verb.EditsState():
-		return ""
+		return nil
 	case p.State == vcs.Closed:
-		return "This pull request is closed. Reopen it first."
+		return Closed
 	case p.Problem != "":
-		return comment.Format("This pull request cannot be planned or applied. Fix this, then comment `plan`:\n\n%s", comment.Block(p.Problem))
+		return CannotPlan
 	// The record of an old merge may be new, and so not marked as finished yet.
 	case p.State == vcs.Merged && (p.Finished || p.Source.Merged && p.Source.Commit == "") && !d.fresh():
-		return "This pull request is merged and has nothing left to do. Open a new one, which may be empty, and comment `plan -p NAME` there."
-	case verb == command.Apply && order.CommentID < p.LastStop:
-		return "Nothing was applied, because a later `cancel` or `unlock` arrived first. Comment `apply` again to go ahead."
-	case verb == command.Plan && p.Fork && p.State == vcs.Open && p.HeadSeen.After(order.Made.Local):
-		return comment.Format("The fork may have been pushed to since you commented. Review %s, then comment `plan` again.", shortCommit(p.Head))
+		return Finished
+	case verb == command.Apply && cmd.CommentID < p.LastStop:
+		return StoppedLater
+	case verb == command.Plan && p.Fork && p.State == vcs.Open && p.HeadSeen.After(cmd.Made.Local):
+		return ForkPushed
 	}
-	return ""
+	return nil
+}
+
+// selectStacks returns the stacks that a command is about. If any of its names
+// matches nothing it returns a reply instead, and changes nothing.
+func (d *decision) selectStacks(cmd command.Command) ([]*store.Stack, Reply) {
+	p := d.pull
+	switch {
+	case len(p.Stacks) == 0 && p.Problem != "":
+		return nil, NothingHeld
+	case len(p.Stacks) == 0 && cmd.Selector.Empty():
+		return nil, NothingAffected
+	case cmd.Selector.Empty():
+		return slices.Clone(p.Stacks), nil
+	}
+	selected, added := map[string]bool{}, map[string]*store.Stack{}
+	for _, selector := range eachName(cmd.Selector) {
+		affected := slices.DeleteFunc(slices.Clone(p.Stacks), func(s *store.Stack) bool { return !selector.Matches(s.Definition) })
+		for _, s := range affected {
+			selected[s.Name] = true
+		}
+		// A pattern reaches untouched stacks only if it matches no affected one.
+		if len(affected) > 0 {
+			continue
+		}
+		untouched, refusal := d.selectUntouched(cmd, selector)
+		if refusal != nil {
+			return nil, refusal
+		}
+		for _, found := range untouched {
+			added[found.Name] = store.NewStack(found)
+		}
+	}
+	if all := len(p.Stacks) + len(added); len(added) > 0 && d.Limits.tooMany(all) {
+		return nil, TooManyAdded{Stacks: all, Limit: d.Limits.Stacks}
+	}
+	for name, s := range added {
+		if d.byName[name] == nil {
+			s.Added, selected[name] = true, true
+			p.Stacks = append(p.Stacks, s)
+		}
+	}
+	sortStacks(p)
+	d.review()
+	return slices.DeleteFunc(slices.Clone(p.Stacks), func(s *store.Stack) bool { return !selected[s.Name] }), nil
+}
+
+func (d *decision) selectUntouched(cmd command.Command, selector command.Selector) ([]store.Declaration, Reply) {
+	untouched := slices.DeleteFunc(d.knownStacks(), func(s store.Declaration) bool { return !selector.Matches(s.Definition) })
+	switch {
+	case len(untouched) == 0:
+		return nil, noMatch(selector, d.knownStacks())
+	case cmd.Verb != command.Plan:
+		return nil, NotAffected(selector)
+	case !cmd.Flags.Jobs:
+		return untouched, nil
+	}
+	jobless := Report{Verb: cmd.Verb}
+	for _, s := range untouched {
+		jobless.Outcomes = append(jobless.Outcomes, Outcome{Stack: s.Name, Result: NotPlanned, Reason: NoJobs})
+	}
+	untouched = slices.DeleteFunc(untouched, func(s store.Declaration) bool { return s.OneShot.Empty() && s.Error == "" })
+	if len(untouched) == 0 {
+		return nil, jobless
+	}
+	return untouched, nil
+}
+
+func eachName(selector command.Selector) []command.Selector {
+	if len(selector.Names) == 0 {
+		return []command.Selector{selector}
+	}
+	var each []command.Selector
+	for _, name := range selector.Names {
+		each = append(each, command.Selector{Names: []string{name}, Dir: selector.Dir, Workspace: selector.Workspace})
+	}
+	return each
+}
+
+// knownStacks are all of the repository's, as far as they can be read now.
+func (d *decision) knownStacks() (known []store.Declaration) {
+	if d.fresh() {
+		for _, found := range d.Facts.Report.Stacks {
+			known = append(known, declarationOf(found))
+		}
+		return known
+	}
+	for _, s := range d.pull.Stacks {
+		known = append(known, s.Declaration)
+	}
+	return known
+}
+
+func noMatch(selector command.Selector, known []store.Declaration) NoMatch {
+	reply := NoMatch{Selector: selector}
+	anyWorkspace := command.Selector{Names: selector.Names, Dir: selector.Dir}
+	var dirs []string
+	listed := map[string]bool{}
+	for _, s := range known {
+		reply.Stacks, dirs = append(reply.Stacks, s.Name), append(dirs, s.Dir)
+		if selector.Workspace != "" && anyWorkspace.Matches(s.Definition) && !listed[s.Workspace] {
+			listed[s.Workspace] = true
+			reply.Workspaces = append(reply.Workspaces, s.Workspace)
+		}
+	}
+	reply.Near = suggest.Near(selector.Dir, dirs, 5)
+	if len(selector.Names) > 0 {
+		reply.Near = suggest.Near(selector.Names[0], reply.Stacks, 5)
+	}
+	return reply
+}
+
+func (d *decision) plan(s *store.Stack, cmd Command) (Result, Reason) {
+	switch {
+	case s.Phase == store.Interrupted:
+		return NotPlanned, RecoveryOf(s)
+	case s.Done:
+		return NothingToDo, MergeFinished
+	case cmd.Flags.Jobs && (s.OneShot.Empty() || s.Removed) && s.Error == "":
+		return noJobs(s, cmd.Selector)
+	case s.Downstream && len(s.Because) == 0 && cmd.Selector.Empty() && (s.AwaitsOutputs || !cmd.Flags.Ordinary()):
+		return NothingToDo, NotTouched
+	case s.Removed && cmd.Flags.Destroy && !cmd.Selector.Named(s.Definition):
+		return NotPlanned, PlanNeedsName
+	}
+	if !dueAfterMerge(d.pull, s) {
+		d.refuse(s, NewPlanAsked)
+	}
+	s.PlanDue, s.Flags, s.Named = true, cmd.Flags, cmd.Selector.Named(s.Definition)
+	s.AwaitsOutputs, s.FailedApply, s.JobsIncomplete = false, "", false
+	if s.Named {
+		s.FailedCheck = nil
+	}
+	s.AskedAt, s.AskedBy, s.PausedAt = d.pull.Head, cmd.By.User, ""
+	return accepted, nil
+}
+
+// noJobs passes a stack over in silence where a command covers others that may have jobs.
+func noJobs(s *store.Stack, selector command.Selector) (Result, Reason) {
+	result, reason := NothingToDo, NoJobs
+	if selector.Named(s.Definition) {
+		result = NotPlanned
+	}
+	if s.Removed {
+		reason = RemovedHasNoJobs
+	}
+	return result, reason
+}
+
+func (d *decision) apply(s *store.Stack, cmd Command) (Result, Reason) {
+	p := d.pull
+	request := &store.ApplyRequest{Fingerprint: s.ShownAt(cmd.Made), By: &cmd.By, Since: d.Now, Named: cmd.Selector.Named(s.Definition)}
+	retry := s.FailedApply != "" && s.PlanPending()
+	switch {
+	case mayCleanUp(p, s) && request.Fingerprint == s.CleanUp && s.Blocker == nil && len(d.Barriers(s)) == 0:
+		// Its plan was not kept. A fresh one is applied only if it is equal.
+		s.ApplyRequest, s.PlanDue = request, true
+		return accepted, nil
+	case s.Phase == store.LeftOut && s.Settled():
+		return NothingToDo, ExclusionOf(s)
+	case s.Phase == store.LeftOut && !s.PlanDue:
+		return NotApplied, ExclusionOf(s)
+	case s.FailedCheck != nil && s.In(store.Applied, store.NoChanges) && !s.PlanDue:
+		return NotApplied, CheckError(s.FailedCheck.Error)
+	case s.Settled() || s.Done:
+		return NothingToDo, NoChangesLeft
+	case s.Phase == store.Interrupted:
+		return NotApplied, RecoveryOf(s)
+	case s.Phase == store.Applying || s.ApplyRequest != nil:
+		return AlreadyApplying, nil
+	case s.JobsIncomplete && !s.HasPlan():
+		return NotApplied, JobsIncomplete
+	case s.Removed && (retry || s.Plan != nil) && !request.Named:
+		return NotApplied, ApplyNeedsName
+	case retry:
+		// The plan of what is left goes on if it equals the one that failed.
+	case len(s.WaitsFor) > 0 && !s.HasPlan() && !s.PlanPending():
+		// The reply tells what came of it after its upstream.
+		return accepted, nil
+	case s.PlanDue && len(s.Shown) > 0:
+		return NotApplied, InputsChanged
+	case s.PlanPending():
+		return NotApplied, StillPlanning
+	case s.Phase == store.Orphaned:
+		return NotApplied, RemovalOf(s)
+	case s.Plan == nil && s.Phase == store.PlanFailed:
+		return NotApplied, LastPlanFailed
+	case s.Plan == nil:
+		return NotApplied, NoPlan
+	case s.Rules.ApplyOn == stack.OnMerge && p.State == vcs.Open:
+		return NotApplied, AppliedOnMerge
+	case request.Fingerprint != s.Plan.Fingerprint:
+		return NotApplied, PlanShownLater
+	}
+	unmet := d.Unmet(s, request)
+	if !d.reviewed() {
+		unmet = d.Barriers(s)
+	}
+	if d.freeze.Holds() {
+		unmet = append(unmet, Frozen(d.freeze))
+	}
+	if s.Blocker != nil && MayLock(p) {
+		unmet = append(unmet, LockOf(s))
+	}
+	if len(unmet) > 0 {
+		return NotApplied, unmet
+	}
+	s.ApplyRequest, s.PausedAt, s.OnRequest = request, "", false
+	if s.Phase == store.ApplyFailed {
+		// Its plan is spent. A fresh one is applied only if it is equal.
+		s.PlanDue = true
+	}
+	return accepted, nil
+}
+
+func (d *decision) cancel(s *store.Stack, _ Command) (result Result, reason Reason) {
+	switch {
+	case s.Phase == store.Applying:
+		d.stopRun(s.Run)
+		s.PlanDue = false
+		result, reason = StoppingApply, SavingState
+	case s.Recovering:
+		d.stopRun(s.Recovery)
+		return StoppingRecovery, MayRecoverAgain
+	case s.PlanPending():
+		d.refuse(s, WasCancelled)
+		d.reset(s)
+		s.PlanDue, s.Flags = false, s.Flags.Full()
+		result, reason = PlanCancelled, MayPlanAgain
+	case s.ApplyRequest != nil:
+		d.refuse(s, WasCancelled)
+		result, reason = ApplyCancelled, MayApplyAgain
+	default:
+		return NothingToDo, NothingRunning
+	}
+	s.PausedAt = d.pull.Head
+	return result, reason
+}
+
+func (d *decision) unlock(s *store.Stack, cmd Command) (Result, Reason) {
+	p := d.pull
+	leave := s.Removed && cmd.Selector.Named(s.Definition) && !s.Settled()
+	switch {
+	case s.Phase == store.Applying:
+		return NotUnlocked, ApplyRunning
+	case s.Phase == store.Interrupted:
+		return NotUnlocked, RecoveryOf(s)
+	case dueAfterMerge(p, s):
+		return NotUnlocked, ApplyDue
+	case leave && strandsKeptState(s):
+		return NotUnlocked, WouldStrandState
+	case s.Downstream && !s.AwaitsOutputs && !s.WasApplied && len(s.Because) == 0 && !cmd.Selector.Empty():
+		d.refuse(s, WasUnlocked)
+		d.abandon(s)
+		d.unlisted[s] = true
+		return Unlocked, DependentDropped
+	case s.AwaitsOutputs && p.State != vcs.Merged && !cmd.Selector.Empty():
+		return NotUnlocked, NotLockedYet(s.WaitsFor)
+	case s.AwaitsOutputs && p.State != vcs.Merged:
+		s.PausedAt = p.Head
+		return NothingToDo, NoLockOrPlan
+	case s.Done || !leave && !s.MayHaveChanges && !s.PlanDue && len(s.AppliedStates) == 0 && s.FailedCheck == nil && p.State != vcs.Merged:
+		return NothingToDo, NoLockOrPlan
+	}
+	d.refuse(s, WasUnlocked)
+	d.abandon(s)
+	s.PausedAt = p.Head
+	switch {
+	case leave:
+		s.KeepResources()
+		return Unlocked, ResourcesKept
+	case p.State == vcs.Merged:
+		s.GiveUp(d.Now)
+		return Unlocked, MergeGivenUp
+	case s.Added && len(s.Because) == 0 && !s.WasApplied:
+		d.unlisted[s] = true
+		return Unlocked, AddedStackDropped
+	}
+	return Unlocked, PlanDropped
+}
+
+// follow carries out an admin's action by the rules of the like comment, and
+// says so on the pull request. It needs no facts, so it also frees the locks of
+// a repository that is gone.
+func (d *decision) follow(action store.AdminAction) {
+	verb := command.Unlock
+	concerns := func(s *store.Stack) bool { return slices.Contains(wantedStates(d.pull, s), action.Unlock) }
+	if action.Cancel != "" {
+		verb = command.Cancel
+		concerns = func(s *store.Stack) bool { return s.Run == action.Cancel && s.Running() || s.Recovery == action.Cancel }
+	}
+	report, names := d.stop(verb, Command{}, concerns)
+	result := AdminResult{Report: report, Note: action.Note}
+	if len(names) > 0 {
+		d.reply(AdminReport{By: action.By, AdminResult: result})
+	}
+	d.audit(store.AuditEntry{
+		User: action.By, Via: store.ViaAdmin, Action: string(verb), Stacks: names, Run: action.Cancel, Outcome: d.record(result),
+	})
+}
+
+// StopAhead carries out a writer's cancel or unlock on the work that is under way,
+// while the events before it wait for prepare hooks. It needs no facts. The comment
+// stays in the inbox and is decided in its turn too, since those events may start more.
+func StopAhead(tx store.Tx, in Input) Effects {
+	d, cmd := begin(tx, in), *in.Command
+	report, names := d.stop(cmd.Verb, cmd, func(s *store.Stack) bool { return cmd.Selector.Matches(s.Definition) })
+	if len(names) > 0 {
+		d.pull.LastStop = max(d.pull.LastStop, cmd.CommentID)
+		d.reply(report)
+		d.auditCommand(cmd, nil, d.replies)
+		d.outbox.Refresh = true
+	}
+	return d.end()
+}
+
+// stop cancels or unlocks the stacks that are concerned, and returns the names of those in its report.
+func (d *decision) stop(verb command.Verb, cmd Command, concerns func(*store.Stack) bool) (report Report, names []string) {
+	report.Verb = verb
+	for _, s := range d.pull.Stacks {
+		if !concerns(s) {
+			continue
+		}
+		if result, reason := handlers[verb](d, s, cmd); result != NothingToDo {
+			report.Outcomes = append(report.Outcomes, Outcome{Stack: s.Name, Result: result, Reason: reason})
+			names = append(names, s.Name)
+		}
+	}
+	d.dropUnlisted()
+	return report, names
 }

@@ -1,6 +1,7 @@
 // Package decide turns a pull request's events into its next state, locks,
 // runs and replies. It does no I/O of its own and reads no clock: stored state
-// comes from the transaction, and the forge and git come in as Facts.
+// comes from the transaction, and the forge and git come in as Facts. What it
+// has to say is typed, and a Presenter has the words.
 //
 // Events only say that something happened. Each decision takes the facts as
 // they are now and moves every stack towards where it should be, which is why
@@ -14,9 +15,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice/sluice/internal/repo/impact"
-	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/locks"
 	"github.com/sluice/sluice/server/internal/command"
 	"github.com/sluice/sluice/vcs"
 )
@@ -25,11 +26,12 @@ import (
 type Input struct {
 	Pull   vcs.PullID
 	Now    time.Time
-	Style  Style
 	Limits Limits
-	// Events are consumed. At most one is a comment, which Order then explains.
-	Events []store.Event
-	Order  *Order
+	// Presenter words the replies and the audit log.
+	Presenter Presenter
+	// Events are consumed. At most one is a comment, which Command then explains.
+	Events  []store.Event
+	Command *Command
 	// Facts were read after the events arrived. Without them no run starts.
 	Facts *Facts
 	// Unreadable is why the forge refused to give the facts.
@@ -44,40 +46,53 @@ type Effects struct {
 	Runs []string
 	// Finished is set when the pull request has just come to its end.
 	Finished bool
+	// Unexpected are the transitions that the diagram on store.Phase lacks. Each is a bug.
+	Unexpected []store.Transition
 }
 
 type decision struct {
 	Input
-	words
+	*Rules
 	tx      store.Tx
-	pull    *store.Pull
+	locks   *locks.Client
+	states  *states
+	freeze  store.Freeze
 	outbox  store.Outbox
+	pending pendingReplies
 	effects Effects
 
 	// ready holds the applies that have their turn.
 	ready map[string]bool
-	// declined holds the stacks whose wish this decision has ended, and must not renew.
+	// declined holds the stacks whose request to apply this decision has ended, and must not renew.
 	declined map[*store.Stack]bool
-	// known indexes the report, once a run needs it.
-	known map[string]*impact.Stack
-	// readings and unread hold what this decision has read of the states.
-	readings map[stack.StateID][]store.Reading
-	unread   []store.RepoOwner
+	// unlisted holds the stacks that an unlock has taken out of the pull request.
+	unlisted map[*store.Stack]bool
+	// failureLimits holds, by rollout, the limit of each that has just had a failure.
+	failureLimits map[string]int
+	// report is nil until it is needed.
+	report *reportIndex
 	// planned names the stacks whose plans this decision has queued, and unasked those that no comment wanted.
 	planned, unasked []string
-	// answer is what came of the Order.
-	answer string
+	// replies are those of this decision, and answer is what came of the Command.
+	replies []Reply
+	answer  Record
 	// wantsFacts is set by work that has to wait for fresh facts.
 	wantsFacts bool
+}
+
+func newDecision(tx store.Tx, in Input, pull *store.Pull) *decision {
+	d := &decision{
+		Input: in, Rules: RulesFor(pull), tx: tx, states: newStates(tx, in.Pull.Repo), pending: loadPending(pull.PendingReplies),
+		ready: map[string]bool{}, declined: map[*store.Stack]bool{}, unlisted: map[*store.Stack]bool{}, failureLimits: map[string]int{},
+	}
+	d.locks = locks.NewClient(tx, in.Pull, in.Now, d.wake)
+	return d
 }
 
 // Decide consumes events and writes all that follows from them.
 func Decide(tx store.Tx, in Input) Effects {
 	d := begin(tx, in)
-	for _, event := range in.Events {
-		tx.Consume(in.Pull, event)
-		d.note(event)
-	}
+	d.consume(in.Events)
 	if in.Facts != nil {
 		d.refuseOversized()
 		d.observe()
@@ -85,8 +100,8 @@ func Decide(tx store.Tx, in Input) Effects {
 	if in.Unreadable != "" && d.pull.State == "" && d.pull.Refused.IsZero() {
 		d.pull.Refused = d.Now
 	}
-	if in.Order != nil {
-		d.obey(*in.Order)
+	if in.Command != nil {
+		d.obey(*in.Command)
 	}
 	d.outbox.Refresh = d.pull.State != ""
 	effects := d.end()
@@ -111,33 +126,38 @@ func Shown(tx store.Tx, in Input, fingerprints map[string]string, since store.Mo
 }
 
 func begin(tx store.Tx, in Input) *decision {
-	pull := tx.Pull(in.Pull)
-	return &decision{
-		Input: in, words: newWords(tx, pull, in.Style),
-		tx: tx, pull: pull, outbox: tx.Outbox(in.Pull), ready: map[string]bool{}, declined: map[*store.Stack]bool{},
-	}
+	d := newDecision(tx, in, tx.Pull(in.Pull))
+	d.freeze, d.outbox = tx.Freeze(), tx.Outbox(in.Pull)
+	return d
 }
 
-func (d *decision) note(event store.Event) {
-	switch event.Kind {
-	case store.RunEnded:
-		d.runEnded(event.Run)
-	case store.ApplyReady:
-		d.ready[event.Run] = true
-	case store.Directed:
-		d.follow(*event.Directive)
-	case store.Recheck:
-		d.pull.RecheckQueued = false
-	default:
+func (d *decision) consume(events []store.Event) {
+	byRun := stacksByRun(d.pull)
+	for _, event := range events {
+		d.tx.Consume(d.Pull, event)
+		switch event.Kind {
+		case store.RunEnded:
+			d.runEnded(event.Run, byRun[event.Run])
+		case store.ApplyReady:
+			d.ready[event.Run] = true
+		case store.AdminActed:
+			d.follow(*event.AdminAction)
+			byRun = stacksByRun(d.pull)
+		case store.Recheck:
+			d.pull.RecheckQueued = false
+		default:
+		}
 	}
+	d.states.saveOwners()
+	d.stopRollouts()
 }
 
 func (d *decision) end() Effects {
 	d.reconcile()
-	d.answerRequests()
+	d.answerPending()
 	d.automerge()
 	if len(d.unasked) > 0 {
-		d.audit(store.AuditEntry{Via: store.ViaAutomatic, Action: string(command.Plan), Stacks: d.unasked, Outcome: "queued"})
+		d.audit(store.AuditEntry{Via: store.ViaAutomatic, Action: string(command.Plan), Stacks: d.unasked, Outcome: store.Queued})
 	}
 
 	// Asking again at once would only be refused again; the sweep comes back.
@@ -147,8 +167,12 @@ func (d *decision) end() Effects {
 	}
 	finished := d.finished()
 	d.effects.Finished = finished && !d.pull.Finished
-	if d.pull.Finished = finished; d.effects.Finished {
+	d.pull.Finished = finished
+	if d.effects.Finished {
 		d.pull.FinishedAt = d.Now
+	}
+	for _, s := range d.pull.Stacks {
+		d.effects.Unexpected = append(d.effects.Unexpected, s.Unexpected...)
 	}
 	d.tx.PutPull(d.pull)
 	d.tx.PutOutbox(d.Pull, d.outbox)
@@ -161,14 +185,14 @@ func (d *decision) finished() bool {
 		// The sweep keeps asking for a day, in which a token can be mended.
 		return d.Now.Sub(p.Refused) > 24*time.Hour
 	}
-	if p.State == vcs.Open || slices.ContainsFunc(p.Stacks, inApply) {
+	if p.State == vcs.Open || slices.ContainsFunc(p.Stacks, (*store.Stack).InApply) {
 		return false
 	}
 	return p.State != vcs.Merged || p.Source.Merged &&
 		!slices.ContainsFunc(p.Stacks, func(s *store.Stack) bool { return !s.Done })
 }
 
-// newID gives an ID that no other run or reply has, and that sorts by time.
+// newID returns an ID that no other run or reply has, and that sorts by time.
 func (d *decision) newID() string {
 	d.pull.Serial++
 	sum := sha256.Sum256(fmt.Appendf(nil, "%s %d %d", d.Pull, d.pull.Serial, d.Now.UnixNano()))
@@ -179,5 +203,78 @@ func (d *decision) wake(other vcs.PullID) {
 	if other != d.Pull && !slices.Contains(d.effects.Pulls, other) {
 		d.effects.Pulls = append(d.effects.Pulls, other)
 		d.tx.Enqueue(other, store.Event{Kind: store.LockChanged, At: d.Now})
+	}
+}
+
+func (d *decision) stamp(spec runspec.Spec) runspec.Spec {
+	spec.Version, spec.ID, spec.Group, spec.Redact = runspec.Version, d.newID(), d.Pull.String(), d.pull.Policy.Redact
+	return spec
+}
+
+func (d *decision) addRun(spec runspec.Spec, by string) string {
+	spec = d.stamp(spec)
+	d.tx.PutRun(store.Run{Spec: spec, Pull: d.Pull, By: by, Created: d.Now})
+	d.effects.Runs = append(d.effects.Runs, spec.ID)
+	return spec.ID
+}
+
+func (d *decision) changeRun(id string, change func(*store.Run)) {
+	if run, found := d.tx.Run(id); found {
+		change(&run)
+		d.tx.PutRun(run)
+		d.effects.Runs = append(d.effects.Runs, id)
+	}
+}
+
+func (d *decision) stopRun(id string) { d.changeRun(id, func(run *store.Run) { run.Stop = true }) }
+
+func (d *decision) dropRun(id string) { d.changeRun(id, func(run *store.Run) { run.Dropped = true }) }
+
+// stacksByRun finds the stacks that may wait for a run.
+func stacksByRun(p *store.Pull) map[string]*store.Stack {
+	byRun := map[string]*store.Stack{}
+	for _, s := range p.Stacks {
+		byRun[s.Run], byRun[s.Recovery] = s, s
+		if s.Plan != nil {
+			byRun[s.Plan.Run] = s
+		}
+	}
+	return byRun
+}
+
+// runEnded takes in a result for s, which may be nil. One that no stack waits for any more is dropped.
+func (d *decision) runEnded(id string, s *store.Stack) {
+	run, found := d.tx.Run(id)
+	if !found || run.Result == nil {
+		return
+	}
+	if run.Spec.Op == runspec.RunHooks {
+		d.hooksEnded(run)
+		return
+	}
+	if s == nil || s.Run != id && (!s.Recovering || s.Recovery != id) {
+		d.dropRun(id)
+		return
+	}
+	defer d.catalogRun(s, run)
+	if run.Spec.Op == runspec.Recover {
+		d.recoveryEnded(s, run)
+		return
+	}
+	switch s.Phase {
+	case store.Planning:
+		d.planEnded(s, run)
+	case store.Applying:
+		if run.Spec.Op == runspec.Apply {
+			d.applyEnded(s, run)
+		} else {
+			d.editEnded(s, run)
+		}
+	case store.ApplyQueued:
+		d.refuse(s, CouldNotStart)
+	default:
+	}
+	if s.Plan == nil || s.Plan.Run != id && s.Phase != store.Interrupted {
+		d.dropRun(id)
 	}
 }

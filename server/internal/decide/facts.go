@@ -31,38 +31,38 @@ type Facts struct {
 	Review *store.Review
 }
 
-// Order is a comment that is meant for Sluice.
-type Order struct {
+// Command is a comment that is meant for Sluice.
+type Command struct {
 	CommentID int64
 	Made      store.Moment
 	By        store.Person
 	Writes    bool
 	// Command is set unless there is a Hint.
-	Command command.Command
-	Hint    comment.Markdown
+	command.Command
+	Hint comment.Markdown
 	// BarredUntil is set for a command that is known to be above its user's rate. It needs no facts.
 	BarredUntil time.Time
 }
 
 // NeedsFacts reports whether an event can only be decided with fresh facts.
 func NeedsFacts(event store.Event) bool {
-	return event.Kind != store.RunEnded && event.Kind != store.LockChanged && event.Kind != store.Directed
+	return event.Kind != store.RunEnded && event.Kind != store.LockChanged && event.Kind != store.AdminActed
 }
 
 // NeedsReview reports whether the apply requirements are worth the forge calls.
 // When a decision misses them it asks again with a Recheck.
-func NeedsReview(stored *store.Pull, now vcs.Pull, events []store.Event, order *Order) bool {
+func NeedsReview(stored *store.Pull, now vcs.Pull, events []store.Event, cmd *Command) bool {
 	if now.State == vcs.Closed || now.Head != stored.Head {
 		return false
 	}
-	if order != nil && order.Command.Verb.EditsState() {
+	if cmd != nil && cmd.Verb.EditsState() {
 		return true
 	}
 	routine := !slices.ContainsFunc(events, func(e store.Event) bool { return e.Kind != store.Swept })
 	return slices.ContainsFunc(stored.Stacks, func(s *store.Stack) bool {
 		// Forges send no event when other checks pass, so the sweep looks.
-		automatic := s.Rules.ApplyOn == stack.OnApproval || s.Intent != nil
-		return (hasPlan(s) || s.Phase == store.ApplyFailed) && (!routine || automatic || !stored.Review.Current)
+		automatic := s.Rules.ApplyOn == stack.OnApproval || s.ApplyRequest != nil
+		return (s.HasPlan() || s.Phase == store.ApplyFailed) && (!routine || automatic || !stored.Review.Current)
 	})
 }
 
@@ -85,12 +85,14 @@ func Teams(stored *store.Pull, report *impact.Report) []string {
 			}
 		}
 	}
+	affected := map[string]bool{}
 	for _, s := range stored.Stacks {
+		affected[s.Name] = true
 		add(s.Rules)
 	}
 	if report != nil {
 		for _, s := range report.Stacks {
-			if len(s.Because) > 0 || stored.Stack(s.Name) != nil {
+			if len(s.Because) > 0 || affected[s.Name] {
 				add(s.Guards)
 			}
 		}

@@ -9,7 +9,6 @@ import (
 	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
-	"github.com/sluice/sluice/server/internal/comment"
 	"github.com/sluice/sluice/vcs"
 )
 
@@ -32,7 +31,7 @@ func StepVars(id vcs.PullID, pull vcs.Pull, user string) []stack.Setting {
 func (d *decision) stepVars(command runspec.Op, user string) []stack.Setting {
 	review := d.pull.Review
 	approved := slices.ContainsFunc(review.Verdicts, func(v store.Verdict) bool { return v.Approved })
-	return append(StepVars(d.Pull, d.pull.Pull, user),
+	return append(StepVars(d.Pull, vcs.Pull(d.pull.ForgePull), user),
 		stack.Setting{Name: "COMMAND_NAME", Value: string(command)},
 		stack.Setting{Name: "PULL_APPROVED", Value: strconv.FormatBool(approved)},
 		stack.Setting{Name: "PULL_MERGEABLE", Value: strconv.FormatBool(review.Mergeable)})
@@ -75,21 +74,22 @@ func (d *decision) runHooks(when string, command runspec.Op, hooks []stack.Hook,
 func (d *decision) hooksEnded(run store.Run) {
 	d.dropRun(run.Spec.ID)
 	command, result := run.Spec.HookPhase, run.Result
-	round, log := d.round(command), comment.Link("log", d.runURL(run.Spec.ID))
+	round := d.round(command)
 	for _, warning := range result.Warnings {
-		d.reply(comment.Format("%s (%s)", comment.Text(warning), log))
+		d.reply(HookWarning{Warning: warning, Run: run.Spec.ID})
 	}
 	switch {
 	case round.Before != run.Spec.ID:
 		if result.Outcome == runspec.Failed && !run.Stop {
-			d.reply(comment.Format("**The hooks %s failed**: %s (%s).", comment.Markdown(run.Spec.Stack.Name), sentence(result.Error), log))
+			d.reply(HooksFailed(run))
 		}
 		for _, s := range d.pull.Stacks {
 			if s.AfterHooks != run.Spec.ID {
 				continue
 			}
-			if s.AfterHooks = ""; result.Outcome != runspec.Succeeded {
-				d.failCheck(s, run.Spec.ID, cmp.Or(result.Error, "the hooks after it were cancelled"))
+			s.AfterHooks = ""
+			if result.Outcome != runspec.Succeeded {
+				d.failCheck(s, run.Spec.ID, cmp.Or(result.Error, d.record(HooksCancelled)))
 			}
 		}
 	case result.Outcome == runspec.Succeeded:
@@ -100,13 +100,14 @@ func (d *decision) hooksEnded(run store.Run) {
 	default:
 		*round = store.Round{}
 		for _, s := range d.pull.Stacks {
-			if command == runspec.Plan && s.PlanDue && !inApply(s) {
+			if command == runspec.Plan && s.PlanDue && !s.InApply() {
 				d.reset(s)
-				s.Phase, s.PlanDue, s.Run, s.Failure, s.AsOf = store.PlanFailed, false, run.Spec.ID, firstLine(result.Error), d.Now
+				s.FailPlan(run.Spec.ID, firstLine(result.Error))
+				s.PlanDue, s.AsOf = false, d.Now
 			} else if command == runspec.Plan {
 				continue
 			}
-			d.refuse(s, comment.Format("%s (%s)", sentence(result.Error), log))
+			d.refuse(s, HookError{Error: result.Error, Run: run.Spec.ID})
 			s.OnRequest = s.OnRequest || command == runspec.Apply
 		}
 	}
@@ -114,9 +115,9 @@ func (d *decision) hooksEnded(run store.Run) {
 
 // endRounds sets off the hooks that follow a command, once its stacks have come to rest.
 func (d *decision) endRounds() {
-	d.endRound(runspec.Plan, planning, func(s *store.Stack, _ store.Round) bool { return s.Phase == store.PlanFailed })
+	d.endRound(runspec.Plan, (*store.Stack).PlanPending, func(s *store.Stack, _ store.Round) bool { return s.Phase == store.PlanFailed })
 	d.endRound(runspec.Apply,
-		func(s *store.Stack) bool { return s.Intent != nil || s.Phase == store.Applying },
+		func(s *store.Stack) bool { return s.ApplyRequest != nil || s.Phase == store.Applying },
 		func(s *store.Stack, round store.Round) bool {
 			return !s.FailedAt.Before(round.Since) || s.Phase == store.ApplyFailed
 		})

@@ -1,4 +1,4 @@
-package decide
+package decide_test
 
 import (
 	"slices"
@@ -54,7 +54,7 @@ func (j *gatedJob) wantOneRun(w *world) {
 }
 
 func TestAJobRunsOnceAndItsCleanUpKeepsNothingWaiting(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		job := w.addJob()
 		p := w.open(nil)
 		w.say(p, "author", "plan -p b --jobs", "**Did not plan** `b`: it has no one-shot jobs")
@@ -78,7 +78,7 @@ func TestAJobRunsOnceAndItsCleanUpKeepsNothingWaiting(t *testing.T) {
 }
 
 func TestJobsPassOverTheStacksThatHaveNone(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.addJob()
 		both, other := w.open(map[string]int{"a": 1, "b": 1}), w.open(map[string]int{"c": 1})
 		w.settle()
@@ -90,7 +90,7 @@ func TestJobsPassOverTheStacksThatHaveNone(t *testing.T) {
 }
 
 func TestWhatFollowsAFailedJobDoesNotRunIt(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.guards.ApplyOn, w.guards.RequireApproved = stack.OnApproval, false
 		job := w.addJob()
 		job.ends = stack.JobFailed
@@ -109,7 +109,7 @@ func TestWhatFollowsAFailedJobDoesNotRunIt(t *testing.T) {
 }
 
 func TestAnInterruptedJobIsNotDone(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.guards.RequireApproved = false
 		w.addJob()
 		p := w.open(nil)
@@ -125,7 +125,7 @@ func TestAnInterruptedJobIsNotDone(t *testing.T) {
 }
 
 func TestTheReviewedJobsCarryOverToAMerge(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.guards.ApplyOn, w.guards.Lock = stack.OnMerge, stack.LockOnApply
 		job := w.addJob()
 		p, later := w.open(map[string]int{"a": 1}), w.open(map[string]int{"a": 1})
@@ -144,7 +144,7 @@ func TestTheReviewedJobsCarryOverToAMerge(t *testing.T) {
 }
 
 func TestLeaveToRunAJobLapsesWhenAnotherPullRequestRunsIt(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.guards.Lock = stack.LockOnApply
 		job := w.addJob()
 		first, second := w.open(nil), w.open(nil)

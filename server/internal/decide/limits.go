@@ -1,14 +1,11 @@
 package decide
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
-	"github.com/sluice/sluice/internal/repo/impact"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/command"
-	"github.com/sluice/sluice/server/internal/comment"
 	"github.com/sluice/sluice/vcs"
 )
 
@@ -28,32 +25,24 @@ func (d *decision) refuseOversized() {
 		d.pull.Oversized = d.pull.Oversized && d.Facts.Pull.State == vcs.Merged
 		return
 	}
-	affected := len(slices.DeleteFunc(d.knownStacks(), func(s impact.Stack) bool { return len(s.Because) == 0 }))
-	if d.pull.Oversized = d.Limits.tooMany(affected); !d.pull.Oversized {
-		return
+	affected := 0
+	for i := range d.Facts.Report.Stacks {
+		if len(d.Facts.Report.Stacks[i].Because) > 0 {
+			affected++
+		}
 	}
-	next := "Split it into smaller ones, or ask Sluice's operator to raise --max-stacks."
-	if d.Facts.Pull.State == vcs.Merged {
-		next = "It is merged, so its changes wait unapplied. Ask Sluice's operator to raise --max-stacks, or comment unlock to give them up."
+	d.pull.Oversized = d.Limits.tooMany(affected)
+	if !d.pull.Oversized {
+		return
 	}
 	facts := *d.Facts
 	facts.Report, facts.Source, facts.Review = nil, store.Source{}, nil
-	facts.Problem = fmt.Sprintf("This pull request affects %s, and the limit is %d, so none is planned.\n%s", stacks(affected), d.Limits.Stacks, next)
+	facts.Problem = d.record(Oversized{Stacks: affected, Limit: d.Limits.Stacks, Merged: facts.Pull.State == vcs.Merged})
 	d.Facts = &facts
 }
 
-// refuseAdding gives the reply to a command that would add too many stacks, or "".
-func (d *decision) refuseAdding(added []*store.Stack) comment.Markdown {
-	all := len(d.pull.Stacks) + len(slices.Compact(slices.Sorted(slices.Values(namesOf(added)))))
-	if len(added) == 0 || !d.Limits.tooMany(all) {
-		return ""
-	}
-	return comment.Format("That would give this pull request %s, and the limit is %s, so nothing was done. "+
-		"Name fewer, or ask Sluice's operator to raise `--max-stacks`.", comment.Count(all, "stack"), comment.Count(d.Limits.Stacks, "stack"))
-}
-
 // count goes by the time of arrival, so that commands which have piled up during
-// an outage do not count as one burst. It gives the minute's end if it is used up.
+// an outage do not count as one burst. It returns the minute's end if it is used up.
 func (l Limits) count(tally store.Tally, arrived time.Time) (_ store.Tally, barredUntil time.Time) {
 	end := tally.Since.Add(time.Minute)
 	switch {
@@ -68,40 +57,37 @@ func (l Limits) count(tally store.Tally, arrived time.Time) (_ store.Tally, barr
 	return tally, time.Time{}
 }
 
-// BarredUntil gives the value for an order's field of that name, before anything is read from the forge.
-func (l Limits) BarredUntil(order Order, stored *store.Pull, tally store.Tally) time.Time {
-	if stopsWork(order, stored) {
+// BarredUntil returns the value for a command's field of that name, before anything is read from the forge.
+func (l Limits) BarredUntil(cmd Command, stored *store.Pull, tally store.Tally) time.Time {
+	if stopsWork(cmd, stored) {
 		return time.Time{}
 	}
-	_, until := l.count(tally, order.Made.Local)
+	_, until := l.count(tally, cmd.Made.Local)
 	return until
 }
 
-func stopsWork(order Order, p *store.Pull) bool {
-	return order.Command.Verb == command.Cancel &&
-		slices.ContainsFunc(p.Stacks, func(s *store.Stack) bool { return running(s) || s.PlanDue || s.Recovering || s.Intent != nil })
+func stopsWork(cmd Command, p *store.Pull) bool {
+	return cmd.Verb == command.Cancel &&
+		slices.ContainsFunc(p.Stacks, func(s *store.Stack) bool { return s.Running() || s.PlanDue || s.Recovering || s.ApplyRequest != nil })
 }
 
 // admit counts a command, and refuses one above the rate. One reply on a pull
 // request answers all that the user says there in the rest of that minute.
-func (d *decision) admit(order Order) bool {
-	p, host, user, until := d.pull, d.Pull.Repo.Host, order.By.User, order.BarredUntil
+func (d *decision) admit(cmd Command) bool {
+	p, host, user, until := d.pull, d.Pull.Repo.Host, cmd.By.User, cmd.BarredUntil
 	if until.IsZero() && d.Limits.CommandsPerMinute > 0 {
 		var tally store.Tally
-		tally, until = d.Limits.count(d.tx.Tally(host, user), order.Made.Local)
+		tally, until = d.Limits.count(d.tx.Tally(host, user), cmd.Made.Local)
 		d.tx.PutTally(host, user, tally)
 	}
-	if until.IsZero() || order.Writes && stopsWork(order, p) {
+	if until.IsZero() || cmd.Writes && stopsWork(cmd, p) {
 		return true
 	}
-	d.answer = fmt.Sprintf("refused: %s has given too many commands", user)
+	d.answer = Barred(user)
 	if slices.ContainsFunc(p.Bars, func(bar store.Bar) bool { return bar.User == user && bar.Until.Equal(until) }) {
 		return false
 	}
 	p.Bars = append(slices.DeleteFunc(p.Bars, func(bar store.Bar) bool { return bar.User == user }), store.Bar{User: user, Until: until})
-	d.reply(comment.Format("%s has given more than %s in a minute, so the last one was not carried out. "+
-		"Nor is any other before %s, except a `cancel` of work under way, and this is the only reply to them. "+
-		"Comment again after that. One command can name many stacks, as in `plan -p a -p b`.",
-		comment.Code(user), comment.Count(d.Limits.CommandsPerMinute, "command"), comment.Markdown(until.UTC().Format("15:04:05 MST"))))
+	d.reply(RateExceeded{User: user, Limit: d.Limits.CommandsPerMinute, Until: until})
 	return false
 }

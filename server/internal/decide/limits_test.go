@@ -1,4 +1,4 @@
-package decide
+package decide_test
 
 import (
 	"strings"
@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/command"
+	"github.com/sluice/sluice/server/internal/decide"
 	"github.com/sluice/sluice/vcs"
 )
 
@@ -18,7 +19,7 @@ func (w *world) wantLocksAndRuns(p *forgePull, locks, runs int) {
 }
 
 func TestTooManyStacksPlanNothingUntilThereAreFewer(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.limits.Stacks = 2
 		p := w.open(map[string]int{"a": 1, "b": 1, "c": 1})
 		w.settle()
@@ -38,7 +39,7 @@ func TestTooManyStacksPlanNothingUntilThereAreFewer(t *testing.T) {
 }
 
 func TestAPullRequestThatOutgrowsTheLimitLosesItsGreen(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.limits.Stacks = 2
 		p := w.ready(1)
 		w.say(p, "author", "apply", "**Applied**")
@@ -51,7 +52,7 @@ func TestAPullRequestThatOutgrowsTheLimitLosesItsGreen(t *testing.T) {
 }
 
 func TestAMergeOfTooManyStacksIsPlannedOnceTheLimitIsRaised(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.limits.Stacks = 1
 		p := w.open(map[string]int{"a": 1, "b": 1})
 		w.setState(p, vcs.Merged)
@@ -67,7 +68,7 @@ func TestAMergeOfTooManyStacksIsPlannedOnceTheLimitIsRaised(t *testing.T) {
 }
 
 func TestAMergeOfTooManyStacksNeverTurnsGreen(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.limits.Stacks = 2
 		p := w.ready(1)
 		w.say(p, "author", "apply", "**Applied**")
@@ -90,7 +91,7 @@ func TestAMergeOfTooManyStacksNeverTurnsGreen(t *testing.T) {
 
 func TestUnlockGivesUpAMergeOfTooManyStacks(t *testing.T) {
 	for _, appliedFirst := range []bool{true, false} {
-		story(t, func(w *world) {
+		scenario(t, func(w *world) {
 			w.limits.Stacks = 2
 			var p *forgePull
 			if appliedFirst {
@@ -115,7 +116,7 @@ func TestUnlockGivesUpAMergeOfTooManyStacks(t *testing.T) {
 }
 
 func TestACommandOnAPrunedMergeIsToldThatItIsOver(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		p := w.ready(1)
 		w.say(p, "author", "apply", "**Applied**")
 		w.setState(p, vcs.Merged)
@@ -137,7 +138,7 @@ func (w *world) sayUnanswered(p *forgePull, user, body string) {
 }
 
 func TestTooManyCommandsGetOneRefusalOnEachPullRequest(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.limits.CommandsPerMinute = 2
 		p, other := w.ready(1), w.open(map[string]int{"b": 1})
 		w.say(p, "author", "help", "`sluice unlock`")
@@ -158,7 +159,7 @@ func TestTooManyCommandsGetOneRefusalOnEachPullRequest(t *testing.T) {
 }
 
 func TestOnlyAWritersCancelPassesTheRate(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.limits.CommandsPerMinute = 2
 		p := w.ready(1)
 		w.say(p, "author", "help")
@@ -189,8 +190,8 @@ func TestTheRateGoesByWhenCommandsArrived(t *testing.T) {
 		"held up by an outage":      {command.Plan, -time.Hour, false},
 		"a cancel of work underway": {command.Cancel, time.Second, false},
 	} {
-		order := Order{Command: command.Command{Verb: c.verb}, Made: store.Moment{Local: since.Add(c.after)}}
-		if until := (Limits{CommandsPerMinute: 2}).BarredUntil(order, busy, store.Tally{Since: since, Commands: 2}); until.IsZero() == c.barred {
+		order := decide.Command{Command: command.Command{Verb: c.verb}, Made: store.Moment{Local: since.Add(c.after)}}
+		if until := (decide.Limits{CommandsPerMinute: 2}).BarredUntil(order, busy, store.Tally{Since: since, Commands: 2}); until.IsZero() == c.barred {
 			t.Errorf("%s: barred until %v", name, until)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/repo/impact"
+	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/vcs"
 )
@@ -43,7 +44,8 @@ func (d *decision) observe() {
 		}
 	}
 	closing := facts.Pull.State == vcs.Closed && p.State != vcs.Closed
-	p.Pull, p.AuthorWrites, p.Ignored, p.Problem = facts.Pull, facts.AuthorWrites, facts.Ignored, facts.Problem
+	p.ForgePull = store.ForgePull(facts.Pull)
+	p.AuthorWrites, p.Ignored, p.Problem = facts.AuthorWrites, facts.Ignored, facts.Problem
 	if closing {
 		d.warnOfUnmergedApplies()
 	}
@@ -90,10 +92,7 @@ func (d *decision) observeReport(report *impact.Report) {
 	}
 	d.catalogStacks(report)
 
-	old := map[string]*store.Stack{}
-	for _, s := range p.Stacks {
-		old[s.Name] = s
-	}
+	old := stacksByName(p)
 	p.Stacks = nil
 	for _, found := range report.Stacks {
 		s := old[found.Name]
@@ -107,21 +106,23 @@ func (d *decision) observeReport(report *impact.Report) {
 			for old[name] != nil {
 				name += "'"
 			}
-			d.rename(left, name)
-			old[left.Name], s = left, update(nil, found, false)
-			s.Added, s.Touched = left.Added, true
+			d.pending.rename(left.Name, name)
+			left.Name = name
+			old[left.Name], s = left, store.NewStack(declarationOf(found))
+			s.Added, s.WasApplied = left.Added, true
 		}
-		p.Stacks = append(p.Stacks, update(s, found, keepOwnChanges))
+		p.Stacks = append(p.Stacks, update(s, declarationOf(found), keepOwnChanges))
 	}
+	listed := stacksByName(p)
 	for _, name := range slices.Sorted(maps.Keys(old)) {
-		d.loseStack(old[name], report)
+		d.loseStack(old[name], listed)
 	}
 	sortStacks(p)
 }
 
 // outlastsItsChanges reports whether a stack stays affected when no changed
 // path selects it any more, as after a revert.
-func outlastsItsChanges(s *store.Stack) bool { return s.Added || s.Touched || s.Downstream }
+func outlastsItsChanges(s *store.Stack) bool { return s.Added || s.WasApplied || s.Downstream }
 
 // leavesAppliedState reports whether a stack now points away from a state that
 // this pull request has applied, whose resources would go unmentioned.
@@ -129,19 +130,21 @@ func leavesAppliedState(s *store.Stack, found impact.Stack) bool {
 	return s.AppliedCommit != "" && !s.Done && found.Error == "" && found.Declared != s.Declared && found.Declared != s.State
 }
 
-func (d *decision) rename(s *store.Stack, name string) {
-	for _, request := range d.pull.Requests {
-		if at := slices.Index(request.Pending, s.Name); at >= 0 {
-			request.Pending[at] = name
-		}
+// declarationOf copies field by field, so that a change to the analyzer's type cannot change what is stored.
+func declarationOf(found impact.Stack) store.Declaration {
+	return store.Declaration{
+		Definition: found.Definition, Because: found.Because, Removed: found.Removed, OnBase: found.OnBase, Repointed: found.Repointed,
+		Excluded: found.Excluded, Submodules: found.Submodules, Error: found.Error, Warnings: found.Warnings, Autoplan: found.Autoplan,
+		DependsOn: found.DependsOn, Upstream: found.Upstream, ReadsUnknownState: found.ReadsUnknownState,
+		Ordered: found.Ordered, Loop: found.Loop, Rollout: found.Rollout, Inputs: found.Inputs, OwnChanges: found.OwnChanges,
+		Declared: found.Declared, Backend: found.Backend, Guards: found.Guards, TrustedName: found.TrustedName,
 	}
-	s.Name = name
 }
 
-func update(s *store.Stack, found impact.Stack, keepOwnChanges bool) *store.Stack {
+func update(s *store.Stack, found store.Declaration, keepOwnChanges bool) *store.Stack {
 	switch {
 	case s == nil:
-		return &store.Stack{Stack: found, State: found.Declared, Phase: store.Idle}
+		return store.NewStack(found)
 	case s.Done:
 		return s
 	case keepOwnChanges:
@@ -154,37 +157,75 @@ func update(s *store.Stack, found impact.Stack, keepOwnChanges bool) *store.Stac
 	if found.Declared != s.Declared {
 		s.State, s.Snapshot, s.Unreadable = found.Declared, nil, false
 	}
-	s.Stack, s.Vanished, s.Dormant = found, false, s.Dormant && len(found.Because) == 0
+	s.Declaration, s.RemovedAfterApply, s.AwaitsOutputs = found, false, s.AwaitsOutputs && len(found.Because) == 0
 	return s
 }
 
 // loseStack deals with a stack that the newest commits do not select by its name.
-func (d *decision) loseStack(s *store.Stack, report *impact.Report) {
+func (d *decision) loseStack(s *store.Stack, listed map[string]*store.Stack) {
 	p := d.pull
-	if s.AppliedCommit == "" && !inApply(s) {
+	if s.AppliedCommit == "" && !s.InApply() {
 		d.reset(s)
 		return
 	}
-	heir := slices.IndexFunc(report.Stacks, func(found impact.Stack) bool { return found.Declared == s.Declared })
-	if heir >= 0 && !inApply(s) && !s.Done {
+	heir := d.reported().byDeclared[s.Declared]
+	if heir != nil && !s.InApply() && !s.Done {
 		d.reset(s)
-		renamed := p.Stack(report.Stacks[heir].Name)
+		renamed := listed[heir.Name]
 		if renamed == nil {
-			renamed = update(nil, report.Stacks[heir], false)
+			renamed = store.NewStack(declarationOf(*heir))
+			listed[heir.Name] = renamed
 			p.Stacks = append(p.Stacks, renamed)
 		}
-		renamed.State, renamed.AppliedCommit, renamed.Touched = s.State, s.AppliedCommit, true
-		renamed.AfterHooks, renamed.FailedCheck, renamed.OwesJobs = s.AfterHooks, s.FailedCheck, s.OwesJobs
+		renamed.State, renamed.AppliedCommit, renamed.WasApplied = s.State, s.AppliedCommit, true
+		renamed.AfterHooks, renamed.FailedCheck, renamed.JobsIncomplete = s.AfterHooks, s.FailedCheck, s.JobsIncomplete
 		renamed.AppliedStates = append(renamed.AppliedStates, s.AppliedStates...)
 		return
 	}
-	if heir < 0 {
-		s.Removed, s.Vanished, s.Error, s.Because = true, true, "", nil
+	if heir == nil {
+		s.Removed, s.RemovedAfterApply, s.Error, s.Because = true, true, "", nil
 	}
 	// The heir takes over when the apply has ended.
+	listed[s.Name] = s
 	p.Stacks = append(p.Stacks, s)
 }
 
 func sortStacks(p *store.Pull) {
 	slices.SortFunc(p.Stacks, func(a, b *store.Stack) int { return cmp.Compare(a.Name, b.Name) })
+}
+
+// reportIndex finds the stacks of a report.
+type reportIndex struct {
+	byName map[string]*impact.Stack
+	// byDeclared has the first stack that declares a state.
+	byDeclared    map[stack.StateID]*impact.Stack
+	hasDependents map[string]bool
+	// byDir and byBackend hold places in the report, of the stacks that have a workspace of their own.
+	byDir     map[string][]int
+	byBackend map[stack.StateID][]int
+}
+
+// reported needs fresh facts.
+func (d *decision) reported() *reportIndex {
+	if d.report != nil {
+		return d.report
+	}
+	index := &reportIndex{
+		byName: map[string]*impact.Stack{}, byDeclared: map[stack.StateID]*impact.Stack{}, hasDependents: map[string]bool{},
+		byDir: map[string][]int{}, byBackend: map[stack.StateID][]int{},
+	}
+	for i := range d.Facts.Report.Stacks {
+		found := &d.Facts.Report.Stacks[i]
+		index.byName[found.Name] = found
+		index.byDeclared[found.Declared] = cmp.Or(index.byDeclared[found.Declared], found)
+		for _, name := range found.DependsOn {
+			index.hasDependents[name] = true
+		}
+		if found.Workspace != stack.DefaultWorkspace {
+			index.byDir[found.Dir] = append(index.byDir[found.Dir], i)
+			index.byBackend[found.Backend] = append(index.byBackend[found.Backend], i)
+		}
+	}
+	d.report = index
+	return index
 }

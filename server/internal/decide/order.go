@@ -3,6 +3,7 @@ package decide
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/sluice/sluice/internal/repo/impact"
 	"github.com/sluice/sluice/internal/store"
@@ -10,12 +11,7 @@ import (
 
 // linkStacks notes for each stack the nearest affected ones upstream of it,
 // looking through those that the pull request does not affect.
-func linkStacks(p *store.Pull, report *impact.Report) {
-	known := byName(report)
-	affected := map[string]*store.Stack{}
-	for _, s := range p.Stacks {
-		affected[s.Name] = s
-	}
+func linkStacks(p *store.Pull, affected map[string]*store.Stack, known map[string]*impact.Stack) {
 	for _, s := range p.Stacks {
 		s.After = nil
 		seen := map[string]bool{s.Name: true}
@@ -38,27 +34,11 @@ func linkStacks(p *store.Pull, report *impact.Report) {
 	}
 }
 
-func byName(report *impact.Report) map[string]*impact.Stack {
-	known := make(map[string]*impact.Stack, len(report.Stacks))
-	for i := range report.Stacks {
-		known[report.Stacks[i].Name] = &report.Stacks[i]
-	}
-	return known
-}
-
 func inOneLoop(a, b *store.Stack) bool { return a.Loop != "" && a.Loop == b.Loop }
 
 // unordered reports whether a loop leaves it open which of two stacks goes first.
 func unordered(s, upstream *store.Stack) bool {
 	return inOneLoop(s, upstream) && !slices.Contains(s.Ordered, upstream.Name)
-}
-
-// goingAway reports whether a stack is to be destroyed, which reverses its order.
-func goingAway(s *store.Stack) bool {
-	if s.Plan != nil && !s.PlanDue {
-		return s.Removed || s.Plan.Flags.Destroy
-	}
-	return s.Removed || s.Flags.Destroy
 }
 
 // order says which stacks have to be applied before which, as things stand. It
@@ -68,23 +48,31 @@ type order struct {
 	downstream map[string][]string
 	// firstWave holds, by rollout, the unfinished stacks of its earliest such wave.
 	firstWave map[string][]*store.Stack
-	skipped   []*store.Stack
-	moves     map[*store.Stack]bool
+	// skipped holds, by rollout and in the order of waves, the stacks that are left to other pull requests.
+	skipped map[string][]*store.Stack
+	// inRollout and inLoop count the applies that are queued or running.
+	inRollout, inLoop map[string]int
+
+	moves map[*store.Stack]bool
+	// stalledWave names, by rollout, those of firstWave that are not moving.
+	stalledWave map[string][]string
 }
 
 func newOrder(p *store.Pull) *order {
 	o := &order{
-		stacks: map[string]*store.Stack{}, downstream: map[string][]string{},
-		firstWave: map[string][]*store.Stack{}, moves: map[*store.Stack]bool{},
+		stacks: stacksByName(p), downstream: map[string][]string{},
+		firstWave: map[string][]*store.Stack{}, skipped: map[string][]*store.Stack{},
+		inRollout: map[string]int{}, inLoop: map[string]int{}, moves: map[*store.Stack]bool{}, stalledWave: map[string][]string{},
 	}
 	for _, s := range p.Stacks {
-		if o.stacks[s.Name] = s; skipped(s) {
-			o.skipped = append(o.skipped, s)
+		o.countApply(s, 1)
+		if s.Skipped() {
+			o.skipped[s.Rollout.Group] = append(o.skipped[s.Rollout.Group], s)
 		}
 		for _, name := range s.After {
 			o.downstream[name] = append(o.downstream[name], s.Name)
 		}
-		if group := s.Rollout.Group; group != "" && unfinished(s) && !goingAway(s) {
+		if group := s.Rollout.Group; group != "" && unfinished(s) && !s.GoingAway() {
 			switch first := o.firstWave[group]; {
 			case len(first) == 0 || s.Rollout.Wave < first[0].Rollout.Wave:
 				o.firstWave[group] = []*store.Stack{s}
@@ -93,25 +81,47 @@ func newOrder(p *store.Pull) *order {
 			}
 		}
 	}
+	for _, group := range o.skipped {
+		slices.SortFunc(group, func(a, b *store.Stack) int { return cmp.Compare(a.Rollout.Wave, b.Rollout.Wave) })
+	}
 	return o
 }
 
-// unfinished reports whether a stack has work of its own left. A dormant one
+// unfinished reports whether a stack has work of its own left. One that awaits outputs
 // has none: what it waits for is in the way of its dependents anyway.
-func unfinished(s *store.Stack) bool { return !settled(s) && !s.Done && !s.Dormant }
+func unfinished(s *store.Stack) bool { return !s.Settled() && !s.Done && !s.AwaitsOutputs }
 
-// ahead gives the stacks that have to be applied before s: its upstream, for a
-// destroy its dependents too, and an earlier wave unless it was asked for by name.
-func (o *order) ahead(s *store.Stack, named bool) []*store.Stack {
-	found := o.nearest(s, upstreamOf,
-		func(upstream *store.Stack) bool { return unfinished(upstream) && !goingAway(upstream) })
-	if goingAway(s) {
+// countApply adds a stack to the counts of applies, or takes it out, if it has one.
+func (o *order) countApply(s *store.Stack, by int) {
+	if s.In(store.ApplyQueued, store.Applying) {
+		o.inRollout[s.Rollout.Group] += by
+		o.inLoop[s.Loop] += by
+	}
+}
+
+// crowded reports whether a stack has to wait for an apply in its loop of dependencies, or in its full rollout.
+func (o *order) crowded(s *store.Stack) bool {
+	return s.Rollout.MaxParallel > 0 && o.inRollout[s.Rollout.Group] >= s.Rollout.MaxParallel || s.Loop != "" && o.inLoop[s.Loop] > 0
+}
+
+// ahead returns the stacks that have to be applied before s by the graph: its upstream, and for a destroy its dependents too.
+func (o *order) ahead(s *store.Stack) []*store.Stack {
+	found := o.nearest(s, upstreamOf, func(upstream *store.Stack) bool { return unfinished(upstream) && !upstream.GoingAway() })
+	if s.GoingAway() {
 		return append(found, o.nearest(s, func(s *store.Stack) []string { return o.downstream[s.Name] }, unfinished)...)
 	}
-	if first := o.firstWave[s.Rollout.Group]; !named && len(first) > 0 && first[0].Rollout.Wave < s.Rollout.Wave {
-		found = append(found, first...)
-	}
 	return found
+}
+
+// afterWave reports whether a stack waits for an earlier wave, which one that was asked for by name does not.
+func (o *order) afterWave(s *store.Stack, named bool) bool {
+	first := o.firstWave[s.Rollout.Group]
+	return !named && !s.GoingAway() && len(first) > 0 && first[0].Rollout.Wave < s.Rollout.Wave
+}
+
+// behind reports whether another stack has to be applied before s.
+func (o *order) behind(s *store.Stack, named bool) bool {
+	return o.afterWave(s, named) || len(o.ahead(s)) > 0
 }
 
 // nearest follows edges from s, and stops at each stack that is wanted.
@@ -142,10 +152,11 @@ func (o *order) moving(s *store.Stack) bool {
 	switch {
 	case s.Phase == store.Applying:
 		o.moves[s] = true
-	case s.Intent != nil:
-		o.moves[s] = len(o.stalled(s)) == 0
+	case s.ApplyRequest != nil:
+		_, stalled := o.stalled(s)
+		o.moves[s] = !stalled
 	case s.FailedApply != "":
-	case planning(s):
+	case s.PlanPending():
 		o.moves[s] = true
 	case len(s.WaitsFor) > 0:
 		o.moves[s] = len(slices.DeleteFunc(o.awaited(s), o.moving)) == 0
@@ -163,29 +174,38 @@ func (o *order) awaited(s *store.Stack) []*store.Stack {
 	return awaited
 }
 
-// stalled gives the stacks ahead of a wish that nothing is going to apply.
-func (o *order) stalled(s *store.Stack) []*store.Stack {
-	stalled := slices.DeleteFunc(append(o.ahead(s, s.Intent.Named), o.awaited(s)...), o.moving)
-	left := o.skippedUpstream(s)
-	for _, other := range o.skipped {
-		if !s.Intent.Named && other.Rollout.Group == s.Rollout.Group && other.Rollout.Wave < s.Rollout.Wave {
-			left = append(left, other)
+// stalled returns the stacks ahead of a request to apply that nothing is going to apply, and whether there are any.
+func (o *order) stalled(s *store.Stack) (Behind, bool) {
+	request, group := s.ApplyRequest, s.Rollout.Group
+	stalled := slices.DeleteFunc(append(o.ahead(s), o.awaited(s)...), o.moving)
+	var wave []string
+	if o.afterWave(s, request.Named) {
+		if _, known := o.stalledWave[group]; !known {
+			o.stalledWave[group] = namesOf(slices.DeleteFunc(slices.Clone(o.firstWave[group]), o.moving))
 		}
+		wave = o.stalledWave[group]
+	}
+	left := o.skippedUpstream(s)
+	for _, other := range o.skipped[group] {
+		if request.Named || other.Rollout.Wave >= s.Rollout.Wave {
+			break
+		}
+		left = append(left, other)
 	}
 	// Only a person who has seen that can know whether another pull request has applied them.
-	return append(stalled, slices.DeleteFunc(left, func(other *store.Stack) bool {
-		return s.Intent.By != nil && s.Intent.Since.After(other.SkippedAt)
-	})...)
+	left = slices.DeleteFunc(left, func(other *store.Stack) bool { return request.By != nil && request.Since.After(other.SkippedAt) })
+	names := slices.DeleteFunc(namesOf(append(stalled, left...)), func(name string) bool {
+		_, inWave := slices.BinarySearch(wave, name)
+		return inWave
+	})
+	return Behind{Stacks: names, Wave: wave}, len(names)+len(wave) > 0
 }
-
-// skipped reports whether a merged pull request has left a stack to another.
-func skipped(s *store.Stack) bool { return s.Phase == store.Superseded || s.Phase == store.GivenUp }
 
 func (o *order) skippedUpstream(s *store.Stack) []*store.Stack {
 	if len(o.skipped) == 0 {
 		return nil
 	}
-	return o.nearest(s, upstreamOf, skipped)
+	return o.nearest(s, upstreamOf, (*store.Stack).Skipped)
 }
 
 func upstreamOf(s *store.Stack) []string { return s.After }
@@ -197,4 +217,56 @@ func namesOf(stacks []*store.Stack) []string {
 	}
 	slices.SortFunc(names, cmp.Compare)
 	return slices.Compact(names)
+}
+
+// refuseStalled ends the requests to apply that would wait for ever, so that a failure
+// skips its dependents and the later waves, and nothing else.
+func (d *decision) refuseStalled() {
+	o := newOrder(d.pull)
+	reasons := map[*store.Stack]Reason{}
+	for _, s := range d.pull.Stacks {
+		if s.ApplyRequest == nil {
+			continue
+		}
+		if behind, stalled := o.stalled(s); stalled {
+			reasons[s] = behind
+		}
+	}
+	for _, s := range d.pull.Stacks {
+		if reasons[s] != nil {
+			d.refuse(s, reasons[s])
+			s.OnRequest = s.OnRequest || d.pull.Source.Merged
+		}
+	}
+}
+
+// countFailure notes a failure for stopRollouts.
+func (d *decision) countFailure(failed *store.Stack) {
+	failed.FailedAt = d.Now
+	if limit, group := failed.Rollout.StopAfterFailures, failed.Rollout.Group; limit > 0 {
+		d.failureLimits[group] = min(limit, cmp.Or(d.failureLimits[group], limit))
+	}
+}
+
+// stopRollouts stops each that has had too many failures since it began.
+func (d *decision) stopRollouts() {
+	failures := map[string][]time.Time{}
+	for _, s := range d.pull.Stacks {
+		if group := s.Rollout.Group; d.failureLimits[group] > 0 {
+			failures[group] = append(failures[group], s.FailedAt)
+		}
+	}
+	for _, times := range failures {
+		slices.SortFunc(times, time.Time.Compare)
+	}
+	for _, s := range d.pull.Stacks {
+		limit, times := d.failureLimits[s.Rollout.Group], failures[s.Rollout.Group]
+		if limit == 0 || s.ApplyRequest == nil {
+			continue
+		}
+		if earlier, _ := slices.BinarySearchFunc(times, s.ApplyRequest.Since, time.Time.Compare); len(times)-earlier >= limit {
+			d.refuse(s, RolloutStopped(limit))
+			s.OnRequest = true
+		}
+	}
 }

@@ -1,6 +1,7 @@
-package decide
+package decide_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -58,7 +59,7 @@ func (w *world) wantRounds(want string) {
 func lastReply(p *forgePull) string { return p.replies[len(p.replies)-1] }
 
 func TestAppliesFollowTheGraphAndDestroysGoInReverse(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.diamond()
 		p := w.openApproved(stackNames...)
 		w.say(p, "author", "apply -p d", "`b` and `c` must be applied first")
@@ -72,7 +73,7 @@ func TestAppliesFollowTheGraphAndDestroysGoInReverse(t *testing.T) {
 }
 
 func TestOrderHoldsThroughStacksThatAreUntouchedOrUnchanged(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.diamond()
 		w.real["b"] = "1/0"
 		w.comment(w.openApproved("a", "b", "d"), "author", "apply")
@@ -81,7 +82,7 @@ func TestOrderHoldsThroughStacksThatAreUntouchedOrUnchanged(t *testing.T) {
 }
 
 func TestAnUpstreamWithNoChangesCountsAsApplied(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.diamond()
 		w.real["a"] = "1/0"
 		w.say(w.openApproved("a", "b"), "author", "apply", "**Applied** `b`")
@@ -89,7 +90,7 @@ func TestAnUpstreamWithNoChangesCountsAsApplied(t *testing.T) {
 }
 
 func TestAFailureSkipsOnlyItsDependents(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.diamond()
 		w.failing = map[string]bool{"b": true}
 		p := w.openApproved(stackNames...)
@@ -101,7 +102,7 @@ func TestAFailureSkipsOnlyItsDependents(t *testing.T) {
 }
 
 func TestDependentsWaitForNewOutputsAndNeedTheirOwnApproval(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.diamond()
 		w.exports = map[string]bool{"a": true}
 		p := w.openApproved("a", "b")
@@ -119,7 +120,7 @@ func TestDependentsWaitForNewOutputsAndNeedTheirOwnApproval(t *testing.T) {
 }
 
 func TestADependentWhosePlanStaysEqualGoesOn(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		// The new output is one that b has no use for.
 		w.dependsOn, w.exports = map[string][]string{"b": {"a"}}, map[string]bool{"a": true}
 		p := w.openApproved("a", "b")
@@ -132,7 +133,7 @@ func TestADependentWhosePlanStaysEqualGoesOn(t *testing.T) {
 }
 
 func TestADependentIsDroppedWithTheChangeThatBroughtItIn(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.dependsOn, w.exports = map[string][]string{"b": {"a"}}, map[string]bool{"a": true}
 		p := w.openApproved("a")
 		w.wantComment(p, "`b` | waiting")
@@ -143,7 +144,7 @@ func TestADependentIsDroppedWithTheChangeThatBroughtItIn(t *testing.T) {
 }
 
 func TestNewOutputsVoidPlansInOtherPulls(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.dependsOn, w.exports = map[string][]string{"b": {"a"}}, map[string]bool{"a": true}
 		dependent, upstream := w.openApproved("b"), w.openApproved("a")
 		running := w.startApply(upstream)
@@ -161,7 +162,7 @@ func TestNewOutputsVoidPlansInOtherPulls(t *testing.T) {
 }
 
 func TestAChainAppliesOnMerge(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.guards.ApplyOn = stack.OnMerge
 		w.dependsOn, w.exports = map[string][]string{"b": {"a"}, "c": {"b"}}, map[string]bool{"b": true}
 		p := w.openApproved("a", "b")
@@ -177,7 +178,7 @@ func TestAChainAppliesOnMerge(t *testing.T) {
 }
 
 func TestALoopAppliesOneAtATimeAndComesToRest(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.guards.ApplyOn, w.guards.RequireApproved = stack.OnApproval, false
 		w.dependsOn, w.loop = map[string][]string{"a": {"b"}, "b": {"a"}}, []string{"a", "b"}
 		w.exports = map[string]bool{"a": true, "b": true}
@@ -188,12 +189,12 @@ func TestALoopAppliesOneAtATimeAndComesToRest(t *testing.T) {
 }
 
 func TestRollout(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.inWaves(stack.Rollout{MaxParallel: 2})
 		w.comment(w.openApproved(stackNames...), "author", "apply")
 		w.wantRounds("d a+b c")
 	})
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.inWaves(stack.Rollout{MaxParallel: 1, StopAfterFailures: 1})
 		w.failing = map[string]bool{"b": true}
 		p := w.openApproved(stackNames...)
@@ -204,7 +205,7 @@ func TestRollout(t *testing.T) {
 		w.comment(p, "author", "apply")
 		w.wantRounds("b c")
 	})
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.inWaves(stack.Rollout{})
 		w.failing = map[string]bool{"d": true}
 		p := w.openApproved(stackNames...)
@@ -214,7 +215,7 @@ func TestRollout(t *testing.T) {
 }
 
 func TestTwoStacksOnOneStateNeverRunAtOnce(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.states["b"] = w.states["a"]
 		p := w.open(map[string]int{"a": 1, "b": 2})
 		w.drain(func(run store.Run) bool {
@@ -231,7 +232,7 @@ func TestTwoStacksOnOneStateNeverRunAtOnce(t *testing.T) {
 }
 
 func TestPlansAreKeptAcrossPushesButNotAcrossPlanCommands(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		p := w.openApproved("a", "b")
 		w.push(p, map[string]int{"b": 2})
 		w.settle()
@@ -247,7 +248,7 @@ func TestPlansAreKeptAcrossPushesButNotAcrossPlanCommands(t *testing.T) {
 }
 
 func TestALaterMergeDoesNotPassAFailedUpstream(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.guards.ApplyOn, w.dependsOn, w.failing = stack.OnMerge, map[string][]string{"b": {"a"}}, map[string]bool{"a": true}
 		first := w.openApproved("a", "b")
 		w.setState(first, vcs.Merged)
@@ -269,7 +270,7 @@ func TestWhatFollowsASupersededStackWaitsForAPerson(t *testing.T) {
 		"an upstream": func(w *world) { w.dependsOn = map[string][]string{"a": {"d"}} },
 	} {
 		t.Run(name, func(t *testing.T) {
-			story(t, func(w *world) {
+			scenario(t, func(w *world) {
 				arrange(w)
 				first := w.openApproved("a", "d")
 				w.setState(first, vcs.Merged)
@@ -287,7 +288,7 @@ func TestWhatFollowsASupersededStackWaitsForAPerson(t *testing.T) {
 }
 
 func TestALoopKeepsDeclaredOrderAndGoesBeforeItsDependents(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.dependsOn = map[string][]string{"a": {"c"}, "c": {"d"}, "d": {"a"}, "b": {"c"}}
 		w.loop, w.ordered = []string{"a", "c", "d"}, map[string][]string{"a": {"c"}}
 		w.comment(w.openApproved(stackNames...), "author", "apply")
@@ -296,7 +297,7 @@ func TestALoopKeepsDeclaredOrderAndGoesBeforeItsDependents(t *testing.T) {
 }
 
 func TestADependentStaysWhenItsOwnEditIsReverted(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.dependsOn, w.exports = map[string][]string{"b": {"a"}}, map[string]bool{"a": true}
 		p := w.openApproved("a", "b")
 		w.say(p, "author", "apply", "**Applied** `a`")
@@ -309,7 +310,7 @@ func TestADependentStaysWhenItsOwnEditIsReverted(t *testing.T) {
 }
 
 func TestATeardownCreatesNothingAndAnEmptyDestroyAloneSettlesNothing(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.dependsOn, w.real["b"] = map[string][]string{"b": {"a"}}, "nothing"
 		p := w.openApproved("a", "b")
 		w.say(p, "author", "plan --destroy -p b", "Planned")
@@ -318,4 +319,12 @@ func TestATeardownCreatesNothingAndAnEmptyDestroyAloneSettlesNothing(t *testing.
 		w.comment(p, "reviewer", "apply")
 		w.wantRounds("a")
 	})
+}
+
+func namesOf(stacks []*store.Stack) (names []string) {
+	for _, s := range stacks {
+		names = append(names, s.Name)
+	}
+	slices.Sort(names)
+	return names
 }

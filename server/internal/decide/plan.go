@@ -1,13 +1,15 @@
 package decide
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
-	"github.com/sluice/sluice/server/internal/comment"
 )
 
 // advancePlan starts the plan that is due. A preview is due again once the
@@ -15,26 +17,27 @@ import (
 func (d *decision) advancePlan(s *store.Stack, o *order) {
 	d.dropCleanUp(s)
 	// Nothing to destroy says nothing about the code, except within a teardown.
-	if s.Phase == store.NoChanges && s.Flags.Destroy && !s.PlanDue && (s.Removed || len(o.nearest(s, upstreamOf, goingAway)) == 0) {
+	if s.Phase == store.NoChanges && s.Flags.Destroy && !s.PlanDue && (s.Removed || len(o.nearest(s, upstreamOf, (*store.Stack).GoingAway)) == 0) {
 		s.Flags, s.PlanDue = s.Flags.Full(), true
 	}
-	if s.Rules.Lock == stack.LockOnPlan && (s.Phase == store.Planning || hasPlan(s)) {
+	if s.Rules.Lock == stack.LockOnPlan && (s.Phase == store.Planning || s.HasPlan()) {
 		s.PlanDue = s.PlanDue || s.Preview && s.Blocker == nil
 		s.Preview = s.Preview || s.Blocker != nil
 	}
-	if !s.PlanDue || inApply(s) {
+	if !s.PlanDue || s.InApply() {
 		return
 	}
 	d.reset(s)
 	// A plan for an apply is of use only once the upstream's outputs are final.
-	if s.Intent != nil && len(s.WaitsFor) > 0 || d.stateInUse(s) || d.awaitsHooks(runspec.Plan) {
+	if s.ApplyRequest != nil && len(s.WaitsFor) > 0 || d.stateInUse(s) || d.awaitsHooks(runspec.Plan) {
 		return
 	}
 	if !d.fresh() || len(s.Upstream) > 0 && awaitsPreparation(d.pull) {
 		d.wantsFacts = true
 		return
 	}
-	if s.Exclusion = s.Excluded; s.Excluded.Plan && !s.Removed && (s.Excluded.Apply || !s.Named) {
+	s.Exclusion = s.Excluded
+	if s.Excluded.Plan && !s.Removed && (s.Excluded.Apply || !s.Named) {
 		s.PlanDue, s.AsOf, s.Run = false, d.Now, ""
 		d.leaveOut(s)
 		return
@@ -43,23 +46,24 @@ func (d *decision) advancePlan(s *store.Stack, o *order) {
 		return
 	}
 	s.PlanDue, s.AsOf = false, d.Now
-	if moved(d.pull, s) {
-		s.Phase, s.Run, s.Engaged, s.Flags = store.NoChanges, "", false, stack.Flags{}
-		d.refuse(s, "it has only moved")
+	if d.moved(s) {
+		s.FindNoChanges()
+		s.Run, s.Flags = "", stack.Flags{}
+		d.refuse(s, OnlyMoved)
 		return
 	}
 	if s.Error != "" {
-		s.Phase, s.Run, s.Failure = store.PlanFailed, "", firstLine(s.Error)
-		d.refuse(s, "its plan failed")
+		d.failPlan(s, "", firstLine(s.Error))
 		return
 	}
 	spec := d.planSpec(s)
 	if s.Removed && !s.Flags.Destroy {
 		spec.Op = runspec.Inspect
 	}
-	s.Phase, s.Run, s.Engaged = store.Planning, d.addRun(spec, s.AskedBy), true
+	s.StartPlan(d.addRun(spec, s.AskedBy))
 	s.Preview = s.Rules.Lock == stack.LockOnPlan && s.Blocker != nil
-	if d.planned = append(d.planned, s.Name); s.AskedBy == "" {
+	d.planned = append(d.planned, s.Name)
+	if s.AskedBy == "" {
 		d.unasked = append(d.unasked, s.Name)
 	}
 }
@@ -79,7 +83,7 @@ func (d *decision) planSpec(s *store.Stack) runspec.Spec {
 		Named:       s.Named,
 		Prepared:    d.pull.Source.Prepared || len(d.pull.Policy.Hooks.Prepare) > 0,
 		Jobs:        d.jobRecords(s.State),
-		Doubted:     doubtedAddresses(d.tx.Lock(s.State).Orphans),
+		Doubted:     doubtedAddresses(d.locks.Lock(s.State).Orphans),
 	}
 	d.addNeighbours(&spec, s)
 	return spec
@@ -87,23 +91,23 @@ func (d *decision) planSpec(s *store.Stack) runspec.Spec {
 
 // addNeighbours tells a run of the stacks that share its backend, and of those upstream.
 func (d *decision) addNeighbours(spec *runspec.Spec, s *store.Stack) {
-	report := d.Facts.Report
+	index := d.reported()
 	for _, name := range s.DependsOn {
-		if upstream := d.reported(name); upstream != nil {
+		if upstream := index.byName[name]; upstream != nil {
 			spec.Upstream = append(spec.Upstream, upstream.Definition)
 		}
 	}
-	for i := range report.Stacks {
-		if other := &report.Stacks[i]; other.Workspace != stack.DefaultWorkspace && (other.Dir == s.Dir || other.Backend == s.Backend) {
-			spec.Claimed = append(spec.Claimed, other.Workspace)
-		}
+	places := slices.Concat(index.byDir[s.Dir], index.byBackend[s.Backend])
+	slices.Sort(places)
+	for _, place := range slices.Compact(places) {
+		spec.Claimed = append(spec.Claimed, d.Facts.Report.Stacks[place].Workspace)
 	}
 }
 
-// sourceOf gives a commit that has the stack's code.
+// sourceOf returns a commit that has the stack's code.
 func (d *decision) sourceOf(s *store.Stack) string {
 	switch {
-	case s.Vanished:
+	case s.RemovedAfterApply:
 		return s.AppliedCommit
 	case s.Removed:
 		return d.pull.Source.Before
@@ -116,7 +120,7 @@ func (d *decision) planEnded(s *store.Stack, run store.Run) {
 	d.confirmState(s, result.State)
 	if !slices.Equal(run.Spec.Jobs, d.jobRecords(s.State)) {
 		// It went by the ledger of another state, or of an earlier time.
-		s.Phase, s.PlanDue = store.Idle, true
+		s.RepeatPlan()
 		return
 	}
 	s.UnfinishedJob = slices.ContainsFunc(run.Spec.Jobs, func(job stack.JobRecord) bool { return job.Outcome != stack.JobDone && !job.Removed })
@@ -126,11 +130,10 @@ func (d *decision) planEnded(s *store.Stack, run store.Run) {
 		d.readState(s, run)
 	case runspec.Cancelled:
 		// Nobody here asked for that, so the machine is going down.
-		s.Phase, s.PlanDue = store.Idle, true
+		s.RepeatPlan()
 		return
 	default:
-		s.Phase, s.Failure = store.PlanFailed, firstLine(result.Error)
-		d.refuse(s, "its plan failed")
+		d.failPlan(s, s.Run, firstLine(result.Error))
 		return
 	}
 
@@ -141,42 +144,45 @@ func (d *decision) planEnded(s *store.Stack, run store.Run) {
 	s.Exclusion = s.Exclusion.Or(result.Excluded)
 	switch {
 	case s.Removed && flags.Destroy && s.Exclusion != stack.Exclusion{}, flags.Destroy && s.Exclusion.Destroy && !s.Exclusion.Apply:
-		s.Phase, s.Failure = store.PlanFailed, "its Terragrunt config excludes it from being destroyed"
-		d.refuse(s, "its plan failed")
+		d.failPlan(s, s.Run, d.record(DestroyExcluded))
 	case !s.Removed && (s.Exclusion.Apply || s.Exclusion.Plan && result.Plan == nil):
 		d.leaveOut(s)
 	case result.Plan == nil && (s.Resources > 0 || s.LocalState && !s.Rules.LocalState):
-		s.Phase = store.Orphaned
-		d.refuse(s, "the stack is removed")
+		s.Orphan()
+		d.refuse(s, StackRemoved)
 	case result.Plan != nil && result.Plan.Changes:
 		d.keepPlan(s, run)
 	case result.Plan != nil && len(result.Plan.Mocked) > 0:
-		s.Phase, s.Failure = store.PlanFailed, "it was planned from mock outputs of "+strings.Join(result.Plan.Mocked, ", ")+", which has to be applied first"
-		d.refuse(s, "its plan failed")
+		d.failPlan(s, s.Run, d.record(OnlyMocked(result.Plan.Mocked)))
 	case flags.Partial():
 		// That says nothing about the rest of the stack.
-		s.Phase, s.Flags, s.PlanDue = store.Idle, flags.Full(), true
-		d.refuse(s, "that plan has no changes any more")
+		s.RepeatPlan()
+		s.Flags = flags.Full()
+		d.refuse(s, PartIsEmpty)
 	default:
-		if failed, found := d.tx.Run(s.FailedApply); found && failed.Result != nil && !s.OwesJobs {
+		if failed, found := d.tx.Run(s.FailedApply); found && failed.Result != nil && !s.JobsIncomplete {
 			// Nothing is left, so what failed came after the changes, as in a script that applies and then tests.
 			s.FailedCheck = &store.FailedCheck{Run: s.FailedApply, Error: firstLine(failed.Result.Error)}
 		}
 		d.clearUnapproved(s, flags)
-		s.Phase, s.Engaged, s.FailedApply = store.NoChanges, false, ""
-		d.endIntent(s, "Had nothing to apply for", "")
+		s.FindNoChanges()
+		s.FailedApply = ""
+		d.endRequest(s, NothingToApply, nil)
 	}
 }
 
-// leaveOut ends the work on a unit that `terragrunt run --all` would pass over.
+func (d *decision) failPlan(s *store.Stack, run, failure string) {
+	s.FailPlan(run, failure)
+	d.refuse(s, NewPlanFailed)
+}
+
 func (d *decision) leaveOut(s *store.Stack) {
-	s.Phase, s.Engaged, s.FailedApply, s.Flags = store.LeftOut, false, "", stack.Flags{}
-	d.refuse(s, leftOutHint(s))
+	s.LeaveOut()
+	d.refuse(s, ExclusionOf(s))
 }
 
 func (d *decision) keepPlan(s *store.Stack, run store.Run) {
-	s.Phase = store.Planned
-	s.Plan = &store.Plan{
+	s.KeepPlan(store.Plan{
 		Format:      store.PlanFormat,
 		Run:         run.Spec.ID,
 		Fingerprint: d.fingerprint(s, run),
@@ -188,17 +194,13 @@ func (d *decision) keepPlan(s *store.Stack, run store.Run) {
 		OnlyCleanUp: run.Result.Plan.OnlyCleanUp && len(run.Result.Plan.Findings) == 0 && !run.Spec.Flags.Partial(),
 		Started:     run.Started,
 		Ended:       run.Ended,
-	}
+	})
 	noteCode(s, run)
 	d.pull.Review.Current = false
 	// Only a person can know whether such an object exists already.
 	s.OnRequest = s.OnRequest || len(run.Result.Plan.CreatesDoubted) > 0 && s.Rules.ApplyOn == stack.OnApproval
-	if s.Intent != nil && s.Intent.Fingerprint != s.Plan.Fingerprint {
-		why := movedHint(movedSince(s, s.Intent.Fingerprint))
-		if why == "" && s.Intent.Outdated != "" {
-			why = comment.Format(" (%s)", sentence(s.Intent.Outdated))
-		}
-		d.refuse(s, comment.Format("a fresh plan differs from the one that was reviewed%s. Review it, then comment `apply`", why))
+	if s.ApplyRequest != nil && s.ApplyRequest.Fingerprint != s.Plan.Fingerprint {
+		d.refuse(s, PlanDiffers{Moved: movedSince(s, s.ApplyRequest.Fingerprint), Outdated: s.ApplyRequest.Outdated})
 	}
 	d.dropCleanUp(s)
 }
@@ -206,4 +208,62 @@ func (d *decision) keepPlan(s *store.Stack, run store.Run) {
 func firstLine(text string) string {
 	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
 	return line
+}
+
+// fingerprint is the same for two plans exactly when they count as equal.
+func (d *decision) fingerprint(s *store.Stack, run store.Run) string {
+	flags, plan := run.Spec.Flags, run.Result.Plan
+	parts := []string{
+		string(run.Spec.Stack.Engine), run.Result.EngineVersion, string(s.State),
+		fmt.Sprintf("%q %q %q %q", flags.Words(), flags.Vars, d.jobsAfter(s, plan), plan.CreatesDoubted), plan.Digest, s.OwnChanges,
+		fmt.Sprintf("%q", plan.Findings),
+	}
+	for _, code := range codeToRun(s, run) {
+		parts = append(parts, code.Name, code.Digest)
+	}
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
+	return hex.EncodeToString(sum[:])
+}
+
+// codeToRun lists what a plan would run that its diff does not vouch for.
+func codeToRun(s *store.Stack, run store.Run) []stack.Code {
+	code := slices.Concat(run.Result.Plan.Code, s.Submodules)
+	if run.Result.Plan.RunsCommands {
+		// The base branch can change a command, or a script that it calls, and leave the diff as it is.
+		code = append(code, stack.Code{Name: "files of " + s.Dir, Digest: s.Inputs})
+	}
+	return code
+}
+
+// noteCode remembers the code of a stack's new plan, and where that differs from the last one's.
+func noteCode(s *store.Stack, run store.Run) {
+	if s.CodeOf == s.Plan.Fingerprint {
+		return
+	}
+	code := codeToRun(s, run)
+	if s.CodeOf == lastShown(s) {
+		// Otherwise nobody has seen what moved before.
+		s.Moved = nil
+	}
+	for _, part := range code {
+		if s.CodeOf != "" && !slices.Contains(s.Code, part) && !slices.Contains(s.Moved, part.Name) {
+			s.Moved = append(s.Moved, part.Name)
+		}
+	}
+	s.Code, s.CodeOf = code, s.Plan.Fingerprint
+}
+
+// movedSince names the code that has changed since a plan was shown.
+func movedSince(s *store.Stack, fingerprint string) []string {
+	if fingerprint == s.CodeOf {
+		return nil
+	}
+	moved := slices.Clone(s.Moved)
+	for _, shown := range slices.Backward(s.Shown) {
+		if shown.Fingerprint == fingerprint {
+			return moved
+		}
+		moved = append(moved, shown.Moved...)
+	}
+	return nil
 }

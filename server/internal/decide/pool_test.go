@@ -1,4 +1,4 @@
-package decide
+package decide_test
 
 import (
 	"strings"
@@ -8,10 +8,11 @@ import (
 	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/server/internal/decide"
 	"github.com/sluice/sluice/vcs"
 )
 
-// watchPools gives a check of the runs that have ended other than by a cancel, each as "op@pool".
+// watchPools returns a check of the runs that have ended other than by a cancel, each as "op@pool".
 func (w *world) watchPools() (want func(runs string)) {
 	var ran []string
 	w.amend = func(spec runspec.Spec, result *runspec.Result) {
@@ -28,7 +29,7 @@ func (w *world) watchPools() (want func(runs string)) {
 }
 
 func TestRunsGoToTheStacksOwnPoolAndHooksToTheRepositorys(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.guards.Pool, w.guards.StateCommands = "staging", true
 		w.policy.Pool, w.policy.Hooks.Before = "shared", []stack.Hook{{Name: "check", On: []string{"apply"}}}
 		owner := w.guards
@@ -41,14 +42,14 @@ func TestRunsGoToTheStacksOwnPoolAndHooksToTheRepositorys(t *testing.T) {
 		want("plan@staging import@staging plan@staging hooks@shared apply@staging")
 
 		found := impact.Stack{Guards: w.guards}
-		if check, _ := ReadBranch(w.tx, testRepo, "main", "tip", &impact.Report{}).Plan(found, "a", w.now); check.Pool != "staging" {
+		if check, _ := decide.ReadBranch(w.tx, testRepo, "main", "tip", &impact.Report{}).Plan(found, "a", w.now); check.Pool != "staging" {
 			t.Errorf("the check for drift goes to the pool %q", check.Pool)
 		}
 	})
 }
 
 func TestAChangeOfPoolVoidsAPlanWhoseApplyIsQueued(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		want := w.watchPools()
 		p := w.ready(1)
 		w.comment(p, "author", "apply")
@@ -63,7 +64,7 @@ func TestAChangeOfPoolVoidsAPlanWhoseApplyIsQueued(t *testing.T) {
 }
 
 func TestARecoveryGoesToThePoolOfItsApply(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.guards.Pool = "old"
 		want := w.watchPools()
 		p := w.ready(1)

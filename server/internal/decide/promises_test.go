@@ -1,4 +1,4 @@
-package decide
+package decide_test
 
 import (
 	"cmp"
@@ -20,6 +20,8 @@ import (
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/internal/store/bolt"
 	"github.com/sluice/sluice/server/internal/command"
+	"github.com/sluice/sluice/server/internal/decide"
+	"github.com/sluice/sluice/server/internal/present"
 	"github.com/sluice/sluice/vcs"
 )
 
@@ -95,8 +97,11 @@ func (b books) ended(run store.Run, source code) {
 }
 
 // checkDecision holds a decision to the promises.
-func (w *world) checkDecision(p *forgePull, in Input, effects Effects) {
-	freed := p.State != vcs.Open || in.Order != nil && in.Order.Command.Verb == command.Unlock
+func (w *world) checkDecision(p *forgePull, in decide.Input, effects decide.Effects) {
+	if len(effects.Unexpected) > 0 {
+		w.t.Fatalf("the diagram of a stack's life lacks %+v", effects.Unexpected)
+	}
+	freed := p.State != vcs.Open || in.Command != nil && in.Command.Verb == command.Unlock
 	maps.DeleteFunc(w.books.owes, func(_ stack.StateID, owner vcs.PullID) bool { return freed && owner == p.id })
 	for _, id := range effects.Runs {
 		if run, _ := w.tx.Run(id); run.Spec.Op == runspec.Apply && !run.Started.IsZero() && !w.books.started[id] {
@@ -156,7 +161,7 @@ func (w *world) checkOrder(p *forgePull, applied, name string) {
 	}
 	for _, upstream := range w.dependsOn[name] {
 		s := w.tx.Pull(p.id).Stack(w.namesIn(p, upstream)[0])
-		if w.touches(p, upstream) && !w.books.matched[codeOf{stackOf{p.id, upstream}, w.source(p)[upstream]}] && !goingAway(s) {
+		if w.touches(p, upstream) && !w.books.matched[codeOf{stackOf{p.id, upstream}, w.source(p)[upstream]}] && !s.GoingAway() {
 			w.t.Fatalf("%v applies %s before its upstream %s", p.id, applied, upstream)
 		}
 		w.checkOrder(p, applied, upstream)
@@ -188,10 +193,10 @@ func (w *world) checkConsent(p *forgePull, run store.Run, diff string) {
 	}
 }
 
-// greenStacks gives the affected stacks for which sluice/apply vouches.
+// greenStacks returns the affected stacks for which sluice/apply vouches.
 func (w *world) greenStacks(p *forgePull) map[string]code {
 	pull := w.tx.Pull(p.id)
-	green := slices.ContainsFunc(Statuses(w.tx, pull, testStyle), func(s vcs.Status) bool {
+	green := slices.ContainsFunc(present.Statuses(w.tx, pull, testStyle), func(s vcs.Status) bool {
 		return s.Name == "sluice/apply" && s.State == vcs.Success && s.Commit == p.Head
 	})
 	// Sluice can answer only for the base that it has seen.
@@ -245,8 +250,8 @@ func (w *world) checkLocks(p *forgePull) {
 	}
 }
 
-// inWorld runs a story on a real, empty store.
-func inWorld(t *testing.T, fail failer, story func(*world)) {
+// inWorld runs a scenario on a real, empty store.
+func inWorld(t *testing.T, fail failer, scenario func(*world)) {
 	path := filepath.Join(t.TempDir(), "sluice.db")
 	db, err := bolt.Open(path)
 	if err != nil {
@@ -254,7 +259,7 @@ func inWorld(t *testing.T, fail failer, story func(*world)) {
 	}
 	defer os.Remove(path)
 	defer db.Close()
-	if err := db.Update(t.Context(), func(tx store.Tx) { story(newWorld(fail, tx)) }); err != nil {
+	if err := db.Update(t.Context(), func(tx store.Tx) { scenario(newWorld(fail, tx)) }); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -329,11 +334,11 @@ func takeRandomStep(t *rapid.T, w *world) {
 	case "webhook":
 		if len(w.inTransit) > 0 {
 			hook := pick(t, w.inTransit...)
-			fate := pick(t, "once", "once", "once", "twice", "lost")
-			if fate != "lost" {
+			deliveries := pick(t, "once", "once", "once", "twice", "lost")
+			if deliveries != "lost" {
 				w.deliver(hook)
 			}
-			if at := slices.Index(w.inTransit, hook); fate != "twice" {
+			if at := slices.Index(w.inTransit, hook); deliveries != "twice" {
 				w.inTransit = slices.Delete(w.inTransit, at, at+1)
 			}
 		}
@@ -446,7 +451,7 @@ func checkWindDown(w *world) {
 		}
 	}
 	for _, p := range w.pulls {
-		if held := w.tx.LocksOf(p.id); len(held) > 0 || len(w.tx.Pull(p.id).Requests) > 0 {
+		if held := w.tx.LocksOf(p.id); len(held) > 0 || len(w.tx.Pull(p.id).PendingReplies) > 0 {
 			w.t.Fatalf("%v still has %d locks, or requests:\n%s\n%s", p.id, len(held), comment.Render(p.visible, 1<<16), strings.Join(p.replies, "\n"))
 		}
 	}

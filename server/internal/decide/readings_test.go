@@ -1,4 +1,4 @@
-package decide
+package decide_test
 
 import (
 	"slices"
@@ -10,10 +10,11 @@ import (
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/locks"
 	"github.com/sluice/sluice/server/internal/comment"
+	"github.com/sluice/sluice/server/internal/decide"
 	"github.com/sluice/sluice/vcs"
 )
 
-// backend gives the world's states lineages. Only the stack a has guards, and the address "alias" leads to its state.
+// backend returns the world's states lineages. Only the stack a has guards, and the address "alias" leads to its state.
 type backend struct {
 	*world
 	snapshots map[stack.StateID]*stack.Snapshot
@@ -27,7 +28,7 @@ func withBackend(w *world) *backend {
 	b.snapshots["alias"] = b.snapshots["a"]
 	strict := w.guards
 	strict.Approvers, w.guards.RequireApproved = [][]string{{"operator"}}, false
-	w.revise = func(_ *forgePull, facts *Facts) {
+	w.revise = func(_ *forgePull, facts *decide.Facts) {
 		report := facts.Report
 		report.Stacks[0].Guards, report.Owners[0].Guards = strict, strict
 	}
@@ -60,7 +61,7 @@ func (b *backend) read(name string) {
 const needsOperator = "it needs an approval from `operator`"
 
 func TestGuardsAndLocksFollowAStateToAnotherAddress(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		b := withBackend(w)
 		holder := w.open(map[string]int{"a": 1})
 		w.settle()
@@ -79,7 +80,7 @@ func TestGuardsAndLocksFollowAStateToAnotherAddress(t *testing.T) {
 }
 
 func TestAStateInDoubtHasTheGuardsOfAllThatWereNeverRead(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		b := withBackend(w)
 		// That b's own state has the lineage too proves nothing: it is a copy of a's.
 		b.snapshots["b"] = new(*b.snapshots["a"])
@@ -91,7 +92,7 @@ func TestAStateInDoubtHasTheGuardsOfAllThatWereNeverRead(t *testing.T) {
 }
 
 func TestReadingTheOtherStateEndsTheDoubt(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		b := withBackend(w)
 		b.snapshots["new"] = &stack.Snapshot{Lineage: "another", Serial: 7, Digest: "x"}
 		p := b.point("new")
@@ -102,7 +103,7 @@ func TestReadingTheOtherStateEndsTheDoubt(t *testing.T) {
 }
 
 func TestAnEmptyStateIsNobodyElses(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		b := withBackend(w)
 		b.snapshots["new"] = &stack.Snapshot{}
 		w.say(b.point("new"), "author", "apply", "**Applied**")
@@ -110,7 +111,7 @@ func TestAnEmptyStateIsNobodyElses(t *testing.T) {
 }
 
 func TestAStateThatCannotBeReadMayBeAnyones(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		b := withBackend(w)
 		b.read("a")
 		w.say(b.point("opaque"), "author", "apply", needsOperator)
@@ -119,7 +120,7 @@ func TestAStateThatCannotBeReadMayBeAnyones(t *testing.T) {
 
 func TestTheDoubtOutlastsAPushToTheDefaultBranch(t *testing.T) {
 	for _, readBefore := range []string{"a", "c"} {
-		story(t, func(w *world) {
+		scenario(t, func(w *world) {
 			withBackend(w).read(readBefore)
 			w.states["b"] = "alias"
 			p := w.open(map[string]int{"b": 1})
@@ -135,7 +136,7 @@ func TestACopyOfAStateIsAStateOfItsOwn(t *testing.T) {
 		"that has stayed behind": {Lineage: "of a", Serial: 0, Digest: "a"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			story(t, func(w *world) {
+			scenario(t, func(w *world) {
 				b := withBackend(w)
 				b.snapshots["b"] = &copied
 				w.open(map[string]int{"a": 1})
@@ -155,7 +156,7 @@ func TestACopyOfAStateIsAStateOfItsOwn(t *testing.T) {
 }
 
 func TestTwoAddressesOnTheDefaultBranchShareALock(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.states["b"] = "alias"
 		withBackend(w)
 		w.open(map[string]int{"a": 1})
@@ -167,7 +168,7 @@ func TestTwoAddressesOnTheDefaultBranchShareALock(t *testing.T) {
 }
 
 func TestAnInterruptedApplyBlocksEveryAddressOfItsState(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		b := withBackend(w)
 		b.read("a")
 		p := b.point("alias")
@@ -186,7 +187,7 @@ func TestAnInterruptedApplyBlocksEveryAddressOfItsState(t *testing.T) {
 }
 
 func TestAStateEditNeedsAPlanThatHasReadANewState(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.guards.StateCommands = true
 		withBackend(w)
 		p := w.open(map[string]int{"b": 1})
@@ -200,7 +201,7 @@ func TestAStateEditNeedsAPlanThatHasReadANewState(t *testing.T) {
 }
 
 func TestAStateKeepsItsGuardsAtAnAddressThatNobodyHasLocked(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.guards.Lock = stack.LockOnApply
 		b := withBackend(w)
 		p := b.point("alias")
@@ -212,7 +213,7 @@ func TestAStateKeepsItsGuardsAtAnAddressThatNobodyHasLocked(t *testing.T) {
 }
 
 func TestAStateKeepsItsGuardsWhenItChangesBetweenTwoReadings(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		b := withBackend(w)
 		p := b.point("alias")
 		b.snapshots["a"].Serial, b.snapshots["a"].Digest = 2, "more"
@@ -222,7 +223,7 @@ func TestAStateKeepsItsGuardsWhenItChangesBetweenTwoReadings(t *testing.T) {
 }
 
 func TestOneApprovedApplyDoesNotEndTheDoubtForAnUnmergedChange(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		b := withBackend(w)
 		p := b.point("alias")
 		w.review(p, "operator", true)
@@ -234,7 +235,7 @@ func TestOneApprovedApplyDoesNotEndTheDoubtForAnUnmergedChange(t *testing.T) {
 }
 
 func TestAnApplyAtAnAddressOfTheDefaultBranchEndsTheDoubt(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		withBackend(w).read("c")
 		w.states["b"] = "alias"
 		p := w.open(map[string]int{"b": 1})

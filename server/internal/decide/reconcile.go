@@ -8,7 +8,6 @@ import (
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/locks"
-	"github.com/sluice/sluice/server/internal/comment"
 	"github.com/sluice/sluice/vcs"
 )
 
@@ -17,82 +16,89 @@ import (
 func (d *decision) reconcile() {
 	p := d.pull
 	d.finishWithoutSource()
-	for last, now := []standing(nil), standings(p); last == nil || !slices.Equal(last, now); last, now = now, standings(p) {
+	for last, now := []progress(nil), progressOf(p); last == nil || !slices.Equal(last, now); last, now = now, progressOf(p) {
 		d.advance()
 	}
 	d.findDeadlock()
 	d.endRounds()
-	d.wantsFacts = d.wantsFacts || workable(p) && awaitsPreparation(p)
+	d.wantsFacts = d.wantsFacts || p.Workable() && awaitsPreparation(p)
 
 	// The comment says what is still needed, so read that once the plans are in.
-	if workable(p) && !p.Review.Current && slices.ContainsFunc(p.Stacks, hasPlan) && !slices.ContainsFunc(p.Stacks, planning) {
+	if p.Workable() && !p.Review.Current && slices.ContainsFunc(p.Stacks, (*store.Stack).HasPlan) && !slices.ContainsFunc(p.Stacks, (*store.Stack).PlanPending) {
 		d.wantsFacts = true
 	}
 }
 
-// standing is what one stack's progress means to the others.
-type standing struct {
-	phase                       store.Phase
-	wished, due, waiting, ended bool
+// progress is what one stack's step means to the others.
+type progress struct {
+	phase                          store.Phase
+	requested, due, waiting, ended bool
 }
 
-func standings(p *store.Pull) []standing {
-	all := make([]standing, len(p.Stacks))
+func progressOf(p *store.Pull) []progress {
+	all := make([]progress, len(p.Stacks))
 	for i, s := range p.Stacks {
-		all[i] = standing{s.Phase, s.Intent != nil, s.PlanDue, len(s.WaitsFor) > 0, s.Done}
+		all[i] = progress{s.Phase, s.ApplyRequest != nil, s.PlanDue, len(s.WaitsFor) > 0, s.Done}
 	}
 	return all
 }
 
 func (d *decision) advance() {
 	p := d.pull
-	if d.review(); !workable(p) {
+	d.review()
+	if !p.Workable() {
 		d.settleLocks()
 		return
 	}
 	// Stacks yield first, upstream ones before the rest, so that no apply passes one that is about to.
 	for again := p.Source.Merged; again; {
 		d.settleLocks()
-		o, before := newOrder(p), count(p, skipped)
+		o, before := newOrder(p), count(p, (*store.Stack).Skipped)
 		for _, s := range p.Stacks {
 			d.yieldToLaterMerge(s, o)
 		}
-		again = count(p, skipped) > before
+		again = count(p, (*store.Stack).Skipped) > before
 	}
 	d.refuseStalled()
 	o := newOrder(p)
 	for _, s := range p.Stacks {
-		d.wishOnApproval(s, o)
+		d.requestOnApproval(s, o)
 	}
 	d.settleLocks()
 	for _, s := range p.Stacks {
 		if s.Done {
 			continue
 		}
+		o.countApply(s, -1)
 		d.advanceApply(s, o)
 		d.advancePlan(s, o)
+		o.countApply(s, 1)
 		// A stack with no changes may still get some from an apply upstream.
-		through := settled(s) && s.AfterHooks == "" && !awaitsPreparation(p) && len(o.ahead(s, true)) == 0
-		s.Done = p.Source.Merged && (through || skipped(s))
+		s.Done = p.Source.Merged && (s.Skipped() || s.Settled() && s.AfterHooks == "" && !awaitsPreparation(p) && len(o.ahead(s)) == 0)
 	}
 }
 
 // review voids whatever no longer holds. It is idempotent.
 func (d *decision) review() {
-	d.addDependents()
+	d.reindex()
+	if d.fresh() {
+		d.addDependents()
+		d.assumeUpstream()
+		linkStacks(d.pull, d.byName, d.reported().byName)
+	}
 	for _, s := range d.pull.Stacks {
 		d.takeOnGuards(s)
 		d.noteCoauthors(s)
 		switch {
-		case s.Done || inApply(s):
+		case s.Done || s.InApply():
 			d.reviewEdit(s)
 		case d.pull.State == vcs.Closed:
-			d.refuse(s, "the pull request was closed")
+			d.refuse(s, PullClosed)
 			failed := s.FailedCheck
 			d.abandon(s)
 			// Closing and reopening does not deal with a failure.
 			s.Basis, s.PausedAt, s.FailedCheck = "", "", failed
-		case !workable(d.pull):
+		case !d.pull.Workable():
 			d.suspend(s)
 		default:
 			d.expire(s)
@@ -100,6 +106,7 @@ func (d *decision) review() {
 		}
 	}
 	d.followUpstream()
+	d.reindex()
 }
 
 // suspend holds a stack back while its pull request cannot be read.
@@ -107,7 +114,7 @@ func (d *decision) suspend(s *store.Stack) {
 	if dueAfterMerge(d.pull, s) {
 		d.withdraw(s)
 	} else {
-		d.refuse(s, "the pull request cannot be planned at present; the plan comment says why")
+		d.refuse(s, PullUnplannable)
 	}
 	if s.Phase == store.Planning && s.Head != d.pull.Head {
 		d.reset(s)
@@ -117,7 +124,7 @@ func (d *decision) suspend(s *store.Stack) {
 
 // basis names all that a plan depends on besides the state.
 func (d *decision) basis(s *store.Stack) string {
-	basis := s.Inputs + " " + d.pull.BaseBranch + " " + strconv.FormatBool(s.Removed) + " " + strconv.FormatBool(moved(d.pull, s)) + " " + s.Error + checks(s.Rules)
+	basis := s.Inputs + " " + d.pull.BaseBranch + " " + strconv.FormatBool(s.Removed) + " " + strconv.FormatBool(d.moved(s)) + " " + s.Error + checks(s.Rules)
 	// Another pool has other credentials, and only the pool that made a plan may apply it.
 	basis += " " + strconv.Quote(s.Guards.Pool)
 	if s.Excluded != (stack.Exclusion{}) {
@@ -141,20 +148,20 @@ func (d *decision) expire(s *store.Stack) {
 	overtaken := s.Phase == store.NoChanges &&
 		slices.ContainsFunc(d.locksOf(s), func(lock locks.Lock) bool { return lock.ChangedAt.After(s.AsOf) })
 	s.Head = p.Head
-	if s.Basis == d.basis(s) && (!pushed || !stuck) && !overtaken || s.Phase == store.Left && s.Removed {
+	if s.Basis == d.basis(s) && (!pushed || !stuck) && !overtaken || s.Phase == store.ResourcesKept && s.Removed {
 		// A draft may have become ready.
-		s.PlanDue = s.PlanDue || s.Phase == store.Idle && whyNoAutoplan(p, s) == ""
+		s.PlanDue = s.PlanDue || s.Phase == store.Idle && WhyNoAutoplan(p, s) == nil
 		return
 	}
-	regenerated := s.Intent != nil && !pushed && p.Source.Prepared && !p.Source.PreparedAfter.Before(s.Intent.Since)
+	regenerated := s.ApplyRequest != nil && !pushed && p.Source.Prepared && !p.Source.PreparedAfter.Before(s.ApplyRequest.Since)
 	switch {
 	case dueAfterMerge(p, s):
 	case regenerated:
-		d.refuse(s, generatedChanged)
+		d.refuse(s, GeneratedChanged)
 		// With hooks that never write the same files twice, applying by itself would go on for ever.
 		s.OnRequest = s.OnRequest || s.Rules.ApplyOn == stack.OnApproval && !s.Rules.RequireApproved && len(s.Rules.Approvers) == 0
 	default:
-		d.refuse(s, inputsChanged)
+		d.refuse(s, InputsChanged)
 	}
 	if pushed && s.AskedAt != p.Head {
 		s.Flags, s.AskedBy, s.Named = stack.Flags{}, "", false
@@ -164,34 +171,7 @@ func (d *decision) expire(s *store.Stack) {
 	}
 	d.reset(s)
 	s.Basis = d.basis(s)
-	s.PlanDue = whyNoAutoplan(p, s) == ""
-}
-
-const inputsChanged comment.Markdown = "its inputs have changed since the plan, on this branch, on the base or upstream. " +
-	"Review the new plan, then comment `apply`"
-
-const generatedChanged comment.Markdown = "its inputs have changed since the plan, or the prepare hooks have now written other files. " +
-	"Review the new plan, then comment `apply`. If this repeats, have the hooks leave out what differs each time, such as the date"
-
-// whyNoAutoplan says why a stack waits for a plan command, or "" if it does not.
-func whyNoAutoplan(p *store.Pull, s *store.Stack) comment.Markdown {
-	switch {
-	case s.Dormant:
-		return "its upstream is not applied yet"
-	case s.PausedAt == p.Head:
-		return "cancelled or unlocked"
-	case s.AskedAt == p.Head || p.State == vcs.Merged:
-		return ""
-	case p.Fork:
-		return "from a fork"
-	case p.Draft:
-		return "draft"
-	case !p.AuthorWrites:
-		return "the author has no write access"
-	case !s.Autoplan && !s.Removed:
-		return "autoplan is off"
-	}
-	return ""
+	s.PlanDue = WhyNoAutoplan(p, s) == nil
 }
 
 // reset stops a stack's queued or planning run and drops its plan.
@@ -203,13 +183,13 @@ func (d *decision) reset(s *store.Stack) {
 	if s.Plan != nil {
 		d.dropRun(s.Plan.Run)
 	}
-	s.Phase, s.Plan, s.Failure, s.Preview, s.CleanUp = store.Idle, nil, "", false, ""
+	s.Reset()
 }
 
-// abandon resets a stack and gives up its locks.
+// abandon resets a stack and lets its locks go.
 func (d *decision) abandon(s *store.Stack) {
 	d.reset(s)
-	s.PlanDue, s.Engaged, s.Intent, s.AppliedStates, s.OwesJobs = false, false, nil, nil, false
+	s.PlanDue, s.MayHaveChanges, s.ApplyRequest, s.AppliedStates, s.JobsIncomplete = false, false, nil, nil, false
 	s.Flags, s.AskedAt, s.AskedBy, s.Named, s.FailedApply = stack.Flags{}, "", "", false, ""
 	s.FailedCheck = nil
 }
@@ -219,9 +199,9 @@ func (d *decision) fresh() bool { return d.Facts != nil && d.Facts.Report != nil
 
 func (d *decision) automerge() {
 	p := d.pull
-	due := p.Policy.Automerge && p.State == vcs.Open && workable(p) && !p.Draft && p.AppliedHead == p.Head &&
+	due := p.Policy.Automerge && p.State == vcs.Open && p.Workable() && !p.Draft && p.AppliedHead == p.Head &&
 		len(p.Unexplained) == 0 && !awaitsPreparation(p) &&
-		!slices.ContainsFunc(p.Stacks, func(s *store.Stack) bool { return !settled(s) || s.AfterHooks != "" })
+		!slices.ContainsFunc(p.Stacks, func(s *store.Stack) bool { return !s.Settled() || s.AfterHooks != "" })
 	switch {
 	case !due && d.outbox.Merge != "":
 		d.outbox.Merge, p.MergeAsked = "", ""

@@ -1,4 +1,4 @@
-package decide
+package decide_test
 
 import (
 	"testing"
@@ -9,7 +9,7 @@ import (
 )
 
 func TestAnInterruptedApplyBlocksEverybodyUntilRecovered(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		first := w.ready(1)
 		w.step(w.startApply(first), runspec.Interrupted)
 		w.setState(first, vcs.Closed)
@@ -23,7 +23,7 @@ func TestAnInterruptedApplyBlocksEverybodyUntilRecovered(t *testing.T) {
 }
 
 func TestRecoverNeverAppliesByItself(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.guards.ApplyOn = stack.OnApproval
 		p := w.ready(1)
 		w.step(w.startApply(p), runspec.Interrupted)
@@ -35,7 +35,7 @@ func TestRecoverNeverAppliesByItself(t *testing.T) {
 }
 
 func TestAFailedRecoveryKeepsTheBlock(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		p := w.ready(1)
 		w.step(w.startApply(p), runspec.Interrupted)
 		w.amend = func(spec runspec.Spec, result *runspec.Result) {
@@ -53,7 +53,7 @@ func TestAFailedRecoveryKeepsTheBlock(t *testing.T) {
 }
 
 func TestOnlyAnApproverRecovers(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.guards.Approvers = [][]string{{"acme/sre"}}
 		p := w.ready(1)
 		w.review(p, "operator", true)
@@ -64,7 +64,7 @@ func TestOnlyAnApproverRecovers(t *testing.T) {
 }
 
 func TestOrphansAreMarkedInTheNextPlanOfAnyPullRequest(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.guards.ApplyOn, w.guards.RequireApproved = stack.OnApproval, false
 		w.amend = func(spec runspec.Spec, result *runspec.Result) {
 			if result.Recovery != nil {
@@ -91,7 +91,7 @@ func TestOrphansAreMarkedInTheNextPlanOfAnyPullRequest(t *testing.T) {
 }
 
 func TestACreateThatACrashedProviderLeftIsAPossibleOrphan(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.amend = func(spec runspec.Spec, result *runspec.Result) {
 			if spec.Op == runspec.Apply {
 				result.Orphans = []stack.Orphan{{Addresses: []string{"x.y"}, Doubt: stack.InFlight, Import: "import { to = x.y }"}}

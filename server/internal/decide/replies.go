@@ -1,187 +1,209 @@
 package decide
 
 import (
+	"maps"
 	"slices"
-	"strings"
 
 	"github.com/sluice/sluice/internal/store"
-	"github.com/sluice/sluice/server/internal/comment"
+	"github.com/sluice/sluice/server/internal/command"
 )
 
-// Bounds that keep a reply short, and far below any forge's limit.
-const (
-	namesPerLine  = 10
-	linesPerReply = 10
-)
+func (d *decision) reply(reply Reply) {
+	d.replies = append(d.replies, reply)
+	d.outbox.Replies = append(d.outbox.Replies, store.Reply{ID: d.newID(), Body: d.Presenter.Reply(d.pull, reply)})
+}
 
-func (d *decision) reply(body comment.Markdown) {
-	if d.needsConversion(string(body)) {
-		body += "\n\n" + conversionHint
+func (d *decision) record(record Record) string { return d.Presenter.Record(d.pull, record) }
+
+// pendingReply holds its Pending stacks as a set while a decision is made.
+type pendingReply struct {
+	store.PendingReply
+	waiting map[string]bool
+}
+
+type pendingReplies []*pendingReply
+
+func loadPending(stored []store.PendingReply) (all pendingReplies) {
+	for _, reply := range stored {
+		all.add(reply)
 	}
-	d.outbox.Replies = append(d.outbox.Replies, store.Reply{ID: d.newID(), Body: string(body)})
+	return all
 }
 
-// MergeRefused is the reply for an automerge of head that did not happen.
-func MergeRefused(head string, headMoved bool, cause string) store.Reply {
-	why := comment.Format("the forge refused: %s. Merge it by hand", sentence(cause))
-	if headMoved {
-		why = "newer commits have been pushed. They are merged after an apply of their own, or by hand"
+func (all *pendingReplies) add(stored store.PendingReply) {
+	reply := &pendingReply{PendingReply: stored, waiting: map[string]bool{}}
+	for _, name := range stored.Pending {
+		reply.waiting[name] = true
 	}
-	return store.Reply{ID: "merge " + head, Body: string(comment.Format("**Did not merge** %s: %s.", shortCommit(head), why))}
+	*all = append(*all, reply)
 }
 
-func outcome(s *store.Stack, verb, detail comment.Markdown) store.Outcome {
-	return store.Outcome{Stack: s.Name, Verb: string(verb), Detail: string(detail)}
-}
-
-// expectOutcome makes sure that an apply which no comment asked for is reported too.
-func (d *decision) expectOutcome(s *store.Stack) {
-	p := d.pull
-	if slices.ContainsFunc(p.Requests, func(r store.Request) bool { return r.Apply && slices.Contains(r.Pending, s.Name) }) {
+// expect makes sure that an apply which no comment asked for is reported too.
+func (all *pendingReplies) expect(name string) {
+	if slices.ContainsFunc(*all, func(r *pendingReply) bool { return r.Apply && r.waiting[name] }) {
 		return
 	}
-	at := slices.IndexFunc(p.Requests, func(r store.Request) bool { return r.Automatic })
-	if at < 0 {
-		at, p.Requests = len(p.Requests), append(p.Requests, store.Request{Apply: true, Automatic: true})
+	if at := slices.IndexFunc(*all, func(r *pendingReply) bool { return r.Automatic }); at >= 0 {
+		(*all)[at].waiting[name] = true
+	} else {
+		all.add(store.PendingReply{Apply: true, Automatic: true, Pending: []string{name}})
 	}
-	p.Requests[at].Pending = append(p.Requests[at].Pending, s.Name)
 }
 
-// conclude notes what came of the wish to apply a stack.
-func (d *decision) conclude(s *store.Stack, verb, detail comment.Markdown) {
-	for i := range d.pull.Requests {
-		request := &d.pull.Requests[i]
-		if at := slices.Index(request.Pending, s.Name); request.Apply && at >= 0 {
-			request.Pending = slices.Delete(request.Pending, at, at+1)
-			request.Outcomes = append(request.Outcomes, outcome(s, verb, detail))
+func (all *pendingReplies) rename(from, to string) {
+	for _, reply := range *all {
+		if reply.waiting[from] {
+			delete(reply.waiting, from)
+			reply.waiting[to] = true
 		}
 	}
 }
 
-// answerRequests replies to each request whose stacks have all come to rest.
-func (d *decision) answerRequests() {
-	p := d.pull
-	var open []store.Request
-	o := newOrder(p)
-	for _, request := range p.Requests {
-		var pending []string
-		for _, name := range request.Pending {
-			s := o.stacks[name]
-			switch {
+func (d *decision) stored(outcome Outcome) store.Outcome {
+	return store.Outcome{Stack: outcome.Stack, Result: string(outcome.Result), Detail: d.Presenter.Detail(d.pull, outcome.Stack, outcome.Reason)}
+}
+
+func (d *decision) settle(reply *pendingReply, name string, result Result, reason Reason) {
+	delete(reply.waiting, name)
+	reply.Outcomes = append(reply.Outcomes, d.stored(Outcome{Stack: name, Result: result, Reason: reason}))
+}
+
+// conclude notes what came of the request to apply a stack.
+func (d *decision) conclude(s *store.Stack, result Result, reason Reason) {
+	for _, reply := range d.pending {
+		if reply.Apply && reply.waiting[s.Name] {
+			d.settle(reply, s.Name, result, reason)
+		}
+	}
+}
+
+// answerPending sends each reply whose stacks have all come to rest, and stores the others.
+func (d *decision) answerPending() {
+	p, o := d.pull, newOrder(d.pull)
+	p.PendingReplies = nil
+	for _, reply := range d.pending {
+		reply.Pending = nil
+		for _, name := range slices.Sorted(maps.Keys(reply.waiting)) {
+			switch s := o.stacks[name]; {
 			case s == nil:
-				request.Outcomes = append(request.Outcomes, store.Outcome{Stack: name, Verb: "Dropped", Detail: "it is no longer affected"})
-			case request.Apply && (s.Intent != nil || s.Phase == store.Applying),
-				request.Apply && len(s.WaitsFor) > 0 && workable(p) && o.moving(s),
+				d.settle(reply, name, Dropped, NoLongerAffected)
+			case reply.Apply && (s.ApplyRequest != nil || s.Phase == store.Applying),
+				reply.Apply && len(s.WaitsFor) > 0 && p.Workable() && o.moving(s),
 				d.planComing(s):
-				pending = append(pending, name)
-			case request.Apply:
-				request.Outcomes = append(request.Outcomes, d.waitOutcome(s))
+				reply.Pending = append(reply.Pending, name)
+			case reply.Apply:
+				result, reason := d.waitOutcome(s)
+				d.settle(reply, name, result, reason)
 			default:
-				request.Outcomes = append(request.Outcomes, d.withUnmatchedJobs(s, d.planOutcome(s)))
+				result, reason := d.planOutcome(s)
+				d.settle(reply, name, result, d.withUnmatchedJobs(s, reason))
 			}
 		}
 		// A reply that asks for a new plan to be reviewed comes with that plan.
-		early := slices.ContainsFunc(request.Outcomes, func(said store.Outcome) bool {
-			s := o.stacks[said.Stack]
-			return s != nil && s.Intent == nil && d.planComing(s) && (said.Verb == string(notApplied) || said.Verb == string(failedToApply))
+		early := slices.ContainsFunc(reply.Outcomes, func(outcome store.Outcome) bool {
+			s, result := o.stacks[outcome.Stack], Result(outcome.Result)
+			return s != nil && s.ApplyRequest == nil && d.planComing(s) && (result == NotApplied || result == ApplyFailed)
 		})
-		if request.Pending = pending; len(pending) > 0 || early {
-			open = append(open, request)
-		} else {
-			d.reply(report(request.Outcomes))
+		if len(reply.Pending) > 0 || early {
+			p.PendingReplies = append(p.PendingReplies, reply.PendingReply)
+			continue
 		}
+		var report Report
+		for _, outcome := range reply.Outcomes {
+			report.Outcomes = append(report.Outcomes, Outcome{Stack: outcome.Stack, Result: Result(outcome.Result), Reason: Worded(outcome.Detail)})
+		}
+		d.reply(report)
 	}
-	p.Requests = open
 }
 
-func (w words) planComing(s *store.Stack) bool {
-	return s.Phase == store.Planning || s.PlanDue && workable(w.pull)
+func (r *Rules) planComing(s *store.Stack) bool {
+	return s.Phase == store.Planning || s.PlanDue && r.pull.Workable()
 }
 
 // waitOutcome is for a stack that had no plan to apply while it waited for its upstream.
-func (w words) waitOutcome(s *store.Stack) store.Outcome {
+func (r *Rules) waitOutcome(s *store.Stack) (Result, Reason) {
 	switch {
 	case len(s.WaitsFor) > 0:
-		return outcome(s, notApplied, waitHint(s))
-	case settled(s):
-		return outcome(s, "Had nothing to apply for", "")
-	case hasPlan(s):
-		return outcome(s, "Planned", "it has the new outputs now. Review the plan, then comment `apply`")
+		return NotApplied, WaitsFor(s.WaitsFor)
+	case s.Settled():
+		return NothingToApply, nil
+	case s.HasPlan():
+		return Planned, NewOutputs
 	}
-	return w.planOutcome(s)
+	return r.planOutcome(s)
 }
 
-func (w words) planOutcome(s *store.Stack) store.Outcome {
+func (r *Rules) planOutcome(s *store.Stack) (Result, Reason) {
 	switch {
-	case len(s.WaitsFor) > 0 && !hasPlan(s):
-		return outcome(s, "Put off", waitHint(s))
+	case len(s.WaitsFor) > 0 && !s.HasPlan():
+		return PutOff, WaitsFor(s.WaitsFor)
 	case s.Phase == store.PlanFailed:
-		return outcome(s, "Failed to plan", sentence(s.Failure))
+		return PlanFailed, PlanError(s.Failure)
 	case s.CleanUp != "":
-		return outcome(s, "Planned", "no changes but the clean-up of finished jobs")
+		return Planned, OnlyCleanUp
 	case s.Phase == store.NoChanges:
-		return outcome(s, "Planned", "no changes")
+		return Planned, NoChanges
 	case s.Phase == store.LeftOut:
-		return outcome(s, "Left out", leftOutHint(s))
+		return LeftOut, ExclusionOf(s)
 	case s.Phase == store.Orphaned:
-		return outcome(s, "Checked", w.removalHint(s))
+		return Inspected, RemovalOf(s)
 	case s.Plan == nil || s.Phase == store.Interrupted:
-		return outcome(s, notPlanned, "it was stopped first; the plan comment has its state")
-	case s.Blocker != nil && mayLock(w.pull):
-		return outcome(s, "Planned a preview of", w.lockHint(s))
+		return NotPlanned, StoppedFirst
+	case s.Blocker != nil && MayLock(r.pull):
+		return Previewed, LockOf(s)
 	}
-	return outcome(s, "Planned", "the changes are in the plan comment")
+	return Planned, ChangesShown
 }
 
-// report words outcomes, a line for all stacks that fared alike.
-func report(outcomes []store.Outcome) comment.Markdown {
-	var lines []comment.Markdown
-	for _, group := range groupByFate(outcomes) {
-		slices.Sort(group.names)
-		line := comment.Format("**%s** %s", comment.Markdown(group.Verb), comment.CodeList(group.names, namesPerLine))
-		if group.Detail != "" {
-			line = comment.Format("%s: %s", line, group.detail())
+// withUnmatchedJobs adds to a plan's reason the patterns that protect nothing.
+func (d *decision) withUnmatchedJobs(s *store.Stack, reason Reason) Reason {
+	if len(s.OneShot.Resources) == 0 {
+		return reason
+	}
+	if run, _ := d.tx.Run(s.Run); run.Result != nil && run.Result.Plan != nil && len(run.Result.Plan.UnmatchedJobs) > 0 {
+		return UnmatchedJobs{Reason: reason, Patterns: run.Result.Plan.UnmatchedJobs}
+	}
+	return reason
+}
+
+func (d *decision) audit(entry store.AuditEntry) {
+	entry.At, entry.Pull = d.Now, d.Pull
+	d.tx.AddAudit(entry)
+}
+
+// auditCommand records a command, the stacks on which it has set off work, and the replies that it got at once.
+func (d *decision) auditCommand(cmd Command, begun []string, replies []Reply) {
+	user := cmd.By.User
+	if cmd.Hint != "" || cmd.Verb == command.Help {
+		d.answer = Helped(user)
+		return
+	}
+	result := CommandResult{Accepted: len(begun), Replies: replies}
+	d.answer = Answered{User: user, Verb: cmd.Verb, Result: result}
+	d.audit(store.AuditEntry{User: user, Via: store.ViaComment, Action: string(cmd.Verb), Stacks: begun, Outcome: d.record(result)})
+}
+
+// auditEnd records the end of a run that may have written a state.
+func (d *decision) auditEnd(s *store.Stack, run store.Run) {
+	result := RunResult{Outcome: run.Result.Outcome, Error: run.Result.Error, Automatic: run.By == "", Trigger: s.Rules.ApplyOn}
+	entry := store.AuditEntry{
+		User: run.By, Via: store.ViaComment, Action: string(run.Spec.Op), Stacks: []string{s.Name}, Run: run.Spec.ID, Outcome: d.record(result),
+	}
+	if result.Automatic {
+		entry.Via = store.ViaAutomatic
+	}
+	d.audit(entry)
+}
+
+// settleDeliveries notes on each webhook's record what came of it.
+func (d *decision) settleDeliveries() {
+	var result Record = Observed{Unreadable: d.Unreadable, Planned: len(d.planned)}
+	if d.answer != nil {
+		result = d.answer
+	}
+	for _, event := range d.Events {
+		if event.Delivery != 0 {
+			d.tx.SettleDelivery(event.Delivery, d.record(result))
 		}
-		lines = append(lines, line+".")
 	}
-	return comment.Join(capLines(lines), "\n\n")
-}
-
-type fate struct {
-	store.Outcome
-	names []string
-}
-
-// detail fits words about one stack to the group. A later "it" then refers to "each".
-func (f fate) detail() comment.Markdown {
-	if len(f.names) > 1 {
-		if rest, found := strings.CutPrefix(f.Detail, "it "); found {
-			return comment.Markdown("each " + rest)
-		}
-		if rest, found := strings.CutPrefix(f.Detail, "its "); found {
-			return comment.Markdown("each one's " + rest)
-		}
-	}
-	return comment.Markdown(f.Detail)
-}
-
-func groupByFate(outcomes []store.Outcome) []fate {
-	var groups []fate
-	places := map[store.Outcome]int{}
-	for _, o := range outcomes {
-		shared := store.Outcome{Verb: o.Verb, Detail: o.Detail}
-		if _, seen := places[shared]; !seen {
-			places[shared], groups = len(groups), append(groups, fate{Outcome: shared})
-		}
-		groups[places[shared]].names = append(groups[places[shared]].names, o.Stack)
-	}
-	return groups
-}
-
-func capLines(lines []comment.Markdown) []comment.Markdown {
-	if len(lines) <= linesPerReply {
-		return lines
-	}
-	return append(lines[:linesPerReply:linesPerReply],
-		comment.Format("And %s; the table of stacks has each one's state.", comment.Count(len(lines)-linesPerReply, "more case")))
 }

@@ -4,124 +4,157 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/internal/store"
-	"github.com/sluice/sluice/server/internal/comment"
 	"github.com/sluice/sluice/vcs"
 )
 
-// Statuses gives the commit statuses that a pull request's head should have.
-// Their text changes seldom, as forges cap the number of updates.
-func Statuses(tx store.Tx, p *store.Pull, style Style) []vcs.Status {
+// Check is a commit status.
+type Check struct {
+	// Name follows the server's prefix.
+	Name     string
+	State    vcs.StatusState
+	Standing Standing
+	// Stacks is how many the Standing is about, where that is told.
+	Stacks int
+}
+
+// Standing is why a Check has its State.
+type Standing int
+
+// The standings.
+const (
+	TooManyStacks Standing = iota + 1
+	UnexplainedFiles
+	NoStacks
+
+	Unplannable
+	PlansRunning
+	PlansFailed
+	PlansNotAsked
+	AllPlanned
+
+	AppliesRunning
+	AppliesFailed
+	ChecksFailed
+	AppliesOnMerge
+	AllSettled
+	PreviewsOnly
+	AppliesPending
+	HeadUnapplied
+
+	PoliciesFailed
+	PoliciesPending
+	PoliciesPassed
+)
+
+// Checks returns the commit statuses that a pull request's head should have, in the order in which to set them.
+func Checks(tx store.Tx, p *store.Pull) []Check {
 	if p.State == vcs.Closed || p.Ignored || p.Problem == "" && p.Source.Commit == "" {
 		return nil
 	}
-	w := newWords(tx, p, style)
-	plan := vcs.Status{Commit: p.Head, Branch: p.HeadBranch, URL: w.pullURL()}
-	apply, policy := plan, plan
-	plan.Name, apply.Name = style.StatusPrefix+"plan", style.StatusPrefix+"apply"
-	plan.State, plan.Description = planStatus(p)
-	apply.State, apply.Description = applyStatus(p)
-	if apply.State == vcs.Success && headIsOwedElsewhere(tx, p) {
-		apply.State, apply.Description = vcs.Pending, "Another pull request has this commit, and has not applied it"
+	r := RulesFor(p)
+	plan, apply, policy := Check{Name: "plan"}, Check{Name: "apply"}, Check{Name: "policy_check"}
+	plan.State, plan.Standing, plan.Stacks = r.planStatus()
+	apply.State, apply.Standing, apply.Stacks = r.applyStatus()
+	if apply.State == vcs.Success && headIsUnappliedElsewhere(tx, p) {
+		apply.State, apply.Standing = vcs.Pending, HeadUnapplied
 	}
 	// Whoever sees the plan status turn final finds the others in place.
 	if p.Policy.Checked || slices.ContainsFunc(p.Stacks, func(s *store.Stack) bool { return checks(s.Rules) != "" }) {
-		policy.Name = style.StatusPrefix + "policy_check"
-		policy.State, policy.Description = w.policyStatus()
-		return []vcs.Status{policy, apply, plan}
+		policy.State, policy.Standing, policy.Stacks = r.policyStatus()
+		return []Check{policy, apply, plan}
 	}
-	return []vcs.Status{apply, plan}
+	return []Check{apply, plan}
 }
 
-// headIsOwedElsewhere guards against a green that would show on another pull
+// headIsUnappliedElsewhere guards against a green that would show on another pull
 // request too, since a status belongs to a commit.
-func headIsOwedElsewhere(tx store.Tx, p *store.Pull) bool {
+func headIsUnappliedElsewhere(tx store.Tx, p *store.Pull) bool {
 	for _, id := range tx.PullsAt(p.ID.Repo, p.Head) {
 		if id == p.ID {
 			continue
 		}
 		other := tx.Pull(id)
-		if state, _ := applyStatus(other); state != vcs.Success && mayLock(other) {
+		if state, _, _ := RulesFor(other).applyStatus(); state != vcs.Success && MayLock(other) {
 			return true
 		}
 	}
 	return false
 }
 
-func count(p *store.Pull, match func(*store.Stack) bool) (n int) {
-	for _, s := range p.Stacks {
-		if match(s) {
-			n++
-		}
-	}
-	return n
-}
-
-func inPhase(phases ...store.Phase) func(*store.Stack) bool {
-	return func(s *store.Stack) bool { return slices.Contains(phases, s.Phase) }
-}
-
-func stacks(n int) string { return string(comment.Count(n, "stack")) }
-
-const (
-	tooManyStacks    = "Too many stacks; the comment says what to do"
-	unexplainedFiles = "No stack claims a changed file; the comment says what to do"
-)
-
-func planStatus(p *store.Pull) (vcs.StatusState, string) {
+func (r *Rules) planStatus() (vcs.StatusState, Standing, int) {
+	p := r.pull
 	failed := count(p, func(s *store.Stack) bool { return s.Phase == store.PlanFailed && len(s.WaitsFor) == 0 })
-	idle := count(p, func(s *store.Stack) bool { return s.Phase == store.Idle && !s.Done && !s.Dormant })
+	idle := count(p, func(s *store.Stack) bool { return s.Phase == store.Idle && !s.Done && !s.AwaitsOutputs })
 	switch {
 	case p.Oversized:
-		return vcs.Failure, tooManyStacks
+		return vcs.Failure, TooManyStacks, 0
 	case p.Problem != "":
-		return vcs.Failure, "Cannot plan; the comment says why"
-	case awaitsPreparation(p) || count(p, func(s *store.Stack) bool { return planning(s) || inApply(s) && s.Head != p.Head }) > 0:
-		return vcs.Pending, "Planning"
+		return vcs.Failure, Unplannable, 0
+	case awaitsPreparation(p) || count(p, func(s *store.Stack) bool { return s.PlanPending() || s.InApply() && s.Head != p.Head }) > 0:
+		return vcs.Pending, PlansRunning, 0
 	case failed > 0:
-		return vcs.Failure, stacks(failed) + " failed to plan"
+		return vcs.Failure, PlansFailed, failed
 	case idle > 0:
-		return vcs.Pending, "Comment plan to plan " + stacks(idle)
+		return vcs.Pending, PlansNotAsked, idle
 	case len(p.Unexplained) > 0:
-		return vcs.Pending, unexplainedFiles
+		return vcs.Pending, UnexplainedFiles, 0
 	case len(p.Stacks) == 0:
-		return vcs.Success, "No stack is affected"
+		return vcs.Success, NoStacks, 0
 	}
-	return vcs.Success, stacks(len(p.Stacks)) + " planned"
+	return vcs.Success, AllPlanned, len(p.Stacks)
 }
 
-func applyStatus(p *store.Pull) (vcs.StatusState, string) {
+func (r *Rules) applyStatus() (vcs.StatusState, Standing, int) {
+	p := r.pull
 	failed := count(p, func(s *store.Stack) bool {
-		return s.FailedApply != "" || s.OwesJobs || inPhase(store.ApplyFailed, store.Interrupted)(s)
+		return s.FailedApply != "" || s.JobsIncomplete || s.In(store.ApplyFailed, store.Interrupted)
 	})
 	failedChecks := count(p, func(s *store.Stack) bool { return s.FailedCheck != nil })
-	onMerge := count(p, func(s *store.Stack) bool { return appliesOnMerge(p, s) })
+	onMerge := count(p, r.AppliesOnMerge)
 	// These wait for a stack that is not settled, so only a merge to come can leave them over.
 	waiting := count(p, func(s *store.Stack) bool {
-		return len(s.WaitsFor) > 0 && !appliesOnMerge(p, s) && (s.Dormant || s.Phase == store.NoChanges && !s.PlanDue)
+		return len(s.WaitsFor) > 0 && !r.AppliesOnMerge(s) && (s.AwaitsOutputs || s.Phase == store.NoChanges && !s.PlanDue)
 	})
 	switch {
 	case p.Oversized:
-		return vcs.Failure, tooManyStacks
+		return vcs.Failure, TooManyStacks, 0
 	case p.Problem != "":
-		return vcs.Pending, "Not applied yet"
-	case count(p, func(s *store.Stack) bool { return s.Intent != nil || s.Phase == store.Applying || s.AfterHooks != "" }) > 0:
-		return vcs.Pending, "Applying"
+		return vcs.Pending, AppliesPending, 0
+	case count(p, func(s *store.Stack) bool {
+		return s.ApplyRequest != nil || s.Phase == store.Applying || s.AfterHooks != ""
+	}) > 0:
+		return vcs.Pending, AppliesRunning, 0
 	case failed > 0:
-		return vcs.Failure, stacks(failed) + " failed to apply"
+		return vcs.Failure, AppliesFailed, failed
 	case failedChecks > 0:
-		return vcs.Failure, stacks(failedChecks) + " failed a check after the apply"
+		return vcs.Failure, ChecksFailed, failedChecks
 	case len(p.Unexplained) > 0:
-		return vcs.Pending, unexplainedFiles
+		return vcs.Pending, UnexplainedFiles, 0
 	case len(p.Stacks) == 0:
-		return vcs.Success, "No stack is affected"
+		return vcs.Success, NoStacks, 0
 	case awaitsPreparation(p):
-	case count(p, settled)+onMerge+waiting == len(p.Stacks):
+	case Settled(p)+onMerge+waiting == len(p.Stacks):
 		if onMerge > 0 {
-			return vcs.Success, stacks(onMerge) + " will apply on merge"
+			return vcs.Success, AppliesOnMerge, onMerge
 		}
-		return vcs.Success, "Every stack is applied or has no changes"
-	case !mayLock(p) && p.GuardsError == "":
-		return vcs.Pending, "Previews only: this base branch is not applied"
+		return vcs.Success, AllSettled, 0
+	case !MayLock(p) && p.GuardsError == "":
+		return vcs.Pending, PreviewsOnly, 0
 	}
-	return vcs.Pending, "Not applied yet"
+	return vcs.Pending, AppliesPending, 0
+}
+
+func (r *Rules) policyStatus() (vcs.StatusState, Standing, int) {
+	p := r.pull
+	failing := count(p, func(s *store.Stack) bool { return len(r.Blocking(s)) > 0 })
+	unchecked := count(p, func(s *store.Stack) bool {
+		return checks(s.Rules) != "" && !s.Done && !s.AwaitsOutputs && (s.PlanPending() || s.In(store.Idle, store.PlanFailed) && len(s.WaitsFor) == 0)
+	})
+	switch {
+	case failing > 0:
+		return vcs.Failure, PoliciesFailed, failing
+	case p.Problem != "" || unchecked > 0:
+		return vcs.Pending, PoliciesPending, 0
+	}
+	return vcs.Success, PoliciesPassed, 0
 }

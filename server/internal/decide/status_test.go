@@ -1,4 +1,4 @@
-package decide
+package decide_test
 
 import (
 	"slices"
@@ -8,13 +8,14 @@ import (
 	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/server/internal/decide"
 	"github.com/sluice/sluice/vcs"
 )
 
 func TestAFileThatNoStackClaimsKeepsTheStatusesPending(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.policy.Automerge = true
-		w.revise = func(_ *forgePull, facts *Facts) {
+		w.revise = func(_ *forgePull, facts *decide.Facts) {
 			facts.Report.Unclaimed, facts.Report.Unexplained = []string{"prod.tfvars"}, []string{"prod.tfvars"}
 		}
 		alone := w.open(nil)
@@ -36,9 +37,9 @@ func TestAnExcludedUnitIsLeftOutAndNamed(t *testing.T) {
 	for name, exclusion := range map[string]stack.Exclusion{"of all": {Plan: true, Apply: true, Destroy: true}, "of the apply": {Apply: true}} {
 		for _, known := range []bool{true, false} {
 			t.Run(name, func(t *testing.T) {
-				story(t, func(w *world) {
+				scenario(t, func(w *world) {
 					w.excluded = "a"
-					w.revise = func(_ *forgePull, facts *Facts) {
+					w.revise = func(_ *forgePull, facts *decide.Facts) {
 						if known {
 							facts.Report.Stacks[0].Excluded = exclusion
 						}
@@ -67,8 +68,8 @@ func TestAnExcludedUnitIsLeftOutAndNamed(t *testing.T) {
 }
 
 func TestAUnitLeftOutOfPlansAloneStillHasToBeApplied(t *testing.T) {
-	story(t, func(w *world) {
-		w.revise = func(_ *forgePull, facts *Facts) { facts.Report.Stacks[0].Excluded.Plan = true }
+	scenario(t, func(w *world) {
+		w.revise = func(_ *forgePull, facts *decide.Facts) { facts.Report.Stacks[0].Excluded.Plan = true }
 		p := w.open(map[string]int{"a": 1})
 		w.settle()
 		w.wantStatuses(p, vcs.Success, vcs.Pending)
@@ -99,7 +100,7 @@ func TestAFailureAfterTheApplyStaysRed(t *testing.T) {
 	} {
 		for _, merged := range []bool{false, true} {
 			t.Run(name, func(t *testing.T) {
-				story(t, func(w *world) {
+				scenario(t, func(w *world) {
 					fail(w)
 					w.policy.Automerge = true
 					p := w.ready(1)
@@ -127,7 +128,7 @@ func TestAFailureAfterTheApplyStaysRed(t *testing.T) {
 }
 
 func TestAFailedCheckStopsTheDependents(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.dependsOn = map[string][]string{"b": {"a"}}
 		w.amend = func(spec runspec.Spec, result *runspec.Result) {
 			if spec.Op == runspec.Apply {
@@ -142,7 +143,7 @@ func TestAFailedCheckStopsTheDependents(t *testing.T) {
 }
 
 func TestARenameDuringAStateEditLeavesNoLock(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.guards.StateCommands = true
 		p := w.ready(1)
 		w.comment(p, "author", "sluice import x.y id")
@@ -161,7 +162,7 @@ func TestARenameDuringAStateEditLeavesNoLock(t *testing.T) {
 }
 
 func TestALockThatAnEarlierReleaseLeftInAnApplyIsFreed(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		p := w.ready(1)
 		lock := w.tx.Lock("a")
 		lock.BeginApply(p.id, "an import whose stack is gone")
@@ -171,7 +172,7 @@ func TestALockThatAnEarlierReleaseLeftInAnApplyIsFreed(t *testing.T) {
 }
 
 func TestARenameKeepsAStacksHistory(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		first := w.ready(1)
 		w.say(first, "author", "apply", "**Applied**")
 		w.setState(first, vcs.Merged)
@@ -198,7 +199,7 @@ func TestARenameKeepsAStacksHistory(t *testing.T) {
 }
 
 func TestAnApplyThatFailsWithNothingLeftStaysRed(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.policy.Automerge = true
 		w.amend = func(spec runspec.Spec, result *runspec.Result) {
 			if spec.Op == runspec.Apply {
@@ -223,11 +224,11 @@ func TestAReaderOfAnUnknownStateFollowsAllNewOutputs(t *testing.T) {
 	for name, edits := range map[string]map[string]int{"untouched": {"a": 1}, "changed too": {"a": 1, "b": 1}} {
 		for _, bothUnknown := range []bool{false, true} {
 			t.Run(name, func(t *testing.T) {
-				story(t, func(w *world) {
+				scenario(t, func(w *world) {
 					w.guards.RequireApproved = false
 					w.dependsOn, w.exports = map[string][]string{"b": {"a"}}, map[string]bool{"a": true}
 					w.loop = []string{"no order is known"}
-					w.revise = func(_ *forgePull, facts *Facts) {
+					w.revise = func(_ *forgePull, facts *decide.Facts) {
 						a, b := &facts.Report.Stacks[0], &facts.Report.Stacks[1]
 						a.ReadsUnknownState, b.ReadsUnknownState, b.DependsOn, b.Upstream = bothUnknown, true, nil, nil
 					}

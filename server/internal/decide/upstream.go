@@ -4,11 +4,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice/sluice/internal/repo/impact"
 	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
 	"github.com/sluice/sluice/internal/store"
-	"github.com/sluice/sluice/locks"
 	"github.com/sluice/sluice/vcs"
 )
 
@@ -18,78 +16,72 @@ func changesOutputs(s *store.Stack) bool {
 }
 
 // addDependents brings in the untouched stacks that read outputs which are
-// about to change. They stay dormant until that has happened.
+// about to change. They are not planned until that has happened.
 func (d *decision) addDependents() {
 	p := d.pull
-	if !d.fresh() {
-		return
-	}
-	changing, affected := map[string]bool{}, map[string]bool{}
-	for _, s := range p.Stacks {
-		changing[s.Name], affected[s.Name] = changesOutputs(s), true
-	}
 	anyChanging := slices.ContainsFunc(p.Stacks, changesOutputs)
-	for _, found := range d.Facts.Report.Stacks {
-		reads := found.ReadsUnknownState && anyChanging || slices.ContainsFunc(found.DependsOn, func(name string) bool { return changing[name] })
-		if reads && !affected[found.Name] {
-			s := update(nil, found, false)
-			s.Downstream, s.Dormant, s.AsOf = true, true, d.Now
+	changing := func(name string) bool { return d.byName[name] != nil && changesOutputs(d.byName[name]) }
+	for i := range d.Facts.Report.Stacks {
+		found := &d.Facts.Report.Stacks[i]
+		if d.byName[found.Name] == nil && (found.ReadsUnknownState && anyChanging || slices.ContainsFunc(found.DependsOn, changing)) {
+			s := store.NewStack(declarationOf(*found))
+			s.Downstream, s.AwaitsOutputs, s.AsOf = true, true, d.Now
 			p.Stacks = append(p.Stacks, s)
 		}
 	}
 	sortStacks(p)
-	d.assumeUpstream()
-	linkStacks(p, d.Facts.Report)
+	d.reindex()
 }
 
 // assumeUpstream has each stack that reads an unknown state follow all outputs that the pull request changes.
 func (d *decision) assumeUpstream() {
-	p := d.pull
-	for _, s := range p.Stacks {
+	writers := slices.DeleteFunc(slices.Clone(d.pull.Stacks), func(s *store.Stack) bool { return !changesOutputs(s) && !s.WasApplied })
+	for _, s := range d.pull.Stacks {
 		if !s.ReadsUnknownState {
 			continue
 		}
 		// The lists are the report's, which is shared.
 		s.Upstream, s.DependsOn = slices.Clip(s.Upstream), slices.Clip(s.DependsOn)
-		for _, writer := range p.Stacks {
-			if writer == s || !changesOutputs(writer) && !writer.Touched {
+		reads, waits := setOfAll(s.Upstream), setOfAll(s.DependsOn)
+		for _, writer := range writers {
+			if writer == s {
 				continue
 			}
-			if !slices.Contains(s.Upstream, writer.Declared) {
+			if !reads[writer.Declared] {
+				reads[writer.Declared] = true
 				s.Upstream = append(s.Upstream, writer.Declared)
 			}
 			// Of two that may each read the other, only one can wait. The other is planned again if it went first.
 			first := !writer.ReadsUnknownState || s.Downstream && !writer.Downstream
-			if first && !slices.Contains(s.DependsOn, writer.Name) && !d.dependsOn(writer.Name, s.Name, map[string]bool{}) {
+			if first && !waits[writer.Name] && !d.dependsOn(writer.Name, s.Name, map[string]bool{}) {
 				s.DependsOn = append(s.DependsOn, writer.Name)
 			}
 		}
 	}
 }
 
+func setOfAll[T comparable](all []T) map[T]bool {
+	set := make(map[T]bool, len(all))
+	for _, element := range all {
+		set[element] = true
+	}
+	return set
+}
+
 // dependsOn reports whether one stack is downstream of another, at any distance.
 func (d *decision) dependsOn(name, upstream string, seen map[string]bool) bool {
 	var direct []string
-	if s := d.pull.Stack(name); s != nil {
+	if s := d.byName[name]; s != nil {
 		direct = s.DependsOn
-	} else if found := d.reported(name); found != nil {
+	} else if found := d.reported().byName[name]; found != nil {
 		direct = found.DependsOn
 	}
 	seen[name] = true
 	return slices.ContainsFunc(direct, func(next string) bool { return next == upstream || !seen[next] && d.dependsOn(next, upstream, seen) })
 }
 
-// reported returns a stack of the report, or nil.
-func (d *decision) reported(name string) *impact.Stack {
-	if d.known == nil {
-		d.known = byName(d.Facts.Report)
-	}
-	return d.known[name]
-}
-
 // findWaits notes which stacks read outputs that this pull request may yet change.
-func findWaits(p *store.Pull) {
-	stacks := newOrder(p).stacks
+func findWaits(p *store.Pull, stacks map[string]*store.Stack) {
 	// passesOn is whether a stack waits for something that its dependents must wait for too.
 	passesOn := map[*store.Stack]bool{}
 	var visit func(s *store.Stack) bool
@@ -98,18 +90,18 @@ func findWaits(p *store.Pull) {
 			return known
 		}
 		passesOn[s], s.WaitsFor = false, nil
-		if s.Done || s.Error != "" && !s.Dormant || goingAway(s) {
+		if s.Done || s.Error != "" && !s.AwaitsOutputs || s.GoingAway() {
 			return false
 		}
 		for _, name := range s.DependsOn {
 			upstream := stacks[name]
 			switch {
 			case upstream == nil:
-			case !s.Dormant && (unordered(s, upstream) || goingAway(upstream)):
+			case !s.AwaitsOutputs && (unordered(s, upstream) || upstream.GoingAway()):
 				// These have no order, or the reverse one.
-			case visit(upstream) || changesOutputs(upstream) || planning(upstream):
+			case visit(upstream) || changesOutputs(upstream) || upstream.PlanPending():
 				s.WaitsFor = append(s.WaitsFor, name)
-				passesOn[s] = passesOn[s] || !goingAway(upstream) && !unordered(s, upstream)
+				passesOn[s] = passesOn[s] || !upstream.GoingAway() && !unordered(s, upstream)
 			}
 		}
 		return passesOn[s]
@@ -123,42 +115,74 @@ func findWaits(p *store.Pull) {
 // outputs changed, in any pull request, once no more of them are about to.
 func (d *decision) followUpstream() {
 	p := d.pull
-	if findWaits(p); !workable(p) {
+	findWaits(p, d.byName)
+	if !p.Workable() {
 		return
 	}
+	dependents := map[string][]*store.Stack{}
 	for _, s := range p.Stacks {
-		atRest := inPhase(store.Left, store.LeftOut, store.Orphaned, store.Superseded, store.GivenUp)(s) || s.Phase == store.Idle && !s.Dormant ||
-			goingAway(s) && !hasPlan(s)
-		if s.Done || atRest {
-			continue
+		for _, name := range s.DependsOn {
+			dependents[name] = append(dependents[name], s)
 		}
-		d.watchGenerated(s)
-		if !d.upstreamChanged(s) || inApply(s) || len(s.WaitsFor) > 0 {
-			continue
-		}
-		ours := slices.ContainsFunc(p.Stacks, func(other *store.Stack) bool { return other.Touched && slices.Contains(s.DependsOn, other.Name) })
-		if s.Dormant && !ours {
-			// Whoever changed the outputs has the stack as a dependent of their own.
-			continue
-		}
-		// Members of a loop could set each other off for ever.
-		s.OnRequest = s.OnRequest || (s.Loop != "" || s.ReadsUnknownState) && s.Phase == store.Applied
-		d.reset(s)
-		s.Dormant, s.Downstream, s.AsOf = false, s.Downstream || ours, d.Now
-		s.PlanDue = s.PlanDue || s.Intent != nil || whyNoAutoplan(p, s) == ""
-		// Its own dependents now wait for it.
-		findWaits(p)
 	}
-	p.Stacks = slices.DeleteFunc(p.Stacks, func(s *store.Stack) bool { return s.Dormant && len(s.WaitsFor) == 0 })
+	for pending := p.Stacks; len(pending) > 0; {
+		// What is downstream of a new plan may now wait for it, so it is looked at once the waits are found anew.
+		var later []*store.Stack
+		stale, anyReset := map[*store.Stack]bool{}, false
+		for _, s := range pending {
+			if stale[s] {
+				later = append(later, s)
+			} else if d.planAfterUpstream(s) {
+				anyReset = true
+				markDownstream(s, dependents, stale)
+			}
+		}
+		if anyReset {
+			findWaits(p, d.byName)
+		}
+		pending = later
+	}
+	p.Stacks = slices.DeleteFunc(p.Stacks, func(s *store.Stack) bool { return s.AwaitsOutputs && len(s.WaitsFor) == 0 })
+}
+
+func markDownstream(s *store.Stack, dependents map[string][]*store.Stack, marked map[*store.Stack]bool) {
+	for _, dependent := range dependents[s.Name] {
+		if !marked[dependent] {
+			marked[dependent] = true
+			markDownstream(dependent, dependents, marked)
+		}
+	}
+}
+
+// planAfterUpstream reports whether it has reset the stack.
+func (d *decision) planAfterUpstream(s *store.Stack) bool {
+	atRest := s.In(store.ResourcesKept, store.LeftOut, store.Orphaned, store.Superseded, store.GivenUp) || s.Phase == store.Idle && !s.AwaitsOutputs ||
+		s.GoingAway() && !s.HasPlan()
+	if s.Done || atRest {
+		return false
+	}
+	d.watchGenerated(s)
+	if !d.upstreamChanged(s) || s.InApply() || len(s.WaitsFor) > 0 {
+		return false
+	}
+	ours := slices.ContainsFunc(s.DependsOn, func(name string) bool { return d.byName[name] != nil && d.byName[name].WasApplied })
+	if s.AwaitsOutputs && !ours {
+		// Whoever changed the outputs has the stack as a dependent of their own.
+		return false
+	}
+	// Members of a loop could set each other off for ever.
+	s.OnRequest = s.OnRequest || (s.Loop != "" || s.ReadsUnknownState) && s.Phase == store.Applied
+	d.reset(s)
+	s.AwaitsOutputs, s.Downstream, s.AsOf = false, s.Downstream || ours, d.Now
+	s.PlanDue = s.PlanDue || s.ApplyRequest != nil || WhyNoAutoplan(d.pull, s) == nil
+	return true
 }
 
 // upstreamChanged also asks to be told of the next change.
 func (d *decision) upstreamChanged(s *store.Stack) (changed bool) {
 	for _, state := range s.Upstream {
-		lock := d.tx.Lock(state)
-		if lock.Watch(d.Pull) {
-			d.tx.PutLock(lock)
-		}
+		d.locks.Watch(state)
+		lock := d.locks.Lock(state)
 		// A plan may have failed for want of an object that no output tells of.
 		changed = changed || lock.OutputsChangedAt.After(s.AsOf) || s.Phase == store.PlanFailed && lock.ChangedAt.After(s.AsOf)
 	}
@@ -169,7 +193,7 @@ func (d *decision) upstreamChanged(s *store.Stack) (changed bool) {
 // reads, and whether that apply is interrupted.
 func (d *decision) upstreamInFlux(s *store.Stack) (inFlux, interrupted bool) {
 	for _, state := range s.Upstream {
-		if id := d.tx.Lock(state).ChangingOutputs; id != "" {
+		if id := d.locks.Lock(state).ChangingOutputs; id != "" {
 			run, _ := d.tx.Run(id)
 			inFlux, interrupted = true, interrupted || run.Result != nil && run.Result.Outcome == runspec.Interrupted
 		}
@@ -184,22 +208,7 @@ func (d *decision) announceOutputs(s *store.Stack) {
 		return
 	}
 	s.Announced = slices.Concat(slices.Compact([]stack.StateID{s.State, s.Declared}), s.Aliases)
-	d.changeAnnounced(s, func(lock *locks.Lock) { lock.ChangingOutputs = s.Run })
-}
-
-func (d *decision) changeAnnounced(s *store.Stack, change func(*locks.Lock)) {
-	for _, state := range s.Announced {
-		lock := d.tx.Lock(state)
-		change(&lock)
-		d.tx.PutLock(lock)
-	}
-}
-
-func (d *decision) tellWatchers(lock *locks.Lock) {
-	for _, watcher := range lock.Watchers {
-		d.wake(watcher)
-	}
-	lock.Watchers = nil
+	d.locks.BeginOutputs(s.Announced, s.Run)
 }
 
 // awaitsPreparation reports whether the generated files are older than outputs that they may hold.
@@ -219,17 +228,18 @@ func (d *decision) prepareAfter(moment time.Time) {
 // see what a prepare hook reads, so it takes every upstream state to count.
 func (d *decision) watchGenerated(s *store.Stack) {
 	p := d.pull
-	if s.UnappliedUpstream = nil; !p.Source.Prepared {
+	s.UnappliedUpstream = nil
+	if !p.Source.Prepared {
 		return
 	}
 	for _, state := range s.Upstream {
 		// The hooks have run on this head since it was first seen.
-		if changed := d.tx.Lock(state).ChangedAt; changed.After(p.HeadSeen) {
+		if changed := d.locks.Lock(state).ChangedAt; changed.After(p.HeadSeen) {
 			d.prepareAfter(changed)
 		}
 	}
 	for _, name := range s.DependsOn {
-		if upstream, known := d.tx.KnownStack(d.Pull.Repo, name); known && p.Stack(name) == nil && d.readingAt(upstream.Declared, "").LacksOutputs {
+		if upstream, known := d.tx.KnownStack(d.Pull.Repo, name); known && d.byName[name] == nil && d.states.readingAt(upstream.Declared, "").LacksOutputs {
 			s.UnappliedUpstream = append(s.UnappliedUpstream, name)
 		}
 	}

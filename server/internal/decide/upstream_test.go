@@ -1,17 +1,18 @@
-package decide
+package decide_test
 
 import (
 	"testing"
 
 	"github.com/sluice/sluice/internal/runspec"
 	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/server/internal/decide"
 	"github.com/sluice/sluice/vcs"
 )
 
-// prepare gives the world prepare hooks, and has b depend on a. generated returns what they write for b.
-func (w *world) prepare(generated func(*Facts) string) {
+// prepare returns the world prepare hooks, and has b depend on a. generated returns what they write for b.
+func (w *world) prepare(generated func(*decide.Facts) string) {
 	w.dependsOn = map[string][]string{"b": {"a"}}
-	w.revise = func(p *forgePull, facts *Facts) {
+	w.revise = func(p *forgePull, facts *decide.Facts) {
 		facts.Source.Prepared, facts.Source.PreparedAfter = true, w.tx.Pull(p.id).PrepareAfter
 		facts.Report.Stacks[1].Inputs += generated(facts)
 	}
@@ -19,9 +20,9 @@ func (w *world) prepare(generated func(*Facts) string) {
 
 func TestAHookThatAlwaysWritesOtherFilesIsNamed(t *testing.T) {
 	for _, trigger := range []stack.Trigger{stack.OnComment, stack.OnApproval} {
-		story(t, func(w *world) {
+		scenario(t, func(w *world) {
 			w.guards.RequireApproved, w.guards.ApplyOn = false, trigger
-			w.prepare(func(facts *Facts) string { return facts.Source.PreparedAfter.String() })
+			w.prepare(func(facts *decide.Facts) string { return facts.Source.PreparedAfter.String() })
 			p := w.open(map[string]int{"b": 1})
 			w.settle()
 			w.say(p, "author", "apply", "**Did not apply**", "prepare hooks")
@@ -30,8 +31,8 @@ func TestAHookThatAlwaysWritesOtherFilesIsNamed(t *testing.T) {
 }
 
 func TestAMergeThatIsThroughWaitsForNoHooks(t *testing.T) {
-	story(t, func(w *world) {
-		w.prepare(func(*Facts) string { return "" })
+	scenario(t, func(w *world) {
+		w.prepare(func(*decide.Facts) string { return "" })
 		first := w.ready(1)
 		w.setState(first, vcs.Merged)
 		w.settle()
@@ -48,9 +49,9 @@ func TestAMergeThatIsThroughWaitsForNoHooks(t *testing.T) {
 }
 
 func TestAnUpstreamStateThatOnlyInitHasWrittenIsNotApplied(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.guards.RequireApproved = false
-		w.prepare(func(*Facts) string { return "" })
+		w.prepare(func(*decide.Facts) string { return "" })
 		w.amend = func(spec runspec.Spec, result *runspec.Result) {
 			if spec.Stack.Dir == "a" && result.Plan != nil {
 				result.Snapshot, result.Resources = &stack.Snapshot{Lineage: "empty", Serial: 1}, 0

@@ -1,12 +1,13 @@
-package decide
+package decide_test
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
 )
 
 func TestWordsAboutSeveralStacksSayEach(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		p := w.open(map[string]int{"a": 1, "b": 1})
 		w.settle()
 		w.say(p, "author", "apply", "**Did not apply** `a` and `b`: each needs an approval")
@@ -17,7 +18,7 @@ func TestWordsAboutSeveralStacksSayEach(t *testing.T) {
 
 func TestAdviceToEditSluiceYAMLWarnsThatItHidesAtlantisYAML(t *testing.T) {
 	for _, translated := range []bool{false, true} {
-		story(t, func(w *world) {
+		scenario(t, func(w *world) {
 			w.policy.Translated = translated
 			p := w.ready(1)
 			for body, advises := range map[string]bool{"plan -p a --jobs": true, "plan -p a": false} {
@@ -31,7 +32,7 @@ func TestAdviceToEditSluiceYAMLWarnsThatItHidesAtlantisYAML(t *testing.T) {
 }
 
 func TestAnAppliedStackThatWaitsAgainShowsNoChangesToCome(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.dependsOn = map[string][]string{"b": {"a"}}
 		p := w.openApproved("a", "b")
 		w.say(p, "reviewer", "apply", "**Applied** `a`")
@@ -41,5 +42,26 @@ func TestAnAppliedStackThatWaitsAgainShowsNoChangesToCome(t *testing.T) {
 		w.comment(p, "author", "plan -p a")
 		w.hear()
 		w.wantComment(p, "`b` | waiting |  |  |  |")
+	})
+}
+
+func TestOutcomesThatAnEarlierReleaseStoredAreAnswered(t *testing.T) {
+	scenario(t, func(w *world) {
+		p := w.open(map[string]int{"a": 1})
+		w.hear()
+		pull := w.tx.Pull(p.id)
+		const stored = `{"requests": [{"apply": true, "pending": null, "outcomes": [
+			{"stack": "a", "verb": "Did not apply", "detail": "it was cancelled"}, {"stack": "b", "verb": "Forgot"}]}]}`
+		if err := json.Unmarshal([]byte(stored), pull); err != nil {
+			t.Fatal(err)
+		}
+		w.tx.PutPull(pull)
+		w.sweep()
+		w.hear()
+		if len(p.replies) > 0 {
+			t.Fatalf("%q came before the plan that it asks to review", p.replies)
+		}
+		w.settle()
+		w.wantText(lastReply(p), "**Did not apply** `a`: it was cancelled.\n\n**Forgot** `b`.")
 	})
 }

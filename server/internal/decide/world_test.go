@@ -1,4 +1,4 @@
-package decide
+package decide_test
 
 import (
 	"cmp"
@@ -16,12 +16,14 @@ import (
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/command"
 	"github.com/sluice/sluice/server/internal/comment"
+	"github.com/sluice/sluice/server/internal/decide"
+	"github.com/sluice/sluice/server/internal/present"
 	"github.com/sluice/sluice/vcs"
 )
 
 var (
 	testRepo   = vcs.Repo{Host: "forge.test", Path: "acme/infra"}
-	testStyle  = Style{PullSign: "#", StatusPrefix: "sluice/", PublicURL: "https://sluice.test"}
+	testStyle  = present.Style{PullSign: "#", StatusPrefix: "sluice/", PublicURL: "https://sluice.test"}
 	stackNames = []string{"a", "b", "c", "d"}
 )
 
@@ -37,7 +39,7 @@ type world struct {
 	tx  store.Tx
 	now time.Time
 
-	limits Limits
+	limits decide.Limits
 	guards stack.Guards
 	policy stack.Policy
 	// states maps a stack to its state; two may share one.
@@ -71,7 +73,7 @@ type world struct {
 	// excluded is a stack that is not meant to be applied.
 	excluded string
 	// revise has the last word on a report.
-	revise func(*forgePull, *Facts)
+	revise func(*forgePull, *decide.Facts)
 	// oneShot holds the stacks' jobs, and amend has the last word on a run's result.
 	oneShot map[string]stack.OneShot
 	amend   func(runspec.Spec, *runspec.Result)
@@ -270,10 +272,10 @@ func (w *world) deliver(hook webhook) {
 	w.tx.Enqueue(hook.pull.id, hook.event)
 }
 
-func (w *world) facts(p *forgePull, events []store.Event, order *Order) *Facts {
+func (w *world) facts(p *forgePull, events []store.Event, cmd *decide.Command) *decide.Facts {
 	stored := w.tx.Pull(p.id)
-	facts := &Facts{Pull: p.Pull, AuthorWrites: true}
-	if !NeedsSource(stored, p.Pull, w.now) {
+	facts := &decide.Facts{Pull: p.Pull, AuthorWrites: true}
+	if !decide.NeedsSource(stored, p.Pull, w.now) {
 		return facts
 	}
 	if w.gitDown {
@@ -313,7 +315,7 @@ func (w *world) facts(p *forgePull, events []store.Event, order *Order) *Facts {
 	if w.revise != nil {
 		w.revise(p, facts)
 	}
-	if NeedsReview(stored, p.Pull, events, order) {
+	if decide.NeedsReview(stored, p.Pull, events, cmd) {
 		facts.Review = &store.Review{Mergeable: !p.Draft}
 		for _, user := range slices.Sorted(maps.Keys(p.reviews)) {
 			facts.Review.Verdicts = append(facts.Review.Verdicts, p.reviews[user].Verdict)
@@ -328,26 +330,26 @@ func (w *world) decide(p *forgePull) bool {
 	if len(events) == 0 {
 		return false
 	}
-	in := Input{Pull: p.id, Now: w.tick(), Style: testStyle, Limits: w.limits, Events: events}
+	in := decide.Input{Pull: p.id, Now: w.tick(), Presenter: testStyle, Limits: w.limits, Events: events}
 	if said := events[0].Comment; said != nil {
-		in.Order = &Order{
+		in.Command = &decide.Command{
 			CommentID: said.ID, Made: store.Moment{Forge: said.CreatedAt, Local: events[0].At},
 			By: person(said.Author), Writes: said.Author != "reader",
 		}
 		var err error
-		in.Order.Command, err = command.Parse(said.Body, "sluice-bot")
+		in.Command.Command, err = command.Parse(said.Body, "sluice-bot")
 		if hint, ok := errors.AsType[*command.HintError](err); ok {
-			in.Order.Hint = hint.Hint
+			in.Command.Hint = hint.Hint
 		} else if err != nil {
 			w.t.Fatalf("%q: %v", said.Body, err)
 		}
 	}
-	if NeedsFacts(events[0]) && w.refusal != "" {
+	if decide.NeedsFacts(events[0]) && w.refusal != "" {
 		in.Unreadable = w.refusal
-	} else if NeedsFacts(events[0]) {
-		in.Facts = w.facts(p, events, in.Order)
+	} else if decide.NeedsFacts(events[0]) {
+		in.Facts = w.facts(p, events, in.Command)
 	}
-	w.checkDecision(p, in, Decide(w.tx, in))
+	w.checkDecision(p, in, decide.Decide(w.tx, in))
 	return true
 }
 
@@ -362,13 +364,13 @@ func (w *world) publish(p *forgePull) bool {
 		p.replies = append(p.replies, reply.Body)
 	}
 	if box.Refresh {
-		p.visible = View(w.tx, pull, testStyle)
+		p.visible = present.View(w.tx, pull, testStyle)
 		w.books.published(p)
-		for _, status := range Statuses(w.tx, pull, testStyle) {
+		for _, status := range present.Statuses(w.tx, pull, testStyle) {
 			p.statuses[strings.TrimPrefix(status.Name, testStyle.StatusPrefix)] = status
 		}
-		in := Input{Pull: p.id, Now: w.tick(), Style: testStyle}
-		w.checkDecision(p, in, Shown(w.tx, in, Unshown(pull), store.Moment{Forge: w.now, Local: w.now}))
+		in := decide.Input{Pull: p.id, Now: w.tick(), Presenter: testStyle}
+		w.checkDecision(p, in, decide.Shown(w.tx, in, decide.Unshown(pull), store.Moment{Forge: w.now, Local: w.now}))
 	}
 	if box.Merge == p.Head && p.State == vcs.Open {
 		w.setState(p, vcs.Merged)

@@ -62,7 +62,7 @@ func NewReport(watch store.DriftWatch, stacks []store.KnownStack, publicURL stri
 	return report
 }
 
-// Publish brings the issue in line with the report, and gives what the forge then has.
+// Publish brings the issue in line with the report, and returns what the forge then has.
 func (r Report) Publish(ctx context.Context, tracker Tracker, repo vcs.Repo, known store.DriftIssue) (store.DriftIssue, error) {
 	want := store.DriftIssue{Number: known.Number, Open: r.Drift || r.Failures && known.Open, Digest: fmt.Sprintf("%x", sha256.Sum256([]byte(r.Body)))}
 	if want == known || !want.Open && !known.Open {

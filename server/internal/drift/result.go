@@ -88,7 +88,7 @@ func judge(run store.Run, skip string, before *store.FoundDrift) store.Drift {
 	return result
 }
 
-// whySkip gives why a state may differ from the default branch on purpose, if it may.
+// whySkip returns why a state may differ from the default branch on purpose, if it may.
 func whySkip(lockOf func(stack.StateID) locks.Lock, state stack.StateID, check store.DriftCheck) string {
 	lock := lockOf(state)
 	holder, _ := lock.Holder()

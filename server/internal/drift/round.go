@@ -30,7 +30,7 @@ type Tip struct {
 	Mask func(string) string
 }
 
-// Begin queues a round's plans, and gives their IDs.
+// Begin queues a round's plans, and returns their IDs.
 func Begin(tx store.Tx, tip Tip, now time.Time) (runs []string) {
 	branch := decide.ReadBranch(tx, tip.Repo, tip.Branch, tip.Commit, tip.Report)
 	earlier := map[stack.StateID]locks.Lock{}

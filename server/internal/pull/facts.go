@@ -15,7 +15,7 @@ import (
 
 // gather reads what a decision needs from the forge and from git, and fills in
 // who gave the order. Webhook payloads are never believed: they may be stale.
-func (w *worker) gather(ctx context.Context, stored *store.Pull, events []store.Event, order *decide.Order) (*decide.Facts, error) {
+func (w *worker) gather(ctx context.Context, stored *store.Pull, events []store.Event, order *decide.Command) (*decide.Facts, error) {
 	if err := w.Repos.Allowlist.Check(w.id.Repo); err != nil {
 		return nil, err
 	}

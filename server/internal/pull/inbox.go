@@ -40,9 +40,9 @@ func (w *worker) handleEvents(ctx context.Context) (bool, error) {
 	if err != nil || len(events) == 0 {
 		return false, err
 	}
-	in := decide.Input{Pull: w.id, Style: w.style, Limits: w.Limits, Events: events}
+	in := decide.Input{Pull: w.id, Presenter: w.style, Limits: w.Limits, Events: events}
 	if events[0].Kind == store.Commented {
-		in.Order, err = w.readOrder(ctx, stored, tally, events[0])
+		in.Command, err = w.readOrder(ctx, stored, tally, events[0])
 		if ignored, ok := errors.AsType[*vcs.IgnoredError](err); ok {
 			return true, w.Store.Update(ctx, func(tx store.Tx) {
 				tx.Consume(w.id, events[0])
@@ -52,9 +52,9 @@ func (w *worker) handleEvents(ctx context.Context) (bool, error) {
 			return true, err
 		}
 	}
-	talk := in.Order != nil && (in.Order.Hint != "" || in.Order.Command.Verb == command.Help || !in.Order.BarredUntil.IsZero())
+	talk := in.Command != nil && (in.Command.Hint != "" || in.Command.Verb == command.Help || !in.Command.BarredUntil.IsZero())
 	if decide.NeedsFacts(events[0]) && !talk {
-		if in.Facts, err = w.gather(ctx, stored, events, in.Order); err != nil {
+		if in.Facts, err = w.gather(ctx, stored, events, in.Command); err != nil {
 			if w.worthRetrying(err) {
 				return true, err
 			}
@@ -69,10 +69,10 @@ func (w *worker) handleEvents(ctx context.Context) (bool, error) {
 func (w *worker) decideAdminActions(ctx context.Context) error {
 	var events []store.Event
 	err := w.Store.View(ctx, func(tx store.Tx) { events = tx.Inbox(w.id, math.MaxInt) })
-	if events = slices.DeleteFunc(events, func(e store.Event) bool { return e.Kind != store.Directed }); err != nil || len(events) == 0 {
+	if events = slices.DeleteFunc(events, func(e store.Event) bool { return e.Kind != store.AdminActed }); err != nil || len(events) == 0 {
 		return err
 	}
-	return w.decide(ctx, decide.Input{Pull: w.id, Style: w.style, Events: events})
+	return w.decide(ctx, decide.Input{Pull: w.id, Presenter: w.style, Events: events})
 }
 
 func (w *worker) worthRetrying(err error) bool {
@@ -127,7 +127,7 @@ func batch(events []store.Event) []store.Event {
 }
 
 // readOrder returns a *vcs.IgnoredError for a comment that asks nothing new of Sluice.
-func (w *worker) readOrder(ctx context.Context, stored *store.Pull, tally store.Tally, event store.Event) (*decide.Order, error) {
+func (w *worker) readOrder(ctx context.Context, stored *store.Pull, tally store.Tally, event store.Event) (*decide.Command, error) {
 	said := event.Comment
 	self, err := w.forge.Self(ctx)
 	if err != nil {
@@ -139,7 +139,7 @@ func (w *worker) readOrder(ctx context.Context, stored *store.Pull, tally store.
 	if slices.Contains(stored.Handled, said.ID) {
 		return nil, &vcs.IgnoredError{Reason: "this comment has been acted on"}
 	}
-	order := &decide.Order{
+	order := &decide.Command{
 		CommentID: said.ID,
 		Made:      store.Moment{Forge: said.CreatedAt, Local: event.At},
 		By:        store.Person{User: said.Author},
@@ -160,7 +160,7 @@ func (w *worker) readOrder(ctx context.Context, stored *store.Pull, tally store.
 	if w.reacted != said.ID && order.BarredUntil.IsZero() {
 		// A reaction is worth something only at once, so it skips the outbox.
 		w.reacted = said.ID
-		w.log.Info("command", "verb", order.Command.Verb, "user", said.Author)
+		w.log.Info("command", "verb", order.Verb, "user", said.Author)
 		if err := w.forge.React(ctx, w.id, said.ID); err != nil {
 			w.log.Warn("no reaction", "error", w.Describe(err))
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/comment"
 	"github.com/sluice/sluice/server/internal/decide"
+	"github.com/sluice/sluice/server/internal/present"
 	"github.com/sluice/sluice/server/internal/work"
 	"github.com/sluice/sluice/vcs"
 )
@@ -49,9 +50,9 @@ func (w *worker) deliver(ctx context.Context) (time.Time, error) {
 			return
 		}
 		d.pull = tx.Pull(w.id)
-		d.statuses = decide.Statuses(tx, d.pull, w.style)
+		d.statuses = present.Statuses(tx, d.pull, w.style)
 		if held = d.heldUntil(); d.box.Refresh && held.IsZero() {
-			view = decide.View(tx, d.pull, w.style)
+			view = present.View(tx, d.pull, w.style)
 		}
 	})
 	if err != nil || d.box.Empty() || !held.IsZero() {
@@ -173,7 +174,7 @@ func (d *delivery) merge(ctx context.Context) error {
 		return err
 	}
 	if err != nil {
-		d.box.Replies = append(d.box.Replies, decide.MergeRefused(d.box.Merge, moved, d.Describe(err)))
+		d.box.Replies = append(d.box.Replies, present.MergeRefused(d.box.Merge, moved, d.Describe(err)))
 	}
 	d.box.Merge = ""
 	return d.save(ctx)
@@ -216,7 +217,7 @@ func (d *delivery) createOnce(ctx context.Context, tried *bool, marker, body str
 // showLiveComment makes the live comment show view, and records since when.
 func (d *delivery) showLiveComment(ctx context.Context, view comment.View) error {
 	live := &d.box.Live
-	if live.ID == 0 && !live.Tried && !decide.WorthAComment(d.pull) {
+	if live.ID == 0 && !live.Tried && !present.WorthAComment(d.pull) {
 		return nil
 	}
 	marker := hiddenMarker("plans")
@@ -243,7 +244,7 @@ func (d *delivery) showLiveComment(ctx context.Context, view comment.View) error
 	var box store.Outbox
 	err = d.Store.Update(ctx, func(tx store.Tx) {
 		tx.PutOutbox(d.id, d.box)
-		effects = decide.Shown(tx, decide.Input{Pull: d.id, Now: time.Now(), Style: d.style}, plans, since)
+		effects = decide.Shown(tx, decide.Input{Pull: d.id, Now: time.Now(), Presenter: d.style}, plans, since)
 		box = tx.Outbox(d.id)
 	})
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/decide"
+	"github.com/sluice/sluice/server/internal/present"
 	"github.com/sluice/sluice/server/internal/repos"
 	"github.com/sluice/sluice/server/internal/work"
 	"github.com/sluice/sluice/vcs"
@@ -32,7 +33,7 @@ type Config struct {
 	Repos    *repos.Repos
 	Preparer *repos.Preparer
 	// Style returns the wording for a forge's host.
-	Style      func(host string) decide.Style
+	Style      func(host string) present.Style
 	Limits     decide.Limits
 	AllowForks bool
 	// Retention is how long it stays on record that a comment was acted on; zero is for ever.
@@ -81,7 +82,7 @@ type worker struct {
 	*Service
 	id    vcs.PullID
 	forge *repos.Forge
-	style decide.Style
+	style present.Style
 	log   *slog.Logger
 
 	inbox, outbox work.Backoff

@@ -30,7 +30,7 @@ type reading struct {
 	// at is when the oldest of the events came.
 	at time.Time
 	// order may be nil, and does not say yet whether its author can write.
-	order *decide.Order
+	order *decide.Command
 }
 
 // readSource fetches a pull request's commits and works out its stacks.
@@ -260,7 +260,7 @@ func (w *worker) prepareChange(ctx context.Context, mirror *git.Repo, change *im
 // planner returns a function that names the writer whose plan comment this is, if it is one.
 func (w *worker) planner(ctx context.Context, r reading) func() (string, error) {
 	return sync.OnceValues(func() (string, error) {
-		if r.order == nil || r.order.Command.Verb != command.Plan {
+		if r.order == nil || r.order.Verb != command.Plan {
 			return "", nil
 		}
 		if writes, err := w.forge.CanWrite(ctx, w.id.Repo, r.order.By.User); err != nil || !writes {

@@ -178,7 +178,7 @@ func (p *Pruner) prunePulls(ctx context.Context, before time.Time) (pruned int, 
 func forgettable(tx store.Tx, pull *store.Pull, before time.Time) bool {
 	return pull.Finished && pull.FinishedAt.Before(before) && !repos.AppliedUnmerged(pull) &&
 		// Without its record, a late webhook must not make it pass for a new merge.
-		!decide.NeedsSource(&store.Pull{}, pull.Pull, time.Now()) &&
+		!decide.NeedsSource(&store.Pull{}, vcs.Pull(pull.ForgePull), time.Now()) &&
 		len(tx.Inbox(pull.ID, 1)) == 0 && tx.Outbox(pull.ID).Empty() && len(tx.LocksOf(pull.ID)) == 0
 }
 

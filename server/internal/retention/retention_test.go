@@ -125,7 +125,7 @@ func TestOnlyPullRequestsThatNothingNeedsAreForgettable(t *testing.T) {
 			tx.PutLock(locks.Lock{State: "app", Claims: []locks.Claim{{Pull: p.ID}}})
 		}, false},
 	} {
-		pull := &store.Pull{ID: vcs.PullID{Number: number + 1}, Pull: vcs.Pull{State: vcs.Closed}, Finished: true, FinishedAt: old}
+		pull := &store.Pull{ID: vcs.PullID{Number: number + 1}, ForgePull: store.ForgePull{State: vcs.Closed}, Finished: true, FinishedAt: old}
 		var got bool
 		err := db.Update(t.Context(), func(tx store.Tx) {
 			c.change(tx, pull)

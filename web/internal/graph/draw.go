@@ -46,7 +46,7 @@ type Edge struct {
 	Ends bool
 }
 
-// GroupOf gives the stacks that share a box with one.
+// GroupOf returns the stacks that share a box with one.
 func (p Picture) GroupOf(stack string) []string {
 	for _, box := range p.Boxes {
 		if slices.Contains(box.Stacks, stack) {
@@ -105,7 +105,7 @@ func newBox(g group, column int) *Box {
 	return box
 }
 
-// route gives the arrows from a box one lane through each column that they
+// route returns the arrows from a box one lane through each column that they
 // skip, so that none passes behind another box. A lane is a Box with no stacks.
 func route(nodes []*node, boxes map[*node]*Box, columns [][]*Box) {
 	lanes, joined := map[*Box]*Box{}, map[[2]*Box]bool{}
@@ -145,7 +145,7 @@ func (b *Box) pull() (sum int) {
 	return sum / max(1, len(b.sources))
 }
 
-// place gives the column's width.
+// place returns the column's width.
 func (p *Picture) place(column []*Box, x int) int {
 	letters := minLetters
 	for _, box := range column {

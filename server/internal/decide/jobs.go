@@ -10,7 +10,7 @@ import (
 	"github.com/sluice/sluice/internal/store"
 )
 
-// jobRecords gives what a plan has to know of a state's ledger.
+// jobRecords returns what a plan has to know of a state's ledger.
 func (d *decision) jobRecords(state stack.StateID) []stack.JobRecord {
 	last := store.LastRuns(d.tx.Ledger(state))
 	var records []stack.JobRecord
@@ -55,7 +55,7 @@ func (d *decision) recordJobStarts(s *store.Stack, apply store.Run) {
 	}
 }
 
-// recordJobEnds gives the entries that it has completed.
+// recordJobEnds returns the entries that it has completed.
 func (d *decision) recordJobEnds(apply store.Run) []store.JobRun {
 	result := apply.Result
 	ledger := d.tx.Ledger(apply.Spec.State)
@@ -77,8 +77,6 @@ func (d *decision) recordJobEnds(apply store.Run) []store.JobRun {
 	return ended
 }
 
-func undone(run store.JobRun) bool { return run.Outcome != stack.JobDone }
-
 func jobOutcome(result runspec.Result, address string) stack.JobOutcome {
 	at := slices.IndexFunc(result.Jobs, func(job stack.JobRecord) bool { return job.Address == address })
 	switch {
@@ -93,15 +91,16 @@ func jobOutcome(result runspec.Result, address string) stack.JobOutcome {
 // dropCleanUp lets a plan that only cleans jobs up count as no changes, so that
 // it holds no lock and keeps nothing waiting. An apply makes it again.
 func (d *decision) dropCleanUp(s *store.Stack) {
-	if s.Phase != store.Planned || !s.Plan.OnlyCleanUp || s.Intent != nil {
+	if s.Phase != store.Planned || !s.Plan.OnlyCleanUp || s.ApplyRequest != nil {
 		return
 	}
 	fingerprint := s.Plan.Fingerprint
 	d.reset(s)
-	s.Phase, s.Engaged, s.FailedApply, s.CleanUp = store.NoChanges, false, "", fingerprint
+	s.FindNoChanges()
+	s.FailedApply, s.CleanUp = "", fingerprint
 }
 
 // mayCleanUp reports whether an apply comment could remove a settled stack's finished jobs.
 func mayCleanUp(p *store.Pull, s *store.Stack) bool {
-	return s.CleanUp != "" && settled(s) && !s.Done && s.Rules.ApplyOn != stack.OnMerge && mayLock(p)
+	return s.CleanUp != "" && s.Settled() && !s.Done && s.Rules.ApplyOn != stack.OnMerge && MayLock(p)
 }

@@ -16,8 +16,8 @@ import (
 
 const (
 	maxNoteBytes = 1000
-	// An order is decided at once, unless its pull request waits for the forge.
-	orderPatience, orderPoll = 3 * time.Second, 20 * time.Millisecond
+	// An action is decided at once, unless its pull request waits for the forge.
+	actionTimeout, actionPoll = 3 * time.Second, 20 * time.Millisecond
 )
 
 func checkNote(note string) error {
@@ -33,8 +33,8 @@ func (c *Console) ReleaseLock(ctx context.Context, by string, release api.Releas
 		return api.Receipt{}, err
 	}
 	state, holder := stack.StateID(release.State), vcs.PullID{Repo: vcs.ParseRepo(release.Repo), Number: release.Number}
-	directive := store.Directive{By: by, Unlock: state, Note: strings.TrimSpace(release.Note)}
-	receipt, err := c.direct(ctx, directive, func(tx store.Tx) (vcs.PullID, error) {
+	action := store.AdminAction{By: by, Unlock: state, Note: strings.TrimSpace(release.Note)}
+	receipt, err := c.submit(ctx, action, func(tx store.Tx) (vcs.PullID, error) {
 		switch lock := tx.Lock(state); {
 		case len(lock.Claims) == 0:
 			return holder, refusal(api.ErrNotFound, "Nobody holds that lock.")
@@ -67,7 +67,7 @@ func (c *Console) CancelRun(ctx context.Context, by, id string) (api.Receipt, er
 	if run, err := c.readRun(ctx, id); err == nil && (run.Pull.Number == 0 || run.Spec.Op == runspec.RunHooks) {
 		return c.cancelAlone(ctx, by, id)
 	}
-	return c.direct(ctx, store.Directive{By: by, Cancel: id}, func(tx store.Tx) (vcs.PullID, error) {
+	return c.submit(ctx, store.AdminAction{By: by, Cancel: id}, func(tx store.Tx) (vcs.PullID, error) {
 		switch run, found := tx.Run(id); {
 		case !found:
 			return run.Pull, errNoRun
@@ -83,14 +83,14 @@ var errRunEnded = refusal(api.ErrConflict, "That run has ended.")
 
 var errNoRun = refusal(api.ErrNotFound, "There is no such run. It may be older than the server keeps them.")
 
-// direct puts an order in the inbox of the pull request that check gives, and waits briefly for what comes of it.
-func (c *Console) direct(ctx context.Context, directive store.Directive, check func(store.Tx) (vcs.PullID, error)) (api.Receipt, error) {
+// submit puts an action in the inbox of the pull request that check returns, and waits briefly for what comes of it.
+func (c *Console) submit(ctx context.Context, action store.AdminAction, check func(store.Tx) (vcs.PullID, error)) (api.Receipt, error) {
 	var pull vcs.PullID
 	var refused error
 	sent := time.Now()
 	err := c.Store.Update(ctx, func(tx store.Tx) {
 		if pull, refused = check(tx); refused == nil {
-			tx.Enqueue(pull, store.Event{Kind: store.Directed, At: sent, Directive: &directive})
+			tx.Enqueue(pull, store.Event{Kind: store.AdminActed, At: sent, AdminAction: &action})
 		}
 	})
 	if err := cmp.Or(err, refused); err != nil {
@@ -98,11 +98,11 @@ func (c *Console) direct(ctx context.Context, directive store.Directive, check f
 	}
 	c.Wake(pull)
 	answers := func(e store.AuditEntry) bool {
-		return e.Via == store.ViaAdmin && e.Pull == pull && e.Run == directive.Cancel && !e.At.Before(sent)
+		return e.Via == store.ViaAdmin && e.Pull == pull && e.Run == action.Cancel && !e.At.Before(sent)
 	}
-	for tick := time.Tick(orderPoll); time.Since(sent) < orderPatience; <-tick {
+	for tick := time.Tick(actionPoll); time.Since(sent) < actionTimeout; <-tick {
 		var entries []store.AuditEntry
-		err := c.Store.View(ctx, func(tx store.Tx) { entries = tx.Audit(store.AuditFilter{User: directive.By, Limit: defaultLimit}) })
+		err := c.Store.View(ctx, func(tx store.Tx) { entries = tx.Audit(store.AuditFilter{User: action.By, Limit: defaultLimit}) })
 		if err != nil {
 			return api.Receipt{}, err
 		}
@@ -151,4 +151,29 @@ func (c *Console) SetFreeze(ctx context.Context, by string, frozen bool, reason 
 		c.Wake(id)
 	}
 	return freezeOf(freeze), err
+}
+
+// cancelAlone stops a run that has no pull request to decide on it.
+func (c *Console) cancelAlone(ctx context.Context, by, id string) (api.Receipt, error) {
+	const outcome = "The run has been told to stop."
+	var refused error
+	err := c.Store.Update(ctx, func(tx store.Tx) {
+		run, found := tx.Run(id)
+		if refused = nil; !found || run.Result != nil {
+			refused = errRunEnded
+			return
+		}
+		run.Stop = true
+		tx.PutRun(run)
+		tx.AddAudit(store.AuditEntry{
+			At: time.Now(), User: by, Via: store.ViaAdmin, Action: "cancel", Pull: run.Pull, Stacks: []string{run.Spec.Stack.Name}, Run: id, Outcome: outcome,
+		})
+	})
+	if err != nil {
+		return api.Receipt{}, err
+	} else if refused != nil {
+		return api.Receipt{}, refused
+	}
+	c.WakeRun(id)
+	return api.Receipt{Done: true, Message: outcome}, nil
 }

@@ -1,4 +1,4 @@
-package decide
+package decide_test
 
 import (
 	"strings"
@@ -12,7 +12,7 @@ import (
 	"github.com/sluice/sluice/vcs"
 )
 
-func story(t *testing.T, tell func(*world)) { inWorld(t, t, tell) }
+func scenario(t *testing.T, tell func(*world)) { inWorld(t, t, tell) }
 
 // ready opens a pull request on stack a, has it planned, and approves it.
 func (w *world) ready(edit int) *forgePull {
@@ -70,7 +70,7 @@ func (w *world) startApply(p *forgePull) store.Run {
 }
 
 func TestDuplicateEventsGiveOneSetOfPlansAndOneReply(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		p := w.open(map[string]int{"a": 1})
 		w.notify(p)
 		w.comment(p, "author", "help")
@@ -83,7 +83,7 @@ func TestDuplicateEventsGiveOneSetOfPlansAndOneReply(t *testing.T) {
 }
 
 func TestApplyCoversOnlyPlansShownBeforeIt(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.guards.RequireApproved = false
 		p := w.open(map[string]int{"a": 1})
 		w.comment(p, "author", "apply")
@@ -104,7 +104,7 @@ func TestApplyCoversOnlyPlansShownBeforeIt(t *testing.T) {
 }
 
 func TestALateApplyLosesToTheCancelThatFollowedIt(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		p := w.ready(1)
 		w.comment(p, "author", "apply")
 		w.comment(p, "author", "cancel")
@@ -116,7 +116,7 @@ func TestALateApplyLosesToTheCancelThatFollowedIt(t *testing.T) {
 }
 
 func TestANewerPlanNeedsTheApproverAgain(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		p := w.ready(1)
 		w.push(p, map[string]int{"a": 2})
 		w.settle()
@@ -127,7 +127,7 @@ func TestANewerPlanNeedsTheApproverAgain(t *testing.T) {
 }
 
 func TestRequirements(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.guards.Approvers = [][]string{{"@Acme/SRE", "boss"}}
 		p := w.ready(1)
 		w.say(p, "reader", "apply", "need write access")
@@ -144,7 +144,7 @@ func TestRequirements(t *testing.T) {
 }
 
 func TestRequirementsAreReadAgainWhenTheApplyHasItsTurn(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		p := w.ready(1)
 		w.comment(p, "author", "apply")
 		w.hear()
@@ -156,7 +156,7 @@ func TestRequirementsAreReadAgainWhenTheApplyHasItsTurn(t *testing.T) {
 }
 
 func TestAnOldPlanIsMadeAgainAndAppliedOnlyIfEqual(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		p := w.ready(1)
 		w.now = w.now.Add(11 * time.Minute)
 		w.real["a"] = "drifted"
@@ -172,14 +172,14 @@ func TestAnOldPlanIsMadeAgainAndAppliedOnlyIfEqual(t *testing.T) {
 }
 
 func TestATinyMaxPlanAgeStillApplies(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.guards.MaxPlanAge = time.Nanosecond
 		w.say(w.ready(1), "author", "apply", "**Applied** `a`")
 	})
 }
 
 func TestAFailedApplySpendsItsPlan(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		p := w.ready(1)
 		w.step(w.startApply(p), runspec.Failed)
 		w.real["a"] = "half"
@@ -195,7 +195,7 @@ func TestAFailedApplySpendsItsPlan(t *testing.T) {
 }
 
 func TestAFullPlanDecidesAfterATargetedApply(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		p := w.ready(1)
 		w.say(p, "author", "plan -- -target=x.y", "Planned")
 		w.say(p, "reviewer", "apply", "a full plan follows")
@@ -205,7 +205,7 @@ func TestAFullPlanDecidesAfterATargetedApply(t *testing.T) {
 }
 
 func TestLockOnApplyLastsThroughNewPlans(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.guards.Lock = stack.LockOnApply
 		first, second := w.ready(1), w.ready(2)
 		w.say(second, "author", "apply", "**Applied** `a`")
@@ -218,7 +218,7 @@ func TestLockOnApplyLastsThroughNewPlans(t *testing.T) {
 }
 
 func TestAStackWithNoChangesOrNoLongerTouchedIsGivenUp(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.real["a"] = "1/0"
 		first := w.open(map[string]int{"a": 1, "b": 1})
 		w.settle()
@@ -233,7 +233,7 @@ func TestAStackWithNoChangesOrNoLongerTouchedIsGivenUp(t *testing.T) {
 }
 
 func TestBothSidesOfADeadlockAreTold(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		first, second := w.open(map[string]int{"a": 1}), w.open(map[string]int{"b": 2})
 		w.settle()
 		w.push(first, map[string]int{"b": 1})
@@ -249,7 +249,7 @@ func TestBothSidesOfADeadlockAreTold(t *testing.T) {
 }
 
 func TestAnUnlockedStackIsNotLockedAgainByAMovingBase(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		p := w.ready(1)
 		w.say(p, "author", "unlock", "Unlocked")
 		w.pushToBase("a")
@@ -262,7 +262,7 @@ func TestAnUnlockedStackIsNotLockedAgainByAMovingBase(t *testing.T) {
 }
 
 func TestALaterMergeSupersedesOneThatWaits(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.guards.ApplyOn = stack.OnMerge
 		first := w.open(map[string]int{"a": 1})
 		w.settle()
@@ -279,7 +279,7 @@ func TestALaterMergeSupersedesOneThatWaits(t *testing.T) {
 }
 
 func TestAnUnrelatedMergeDoesNotDisplaceOneThatIsDue(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.guards.ApplyOn = stack.OnMerge
 		infra, unrelated := w.ready(1), w.open(nil)
 		w.setState(infra, vcs.Merged)
@@ -293,7 +293,7 @@ func TestAnUnrelatedMergeDoesNotDisplaceOneThatIsDue(t *testing.T) {
 }
 
 func TestAMergeWithUnappliedChangesWaitsForAnApprover(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.guards.Approvers = [][]string{{"acme/sre"}}
 		p := w.ready(1)
 		w.setState(p, vcs.Merged)
@@ -308,7 +308,7 @@ func TestAMergeWithUnappliedChangesWaitsForAnApprover(t *testing.T) {
 }
 
 func TestAMergeReleasesLocksWithoutGit(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		p := w.ready(1)
 		w.say(p, "author", "apply", "Applied")
 		w.gitDown = true
@@ -321,7 +321,7 @@ func TestAMergeReleasesLocksWithoutGit(t *testing.T) {
 }
 
 func TestAnOldMergeIsLeftAlone(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		p := w.open(map[string]int{"a": 1})
 		w.setState(p, vcs.Merged)
 		w.now = w.now.AddDate(1, 0, 0)
@@ -333,7 +333,7 @@ func TestAnOldMergeIsLeftAlone(t *testing.T) {
 }
 
 func TestEachHeadOfAForkNeedsAWritersPlan(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		p := w.open(map[string]int{"a": 1})
 		p.Fork = true
 		w.settle()
@@ -352,7 +352,7 @@ func TestEachHeadOfAForkNeedsAWritersPlan(t *testing.T) {
 }
 
 func TestAutomergeWaitsForEveryStackAndKeepsToTheAppliedCommit(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.policy.Automerge, w.guards.RequireApproved = true, false
 		p := w.open(map[string]int{"a": 1, "b": 1})
 		w.settle()
@@ -371,7 +371,7 @@ func TestAutomergeWaitsForEveryStackAndKeepsToTheAppliedCommit(t *testing.T) {
 }
 
 func TestGuardsOfAStatesOwnerInAnotherRepositoryHold(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		strict := stack.DefaultGuards()
 		strict.Approvers = [][]string{{"acme/sre"}}
 		w.guards.RequireApproved = false
@@ -381,7 +381,7 @@ func TestGuardsOfAStatesOwnerInAnotherRepositoryHold(t *testing.T) {
 }
 
 func TestSelectors(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		p := w.open(nil)
 		w.say(p, "author", "plan", "No stack is affected")
 		w.say(p, "author", "plan -d bb", "No stack matches", "Did you mean `b`")
@@ -400,7 +400,7 @@ func TestSelectors(t *testing.T) {
 
 func TestAMergeApprovesOnlyWhatWasMerged(t *testing.T) {
 	for _, plan := range []string{"plan -p b --destroy", "plan -p a --destroy", "plan -p a -- -var x=1"} {
-		story(t, func(w *world) {
+		scenario(t, func(w *world) {
 			p := w.ready(1)
 			w.setState(p, vcs.Merged)
 			w.say(p, "author", plan, "Planned")
@@ -410,7 +410,7 @@ func TestAMergeApprovesOnlyWhatWasMerged(t *testing.T) {
 }
 
 func TestACancelledDestroyDoesNotComeBackWithTheMerge(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.guards.ApplyOn = stack.OnMerge
 		p := w.ready(1)
 		w.comment(p, "author", "plan --destroy")
@@ -423,7 +423,7 @@ func TestACancelledDestroyDoesNotComeBackWithTheMerge(t *testing.T) {
 }
 
 func TestNoChangesIsPlannedAgainAfterAnotherApply(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		first := w.ready(1)
 		w.say(first, "author", "apply", "Applied")
 		second := w.ready(1)
@@ -436,7 +436,7 @@ func TestNoChangesIsPlannedAgainAfterAnotherApply(t *testing.T) {
 }
 
 func TestAStateThatWasAppliedAndThenLeftIsReported(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.states["a"] = "elsewhere"
 		p := w.ready(1)
 		w.say(p, "author", "apply", "Applied")
@@ -449,7 +449,7 @@ func TestAStateThatWasAppliedAndThenLeftIsReported(t *testing.T) {
 }
 
 func TestAPullThatCouldNotBeReadIsSweptAgain(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		w.refusal = "401 Bad credentials"
 		p := w.open(map[string]int{"a": 1})
 		w.say(p, "author", "plan", "401 Bad credentials")
@@ -461,7 +461,7 @@ func TestAPullThatCouldNotBeReadIsSweptAgain(t *testing.T) {
 }
 
 func TestAnotherPullWithTheSameHeadCannotTurnItGreen(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		p := w.ready(1)
 		twin := w.open(nil)
 		twin.Head, twin.BaseBranch = p.Head, "feature"
@@ -471,7 +471,7 @@ func TestAnotherPullWithTheSameHeadCannotTurnItGreen(t *testing.T) {
 }
 
 func TestUnlockEndsAMergeThatCannotBeFetched(t *testing.T) {
-	story(t, func(w *world) {
+	scenario(t, func(w *world) {
 		p := w.ready(1)
 		w.gitDown = true
 		w.setState(p, vcs.Merged)

@@ -1,0 +1,179 @@
+package decide_test
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/internal/repo/impact"
+	"github.com/sluice/sluice/internal/runspec"
+	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/internal/store/bolt"
+	"github.com/sluice/sluice/server/internal/command"
+	"github.com/sluice/sluice/server/internal/comment"
+	"github.com/sluice/sluice/server/internal/decide"
+	"github.com/sluice/sluice/server/internal/present"
+	"github.com/sluice/sluice/vcs"
+)
+
+// BenchmarkGrowth takes one pull request from its plans to its merge, on a real store with replayed runs. It has
+// a network and its tenants, in two waves. A decision's cost grows with the stacks, so the whole grows in a line
+// only where the events are taken in a fixed number of batches.
+//
+//	go test ./server/internal/decide -run '^$' -bench Growth -benchtime 1x
+func BenchmarkGrowth(b *testing.B) {
+	for _, size := range []int{40, 400, 4000} {
+		for name, batch := range map[string]int{"tenth": size / 10, "200": 200} {
+			b.Run(fmt.Sprintf("batch=%s/stacks=%d", name, size), func(b *testing.B) {
+				before, decisions := cpuTime(b), 0
+				for b.Loop() {
+					decisions += replayFleet(b, size, batch)
+				}
+				b.ReportMetric(float64((cpuTime(b)-before).Milliseconds())/float64(b.N), "cpu-ms/op")
+				b.ReportMetric(float64(decisions)/float64(b.N), "decisions/op")
+			})
+		}
+	}
+}
+
+func cpuTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		b.Fatal(err)
+	}
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+func TestAFleetIsAppliedFromBatchesOfEvents(t *testing.T) { replayFleet(t, 20, 7) }
+
+// fleet stands in for the server around one large pull request.
+type fleet struct {
+	t     testing.TB
+	db    store.Store
+	id    vcs.PullID
+	now   time.Time
+	facts decide.Facts
+	batch int
+	// changed are the runs that decisions have made or changed, and that wait for their next step.
+	changed   []string
+	decisions int
+}
+
+// replayFleet returns the number of decisions that it took.
+func replayFleet(t testing.TB, size, batch int) int {
+	db, err := bolt.Open(filepath.Join(t.TempDir(), "sluice.db"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer db.Close()
+	f := &fleet{t: t, db: db, id: vcs.PullID{Repo: testRepo, Number: 1}, now: time.Unix(1e9, 0), facts: fleetFacts(size), batch: batch}
+	f.settle(nil)
+	f.settle(&decide.Command{CommentID: 1, Made: store.Moment{Local: f.now}, By: person("author"), Writes: true, Command: command.Command{Verb: command.Apply}})
+	f.facts.Pull.State, f.facts.Source.Merged = vcs.Merged, true
+	f.settle(nil)
+	f.update(func(tx store.Tx) {
+		pull := tx.Pull(f.id)
+		applied := slices.DeleteFunc(pull.Stacks, func(s *store.Stack) bool { return s.Phase != store.Applied })
+		if held := tx.LocksOf(f.id); len(applied) != size || !pull.Finished || len(held) > 0 {
+			t.Errorf("%d of %d stacks are applied, %d locks are held, and finished is %t", len(applied), size, len(held), pull.Finished)
+		}
+	})
+	return f.decisions
+}
+
+func fleetFacts(size int) decide.Facts {
+	guards := stack.DefaultGuards()
+	guards.RequireApproved = false
+	report := &impact.Report{Policy: stack.Policy{Branches: []string{"main"}}}
+	for i := range size {
+		name := fmt.Sprintf("s%05d", i)
+		found := impact.Stack{
+			Definition: stack.Definition{Name: name, Dir: name, Workspace: stack.DefaultWorkspace, Engine: stack.Terraform},
+			Because:    []string{"modules/shared/main.tf"}, OnBase: true, Autoplan: true, Inputs: name, Declared: stack.StateID(name), Guards: guards,
+		}
+		if i > 0 {
+			network := report.Stacks[0]
+			found.DependsOn, found.Upstream = []string{network.Name}, []stack.StateID{network.Declared}
+			found.Rollout = stack.Rollout{Group: "tenants", Wave: 2 * i / size}
+		}
+		report.Stacks = append(report.Stacks, found)
+		report.Owners = append(report.Owners, impact.Owner{Address: found.Address(), State: found.Declared, Guards: guards})
+	}
+	return decide.Facts{
+		Pull: vcs.Pull{Author: "author", State: vcs.Open, Head: "head", BaseBranch: "main"}, AuthorWrites: true,
+		Source: store.Source{Head: "head", Branch: "main", Tip: "tip", Commit: "commit"},
+		Report: report, Review: &store.Review{Mergeable: true},
+	}
+}
+
+func (f *fleet) update(write func(store.Tx)) {
+	f.now = f.now.Add(time.Millisecond)
+	if err := f.db.Update(f.t.Context(), write); err != nil {
+		f.t.Fatal(err)
+	}
+}
+
+// settle delivers a webhook, and goes on until no event and no run is left.
+func (f *fleet) settle(cmd *decide.Command) {
+	f.update(func(tx store.Tx) { tx.Enqueue(f.id, store.Event{Kind: store.Changed, At: f.now}) })
+	for f.decide(cmd) || f.advanceRuns() {
+		cmd = nil
+	}
+	f.publish()
+}
+
+// decide takes in all events, and reports whether there were any.
+func (f *fleet) decide(cmd *decide.Command) (found bool) {
+	f.update(func(tx store.Tx) {
+		in := decide.Input{Pull: f.id, Now: f.now, Presenter: testStyle, Events: tx.Inbox(f.id, 2*f.batch), Command: cmd}
+		if found = len(in.Events) > 0; !found {
+			return
+		}
+		if slices.ContainsFunc(in.Events, decide.NeedsFacts) {
+			in.Facts = &f.facts
+		}
+		f.changed = append(f.changed, decide.Decide(tx, in).Runs...)
+		f.decisions++
+	})
+	return found
+}
+
+func (f *fleet) publish() {
+	f.update(func(tx store.Tx) {
+		pull := tx.Pull(f.id)
+		present.Statuses(tx, pull, testStyle)
+		comment.Render(present.View(tx, pull, testStyle), 1<<16)
+		decide.Shown(tx, decide.Input{Pull: f.id, Now: f.now, Presenter: testStyle}, decide.Unshown(pull), store.Moment{Local: f.now})
+	})
+}
+
+// advanceRuns takes a batch of runs one step on, and reports whether any was left.
+func (f *fleet) advanceRuns() bool {
+	advanced := 0
+	f.update(func(tx store.Tx) {
+		for ; len(f.changed) > 0 && advanced < f.batch; f.changed = f.changed[1:] {
+			run, _ := tx.Run(f.changed[0])
+			if run.Result != nil {
+				continue
+			}
+			advanced++
+			if run.Spec.Op == runspec.Apply && run.Started.IsZero() {
+				tx.Enqueue(f.id, store.Event{Kind: store.ApplyReady, At: f.now, Run: run.Spec.ID})
+				continue
+			}
+			run.Ended = f.now
+			run.Result = &runspec.Result{Outcome: runspec.Succeeded, State: run.Spec.State, Resources: 1}
+			if run.Spec.Op == runspec.Plan {
+				run.Started = f.now
+				run.Result.Plan = &runspec.PlanResult{Changes: true, Digest: "digest", Diff: "~ a change", Counts: stack.Counts{Change: 1}}
+			}
+			tx.PutRun(run)
+			tx.Enqueue(f.id, store.Event{Kind: store.RunEnded, At: f.now, Run: run.Spec.ID})
+		}
+	})
+	return advanced > 0
+}

@@ -1,0 +1,351 @@
+package decide
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/sluice/sluice/internal/repo/impact"
+	"github.com/sluice/sluice/internal/runspec"
+	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/vcs"
+)
+
+// recordOwners stores which guards protect which state, so that they also hold
+// for a stack of another repository that points at it.
+func (d *decision) recordOwners(trusted []impact.Owner) {
+	known := d.states.repoOwners()
+	confirmed := map[ownerKey][]stack.StateID{}
+	for _, owner := range known {
+		if key := (ownerKey{owner.Address, owner.Declared}); owner.State != owner.Declared {
+			confirmed[key] = append(confirmed[key], owner.State)
+		}
+	}
+	var owners []store.Owner
+	for _, owner := range trusted {
+		for _, state := range append([]stack.StateID{owner.State}, confirmed[ownerKey{owner.Address, owner.State}]...) {
+			owners = append(owners, store.Owner{Address: owner.Address, Declared: owner.State, State: state, Guards: owner.Guards})
+		}
+	}
+	if reflect.DeepEqual(owners, known) {
+		return
+	}
+	d.states.putOwners(owners)
+	owned := map[stack.StateID]bool{}
+	for _, owner := range known {
+		owned[owner.State] = true
+	}
+	// A direct push, or a merge that was never planned, can point a stack at a state too.
+	for _, owner := range owners {
+		if len(known) > 0 && !owned[owner.State] && len(d.states.readingsAt(owner.State)) == 0 {
+			d.states.putReading(store.Reading{State: owner.State, InDoubt: true})
+		}
+	}
+}
+
+// confirmState moves a stack to the state that init found, and extends its
+// guards on the default branch to that state.
+func (d *decision) confirmState(s *store.Stack, state stack.StateID) {
+	if state != "" && state != s.State {
+		s.State, s.Snapshot = state, nil
+		d.states.confirm(ownerKey{s.Address(), s.Declared}, state)
+	}
+}
+
+// takeOnGuards adds to a stack's guards those of all that own its state, or may own it.
+func (d *decision) takeOnGuards(s *store.Stack) {
+	var reading store.Reading
+	if s.Snapshot != nil && s.Snapshot.Lineage != "" {
+		reading = d.states.readingAt(s.State, s.Snapshot.Lineage)
+	}
+	s.Rules, s.Aliases, s.AlsoLocks, s.PossibleOwners = s.Guards, reading.Aliases, reading.AlsoLocks, nil
+	for _, state := range addressesOf(s) {
+		for _, guards := range d.states.guardsOn(state) {
+			s.Rules = s.Rules.And(guards)
+		}
+	}
+	if !reading.InDoubt && !s.Unreadable {
+		return
+	}
+	possible := d.states.possibleOwners(s.Unreadable)
+	known, stricter := s.Rules, make([]bool, len(possible.guards))
+	for i, guards := range possible.guards {
+		if !reflect.DeepEqual(known.And(guards), known.And(known)) {
+			stricter[i] = true
+			s.Rules = s.Rules.And(guards)
+		}
+	}
+	if !slices.Contains(stricter, true) {
+		return
+	}
+	listed := map[string]bool{}
+	for _, owner := range possible.owners {
+		if stricter[owner.guards] && !listed[owner.address] {
+			listed[owner.address] = true
+			s.PossibleOwners = append(s.PossibleOwners, owner.address)
+		}
+	}
+}
+
+// readState takes in what a run's state has said of itself, and works out which other addresses may lead to it.
+//
+// Two addresses with one lineage hold one state, or a state and its copy. They count as one if they hold
+// the same objects, or if a change has just pointed a stack at one of them, until their serials tell them apart.
+func (d *decision) readState(s *store.Stack, run store.Run) {
+	result, applied := run.Result, run.Spec.Op == runspec.Apply
+	if applied && (result.Snapshot == nil || run.Spec.State != s.State) {
+		return
+	}
+	pointed := !result.LocalState && d.pointsAnew(s)
+	s.Snapshot, s.Unreadable = result.Snapshot, result.Snapshot == nil && pointed && result.Plan != nil
+	if s.Snapshot == nil {
+		return
+	}
+	address := d.states.readingAt(s.Declared, "")
+	// Some backends write an empty state as soon as they are asked for one.
+	address.LacksOutputs = result.Plan != nil && result.Plan.Counts.Outputs > 0 &&
+		(s.Snapshot.Lineage == "" || result.Resources == 0 && result.Plan.Counts.Add > 0)
+	if s.Snapshot.Lineage == "" {
+		d.states.putReading(address)
+		return
+	}
+
+	reading := d.states.readingAt(s.State, s.Snapshot.Lineage)
+	// The same settings can lead elsewhere, as through a profile or a proxy that the code picks.
+	replaced := slices.ContainsFunc(d.states.readingsAt(s.State), func(other store.Reading) bool { return other.Owned && other.Lineage != "" })
+	doubted := !reading.Owned && !result.LocalState && (pointed || replaced || address.InDoubt)
+	if !run.Started.Before(reading.From) {
+		reading.Snapshot, reading.From, reading.To = *s.Snapshot, run.Started, run.Ended
+	}
+	hasResources := result.Resources > 0 && !applied
+	// An apply has met the guards of all who were in question, but only a default branch can make the state a stack's own.
+	settled := applied && len(d.states.guardsOn(s.State)) > 0
+	reading.InDoubt = !settled && (reading.InDoubt || doubted && hasResources)
+	reading.Owned = reading.Owned || applied || !pointed
+	if !result.LocalState {
+		d.compareReadings(&reading, hasResources, doubted || reading.InDoubt)
+	}
+	d.states.putReading(reading)
+
+	if reading.Owned {
+		address.Owned, address.InDoubt = true, false
+	}
+	d.states.putReading(address)
+}
+
+// pointsAnew reports whether a stack's state may be another than the one that it has on the default branch.
+func (d *decision) pointsAnew(s *store.Stack) bool {
+	if s.Repointed {
+		// An address that the default branch spells the same way has a known owner, unless this very change has put it there.
+		unsettled := s.Declared == stack.Identify(d.Pull.Repo.String(), s.Definition, stack.Backend{})
+		return unsettled || d.pull.Source.Merged || len(d.states.guardsOn(s.State)) == 0
+	}
+	// Where only a run settles the backend, an earlier one may have found another state.
+	return s.State != s.Declared && len(d.states.readingsAt(s.State)) == 0 && d.states.readingAt(s.Declared, "").Owned
+}
+
+// compareReadings brings the aliases of a new reading up to date, on both sides.
+func (d *decision) compareReadings(reading *store.Reading, hasResources, doubted bool) {
+	for _, other := range d.tx.ReadingsOf(reading.Lineage) {
+		if other.State == reading.State || slices.Contains(reading.Copies, other.State) {
+			continue
+		}
+		linked := slices.Contains(reading.Aliases, other.State)
+		suspected := hasResources && (doubted || other.InDoubt || other.Digest == reading.Digest)
+		if !linked && !suspected {
+			continue
+		}
+		switch {
+		case differ(*reading, other):
+			unlink(reading, &other)
+			reading.Copies, other.Copies = append(reading.Copies, other.State), append(other.Copies, reading.State)
+		case len(d.states.guardsOn(other.State)) == 0 && len(d.locks.Lock(other.State).Claims) == 0:
+			// That address has no guards or lock to take on, but a pull request that leads there still needs these.
+			unlink(reading, &other)
+			link(&other, *reading)
+		default:
+			link(reading, other)
+			link(&other, *reading)
+		}
+		d.states.putReading(other)
+		if linked != slices.Contains(reading.Aliases, other.State) {
+			d.locks.WakeClaimants(other.State)
+		}
+	}
+}
+
+// differ reports whether two readings cannot be of one state, whose serial only ever rises.
+func differ(a, b store.Reading) bool {
+	return a.Serial == b.Serial && a.Digest != b.Digest ||
+		a.To.Before(b.From) && b.Serial < a.Serial || b.To.Before(a.From) && a.Serial < b.Serial
+}
+
+// link has a take on the guards of b, and its lock unless b takes a's.
+func link(a *store.Reading, b store.Reading) {
+	if slices.Contains(a.Aliases, b.State) {
+		return
+	}
+	a.Aliases = append(a.Aliases, b.State)
+	if !slices.Contains(b.AlsoLocks, a.State) {
+		a.AlsoLocks = append(a.AlsoLocks, b.State)
+	}
+}
+
+func unlink(a, b *store.Reading) {
+	without := func(states []stack.StateID, state stack.StateID) []stack.StateID {
+		return slices.DeleteFunc(slices.Clone(states), func(other stack.StateID) bool { return other == state })
+	}
+	a.Aliases, a.AlsoLocks = without(a.Aliases, b.State), without(a.AlsoLocks, b.State)
+	b.Aliases, b.AlsoLocks = without(b.Aliases, a.State), without(b.AlsoLocks, a.State)
+}
+
+// states reads and writes what is known of states: who owns them, and what they have said of themselves.
+// It reads each record once, however many stacks and passes ask for it.
+type states struct {
+	tx       store.Tx
+	repo     vcs.Repo
+	guards   map[stack.StateID][]stack.Guards
+	readings map[stack.StateID][]store.Reading
+	// possible holds the answers of possibleOwners.
+	possible map[bool]*candidates
+
+	// owners are the repository's. byStack, which indexes them, is nil until they are read.
+	owners  []store.Owner
+	byStack map[ownerKey][]store.Owner
+	// confirmed are the owners that saveOwners has yet to add.
+	confirmed map[ownerKey][]store.Owner
+}
+
+type ownerKey struct {
+	address  string
+	declared stack.StateID
+}
+
+func newStates(tx store.Tx, repo vcs.Repo) *states {
+	return &states{
+		tx: tx, repo: repo, guards: map[stack.StateID][]stack.Guards{}, readings: map[stack.StateID][]store.Reading{},
+		possible: map[bool]*candidates{}, confirmed: map[ownerKey][]store.Owner{},
+	}
+}
+
+func (st *states) guardsOn(state stack.StateID) []stack.Guards {
+	if _, known := st.guards[state]; !known {
+		st.guards[state] = st.tx.GuardsOn(state)
+	}
+	return st.guards[state]
+}
+
+func (st *states) repoOwners() []store.Owner {
+	if st.byStack == nil {
+		st.owners, st.byStack = st.tx.Owners(st.repo), map[ownerKey][]store.Owner{}
+		for _, owner := range st.owners {
+			key := ownerKey{owner.Address, owner.Declared}
+			st.byStack[key] = append(st.byStack[key], owner)
+		}
+	}
+	return st.owners
+}
+
+func (st *states) putOwners(owners []store.Owner) {
+	st.tx.PutOwners(st.repo, owners)
+	st.byStack = nil
+	clear(st.guards)
+	clear(st.possible)
+}
+
+// confirm extends the guards of a stack on the default branch to another state. They hold at once, and saveOwners stores them.
+func (st *states) confirm(key ownerKey, state stack.StateID) {
+	st.repoOwners()
+	known := st.byStack[key]
+	if len(known) == 0 || slices.ContainsFunc(known, func(owner store.Owner) bool { return owner.State == state }) {
+		return
+	}
+	alias := known[0]
+	alias.State = state
+	st.byStack[key] = append(known, alias)
+	st.confirmed[key] = slices.Insert(st.confirmed[key], 0, alias)
+	st.guards[state] = append(st.guardsOn(state), alias.Guards)
+}
+
+// saveOwners writes the repository's list once for all that a batch of runs has confirmed.
+func (st *states) saveOwners() {
+	if len(st.confirmed) == 0 {
+		return
+	}
+	var owners []store.Owner
+	for _, owner := range st.repoOwners() {
+		key := ownerKey{owner.Address, owner.Declared}
+		owners = append(append(owners, owner), st.confirmed[key]...)
+		delete(st.confirmed, key)
+	}
+	st.putOwners(owners)
+}
+
+// candidates are stacks that may own a state. Most have the same guards, so each set of those is listed once.
+type candidates struct {
+	guards []stack.Guards
+	owners []candidate
+}
+
+type candidate struct {
+	address string
+	// guards is a place in candidates.guards.
+	guards int
+}
+
+// possibleOwners returns those whose states no run has read, and for an unreadable state all of the repository too.
+func (st *states) possibleOwners(unreadable bool) *candidates {
+	if known := st.possible[unreadable]; known != nil {
+		return known
+	}
+	found, places := &candidates{}, map[string]int{}
+	add := func(address string, guards stack.Guards) {
+		key := fmt.Sprintf("%#v", guards)
+		if _, seen := places[key]; !seen {
+			places[key] = len(found.guards)
+			found.guards = append(found.guards, guards)
+		}
+		found.owners = append(found.owners, candidate{address, places[key]})
+	}
+	if unreadable {
+		for _, owner := range st.repoOwners() {
+			add(owner.Address, owner.Guards)
+		}
+	}
+	for _, owner := range st.tx.UnreadOwners() {
+		if owner.Repo != st.repo {
+			// The comment may be public, and that repository private.
+			owner.Address = store.ForeignOwner
+		}
+		add(owner.Address, owner.Guards)
+	}
+	st.possible[unreadable] = found
+	return found
+}
+
+func (st *states) readingsAt(state stack.StateID) []store.Reading {
+	if _, known := st.readings[state]; !known {
+		st.readings[state] = st.tx.ReadingsAt(state)
+	}
+	return st.readings[state]
+}
+
+// readingAt returns a new reading if there is none.
+func (st *states) readingAt(state stack.StateID, lineage string) store.Reading {
+	for _, reading := range st.readingsAt(state) {
+		if reading.Lineage == lineage {
+			return reading
+		}
+	}
+	return store.Reading{State: state, Snapshot: stack.Snapshot{Lineage: lineage}}
+}
+
+func (st *states) putReading(reading store.Reading) {
+	if reflect.DeepEqual(reading, st.readingAt(reading.State, reading.Lineage)) {
+		return
+	}
+	st.tx.PutReading(reading)
+	delete(st.readings, reading.State)
+	clear(st.possible)
+}

@@ -1,0 +1,323 @@
+package present
+
+import (
+	"slices"
+
+	"github.com/sluice/sluice/internal/stack"
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/server/internal/comment"
+	"github.com/sluice/sluice/server/internal/decide"
+	"github.com/sluice/sluice/vcs"
+)
+
+const (
+	keptStateRemedy = "Sluice keeps that state by directory and workspace. Undo the move, " +
+		"destroy the old stack, or have the operator move its file under `states` and comment `plan`"
+	blocked = "its apply did not end in order, so its state may be incomplete and it stays locked"
+)
+
+// causes holds each one's words, and then a command for each %s, which is spelled for the stack.
+var causes = map[decide.Cause][]string{
+	decide.UpstreamPending:   {"its upstream is not applied yet"},
+	decide.Paused:            {"cancelled or unlocked"},
+	decide.FromFork:          {"from a fork"},
+	decide.Draft:             {"draft"},
+	decide.AuthorCannotWrite: {"the author has no write access"},
+	decide.AutoplanOff:       {"autoplan is off"},
+
+	decide.ChangesShown:        {"the changes are in the plan comment"},
+	decide.NoChanges:           {"no changes"},
+	decide.OnlyCleanUp:         {"no changes but the clean-up of finished jobs"},
+	decide.NewOutputs:          {"it has the new outputs now. Review the plan, then comment `apply`"},
+	decide.StoppedFirst:        {"it was stopped first; the plan comment has its state"},
+	decide.NoLongerAffected:    {"it is no longer affected"},
+	decide.MergeFinished:       {"this merged pull request is through with it"},
+	decide.NotTouched:          {"this pull request does not touch it"},
+	decide.PlanNeedsName:       {"destroying a removed stack needs its name, as in %s", "plan --destroy"},
+	decide.NoJobs:              {"it has no one-shot jobs. Declare a `" + stack.DefaultJobsVariable + "` variable, or set `one_shot` in `sluice.yaml`"},
+	decide.RemovedHasNoJobs:    {"it is removed, so it has no jobs to run"},
+	decide.ExcludedFromPlans:   {"its Terragrunt config excludes it from plans but not from applies. Comment %s to plan it all the same", "plan"},
+	decide.ExcludedFromApplies: {"its Terragrunt config excludes it from applies"},
+
+	decide.NoChangesLeft:  {"there are no changes left"},
+	decide.JobsIncomplete: {"its jobs did not all finish. Comment %s to run them again, or %s to go on without", "plan --jobs", "plan"},
+	decide.ApplyNeedsName: {"destroying a removed stack needs its name, as in %s", "apply"},
+	decide.StillPlanning:  {"it is still being planned. Review the plan when it is shown, then comment `apply`"},
+	decide.LastPlanFailed: {"its plan failed. The plan comment has the error, and what to do next"},
+	decide.NoPlan:         {"it has no plan. Comment %s first", "plan"},
+	decide.AppliedOnMerge: {"it is applied on merge (`apply_on: merge`), so merge the pull request"},
+	decide.PlanShownLater: {"its plan was shown only after that comment was made. Review it, then comment `apply` again"},
+	decide.GuardsUnknown:  {"the config on the default branch cannot be read, so its guards are unknown. Fix it first"},
+	decide.NoRemoteBackend: {"it has no remote backend, so its real state may be on somebody's laptop. " +
+		"Add a backend, or set `local_state: true` in `sluice.yaml` on the default branch"},
+	decide.NeedsApproval: {"it needs an approval from a writer who is not the author"},
+	decide.BeyondMerge:   {"this plan goes beyond what was merged, so the `apply` has to come from someone who approved"},
+
+	decide.InputsChanged: {"its inputs have changed since the plan, on this branch, on the base or upstream. " +
+		"Review the new plan, then comment `apply`"},
+	decide.GeneratedChanged: {"its inputs have changed since the plan, or the prepare hooks have now written other files. " +
+		"Review the new plan, then comment `apply`. If this repeats, have the hooks leave out what differs each time, such as the date"},
+	decide.NewPlanAsked:        {"a new plan was asked for"},
+	decide.NewPlanFailed:       {"its plan failed"},
+	decide.PartIsEmpty:         {"that plan has no changes any more"},
+	decide.OnlyMoved:           {"it has only moved"},
+	decide.StackRemoved:        {"the stack is removed"},
+	decide.MergedFirst:         {"the pull request was merged first. Review the new plan, then comment `apply`"},
+	decide.PullClosed:          {"the pull request was closed"},
+	decide.PullUnplannable:     {"the pull request cannot be planned at present; the plan comment says why"},
+	decide.WasCancelled:        {"it was cancelled"},
+	decide.WasUnlocked:         {"it was unlocked"},
+	decide.StateInterrupted:    {"another apply on its state was interrupted, and has to be recovered first"},
+	decide.UpstreamInterrupted: {"the apply of a stack whose outputs it reads was interrupted, and has to be recovered first"},
+	decide.CouldNotStart:       {"the apply could not start; comment `apply` to try again"},
+
+	decide.PartApplied:          {"that was only a part, so a full plan follows"},
+	decide.DestroyedButDeclared: {"it is destroyed, but its next plan creates it again unless its code is removed"},
+	decide.NeedsRecovery:        {blocked + ". Comment %s to repair it", "recover"},
+	decide.RecoveryStopped: {
+		blocked + ". Deal with what stopped the recovery and comment %s, or repair the state yourself and comment %s", "recover", "recover --as-is",
+	},
+	decide.BeingRecovered: {"it is being recovered"},
+	decide.NotInterrupted: {"no apply was interrupted"},
+
+	decide.SavingState:     {"Terraform gets time to save its state"},
+	decide.MayPlanAgain:    {"comment `plan` to start again"},
+	decide.MayApplyAgain:   {"it had not started, so `apply` can start it again"},
+	decide.MayRecoverAgain: {"`recover` can start it again"},
+	decide.NothingRunning:  {"no plan or apply is under way"},
+
+	decide.PlanDropped:       {"its plan is dropped. Comment `plan`, or push, to plan and lock it again"},
+	decide.AddedStackDropped: {"it is no longer part of this pull request"},
+	decide.DependentDropped:  {"it is no longer part of this pull request, and gets the new outputs with its next plan"},
+	decide.ResourcesKept:     {"its resources are left as they are, and no longer hold up this pull request"},
+	decide.MergeGivenUp:      {"its merged changes are not applied, and will be part of its next plan"},
+	decide.NoLockOrPlan:      {"there is no lock or plan"},
+	decide.ApplyRunning:      {"its apply is running. Wait for it, or comment `cancel`"},
+	decide.ApplyDue:          {"its apply is due after the merge. Wait for it, or comment `cancel` first"},
+	decide.WouldStrandState:  {"that would strand its state. " + keptStateRemedy},
+
+	decide.EditsOff: {"`import` and `state rm` are off. " +
+		"Set `state_commands: true` in `sluice.yaml` on the default branch, or use an `import` or `removed` block"},
+	decide.EditNeedsCode:    {"that takes an open pull request that has the stack's code"},
+	decide.EditOnMerge:      {"it changes only on merge (`apply_on: merge`), so use an `import` or `removed` block"},
+	decide.RunUnderWay:      {"a run is due or under way. Comment again when it has ended"},
+	decide.NeverPlanned:     {"it has not been planned. Comment %s first", "plan"},
+	decide.StateUnread:      {"this pull request points it at a state that no plan has read, so its guards are unknown. Have its plan succeed first"},
+	decide.CommandOvertaken: {"a push, `cancel` or `unlock` has come since that comment. Comment again to go ahead"},
+	decide.StateBusy:        {"another apply on its state has to end, or be recovered, first"},
+
+	decide.NoPlanWithChanges:  {"it has no plan with changes"},
+	decide.NoSuchFinding:      {"it has no such finding"},
+	decide.FindingsShownLater: {"they were shown only after that comment was made. Review them, then comment again"},
+}
+
+// Detail implements decide.Presenter.
+func (s Style) Detail(p *store.Pull, stackName string, reason decide.Reason) string {
+	return string(words{s, p}.reason(stackName, reason).Markdown)
+}
+
+func (w words) reasons(name string, all decide.All) []comment.Phrase {
+	return each(all, func(reason decide.Reason) comment.Phrase { return w.reason(name, reason) })
+}
+
+// reason words a reason that concerns the named stack.
+func (w words) reason(name string, reason decide.Reason) comment.Phrase {
+	switch r := reason.(type) {
+	case decide.Cause:
+		return comment.Say(causes[r][0], each(causes[r][1:], func(verb string) comment.Phrase { return hint(verb, name) })...)
+	case decide.All:
+		return comment.Series(w.reasons(name, r), "; ")
+	case decide.Worded:
+		// It goes only into a reply, so its plain form is never shown.
+		return comment.Own(string(r))
+
+	case decide.Frozen:
+		// The comment may be public, and the reason is meant for the team.
+		if r.Reason == "" || w.pull.Policy.Summary {
+			return comment.Say("an admin has frozen all applies")
+		}
+		return comment.Say("%s has frozen all applies (%s)", comment.Name(r.By), sentence(r.Reason))
+	case decide.Locked:
+		return w.locked(r)
+	case decide.Superseded:
+		return comment.Say("%s was merged later, and its plan holds these changes too", w.pullRef(vcs.PullID(r)))
+
+	case decide.WaitsFor:
+		return comment.Say("it waits for %s, and is planned again after that is applied", comment.Names(r, 3))
+	case decide.NotLockedYet:
+		return comment.Say("it has no lock yet, and can be left out once %s is applied", comment.Names(r, 3))
+	case decide.Behind:
+		const shown = 3
+		first := slices.Concat(r.Stacks, r.Wave[:min(shown, len(r.Wave))])
+		slices.Sort(first)
+		return comment.Say("%s must be applied first; comment `apply` once that is done",
+			comment.Some(first, len(r.Stacks)+len(r.Wave), shown, comment.Name))
+	case decide.RolloutStopped:
+		return comment.Say("the rollout stopped after %s; `apply` continues it", comment.Amount(int(r), "failure"))
+
+	case decide.OtherBase:
+		return comment.Say("only pull requests into %s are applied, so this is a preview", comment.Names(r, 5))
+	case decide.Mocked:
+		return comment.Say("its plan was made from mock outputs of %s, which has to be applied first", comment.Names(r, 3))
+	case decide.UnappliedUpstream:
+		return comment.Say("%s has never been applied, so generated files may hold placeholders for its outputs. "+
+			"Comment %s to add it to this pull request", comment.Names(r, 3), hint("plan", r[0]))
+	case decide.MayBeRenamed:
+		return comment.Say("if it is %s under a new name, it would start from an empty state: "+keptStateRemedy, comment.Name(string(r)))
+	case decide.Removal:
+		return removal(name, r)
+
+	case decide.ReviewUnreadable:
+		return comment.Say("the requirements cannot be read from the forge: %s", sentence(string(r)))
+	case decide.NotMergeable:
+		return comment.Say("the pull request has to be mergeable%s", aside(string(r)))
+	case decide.NeedsApprover:
+		return comment.Say("it needs an approval from %s", oneOf(r))
+	case decide.NeedsRecoverer:
+		return comment.Say("`recover` has to come from %s", oneOf(r))
+	case decide.ChangesRequested:
+		return comment.Say("the changes that %s requested have to be resolved", comment.Names(r, 5))
+	case decide.ApprovalOutdated:
+		return comment.Say("the approval of %s is older than this plan%s, "+
+			"and counts again once they approve anew or comment `apply` themselves", comment.Names(r.Users, 5), moved(r.Moved))
+	case decide.NeedsOtherApplier:
+		return otherApplier(name, r)
+	case decide.FailsPolicy:
+		return comment.Say("its plan fails the policy %s. Fix that, or have %s comment `approve_policies`",
+			comment.Name(r.Name), owners(stack.PolicySet(r)))
+	case decide.NotAnOwner:
+		return comment.Say("that is for %s to do", owners(stack.PolicySet(r)))
+	case decide.Waivers:
+		return w.reason(name, r.Left)
+
+	case decide.PlanError:
+		return sentence(string(r))
+	case decide.UnmatchedJobs:
+		return comment.Say("%s. In `one_shot`, %s matches no resource", w.reason(name, r.Reason), comment.Names(r.Patterns, 3))
+	case decide.PlanDiffers:
+		why := moved(r.Moved)
+		if why.Empty() {
+			why = aside(r.Outdated)
+		}
+		return comment.Say("a fresh plan differs from the one that was reviewed%s. Review it, then comment `apply`", why)
+	case decide.PlanOutdated:
+		return comment.Say("%s. Review the next plan, then comment `apply`", sentence(string(r)))
+	case decide.JobsRan:
+		return jobsDetail(r)
+	case decide.ApplyStopped:
+		var cause comment.Phrase
+		if r.Shutdown {
+			cause = comment.Say("Sluice had to stop, so Terraform was interrupted and saved its state; ")
+		}
+		return comment.Say("%ssome changes may have been made. The plan is spent; %s",
+			cause, whatIsLeft(r.Jobs, comment.Say("comment `plan` to see what is left")))
+	case decide.ApplyError:
+		return comment.Say("%s. The plan is spent; %s", sentence(r.Error), whatIsLeft(r.Jobs, comment.Say("review what is left, then comment `apply`")))
+	case decide.CheckError:
+		return comment.Say("it is applied, but %s. Apply a fix, or comment %s to accept it as it is", sentence(string(r)), hint("plan", name))
+	case decide.HookError:
+		return comment.Say("%s (%s)", sentence(r.Error), w.log(r.Run))
+	case decide.RecoveryError:
+		return comment.Say("%s. It stays blocked (%s)", sentence(r.Error), w.log(r.Run))
+	}
+	return comment.Phrase{}
+}
+
+func (w words) locked(r decide.Locked) comment.Phrase {
+	switch by := w.pullRef(r.By); {
+	case r.Interrupted:
+		return comment.Say("an apply of %s was interrupted, and nothing is applied to its state until someone comments `recover` there", by)
+	case r.Queued:
+		return comment.Say("it is locked by %s, until that is merged, closed or unlocked, and is planned again when its turn comes", by)
+	default:
+		return comment.Say("it is locked by %s, until that is merged, closed or unlocked", by)
+	}
+}
+
+func removal(name string, r decide.Removal) comment.Phrase {
+	orphans := comment.Say("%s would be orphaned", comment.Amount(r.Resources, "resource"))
+	switch {
+	case r.Local && !r.Kept:
+		return comment.Say("it is removed, and its local state is not with Sluice. "+
+			"Destroy its resources yourself if there are any, then comment %s", hint("unlock", name))
+	case r.Local:
+		return comment.Say("it is removed, and %s. Comment %s to destroy them. If it has moved: "+keptStateRemedy, orphans, hint("plan --destroy", name))
+	}
+	return comment.Say("it is removed, and %s. Comment %s to destroy them, or %s to leave them",
+		orphans, hint("plan --destroy", name), hint("unlock", name))
+}
+
+func otherApplier(name string, r decide.NeedsOtherApplier) comment.Phrase {
+	from := comment.Say("a writer")
+	if len(r.Approvers) > 0 {
+		from = comment.Series(each(r.Approvers, oneOf), " who is also ")
+	}
+	need := comment.Say("no approval covers this plan%s, so the `apply` has to come from %s, and not from the author", moved(r.Moved), from)
+	if len(r.Coauthors) == 0 {
+		return need
+	}
+	return comment.Say("%s, nor from %s, whose merged changes it holds too. If that leaves nobody, comment `unlock`, "+
+		"then %s in a new pull request, which can be approved", need, comment.Names(r.Coauthors, 5), hint("plan", name))
+}
+
+func owners(set stack.PolicySet) comment.Phrase {
+	who := comment.Say("a writer")
+	if len(set.Owners) > 0 {
+		who = oneOf(set.Owners)
+	}
+	if set.NotTheAuthor {
+		who = comment.Say("%s (not the author)", who)
+	}
+	if set.Waivers > 1 {
+		who = comment.Say("%s, %s in all,", who, comment.Amount(set.Waivers, "owner"))
+	}
+	return who
+}
+
+// moved goes after the words for a plan.
+func moved(code []string) comment.Phrase {
+	if len(code) == 0 {
+		return comment.Phrase{}
+	}
+	return comment.Say(" (%s changed)", comment.Names(slices.Compact(slices.Sorted(slices.Values(code))), 5))
+}
+
+// aside puts foreign text, if there is any, in brackets after other words.
+func aside(text string) comment.Phrase {
+	if text == "" {
+		return comment.Phrase{}
+	}
+	return comment.Say(" (%s)", sentence(text))
+}
+
+// jobsDetail says what came of an apply's jobs.
+func jobsDetail(ended []store.JobRun) comment.Phrase {
+	var parts []comment.Phrase
+	add := func(format string, outcomes ...stack.JobOutcome) {
+		n := 0
+		for _, run := range ended {
+			if slices.Contains(outcomes, run.Outcome) {
+				n++
+			}
+		}
+		if n > 0 {
+			parts = append(parts, comment.Say(format, comment.Amount(n, "job")))
+		}
+	}
+	add("%s ran", stack.JobDone)
+	add("%s did not finish", stack.JobFailed, stack.JobUnknown, stack.JobInterrupted)
+	add("%s never started", stack.JobNotStarted)
+	return comment.Series(parts, ", ")
+}
+
+// whatIsLeft returns the step after an apply that did not succeed, which is the
+// usual one unless that would leave a job undone.
+func whatIsLeft(ended []store.JobRun, usual comment.Phrase) comment.Phrase {
+	switch {
+	case slices.ContainsFunc(ended, store.JobRun.Undone):
+		return comment.Say("%s. Comment `plan --jobs` to run the stack's jobs again", jobsDetail(ended))
+	case len(ended) > 0:
+		return comment.Say("%s; %s", jobsDetail(ended), usual)
+	}
+	return usual
+}
