@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-
 )
 
 const maxHeaderBytes = 64 << 10

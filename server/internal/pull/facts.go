@@ -14,8 +14,8 @@ import (
 )
 
 // gather reads what a decision needs from the forge and from git, and fills in
-// who gave the order. Webhook payloads are never believed: they may be stale.
-func (w *worker) gather(ctx context.Context, stored *store.Pull, events []store.Event, order *decide.Command) (*decide.Facts, error) {
+// who gave the command. Webhook payloads are never believed: they may be stale.
+func (w *worker) gather(ctx context.Context, stored *store.Pull, events []store.Event, cmd *decide.Command) (*decide.Facts, error) {
 	if err := w.Repos.Allowlist.Check(w.id.Repo); err != nil {
 		return nil, err
 	}
@@ -33,17 +33,17 @@ func (w *worker) gather(ctx context.Context, stored *store.Pull, events []store.
 		Ignored: pull.Fork && pull.State != vcs.Merged && !w.AllowForks,
 	}
 	if !facts.Ignored && decide.NeedsSource(stored, pull, time.Now()) {
-		if err := w.readChange(ctx, reading{stored: stored, facts: facts, at: events[0].At, order: order}); err != nil {
+		if err := w.readChange(ctx, reading{stored: stored, facts: facts, at: events[0].At, cmd: cmd}); err != nil {
 			return nil, err
 		}
 	}
 	teams := decide.Teams(stored, facts.Report)
-	if order != nil {
-		if order.By, order.Writes, err = w.readPerson(ctx, order.By.User, teams); err != nil {
+	if cmd != nil {
+		if cmd.By, cmd.Writes, err = w.readPerson(ctx, cmd.By.User, teams); err != nil {
 			return nil, err
 		}
 	}
-	if facts.Report != nil && decide.NeedsReview(stored, pull, events, order) {
+	if facts.Report != nil && decide.NeedsReview(stored, pull, events, cmd) {
 		if facts.Review, err = w.readReview(ctx, stored, pull, teams); work.Unavailable(err) {
 			return nil, err
 		} else if err != nil {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/repo/git"
+	"github.com/sluice/sluice/internal/retry"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/server/internal/command"
 	"github.com/sluice/sluice/server/internal/decide"
@@ -18,8 +19,13 @@ import (
 	"github.com/sluice/sluice/vcs"
 )
 
-// maxBatch is the most events that one decision takes in.
-const maxBatch = 200
+const (
+	// maxBatch is the most events that one decision takes in, unless there are more stacks.
+	maxBatch = 200
+	// The ends of plans are collected for holdPerStack, and the inbox is looked at ten times meanwhile.
+	holdPerStack = 5 * time.Millisecond
+	lookPerStack = holdPerStack / 10
+)
 
 // handleEvents decides on the oldest events, and reports whether there were any.
 func (w *worker) handleEvents(ctx context.Context) (bool, error) {
@@ -28,21 +34,23 @@ func (w *worker) handleEvents(ctx context.Context) (bool, error) {
 	}
 	var events []store.Event
 	var stored *store.Pull
-	var tally store.Tally
 	err := w.Store.View(ctx, func(tx store.Tx) {
-		if events = batch(tx.Inbox(w.id, maxBatch)); len(events) == 0 {
+		if len(tx.Inbox(w.id, 1)) == 0 {
 			return
 		}
-		if stored = tx.Pull(w.id); events[0].Kind == store.Commented {
-			tally = tx.Tally(w.id.Repo.Host, events[0].Comment.Author)
-		}
+		stored = tx.Pull(w.id)
+		events = tx.Inbox(w.id, max(maxBatch, len(stored.Stacks)))
 	})
 	if err != nil || len(events) == 0 {
 		return false, err
 	}
-	in := decide.Input{Pull: w.id, Presenter: w.style, Limits: w.Limits, Events: events}
-	if events[0].Kind == store.Commented {
-		in.Command, err = w.readOrder(ctx, stored, tally, events[0])
+	if awaitsMorePlans(stored, events) {
+		return true, retry.Sleep(ctx, time.Duration(len(stored.Stacks))*lookPerStack)
+	}
+	events = batch(events)
+	in := decide.Input{Events: events}
+	if isComment(events[0]) {
+		in.Command, err = w.readCommand(ctx, stored, events[0])
 		if ignored, ok := errors.AsType[*vcs.IgnoredError](err); ok {
 			return true, w.Store.Update(ctx, func(tx store.Tx) {
 				tx.Consume(w.id, events[0])
@@ -52,7 +60,7 @@ func (w *worker) handleEvents(ctx context.Context) (bool, error) {
 			return true, err
 		}
 	}
-	talk := in.Command != nil && (in.Command.Hint != "" || in.Command.Verb == command.Help || !in.Command.BarredUntil.IsZero())
+	talk := in.Command != nil && (asksForHelp(in.Command) || !in.Command.BarredUntil.IsZero())
 	if decide.NeedsFacts(events[0]) && !talk {
 		if in.Facts, err = w.gather(ctx, stored, events, in.Command); err != nil {
 			if w.worthRetrying(err) {
@@ -62,17 +70,76 @@ func (w *worker) handleEvents(ctx context.Context) (bool, error) {
 			w.log.Error("the forge refused to tell about the pull request", "error", in.Unreadable)
 		}
 	}
-	return true, w.decide(ctx, in)
+	return true, w.decide(ctx, decide.Decide, in)
 }
 
-// decideAdminActions lets an admin's actions pass the events that wait for the forge.
-func (w *worker) decideAdminActions(ctx context.Context) error {
-	var events []store.Event
-	err := w.Store.View(ctx, func(tx store.Tx) { events = tx.Inbox(w.id, math.MaxInt) })
-	if events = slices.DeleteFunc(events, func(e store.Event) bool { return e.Kind != store.AdminActed }); err != nil || len(events) == 0 {
+// decideAhead decides the events of a kind out of order, while those before them have to wait.
+func (w *worker) decideAhead(ctx context.Context, passes func(store.Event) bool) error {
+	events, err := w.waitingEvents(ctx, passes)
+	if err != nil || len(events) == 0 {
 		return err
 	}
-	return w.decide(ctx, decide.Input{Pull: w.id, Presenter: w.style, Events: events})
+	return w.decide(ctx, decide.Decide, decide.Input{Events: events})
+}
+
+func (w *worker) waitingEvents(ctx context.Context, wanted func(store.Event) bool) (events []store.Event, err error) {
+	err = w.Store.View(ctx, func(tx store.Tx) { events = tx.Inbox(w.id, math.MaxInt) })
+	return slices.DeleteFunc(events, func(e store.Event) bool { return !wanted(e) }), err
+}
+
+func isAdminAction(event store.Event) bool { return event.Kind == store.AdminActed }
+
+func isComment(event store.Event) bool { return event.Kind == store.Commented }
+
+// passHooks does all that needs no facts, while the oldest events wait for prepare hooks.
+func (w *worker) passHooks(ctx context.Context) error {
+	comments, err := w.waitingEvents(ctx, func(e store.Event) bool { return isComment(e) && !w.passed[e.Comment.ID] })
+	for _, event := range comments {
+		if err = w.passComment(ctx, event); err != nil {
+			break
+		}
+		w.passed[event.Comment.ID] = true
+	}
+	return errors.Join(err, w.decideAhead(ctx, func(e store.Event) bool { return !decide.NeedsFacts(e) }))
+}
+
+// passComment answers a request for help, or stops what a cancel or an unlock can stop so far.
+func (w *worker) passComment(ctx context.Context, event store.Event) error {
+	var stored *store.Pull
+	if err := w.Store.View(ctx, func(tx store.Tx) { stored = tx.Pull(w.id) }); err != nil {
+		return err
+	}
+	cmd, err := w.readCommand(ctx, stored, event)
+	switch {
+	case err != nil, !cmd.BarredUntil.IsZero():
+	case asksForHelp(cmd):
+		return w.decide(ctx, decide.Decide, decide.Input{Events: []store.Event{event}, Command: cmd})
+	case (cmd.Verb == command.Cancel || cmd.Verb == command.Unlock) && cmd.CommentID > stored.LastStop && len(stored.Stacks) > 0:
+		cmd.Writes, err = w.forge.CanWrite(ctx, w.id.Repo, cmd.By.User)
+		if err == nil && cmd.Writes {
+			return w.decide(ctx, decide.StopAhead, decide.Input{Command: cmd})
+		}
+	}
+	if !work.Unavailable(err) {
+		// A refusal is answered when the comment is the oldest event.
+		return nil
+	}
+	return err
+}
+
+func asksForHelp(cmd *decide.Command) bool { return cmd.Hint != "" || cmd.Verb == command.Help }
+
+// awaitsMorePlans reports whether the events are the ends of some plans, and the ends of
+// others may join them soon. A decision costs as much for one end as for all.
+func awaitsMorePlans(stored *store.Pull, events []store.Event) bool {
+	planning := map[string]bool{}
+	for _, s := range stored.Stacks {
+		if s.Phase == store.Planning {
+			planning[s.Run] = true
+		}
+	}
+	return len(events) < len(planning) && time.Since(events[0].At) < time.Duration(len(stored.Stacks))*holdPerStack &&
+		!slices.ContainsFunc(events, func(e store.Event) bool { return e.Kind != store.RunEnded || !planning[e.Run] })
 }
 
 func (w *worker) worthRetrying(err error) bool {
@@ -126,8 +193,8 @@ func batch(events []store.Event) []store.Event {
 	return events
 }
 
-// readOrder returns a *vcs.IgnoredError for a comment that asks nothing new of Sluice.
-func (w *worker) readOrder(ctx context.Context, stored *store.Pull, tally store.Tally, event store.Event) (*decide.Command, error) {
+// readCommand returns a *vcs.IgnoredError for a comment that asks nothing new of Sluice.
+func (w *worker) readCommand(ctx context.Context, stored *store.Pull, event store.Event) (*decide.Command, error) {
 	said := event.Comment
 	self, err := w.forge.Self(ctx)
 	if err != nil {
@@ -139,39 +206,44 @@ func (w *worker) readOrder(ctx context.Context, stored *store.Pull, tally store.
 	if slices.Contains(stored.Handled, said.ID) {
 		return nil, &vcs.IgnoredError{Reason: "this comment has been acted on"}
 	}
-	order := &decide.Command{
+	var tally store.Tally
+	if err := w.Store.View(ctx, func(tx store.Tx) { tally = tx.Tally(w.id.Repo.Host, said.Author) }); err != nil {
+		return nil, err
+	}
+	cmd := &decide.Command{
 		CommentID: said.ID,
 		Made:      store.Moment{Forge: said.CreatedAt, Local: event.At},
 		By:        store.Person{User: said.Author},
 	}
-	order.Command, err = command.Parse(said.Body, self)
-	order.BarredUntil = w.Limits.BarredUntil(*order, stored, tally)
+	cmd.Command, err = command.Parse(said.Body, self)
+	cmd.BarredUntil = w.Limits.BarredUntil(*cmd, stored, tally)
 	if hint, ok := errors.AsType[*command.HintError](err); ok {
-		order.Hint = hint.Hint
-		return order, nil
+		cmd.Hint = hint.Hint
+		return cmd, nil
 	} else if err != nil {
 		return nil, err
 	}
 	// The record that it was acted on may have been pruned.
 	if limit := w.Retention; limit > 0 && !said.CreatedAt.IsZero() && event.At.Sub(said.CreatedAt) > max(limit, time.Minute) {
-		order.Command, order.Hint = command.Command{}, "A command has arrived that is too old to carry out, and may have been carried out before. Comment it again if you still want it."
-		return order, nil
+		cmd.Command, cmd.Hint = command.Command{}, "A command has arrived that is too old to carry out, and may have been carried out before. Comment it again if you still want it."
+		return cmd, nil
 	}
-	if w.reacted != said.ID && order.BarredUntil.IsZero() {
+	if !w.reacted[said.ID] && cmd.BarredUntil.IsZero() {
 		// A reaction is worth something only at once, so it skips the outbox.
-		w.reacted = said.ID
-		w.log.Info("command", "verb", order.Verb, "user", said.Author)
+		w.reacted[said.ID] = true
+		w.log.Info("command", "verb", cmd.Verb, "user", said.Author)
 		if err := w.forge.React(ctx, w.id, said.ID); err != nil {
 			w.log.Warn("no reaction", "error", w.Describe(err))
 		}
 	}
-	return order, nil
+	return cmd, nil
 }
 
-func (w *worker) decide(ctx context.Context, in decide.Input) error {
+func (w *worker) decide(ctx context.Context, rules func(store.Tx, decide.Input) decide.Effects, in decide.Input) error {
 	var effects decide.Effects
-	in.Now = time.Now()
-	if err := w.Store.Update(ctx, func(tx store.Tx) { effects = decide.Decide(tx, in) }); err != nil {
+	in.Pull, in.Now = w.id, time.Now()
+	in.Presenter, in.Limits = w.style, w.Limits
+	if err := w.Store.Update(ctx, func(tx store.Tx) { effects = rules(tx, in) }); err != nil {
 		return err
 	}
 	w.follow(effects)

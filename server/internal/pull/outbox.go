@@ -46,7 +46,7 @@ func (w *worker) deliver(ctx context.Context) (time.Time, error) {
 	var view comment.View
 	var held time.Time
 	err := w.Store.View(ctx, func(tx store.Tx) {
-		if d.box = tx.Outbox(w.id); d.box.Empty() {
+		if d.box = tx.Outbox(w.id); d.nothingDue() {
 			return
 		}
 		d.pull = tx.Pull(w.id)
@@ -55,7 +55,7 @@ func (w *worker) deliver(ctx context.Context) (time.Time, error) {
 			view = present.View(tx, d.pull, w.style)
 		}
 	})
-	if err != nil || d.box.Empty() || !held.IsZero() {
+	if err != nil || d.nothingDue() || !held.IsZero() {
 		return held, err
 	}
 	if d.masker, err = w.Masker(d.pull.Policy.Redact); err != nil {
@@ -79,6 +79,12 @@ func (w *worker) deliver(ctx context.Context) (time.Time, error) {
 	}
 	// A shown plan may have set off more, which is now in the inbox.
 	return time.Now(), refusals
+}
+
+// nothingDue leaves a merge until the hooks have ended: the end of an apply may
+// have passed a command that asks for more.
+func (d *delivery) nothingDue() bool {
+	return d.box.Empty() || d.awaitsHooks && !d.box.Refresh && len(d.box.Replies) == 0
 }
 
 // heldUntil delays an edit that would soon be outdated anyway.
@@ -165,7 +171,7 @@ func (d *delivery) sendReplies(ctx context.Context) error {
 
 // merge comes last, as branch protection may wait for the statuses.
 func (d *delivery) merge(ctx context.Context) error {
-	if d.box.Merge == "" || d.box.Refresh {
+	if d.box.Merge == "" || d.box.Refresh || d.awaitsHooks {
 		return nil
 	}
 	err := d.forge.Merge(ctx, d.id, d.box.Merge)

@@ -86,13 +86,16 @@ type worker struct {
 	log   *slog.Logger
 
 	inbox, outbox work.Backoff
-	// reacted is the last comment that got its reaction.
-	reacted int64
+	// awaitsHooks is set while the oldest events wait for prepare hooks.
+	awaitsHooks bool
+	// reacted holds the comments that got their reaction, and passed those that passHooks has seen.
+	reacted, passed map[int64]bool
 }
 
 // Handle is the work.Handler of pull requests.
 func (s *Service) Handle(ctx context.Context, id vcs.PullID, wakes <-chan struct{}) {
 	w := &worker{Service: s, id: id, forge: s.Repos.Forges[id.Repo.Host], style: s.Style(id.Repo.Host), log: s.Log.With("pull", id.String())}
+	w.reacted, w.passed = map[int64]bool{}, map[int64]bool{}
 	if w.forge == nil {
 		w.log.Warn("left waiting, as its forge is no longer set up")
 		return
@@ -109,7 +112,7 @@ func (s *Service) Handle(ctx context.Context, id vcs.PullID, wakes <-chan struct
 // readInbox returns when to come back, or zero if the inbox is empty.
 func (w *worker) readInbox(ctx context.Context) time.Time {
 	if w.inbox.Failures > 0 {
-		if err := w.decideAdminActions(ctx); err != nil && ctx.Err() == nil {
+		if err := w.decideAhead(ctx, isAdminAction); err != nil && ctx.Err() == nil {
 			w.log.Warn("an admin's action waits", "error", w.Describe(err))
 		}
 	}
@@ -118,9 +121,12 @@ func (w *worker) readInbox(ctx context.Context) time.Time {
 			return time.Now()
 		}
 		found, err := w.handleEvents(ctx)
-		if waiting, ok := errors.AsType[*repos.PreparingError](err); ok {
+		waiting, preparing := errors.AsType[*repos.PreparingError](err)
+		// A failure leaves the same events waiting.
+		w.awaitsHooks = preparing || w.awaitsHooks && err != nil
+		if preparing {
 			context.AfterFunc(waiting.Ended, func() { w.Wake.Pull(w.id) })
-			if err = w.decideAdminActions(ctx); err == nil {
+			if err = w.passHooks(ctx); err == nil {
 				// Staying on keeps the pull request with a server that is known to be alive.
 				return time.Now().Add(hookTimeout)
 			}

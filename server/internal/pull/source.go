@@ -29,8 +29,8 @@ type reading struct {
 	facts  *decide.Facts
 	// at is when the oldest of the events came.
 	at time.Time
-	// order may be nil, and does not say yet whether its author can write.
-	order *decide.Command
+	// cmd may be nil, and does not say yet whether its author can write.
+	cmd *decide.Command
 }
 
 // readSource fetches a pull request's commits and works out its stacks.
@@ -82,7 +82,7 @@ func (w *worker) readSource(ctx context.Context, r reading) (store.Source, *impa
 	}
 	change.Base, change.Result = source.Before, source.Commit
 	retryBefore := time.Now().Add(-fetchAgainAfter)
-	if r.order != nil || pull.Head != stored.Head || pull.State != stored.State {
+	if r.cmd != nil || pull.Head != stored.Head || pull.State != stored.State {
 		retryBefore = r.at
 	}
 	if err := w.Repos.Complete(ctx, w.id.Repo, mirror, retryBefore, &change.Changed, &change.Result, &change.Base, &change.Trusted); err != nil {
@@ -260,13 +260,13 @@ func (w *worker) prepareChange(ctx context.Context, mirror *git.Repo, change *im
 // planner returns a function that names the writer whose plan comment this is, if it is one.
 func (w *worker) planner(ctx context.Context, r reading) func() (string, error) {
 	return sync.OnceValues(func() (string, error) {
-		if r.order == nil || r.order.Verb != command.Plan {
+		if r.cmd == nil || r.cmd.Verb != command.Plan {
 			return "", nil
 		}
-		if writes, err := w.forge.CanWrite(ctx, w.id.Repo, r.order.By.User); err != nil || !writes {
+		if writes, err := w.forge.CanWrite(ctx, w.id.Repo, r.cmd.By.User); err != nil || !writes {
 			return "", err
 		}
-		return r.order.By.User, nil
+		return r.cmd.By.User, nil
 	})
 }
 
@@ -275,7 +275,7 @@ func (r reading) permit(planner string) error {
 	pull, stored := r.facts.Pull, r.stored
 	switch {
 	case pull.State == vcs.Merged, !pull.Fork && r.facts.AuthorWrites:
-	case planner != "" && stored.Head == pull.Head && !stored.HeadSeen.After(r.order.Made.Local):
+	case planner != "" && stored.Head == pull.Head && !stored.HeadSeen.After(r.cmd.Made.Local):
 		// The head was known before the comment, so it is the one that the writer saw.
 	case stored.Source.Head == pull.Head && stored.Source.RawCommit != "":
 		// Hooks have run at this head, and only the base has moved.
