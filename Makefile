@@ -7,7 +7,7 @@ KILLS ?= 200
 PULLS ?= 500
 SEED ?= $(shell date +%s)
 
-.PHONY: bench bench-webhooks bench-workers build chaos fuzz soak test lint tools
+.PHONY: bench bench-webhooks bench-workers build chaos fuzz soak test test-short lint tools
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o sluice ./cmd/sluice
@@ -22,6 +22,10 @@ test: tools
 	go test -count=1 -timeout 45m $(GOTESTFLAGS) $$(go list ./... | grep -Ev '$(SEQUENTIAL)') || status=1; \
 	if [ -s "$(SKIPPED)" ]; then echo "Skipped:"; sort -u "$(SKIPPED)" | sed 's/^/  /'; fi; \
 	exit $$status
+
+# All but the packages that start the built server, an engine for every test, or Gitea.
+test-short: tools
+	go test $(GOTESTFLAGS) $$(go list ./... | grep -Ev '/e2e$$|/executor$$|/vcs/gitea$$')
 
 # The crash test at length. Every 20th apply is slow, so that Terraform saves a snapshot.
 chaos: tools
