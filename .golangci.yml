@@ -31,7 +31,6 @@ linters:
             - github.com/sluice/sluice/internal/runspec$
             - github.com/sluice/sluice/server/internal/comment$
             - github.com/sluice/sluice/internal/repo/impact$
-            - github.com/sluice/sluice/internal/secret$
             - github.com/sluice/sluice/internal/stack$
             - github.com/sluice/sluice/internal/store$
             - github.com/sluice/sluice/internal/suggest$
@@ -45,12 +44,27 @@ linters:
             - {pkg: net/http, desc: "deciding is free of I/O"}
             - {pkg: context, desc: "deciding is free of I/O"}
             - {pkg: log, desc: "deciding is free of I/O"}
+        presenting:
+          list-mode: lax
+          files: ["${base-path}/server/internal/present/*.go", "!$test"]
+          allow:
+            - github.com/sluice/sluice/internal/runspec$
+            - github.com/sluice/sluice/internal/secret$
+            - github.com/sluice/sluice/internal/stack$
+            - github.com/sluice/sluice/internal/store$
+            - github.com/sluice/sluice/server/internal/command$
+            - github.com/sluice/sluice/server/internal/comment$
+            - github.com/sluice/sluice/server/internal/decide$
+            - github.com/sluice/sluice/vcs$
+          deny:
+            - {pkg: github.com/sluice/sluice, desc: "it only words what the rules have decided"}
         executor:
           list-mode: lax
           files: ["${base-path}/executor/**", "!$test"]
           allow:
             - github.com/sluice/sluice/executor
             - github.com/sluice/sluice/internal/plandiff$
+            - github.com/sluice/sluice/internal/retry$
             - github.com/sluice/sluice/internal/runspec$
             - github.com/sluice/sluice/internal/secret$
             - github.com/sluice/sluice/internal/stack$
@@ -59,11 +73,54 @@ linters:
             - github.com/sluice/sluice/internal/wipe$
           deny:
             - {pkg: github.com/sluice/sluice, desc: "the executor knows no forge, no pull request and no store"}
+        inside-the-executor:
+          list-mode: lax
+          files: ["${base-path}/executor/internal/**", "!$test"]
+          deny:
+            - {pkg: github.com/sluice/sluice/executor$, desc: "only package executor knows the supervisor and the worker"}
+            - {pkg: github.com/sluice/sluice/executor/internal/supervisor, desc: "only package executor knows the supervisor and the worker"}
+            - {pkg: github.com/sluice/sluice/executor/internal/remote, desc: "only package executor knows the supervisor and the worker"}
+        engines:
+          list-mode: lax
+          files: ["${base-path}/executor/*.go", "${base-path}/executor/internal/remote/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/sluice/sluice/executor/internal/engine, desc: "only a supervisor drives an engine"}
+            - {pkg: github.com/sluice/sluice/executor/internal/terragrunt, desc: "only a supervisor drives an engine"}
+            - {pkg: github.com/sluice/sluice/executor/internal/relay, desc: "only a supervisor drives an engine"}
+            - {pkg: github.com/sluice/sluice/executor/internal/providers, desc: "only a supervisor drives an engine"}
+        inside-the-server:
+          list-mode: lax
+          files: ["${base-path}/server/internal/**", "!$test"]
+          deny:
+            - {pkg: github.com/sluice/sluice/server$, desc: "package server wires its parts up"}
+        pull-requests:
+          list-mode: lax
+          files: ["${base-path}/server/internal/pull/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/sluice/sluice/executor, desc: "a pull request reaches runs only through the store"}
+            - {pkg: github.com/sluice/sluice/internal/cluster, desc: "a pull request reaches runs only through the store"}
+            - {pkg: github.com/sluice/sluice/server/internal/runs, desc: "a pull request reaches runs only through the store"}
+            - {pkg: github.com/sluice/sluice/server/internal/console, desc: "a pull request reaches runs only through the store"}
+            - {pkg: github.com/sluice/sluice/server/internal/drift, desc: "a pull request reaches runs only through the store"}
+            - {pkg: github.com/sluice/sluice/server/internal/notify, desc: "a pull request reaches runs only through the store"}
+        runs:
+          list-mode: lax
+          files: ["${base-path}/server/internal/runs/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/sluice/sluice/server/internal/pull, desc: "a run reaches its pull request only through the inbox"}
+        records:
+          list-mode: lax
+          files: ["${base-path}/internal/store/**", "${base-path}/internal/runspec/*.go", "${base-path}/internal/stack/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/sluice/sluice/internal/repo, desc: "a refactor there must not change what is stored"}
+            - {pkg: github.com/sluice/sluice/executor, desc: "a refactor there must not change what is stored"}
         forges:
           list-mode: lax
           files: ["${base-path}/vcs/**", "!${base-path}/vcs/internal/contract/*.go", "!$test"]
           allow:
             - github.com/sluice/sluice/vcs
+            - github.com/sluice/sluice/internal/glob$
+            - github.com/sluice/sluice/internal/retry$
             - github.com/sluice/sluice/internal/secret$
           deny:
             - {pkg: github.com/sluice/sluice, desc: "an adapter knows only its forge"}
@@ -102,7 +159,7 @@ linters:
             - {pkg: code.gitea.io, desc: "a forge's types stay in its adapter"}
         database-libraries:
           list-mode: lax
-          files: ["$all", "!${base-path}/cmd/**", "!${base-path}/bench/**", "!${base-path}/internal/store/**", "!${base-path}/internal/database/**", "!${base-path}/internal/vault/**", "!${base-path}/internal/cluster/**", "!${base-path}/internal/testing/testtools/**", "!$test"]
+          files: ["$all", "!${base-path}/cmd/**", "!${base-path}/bench/**", "!${base-path}/internal/store/**", "!${base-path}/internal/database/**", "!${base-path}/internal/blob/**", "!${base-path}/internal/cluster/**", "!${base-path}/internal/testing/testtools/**", "!$test"]
           deny:
             - {pkg: go.etcd.io/bbolt, desc: "the rest does not know which store it has"}
             - {pkg: github.com/jackc, desc: "the rest does not know which store it has"}

@@ -1,7 +1,7 @@
 GOTESTFLAGS ?=
 SKIPPED := $(CURDIR)/.tools/skipped
 # These start no goroutine, and the race detector makes their property tests ten times slower.
-SEQUENTIAL := /server/internal/decide$$|/internal/comment$$
+SEQUENTIAL := /server/internal/(decide|comment)$$
 FUZZTIME ?= 20s
 KILLS ?= 200
 PULLS ?= 500
