@@ -164,11 +164,14 @@ func (w *worker) retry(ctx context.Context, b *work.Backoff, what string, err er
 }
 
 // follow starts the work that a stored decision calls for.
-func (s *Service) follow(effects decide.Effects) {
+func (w *worker) follow(effects decide.Effects) {
+	if len(effects.Unexpected) > 0 {
+		w.log.Error("a stack changed phase in a way that its state machine does not have", "changes", effects.Unexpected)
+	}
 	for _, id := range effects.Runs {
-		s.Wake.Run(id)
+		w.Wake.Run(id)
 	}
 	for _, id := range effects.Pulls {
-		s.Wake.Pull(id)
+		w.Wake.Pull(id)
 	}
 }
