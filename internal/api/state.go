@@ -126,7 +126,7 @@ type JobRun struct {
 
 // FreezeOrder freezes or unfreezes all applies.
 type FreezeOrder struct {
-	// Frozen must be given, so that a misspelt order does not end a freeze.
+	// Frozen must be given, so that a misspelt request does not end a freeze.
 	Frozen *bool  `json:"frozen"`
 	Reason string `json:"reason,omitempty"`
 }

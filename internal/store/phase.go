@@ -53,7 +53,7 @@ type Transition struct {
 	From, To Phase
 }
 
-// move records a transition from another phase than those given as Unexpected. It makes it
+// move notes a transition as Unexpected unless it starts in one of from. It makes it
 // all the same, since a decision that failed would fail again on the same event for ever.
 func (s *Stack) move(to Phase, from ...Phase) {
 	if !s.In(from...) {

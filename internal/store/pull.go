@@ -64,16 +64,6 @@ type Pull struct {
 	FinishedAt time.Time `json:"finished_at,omitzero"`
 }
 
-// Stack finds an affected stack by name, or returns nil.
-func (p *Pull) Stack(name string) *Stack {
-	for _, s := range p.Stacks {
-		if s.Name == name {
-			return s
-		}
-	}
-	return nil
-}
-
 // Workable reports whether the record describes the pull request as it is now.
 func (p *Pull) Workable() bool {
 	return p.State != vcs.Closed && !p.Ignored && p.Problem == "" && p.Source.Commit != ""

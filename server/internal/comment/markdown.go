@@ -124,7 +124,7 @@ func Join(parts []Markdown, sep string) Markdown {
 	return Markdown(out.String())
 }
 
-// CodeList gives up to limit names, and at least one, as in "`a`, `b` and 3 more".
+// CodeList spells up to limit names, and at least one, as in "`a`, `b` and 3 more".
 func CodeList(names []string, limit int) Markdown { return Names(names, limit).Markdown }
 
 // Format is fmt.Sprintf with %s only. The format is Sluice's own text.

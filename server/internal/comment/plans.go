@@ -100,7 +100,7 @@ func plansSection(folds []planFold, all, room int, linked bool) Markdown {
 	return section("Plans", body, note)
 }
 
-// shareRoom returns every diff an equal share. The short ones go first, so that
+// shareRoom allots every diff an equal share. The short ones go first, so that
 // what they leave goes to the long ones.
 func shareRoom(folds []planFold, room int) (shown []Markdown, anyCut bool) {
 	order := make([]int, len(folds))

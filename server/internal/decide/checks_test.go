@@ -178,7 +178,7 @@ func TestAWaiverOfProtectIsForOneStateOneApplyAndEveryListOfApprovers(t *testing
 		w.guards.Approvers = [][]string{{"reviewer"}, {"acme/sre"}}
 		w.push(p, map[string]int{"a": 3})
 		w.settle()
-		if waivers := w.tx.Pull(p.id).Stack("a").Waivers; len(waivers) > 0 {
+		if waivers := w.stored(p.id, "a").Waivers; len(waivers) > 0 {
 			t.Errorf("the apply has left %v", waivers)
 		}
 		w.say(p, "reviewer", "approve_policies", "fails the policy")

@@ -177,3 +177,59 @@ func (f *fleet) advanceRuns() bool {
 	})
 	return advanced > 0
 }
+
+// endTogether takes all runs to their ends, and has one decision take those in.
+func (w *world) endTogether(p *forgePull) {
+	for range 2 {
+		for _, run := range w.unended() {
+			w.step(run, runspec.Succeeded)
+		}
+	}
+	in := decide.Input{Pull: p.id, Now: w.tick(), Presenter: testStyle, Events: w.tx.Inbox(p.id, 100)}
+	w.checkDecision(p, in, decide.Decide(w.tx, in))
+}
+
+func TestEachStateThatABatchOfPlansHasFoundGetsItsGuards(t *testing.T) {
+	scenario(t, func(w *world) {
+		w.revise = func(_ *forgePull, facts *decide.Facts) {
+			for i, found := range facts.Report.Stacks {
+				facts.Report.Owners[i].Address = found.Address()
+			}
+		}
+		w.amend = func(spec runspec.Spec, result *runspec.Result) { result.State = "found " + spec.State }
+		p := w.open(map[string]int{"a": 1, "b": 1})
+		w.hear()
+		w.endTogether(p)
+		for _, state := range []stack.StateID{"a", "found a", "b", "found b", "c"} {
+			if guards := w.tx.GuardsOn(state); len(guards) != 1 {
+				t.Errorf("%s has the guards %+v", state, guards)
+			}
+		}
+	})
+}
+
+func TestARolloutStopsOnceABatchHasEnoughFailures(t *testing.T) {
+	for limit, stops := range map[int]bool{2: true, 3: false} {
+		scenario(t, func(w *world) {
+			w.rollouts = map[string]stack.Rollout{}
+			for _, name := range stackNames {
+				w.rollouts[name] = stack.Rollout{Group: "all", MaxParallel: 2, StopAfterFailures: limit}
+			}
+			w.failing = map[string]bool{"a": true, "b": true}
+			p := w.openApproved("a", "b", "c")
+			w.comment(p, "author", "apply")
+			w.hear()
+			for _, run := range w.unended() {
+				w.step(run, runspec.Succeeded)
+			}
+			w.hear()
+			w.endTogether(p)
+			w.settle()
+			if stops {
+				w.wantText(lastReply(p), "**Did not apply** `c`: the rollout stopped after 2 failures")
+			} else {
+				w.wantText(lastReply(p), "**Applied** `c`")
+			}
+		})
+	}
+}

@@ -102,7 +102,7 @@ func TestWhatFollowsAFailedJobDoesNotRunIt(t *testing.T) {
 		w.say(p, "author", "plan", "no changes")
 		w.wantStatuses(p, vcs.Success, vcs.Success)
 		job.wantOneRun(w)
-		if last, _ := w.tx.Run(w.tx.Pull(p.id).Stack("a").Run); len(last.Spec.Jobs) != 1 || last.Spec.Jobs[0].Outcome != stack.JobFailed {
+		if last, _ := w.tx.Run(w.stored(p.id, "a").Run); len(last.Spec.Jobs) != 1 || last.Spec.Jobs[0].Outcome != stack.JobFailed {
 			t.Errorf("the next plan was told %+v", last.Spec.Jobs)
 		}
 	})

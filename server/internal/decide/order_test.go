@@ -42,7 +42,7 @@ func (w *world) wantRounds(want string) {
 	for w.finishPlans(); len(w.unended()) > 0; w.finishPlans() {
 		var queued []*store.Stack
 		for _, run := range w.unended() {
-			queued = append(queued, w.tx.Pull(run.Pull).Stack(run.Spec.Stack.Name))
+			queued = append(queued, w.stored(run.Pull, run.Spec.Stack.Name))
 			w.step(run, runspec.Succeeded)
 		}
 		w.hear()

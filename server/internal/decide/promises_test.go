@@ -160,7 +160,7 @@ func (w *world) checkOrder(p *forgePull, applied, name string) {
 		return
 	}
 	for _, upstream := range w.dependsOn[name] {
-		s := w.tx.Pull(p.id).Stack(w.namesIn(p, upstream)[0])
+		s := w.stored(p.id, w.namesIn(p, upstream)[0])
 		if w.touches(p, upstream) && !w.books.matched[codeOf{stackOf{p.id, upstream}, w.source(p)[upstream]}] && !s.GoingAway() {
 			w.t.Fatalf("%v applies %s before its upstream %s", p.id, applied, upstream)
 		}

@@ -505,3 +505,13 @@ func (w *world) sweep() {
 		w.tx.Enqueue(id, store.Event{Kind: store.Swept, At: w.tick()})
 	}
 }
+
+// stored returns the record of an affected stack, or nil.
+func (w *world) stored(id vcs.PullID, name string) *store.Stack {
+	for _, s := range w.tx.Pull(id).Stacks {
+		if s.Name == name {
+			return s
+		}
+	}
+	return nil
+}
