@@ -125,6 +125,7 @@ terraform {
     key_provider "pbkdf2" "k" {
       passphrase = var.passphrase
       iterations = 200000
+      hash_function = "sha256"
     }
     method "aes_gcm" "m" { keys = key_provider.pbkdf2.k }
     plan { method = method.aes_gcm.m }

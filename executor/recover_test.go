@@ -147,6 +147,7 @@ terraform {
     key_provider "pbkdf2" "key" {
       passphrase = var.passphrase
       iterations = 200000
+      hash_function = "sha256"
     }
     method "aes_gcm" "method" { keys = key_provider.pbkdf2.key }
     state { method = method.aes_gcm.method }

@@ -301,7 +301,7 @@ func TestNoCopyOfAnEncryptedStateIsInTheClear(t *testing.T) {
 func TestAPlanIsEncryptedAsTheEnvironmentEncryptsItsState(t *testing.T) {
 	t.Parallel()
 	const config = `{
-  "key_provider": {"pbkdf2": {"k": {"passphrase": "correct horse battery staple", "iterations": 200000}}},
+  "key_provider": {"pbkdf2": {"k": {"passphrase": "correct horse battery staple", "iterations": 200000, "hash_function": "sha256"}}},
   "method": {"aes_gcm": {"m": {"keys": "${key_provider.pbkdf2.k}"}}},
   "state": {"method": "method.aes_gcm.m"}
 }`
