@@ -24,9 +24,10 @@ func (r *Repo) Collect(ctx context.Context, before time.Time, through func(owner
 	if err := r.writeRefs(ctx, func(lock *os.File) error { return r.forgetUnused(ctx, before, through, lock) }); err != nil {
 		return err
 	}
-	if r.countFiles("objects/??/*") == 0 && !r.Fragmented() {
+	if r.countFiles("objects/??/*") == 0 && !r.Fragmented() && !r.unpruned.Load() {
 		return nil
 	}
+	r.unpruned.Store(true)
 	if err := r.repack(ctx); err != nil {
 		return err
 	}
@@ -108,6 +109,7 @@ func (r *Repo) prune(ctx context.Context, before time.Time) error {
 		}()
 		// --force overrides the note of a gc that was killed.
 		_, err := r.run(ctx, invocation{args: []string{"gc", "--quiet", "--force", "--prune=" + before.UTC().Format(time.RFC3339)}, lock: lock})
+		r.unpruned.Store(err != nil)
 		return err
 	})
 	if errors.Is(err, errYielded) {

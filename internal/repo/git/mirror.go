@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -42,6 +43,7 @@ func OpenMirror(ctx context.Context, dir string) (*Repo, error) {
 		},
 		stallLimit: time.Minute,
 		contended:  make(chan struct{}),
+		unpruned:   new(atomic.Bool),
 	}, nil
 }
 

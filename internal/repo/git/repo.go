@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -37,6 +38,8 @@ type Repo struct {
 	stallLimit time.Duration
 	// contended tells prune of a writer that waits.
 	contended chan struct{}
+	// unpruned is set from the start of packing until prune has run to its end.
+	unpruned *atomic.Bool
 }
 
 // Dir is the absolute path of the mirror, or of the checkout's top directory.
