@@ -149,7 +149,7 @@ func (f flood) send(ctx context.Context, s sender, targets []target) []hook {
 	return hooks
 }
 
-// printAnswers gives an error if any webhook was not acknowledged.
+// printAnswers returns an error if any webhook was not acknowledged.
 func printAnswers(hooks []hook, took time.Duration) (refusal error) {
 	var times []time.Duration
 	acknowledged := 0
@@ -194,7 +194,7 @@ func awaitHandling(ctx context.Context, client sluiceapi.Client, hooks []hook) (
 	}
 }
 
-// readOutcomes gives what came of each delivery, by its ID.
+// readOutcomes returns what came of each delivery, by its ID.
 func readOutcomes(ctx context.Context, client sluiceapi.Client) (map[string]string, error) {
 	outcomes := map[string]string{}
 	for query := (url.Values{"limit": {"500"}}); ; {

@@ -39,7 +39,7 @@ type hook struct {
 	err  error
 }
 
-// newHook gives the same mix in every run.
+// newHook returns the same mix in every run.
 func newHook(serial int, targets []target) hook {
 	random := rand.New(rand.NewPCG(uint64(serial), 0))
 	h := hook{serial: serial, kind: edit, target: targets[random.IntN(len(targets))]}

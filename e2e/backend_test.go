@@ -130,7 +130,7 @@ func (b *backend) block(name string) string {
 `, b.url, name)
 }
 
-// look gives a state's output "value", and how many applies it has seen.
+// look returns a state's output "value", and how many applies it has seen.
 func (b *backend) look(t *testing.T, name string) (value string, applies int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -148,7 +148,7 @@ func (b *backend) look(t *testing.T, name string) (value string, applies int) {
 	return state.Outputs.Value.Value, applies
 }
 
-// app gives the state of that name as it is kept, and whether it is locked.
+// app returns the state of that name as it is kept, and whether it is locked.
 func (b *backend) app() (state []byte, locked bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

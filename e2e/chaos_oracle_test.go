@@ -93,7 +93,7 @@ func (c cloud) witnesses() (all []witness) {
 	return all
 }
 
-// madeIn gives the addresses of a generation's files, and of what they prove.
+// madeIn returns the addresses of a generation's files, and of what they prove.
 func (c cloud) madeIn(generation int) (addresses []string) {
 	for _, w := range c.witnesses() {
 		if strings.HasSuffix(w.path, fmt.Sprint(" ", generation)) {
@@ -108,7 +108,7 @@ func exists(path string) bool {
 	return err == nil
 }
 
-// find gives the object with that address and value, which no other address may have.
+// find returns the object with that address and value, which no other address may have.
 func (c cloud) find(objects []object, address, value string) (object, bool) {
 	same := slices.DeleteFunc(slices.Clone(objects), func(o object) bool { return o.value != value })
 	if len(same) == 0 {

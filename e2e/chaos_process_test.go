@@ -78,7 +78,7 @@ func (f *family) discover() bool {
 	return len(f.members) > before
 }
 
-// running gives the living members whose command line matches.
+// running returns the living members whose command line matches.
 func (f *family) running(command *regexp.Regexp) []member {
 	return slices.DeleteFunc(slices.Clone(f.members), func(m member) bool { return !command.MatchString(m.args) || !m.known() })
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/sluice/sluice/vcs"
 )
 
-// recoverAndJudge gives the objects that must keep their values, and a line for the log.
+// recoverAndJudge returns the objects that must keep their values, and a line for the log.
 func (l *lane) recoverAndJudge(r round) (kept []object, outcome string) {
 	l.wantApplyStatus(vcs.Failure)
 	found := l.objects()

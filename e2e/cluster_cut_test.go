@@ -14,7 +14,7 @@ import (
 // cable passes connections on, and while it is cut lets them hang, as a broken network does.
 type cable struct{ whole sync.RWMutex }
 
-// lay gives a URL that reaches the same database through the cable.
+// lay returns a URL that reaches the same database through the cable.
 func (c *cable) lay(t *testing.T, databaseURL string) string {
 	target, err := url.Parse(databaseURL)
 	must(t, err)
@@ -102,5 +102,5 @@ func TestAWorkerThatLosesTheDatabaseStopsBeforeItsStackIsGivenUp(tt *testing.T) 
 	must(t.T, os.WriteFile(gate.path+".passed", nil, 0o600))
 	p.say(author, "apply", applied)
 	wantText(t.T, t.sluice.operate(0, "files", "get", fmt.Sprintf("states/%s/app/default/terraform.tfstate", url.PathEscape(t.repo.ID().String()))), `"one"`, "object-2")
-	wantNoText(t.T, ordinary.log.String(), "has its turn")
+	wantNoText(t.T, ordinary.log.String(), "is admitted")
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/sluice/sluice/vcs"
 )
 
-// awaitLogOfOne gives the one of some running processes that has logged a line.
+// awaitLogOfOne returns the one of some running processes that has logged a line.
 func awaitLogOfOne(t *testing.T, among []*sluice, pattern string) (found *sluice) {
 	t.Helper()
 	until(t, func() string {
@@ -99,7 +99,7 @@ func TestTwoReplicasAndThreeWorkersOutliveKillsAndARestartOfTheDatabase(tt *test
 
 	killed.comment(author, "apply")
 	killedGate.awaitApply()
-	applier := awaitLogOfOne(t.T, workers, `has its turn.* op=apply .*stack=killed`)
+	applier := awaitLogOfOne(t.T, workers, `is admitted.* op=apply .*stack=killed`)
 	link := runLink.FindString(killed.awaitComment(row("killed", "applying")))
 	for _, replica := range replicas {
 		until(t.T, func() string {
@@ -112,7 +112,7 @@ func TestTwoReplicasAndThreeWorkersOutliveKillsAndARestartOfTheDatabase(tt *test
 	slow := t.backend.holdNextRead(t.T, "app")
 	retried := t.open(t.app("one"))
 	await(t.T, "the plan to start", slow.reached)
-	planner := awaitLogOfOne(t.T, workers, `has its turn.* op=plan .*stack=app`)
+	planner := awaitLogOfOne(t.T, workers, `is admitted.* op=plan .*stack=app`)
 	retried.awaitComment(row("app", "planning"))
 
 	// A replica dies while it has a pull request's turn, and two acknowledged commands.

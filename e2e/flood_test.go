@@ -78,7 +78,7 @@ func TestKillsDuringAFloodOfWebhooksLoseNothingAndDoubleNothing(t *testing.T) {
 	})
 }
 
-// spread gives ascending counts of webhooks, one from each equal part of the flood.
+// spread returns ascending counts of webhooks, one from each equal part of the flood.
 func spread(random *rand.Rand, count int) (moments []int) {
 	part := floodWebhooks / count
 	for i := range count {

@@ -122,7 +122,7 @@ func TestAnInterruptedApplyIsReportedAndNeverRetried(t *testing.T) {
 	})
 }
 
-// parentOf gives the supervisor of the test's own Terraform.
+// parentOf returns the supervisor of the test's own Terraform.
 func parentOf(t *testing.T, pid string) string {
 	field := func(name, pid string) string {
 		out, err := exec.CommandContext(t.Context(), "ps", "-ww", "-o", name+"=", "-p", strings.TrimSpace(pid)).Output()

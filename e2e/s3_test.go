@@ -72,7 +72,7 @@ resource "terraform_data" "gate" {
 	})
 }
 
-// planByHand gives what Terraform says to someone who plans with that backend, without Sluice.
+// planByHand returns what Terraform says to someone who plans with that backend, without Sluice.
 func (t *team) planByHand(backend string) string {
 	dir := t.TempDir()
 	must(t.T, os.WriteFile(filepath.Join(dir, "main.tf"), []byte(backend), 0o600))

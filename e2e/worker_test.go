@@ -68,7 +68,7 @@ func (s *sluice) withWorker() {
 	s.companion = s.newWorker()
 }
 
-// kept gives a file that a message names, as an operator would get it.
+// kept returns a file that a message names, as an operator would get it.
 func (s *sluice) kept(name string) string {
 	s.t.Helper()
 	if s.companion != nil {

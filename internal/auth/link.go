@@ -15,7 +15,7 @@ const LinkLife = 15 * time.Minute
 // A seal covers the name, so a ticket is no session, nor a session a ticket.
 const ticketName = "ticket"
 
-// Link gives a URL that signs in as the token does, at any Gate with the same
+// Link returns a URL that signs in as the token does, at any Gate with the same
 // Config. Unlike the token, it is soon worthless in a browser's history.
 func (g *Gate) Link() (string, error) {
 	ticket, err := g.seal.Encode(ticketName, time.Now().Add(LinkLife))

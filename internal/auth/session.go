@@ -32,13 +32,13 @@ type session struct {
 	CSRF string
 }
 
-// UserOf gives the user whom Require let in, and else the zero User.
+// UserOf returns the user whom Require let in, and else the zero User.
 func UserOf(c echo.Context) User {
 	s, _ := c.Get(sessionKey).(session)
 	return s.User
 }
 
-// CSRFToken gives what a form must send in the field "csrf", or a script in
+// CSRFToken returns what a form must send in the field "csrf", or a script in
 // the header X-CSRF-Token.
 func CSRFToken(c echo.Context) string {
 	s, _ := c.Get(sessionKey).(session)

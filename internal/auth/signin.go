@@ -91,7 +91,7 @@ func cookieValue(c echo.Context, name string) string {
 	return cookie.Value
 }
 
-// onSite gives next if it is a path of this server, and else the first page.
+// onSite returns next if it is a path of this server, and else the first page.
 // Browsers read "//host" and "/\host" as another site.
 func onSite(next string) string {
 	target, err := url.Parse(next)

@@ -36,7 +36,7 @@ func write(to io.Writer, unmarked bool, changes []Change) error {
 	return errors.Join(err, out.Flush())
 }
 
-// Read gives a page of what Write wrote, masked once more. The filter's Limit must be set.
+// Read returns a page of what Write wrote, masked once more. The filter's Limit must be set.
 func Read(from io.Reader, filter Filter, mask func(string) string) (Page, error) {
 	lines := bufio.NewScanner(from)
 	lines.Buffer(make([]byte, 64<<10), maxRecord)

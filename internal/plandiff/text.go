@@ -35,7 +35,7 @@ func (a *Attribute) setValues(before, after any, mask func(string) string) {
 	a.Before, a.After = show(before), show(after)
 }
 
-// document gives a string or null as masked text. JSON gets a line for each value, and sorted keys.
+// document returns a string or null as masked text. JSON gets a line for each value, and sorted keys.
 func document(value any, mask func(string) string) (text string, ok bool) {
 	if text, ok = value.(string); !ok {
 		return "", value == nil

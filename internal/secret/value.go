@@ -9,7 +9,7 @@ const Masked = "***"
 // Value is a secret that prints, logs and marshals as Masked.
 type Value string
 
-// Reveal gives the secret itself.
+// Reveal returns the secret itself.
 func (v Value) Reveal() string { return string(v) }
 
 func (Value) String() string { return Masked }

@@ -26,7 +26,7 @@ func (f Flags) Ordinary() bool {
 	return !f.Destroy && !f.Jobs && len(f.Vars)+len(f.VarFiles)+len(f.Replace) == 0
 }
 
-// Full gives the flags for a complete, ordinary plan with the same variables.
+// Full returns the flags for a complete, ordinary plan with the same variables.
 func (f Flags) Full() Flags {
 	return Flags{Vars: f.Vars, VarFiles: f.VarFiles, Parallelism: f.Parallelism}
 }

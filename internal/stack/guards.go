@@ -56,7 +56,7 @@ func DefaultGuards() Guards {
 	}
 }
 
-// And gives guards that are at least as strict as both g and other. The pool
+// And returns guards that are at least as strict as both g and other. The pool
 // stays g's: it grants rights, so it is never taken on from another stack.
 func (g Guards) And(other Guards) Guards {
 	byStrictness := []Trigger{OnApproval, OnComment, OnMerge}

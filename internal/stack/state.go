@@ -22,7 +22,7 @@ type Backend struct {
 // Local reports whether the state is a file beside the code.
 func (b Backend) Local() bool { return b.Type == "" || b.Type == "local" }
 
-// Get gives the last value of a setting, or "" if it has none.
+// Get returns the last value of a setting, or "" if it has none.
 func (b Backend) Get(name string) string {
 	for _, setting := range slices.Backward(b.Settings) {
 		if setting.Name == name {

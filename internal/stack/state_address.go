@@ -16,7 +16,7 @@ var (
 	connectionKeyword   = regexp.MustCompile(`(\w+)\s*=\s*(?:'((?:[^'\\]|\\.)*)'|(\S*))`)
 )
 
-// hostOf gives the host and any unusual port of a URL or a bare host.
+// hostOf returns the host and any unusual port of a URL or a bare host.
 func hostOf(address string) string {
 	if !strings.Contains(address, "://") {
 		address = "https://" + address

@@ -78,7 +78,7 @@ type Hook struct {
 	MayFail bool `json:"may_fail,omitempty"`
 }
 
-// HooksOn gives the hooks that are for a command.
+// HooksOn returns the hooks that are for a command.
 func HooksOn(command string, hooks []Hook) []Hook {
 	return slices.DeleteFunc(slices.Clone(hooks), func(h Hook) bool { return len(h.On) > 0 && !slices.Contains(h.On, command) })
 }

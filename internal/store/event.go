@@ -22,7 +22,7 @@ const (
 	Recheck EventKind = "recheck"
 	// LockChanged comes from another pull request's decision.
 	LockChanged EventKind = "lock-changed"
-	// ApplyReady means that an apply has its turn and asks whether to start.
+	// ApplyReady means that an apply has its slot and asks whether to start.
 	ApplyReady EventKind = "apply-ready"
 	// AdminActed is an admin's action from the pages or the API.
 	AdminActed EventKind = "directed"

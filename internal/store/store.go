@@ -44,16 +44,16 @@ type Tx interface {
 
 	// Enqueue adds an event to the end of a pull request's inbox.
 	Enqueue(pull vcs.PullID, event Event)
-	// Inbox gives the oldest events, at most limit, with their Seq set.
+	// Inbox returns the oldest events, at most limit, with their Seq set.
 	Inbox(pull vcs.PullID, limit int) []Event
 	Consume(pull vcs.PullID, event Event)
 
-	// Pull gives a new record for an unknown pull request.
+	// Pull returns a new record for an unknown pull request.
 	Pull(id vcs.PullID) *Pull
 	PutPull(pull *Pull)
-	// PullsAt gives a repository's open pull requests that have this head.
+	// PullsAt returns a repository's open pull requests that have this head.
 	PullsAt(repo vcs.Repo, head string) []vcs.PullID
-	// Outbox gives an empty one for an unknown pull request.
+	// Outbox returns an empty one for an unknown pull request.
 	Outbox(pull vcs.PullID) Outbox
 	PutOutbox(pull vcs.PullID, outbox Outbox)
 	// ActivePulls are those that are not Finished, or have events or replies waiting.
@@ -64,7 +64,7 @@ type Tx interface {
 	// ActiveRuns are the IDs of runs that are not Cleaned, oldest first.
 	ActiveRuns() []string
 
-	// Ledger gives the job runs of a state, oldest first.
+	// Ledger returns the job runs of a state, oldest first.
 	Ledger(state stack.StateID) []JobRun
 	// PutJobRun replaces the entry with the same State, At and Address.
 	PutJobRun(run JobRun)
@@ -72,7 +72,7 @@ type Tx interface {
 	Owners(repo vcs.Repo) []Owner
 	// PutOwners replaces a repository's owners.
 	PutOwners(repo vcs.Repo, owners []Owner)
-	// GuardsOn gives the guards of a state's owners in all repositories.
+	// GuardsOn returns the guards of a state's owners in all repositories.
 	GuardsOn(state stack.StateID) []stack.Guards
 }
 

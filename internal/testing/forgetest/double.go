@@ -20,7 +20,7 @@ type dialect interface {
 	pullRef(number int) string
 	// admitsGit checks a password for a repository.
 	admitsGit(r *repository, password string) bool
-	// webhook gives what the forge sends for a change, if anything.
+	// webhook returns what the forge sends for a change, if anything.
 	webhook(r *repository, p *pull, c change) (delivery, bool)
 	// reportStatus files another CI system's status.
 	reportStatus(r *repository, p *pull, s vcs.Status) error

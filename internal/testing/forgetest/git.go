@@ -109,7 +109,7 @@ func (g gitDir) conflicts(ctx context.Context, base, head string) (bool, error) 
 	return !clean, err
 }
 
-// merge gives the commit in which head lands on base. It moves no ref.
+// merge returns the commit in which head lands on base. It moves no ref.
 func (g gitDir) merge(ctx context.Context, base, head string, style MergeStyle, fastForwards bool) (string, error) {
 	if style == Rebase {
 		return g.rebase(ctx, base, head, fastForwards)

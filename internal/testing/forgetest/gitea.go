@@ -48,7 +48,7 @@ func (w *giteaWorld) Close() error {
 	return nil
 }
 
-// as gives a client that acts as user.
+// as returns a client that acts as user.
 func (w *giteaWorld) as(ctx context.Context, user string) *sdk.Client {
 	login := sdk.SetBasicAuth(user, w.password)
 	if user == giteaAdmin {

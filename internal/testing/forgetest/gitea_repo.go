@@ -36,7 +36,7 @@ func (r *giteaRepo) stored() gitDir {
 	return gitDir(filepath.Join(r.world.dir, "repositories", organization, strings.ToLower(r.name)+".git"))
 }
 
-// tip gives a ref's commit, or nothing.
+// tip returns a ref's commit, or nothing.
 func (r *giteaRepo) tip(ctx context.Context, ref string) (string, error) {
 	return r.stored().run(ctx, "for-each-ref", "--format=%(objectname)", ref)
 }

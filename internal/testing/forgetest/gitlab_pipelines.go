@@ -49,7 +49,7 @@ func (r *repository) newestPipeline(matches func(pipeline) bool) (pipeline, bool
 	return pipeline{}, false
 }
 
-// pipelineFor gives the newest pipeline of a commit and ref, or makes one.
+// pipelineFor returns the newest pipeline of a commit and ref, or makes one.
 func (r *repository) pipelineFor(commit, ref string) pipeline {
 	found, ok := r.newestPipeline(func(l pipeline) bool { return l.commit == commit && l.ref == ref })
 	if !ok {

@@ -80,7 +80,7 @@ func (g *gitLab) getRequest(c call) {
 	c.answer(http.StatusOK, request)
 }
 
-// mergeStatus gives one reason only, and lets the pipeline hide the others.
+// mergeStatus returns one reason only, and lets the pipeline hide the others.
 func (g *gitLab) mergeStatus(r *repository, p *pull, conflicts bool) string {
 	_, objection := p.tally()
 	switch pipelineState := g.requiredPipeline(r, p); {

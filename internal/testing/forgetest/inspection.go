@@ -41,7 +41,7 @@ func (g *gitHub) listHooks(c call) {
 	}
 }
 
-// newestHooked gives the repository whose webhook passes for the App's one.
+// newestHooked returns the repository whose webhook passes for the App's one.
 func (g *gitHub) newestHooked() (newest *repository) {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -79,7 +79,7 @@ func (d *double) answerNewComment(c call, body any) {
 	c.answer(http.StatusCreated, body)
 }
 
-// pageOf gives the page that a call asks for, and points to the next one in the
+// pageOf returns the page that a call asks for, and points to the next one in the
 // headers of both forges.
 func pageOf[T any](c call, defaultSize int, items []T) []T {
 	query := c.URL.Query()

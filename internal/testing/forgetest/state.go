@@ -280,7 +280,7 @@ func (c *comment) react(name string) bool {
 	return true
 }
 
-// newestStatuses gives a commit's newest status of each name and pipeline, oldest first.
+// newestStatuses returns a commit's newest status of each name and pipeline, oldest first.
 func (r *repository) newestStatuses(commit string) []*status {
 	var newest []*status
 	for _, next := range r.statuses {

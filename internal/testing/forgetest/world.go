@@ -90,7 +90,7 @@ type Files map[string]string
 // Deleted, as a file's content, removes it.
 const Deleted = "\x00deleted"
 
-// Symlink gives the content that makes a file a link to target.
+// Symlink returns the content that makes a file a link to target.
 func Symlink(target string) string { return symlinkMark + target }
 
 const symlinkMark = "\x00link "
@@ -127,9 +127,9 @@ type Repo interface {
 	// ReportCheck sets a status on the head as another CI system would.
 	ReportCheck(ctx context.Context, number int, name string, state vcs.StatusState) error
 
-	// Reactions gives the names of the reactions to a comment.
+	// Reactions returns the names of the reactions to a comment.
 	Reactions(ctx context.Context, number int, commentID int64) ([]string, error)
-	// See gives what a visitor of the pull request's page sees.
+	// See returns what a visitor of the pull request's page sees.
 	See(ctx context.Context, number int) (Page, error)
 }
 

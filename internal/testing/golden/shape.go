@@ -17,7 +17,7 @@ type Shape struct {
 	ReadAs map[reflect.Type]reflect.Type
 }
 
-// Keys gives a line such as "stacks[].vars.* text" for each value below a type.
+// Keys returns a line such as "stacks[].vars.* text" for each value below a type.
 func (s Shape) Keys(name string, of reflect.Type) []string { return s.walk(name, of, nil) }
 
 // walk ends at a struct that is within itself.

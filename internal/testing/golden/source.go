@@ -26,7 +26,7 @@ func Inspect(t *testing.T, dir string, visit func(ast.Node) bool) {
 	}
 }
 
-// Text gives the value of a string literal, and "" for any other node.
+// Text returns the value of a string literal, and "" for any other node.
 func Text(node ast.Node) string {
 	literal, ok := node.(*ast.BasicLit)
 	if !ok || literal.Kind != token.STRING {

@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-// BashCompletion gives the path of the library that bash's completions are written for.
+// BashCompletion returns the path of the library that bash's completions are written for.
 func BashCompletion(t testing.TB) string {
 	t.Helper()
 	for _, prefix := range []string{filepath.Join(Root(), ".tools", "bash"), "/usr"} {

@@ -29,7 +29,7 @@ type Kubernetes struct {
 	client *http.Client
 }
 
-// StartKubernetes gives a server that is ready, and stops it when the test ends.
+// StartKubernetes returns a server that is ready, and stops it when the test ends.
 func StartKubernetes(t testing.TB) *Kubernetes {
 	t.Helper()
 	etcd, apiserver := kubernetesProgram(t, "etcd"), kubernetesProgram(t, "kube-apiserver")

@@ -55,7 +55,7 @@ func (k *Kubernetes) UID(t testing.TB, path string) string {
 	return object.Metadata.UID
 }
 
-// Created gives the UIDs of all objects of a name that a collection, such as
+// Created returns the UIDs of all objects of a name that a collection, such as
 // "/api/v1/namespaces/default/configmaps", has ever held, oldest first.
 func (k *Kubernetes) Created(t testing.TB, collection, name string) (uids []string) {
 	t.Helper()

@@ -49,7 +49,7 @@ type OIDC struct {
 	requests sync.Map
 }
 
-// StartOIDC gives a provider that stops when the test ends.
+// StartOIDC returns a provider that stops when the test ends.
 func StartOIDC(t testing.TB, accounts map[string]OIDCAccount) *OIDC {
 	public, key, err := ed25519.GenerateKey(nil)
 	must(t, err)

@@ -53,7 +53,7 @@ func NeedPostgres(t testing.TB) {
 	}
 }
 
-// StartPostgres gives a server that is ready, and stops it when the test ends.
+// StartPostgres returns a server that is ready, and stops it when the test ends.
 func StartPostgres(t testing.TB) *Postgres {
 	t.Helper()
 	NeedPostgres(t)
@@ -181,7 +181,7 @@ func (p *Postgres) exec(ctx context.Context, sql string) error {
 	return errors.Join(err, conn.Close(ctx))
 }
 
-// NewDatabase gives the URL of an empty database. It has a query, so more can follow an "&".
+// NewDatabase returns the URL of an empty database. It has a query, so more can follow an "&".
 func (p *Postgres) NewDatabase(t testing.TB) string {
 	t.Helper()
 	url, err := p.CreateDatabase(t.Context())

@@ -19,7 +19,7 @@ const s3Bucket = "states"
 // S3 is SeaweedFS's S3 server on loopback, with one bucket.
 type S3 struct{ url, key, secret string }
 
-// StartS3 gives a server that is ready, and stops it when the test ends.
+// StartS3 returns a server that is ready, and stops it when the test ends.
 func StartS3(t testing.TB) *S3 {
 	t.Helper()
 	weed, err := exec.LookPath(filepath.Join(Root(), ".tools", "s3", "bin", "weed"))
@@ -89,7 +89,7 @@ func (s *S3) request(ctx context.Context, method, path, content string) (int, []
 	return response.StatusCode, answer, err
 }
 
-// Object gives what is stored under key, or nil.
+// Object returns what is stored under key, or nil.
 func (s *S3) Object(t testing.TB, key string) []byte {
 	t.Helper()
 	code, content, err := s.request(t.Context(), http.MethodGet, "/"+key, "")

@@ -6,7 +6,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 )
 
-// SavedForms gives a text as editors and shells save it, by the name of each form.
+// SavedForms returns a text as editors and shells save it, by the name of each form.
 func SavedForms(text string) map[string]string {
 	text = strings.TrimSuffix(text, "\n")
 	windows := strings.ReplaceAll(text+"\n", "\n", "\r\n")

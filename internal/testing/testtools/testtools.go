@@ -44,7 +44,7 @@ func LeftOut(t testing.TB, why string) {
 	}
 }
 
-// Program gives the path of a pinned program, or else of the one on PATH.
+// Program returns the path of a pinned program, or else of the one on PATH.
 func Program(t testing.TB, name string) string {
 	t.Helper()
 	for _, candidate := range []string{filepath.Join(prefix(), "bin", name), filepath.Join(Root(), ".tools", name, "bin", name), name} {
@@ -56,7 +56,7 @@ func Program(t testing.TB, name string) string {
 	return ""
 }
 
-// OldTerraform gives the path of one of the pinned older versions.
+// OldTerraform returns the path of one of the pinned older versions.
 func OldTerraform(t testing.TB, version string) string {
 	t.Helper()
 	path, err := exec.LookPath(filepath.Join(Root(), ".tools", "terraform-"+version, "bin", "terraform"))

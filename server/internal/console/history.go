@@ -99,7 +99,7 @@ func (c *Console) waits(ctx context.Context) func(store.RunEntry) string {
 		switch words := waits()(run.ID); {
 		case words != "":
 			return words
-		// Such an apply has its turn, or has lent it to others.
+		// Such an apply has its slot, or has lent it to others.
 		case run.Op == runspec.Apply:
 			return "its requirements to be read from the forge"
 		}

@@ -88,7 +88,7 @@ func (r *runner) watch(ctx context.Context, id string, wakes <-chan struct{}) (a
 // start records the start of a run that has its slot, and carries it out.
 func (r *runner) start(ctx context.Context, run store.Run, slot *executor.Slot, answered <-chan struct{}, begin launch) (runspec.Result, error) {
 	r.admitted(run)
-	r.log.Info("run has its turn", "run", run.Spec.ID, "op", run.Spec.Op)
+	r.log.Info("run is admitted", "run", run.Spec.ID, "op", run.Spec.Op)
 	if run.Spec.Op == runspec.Apply {
 		return r.applyIfRecorded(ctx, run, slot, answered, begin)
 	}
