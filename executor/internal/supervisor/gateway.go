@@ -157,7 +157,10 @@ func (g *gateway) init(ctx context.Context, c call) error {
 	if err != nil {
 		return err
 	}
-	g.unchanged = &inputs
+	if len(def.VarFiles) == len(g.Spec.Stack.VarFiles) {
+		// Otherwise init itself may have fetched the missing one.
+		g.unchanged = &inputs
+	}
 	return g.opened(ctx, c.cli, state)
 }
 

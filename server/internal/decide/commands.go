@@ -61,7 +61,7 @@ func (d *decision) carryOut(cmd Command) (begun []string) {
 	}
 	d.settleLocks()
 
-	// StopAhead has replied already, unless more is stopped now.
+	// CancelAhead has replied already, unless more is stopped now.
 	answered := cmd.CommentID == p.LastStop
 	if verb == command.Cancel || verb == command.Unlock {
 		p.LastStop = max(p.LastStop, cmd.CommentID)
@@ -432,11 +432,17 @@ func (d *decision) follow(action store.AdminAction) {
 	})
 }
 
-// StopAhead carries out a writer's cancel or unlock on the work that is under way,
+// CancelAhead carries out a writer's cancel on the work that is under way,
 // while the events before it wait for prepare hooks. It needs no facts. The comment
 // stays in the inbox and is decided in its turn too, since those events may start more.
-func StopAhead(tx store.Tx, in Input) Effects {
+func CancelAhead(tx store.Tx, in Input) Effects {
 	d, cmd := begin(tx, in), *in.Command
+	for _, selector := range eachName(cmd.Selector) {
+		// The name may be a mistake, or that of a stack which the hooks have yet to generate.
+		if !slices.ContainsFunc(d.pull.Stacks, func(s *store.Stack) bool { return selector.Matches(s.Definition) }) {
+			return d.end()
+		}
+	}
 	report, names := d.stop(cmd.Verb, cmd, func(s *store.Stack) bool { return cmd.Selector.Matches(s.Definition) })
 	if len(names) > 0 {
 		d.pull.LastStop = max(d.pull.LastStop, cmd.CommentID)

@@ -93,38 +93,52 @@ func isComment(event store.Event) bool { return event.Kind == store.Commented }
 
 // passHooks does all that needs no facts, while the oldest events wait for prepare hooks.
 func (w *worker) passHooks(ctx context.Context) error {
-	comments, err := w.waitingEvents(ctx, func(e store.Event) bool { return isComment(e) && !w.passed[e.Comment.ID] })
+	comments, err := w.waitingEvents(ctx, func(e store.Event) bool {
+		if !isComment(e) {
+			return false
+		}
+		_, passed := w.passed[e.Comment.ID]
+		return !passed
+	})
 	for _, event := range comments {
-		if err = w.passComment(ctx, event); err != nil {
+		var verb command.Verb
+		if verb, err = w.passComment(ctx, event); err != nil {
 			break
 		}
-		w.passed[event.Comment.ID] = true
+		w.passed[event.Comment.ID] = verb
 	}
-	return errors.Join(err, w.decideAhead(ctx, func(e store.Event) bool { return !decide.NeedsFacts(e) }))
+	// A command must not be judged by the end of a run that its author has not seen.
+	behindCommand := false
+	return errors.Join(err, w.decideAhead(ctx, func(e store.Event) bool {
+		if isComment(e) && w.passed[e.Comment.ID] != command.Cancel {
+			behindCommand = true
+		}
+		return !decide.NeedsFacts(e) && (e.Kind != store.RunEnded || !behindCommand)
+	}))
 }
 
-// passComment answers a request for help, or stops what a cancel or an unlock can stop so far.
-func (w *worker) passComment(ctx context.Context, event store.Event) error {
+// passComment answers a request for help, or stops what a cancel can stop so far. It returns the verb that it has acted on.
+func (w *worker) passComment(ctx context.Context, event store.Event) (command.Verb, error) {
 	var stored *store.Pull
 	if err := w.Store.View(ctx, func(tx store.Tx) { stored = tx.Pull(w.id) }); err != nil {
-		return err
+		return "", err
 	}
 	cmd, err := w.readCommand(ctx, stored, event)
 	switch {
 	case err != nil, !cmd.BarredUntil.IsZero():
 	case asksForHelp(cmd):
-		return w.decide(ctx, decide.Decide, decide.Input{Events: []store.Event{event}, Command: cmd})
-	case (cmd.Verb == command.Cancel || cmd.Verb == command.Unlock) && cmd.CommentID > stored.LastStop && len(stored.Stacks) > 0:
+		return command.Help, w.decide(ctx, decide.Decide, decide.Input{Events: []store.Event{event}, Command: cmd})
+	case cmd.Verb == command.Cancel && cmd.CommentID > stored.LastStop && len(stored.Stacks) > 0:
 		cmd.Writes, err = w.forge.CanWrite(ctx, w.id.Repo, cmd.By.User)
 		if err == nil && cmd.Writes {
-			return w.decide(ctx, decide.StopAhead, decide.Input{Command: cmd})
+			return cmd.Verb, w.decide(ctx, decide.CancelAhead, decide.Input{Command: cmd})
 		}
 	}
-	if !work.Unavailable(err) {
-		// A refusal is answered when the comment is the oldest event.
-		return nil
+	if work.Unavailable(err) {
+		return "", err
 	}
-	return err
+	// A refusal is answered when the comment is the oldest event.
+	return "", nil
 }
 
 func asksForHelp(cmd *decide.Command) bool { return cmd.Hint != "" || cmd.Verb == command.Help }

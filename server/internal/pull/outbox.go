@@ -82,7 +82,7 @@ func (w *worker) deliver(ctx context.Context) (time.Time, error) {
 }
 
 // nothingDue leaves a merge until the hooks have ended: the end of an apply may
-// have passed a command that asks for more.
+// have passed a push that asks for more.
 func (d *delivery) nothingDue() bool {
 	return d.box.Empty() || d.awaitsHooks && !d.box.Refresh && len(d.box.Replies) == 0
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/server/internal/command"
 	"github.com/sluice/sluice/server/internal/decide"
 	"github.com/sluice/sluice/server/internal/present"
 	"github.com/sluice/sluice/server/internal/repos"
@@ -88,14 +89,16 @@ type worker struct {
 	inbox, outbox work.Backoff
 	// awaitsHooks is set while the oldest events wait for prepare hooks.
 	awaitsHooks bool
-	// reacted holds the comments that got their reaction, and passed those that passHooks has seen.
-	reacted, passed map[int64]bool
+	// reacted holds the comments that got their reaction.
+	reacted map[int64]bool
+	// passed holds the comments that passHooks has seen, with the verb of those that it has acted on.
+	passed map[int64]command.Verb
 }
 
 // Handle is the work.Handler of pull requests.
 func (s *Service) Handle(ctx context.Context, id vcs.PullID, wakes <-chan struct{}) {
 	w := &worker{Service: s, id: id, forge: s.Repos.Forges[id.Repo.Host], style: s.Style(id.Repo.Host), log: s.Log.With("pull", id.String())}
-	w.reacted, w.passed = map[int64]bool{}, map[int64]bool{}
+	w.reacted, w.passed = map[int64]bool{}, map[int64]command.Verb{}
 	if w.forge == nil {
 		w.log.Warn("left waiting, as its forge is no longer set up")
 		return
