@@ -32,9 +32,9 @@ type Report struct {
 
 // Owner is a stack of the trusted commit, whose guards protect its state.
 type Owner struct {
-	Address string        `json:"address"`
-	State   stack.StateID `json:"state"`
-	Guards  stack.Guards  `json:"guards"`
+	Address string
+	State   stack.StateID
+	Guards  stack.Guards
 }
 
 // Stack is one stack as a change leaves it.
@@ -42,64 +42,64 @@ type Stack struct {
 	stack.Definition
 	// Because lists the changed paths that select the stack, under the base's
 	// config or the change's. It is empty for a stack that is not affected.
-	Because []string `json:"because,omitempty"`
+	Because []string
 	// Removed means that the change deletes the stack's code, or leaves its
 	// workspace with no stack. The definition is then the base's.
-	Removed bool `json:"removed,omitempty"`
+	Removed bool
 	// OnBase means that the base has a stack at this address.
-	OnBase bool `json:"on_base,omitempty"`
+	OnBase bool
 	// Repointed means that the change may lead the stack to another state than it had: it is new, or its Declared
 	// differs from the base's, or Declared is only its place in the repository and its backend's settings differ.
-	Repointed bool `json:"repointed,omitempty"`
+	Repointed bool
 	// Excluded is what a Terragrunt unit's config is known to say without running it.
-	Excluded stack.Exclusion `json:"excluded,omitzero"`
+	Excluded stack.Exclusion
 	// Submodules are those that the stack can read, sorted by name.
-	Submodules []stack.Code `json:"submodules,omitempty"`
+	Submodules []stack.Code
 	// Error says, with file and line, why the stack cannot be planned.
-	Error string `json:"error,omitempty"`
+	Error string
 	// UnknownWorkflow means that the Error is a workflow's name that is unlike any defined one.
-	UnknownWorkflow bool `json:"-"`
+	UnknownWorkflow bool
 	// Warnings are plain text about this stack.
-	Warnings []string `json:"warnings,omitempty"`
-	Autoplan bool     `json:"autoplan,omitempty"`
+	Warnings []string
+	Autoplan bool
 
 	// DependsOn names, sorted, the stacks of this report that are directly
 	// upstream: declared, read as remote state, or Terragrunt's. Those of a
 	// Removed stack are the base's. A dependency that the change drops still
 	// counts if its upstream is Removed, so that the destroy comes last.
-	DependsOn []string `json:"depends_on,omitempty"`
+	DependsOn []string
 	// Upstream are the Declared states of DependsOn, and any other state that
 	// the code is known to read, as of another repository.
-	Upstream []stack.StateID `json:"upstream,omitempty"`
+	Upstream []stack.StateID
 	// ReadsUnknownState means that its code reads a state which may be any stack's.
-	ReadsUnknownState bool `json:"reads_unknown_state,omitempty"`
+	ReadsUnknownState bool
 	// Ordered are, for a member of an inferred Loop, those of DependsOn that are
 	// declared, and so keep their order within it.
-	Ordered []string `json:"ordered,omitempty"`
+	Ordered []string
 	// Loop is the same for all members of a cycle of dependencies, and else
 	// empty. Members of a declared cycle also have an Error.
-	Loop string `json:"loop,omitempty"`
+	Loop string
 	// Rollout is zero for a Removed stack.
-	Rollout stack.Rollout `json:"rollout,omitzero"`
+	Rollout stack.Rollout
 
 	// Inputs is a hash of the definition with its workflow, of every input file, and of the
 	// unclaimed files other than Markdown that the change touches. A plan
 	// holds for as long as it stays the same.
-	Inputs string `json:"inputs"`
+	Inputs string
 	// OwnChanges is a hash of what the change itself does to the inputs and the
 	// definition. Like a git patch id, it survives a rebase and a moving base.
-	OwnChanges string `json:"own_changes"`
+	OwnChanges string
 
 	// Declared is the state's identity as far as the code and config tell it.
-	Declared stack.StateID `json:"declared"`
+	Declared stack.StateID
 	// Backend is the same for stacks whose states are workspaces of one backend.
-	Backend stack.StateID `json:"backend"`
+	Backend stack.StateID
 	// Guards are the trusted commit's: those of every stack there with this
 	// address, name or state, and for a new address those of its directory too.
 	// Their Pool goes by the address alone.
-	Guards stack.Guards `json:"guards"`
+	Guards stack.Guards
 	// TrustedName is the name that the trusted commit gives this address, if any.
-	TrustedName string `json:"trusted_name,omitempty"`
+	TrustedName string
 }
 
 func (c *comparison) report(trusted *authority) *Report {
