@@ -57,7 +57,7 @@ func sensitiveTexts(value, marks any) []string {
 		}
 	case map[string]any:
 		for name, member := range value {
-			texts = append(texts, sensitiveTexts(member, memberMarks(marks, name))...)
+			texts = append(texts, sensitiveTexts(member, sensitive.MemberMarks(marks, name))...)
 		}
 	case []any:
 		for i, element := range value {
@@ -65,13 +65,6 @@ func sensitiveTexts(value, marks any) []string {
 		}
 	}
 	return texts
-}
-
-func memberMarks(marks any, name string) any {
-	if members, ok := marks.(map[string]any); ok {
-		return members[name]
-	}
-	return marks == true
 }
 
 func elementMarks(marks any, i int) any {
@@ -92,7 +85,7 @@ func lostMarks(given, unknown any, isSecret func(text string) bool) any {
 	case map[string]any:
 		marks := map[string]any{}
 		for name, member := range given {
-			marks[name] = lostMarks(member, memberMarks(unknown, name), isSecret)
+			marks[name] = lostMarks(member, sensitive.MemberMarks(unknown, name), isSecret)
 		}
 		return marks
 	case []any:
@@ -130,7 +123,7 @@ func sensitivePaths(value cty.Value, marks []any, path []pathStep) [][]pathStep 
 		below := make([]any, len(marks))
 		for j := range marks {
 			if below[j] = elementMarks(marks[j], i); key.Type() == cty.String {
-				below[j] = memberMarks(marks[j], key.AsString())
+				below[j] = sensitive.MemberMarks(marks[j], key.AsString())
 			}
 		}
 		next, keyType := pathStep{Type: "index"}, cty.DynamicPseudoType

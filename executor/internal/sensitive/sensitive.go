@@ -28,7 +28,7 @@ func (o Object) Learn(masker *secret.Masker) {
 	switch o.Type {
 	case "terraform_data":
 		// Its output is its input, without the marks.
-		for _, l := range leaves(members["output"], member(o.Marks, "input"), "output") {
+		for _, l := range leaves(members["output"], MemberMarks(o.Marks, "input"), "output") {
 			if l.marked {
 				learnCopy(masker, l)
 			}
@@ -239,7 +239,7 @@ func replacedBySecrets(masker *secret.Masker, before, after, marks any) []string
 	case map[string]any:
 		members, _ := before.(map[string]any)
 		for name, inner := range after {
-			found = append(found, replacedBySecrets(masker, members[name], inner, member(marks, name))...)
+			found = append(found, replacedBySecrets(masker, members[name], inner, MemberMarks(marks, name))...)
 		}
 		return found
 	case []any:
@@ -276,7 +276,7 @@ func overlap(unknown, marks any) bool {
 	switch unknown := unknown.(type) {
 	case map[string]any:
 		for name, inner := range unknown {
-			if overlap(inner, member(marks, name)) {
+			if overlap(inner, MemberMarks(marks, name)) {
 				return true
 			}
 		}
@@ -327,7 +327,7 @@ func leaves(value, marks any, name string) []leaf {
 	switch value := value.(type) {
 	case map[string]any:
 		for key, inner := range value {
-			found = append(found, leaves(inner, member(marks, key), key)...)
+			found = append(found, leaves(inner, MemberMarks(marks, key), key)...)
 		}
 	case []any:
 		for i, inner := range value {
@@ -364,7 +364,8 @@ func spell(value any) (text string, ok bool) {
 	return "", false
 }
 
-func member(marks any, name string) any {
+// MemberMarks returns the marks of one member of an object or a map.
+func MemberMarks(marks any, name string) any {
 	if members, ok := marks.(map[string]any); ok {
 		return members[name]
 	}
@@ -375,5 +376,5 @@ func element(marks any, i int) any {
 	if elements, _ := marks.([]any); i < len(elements) {
 		return elements[i]
 	}
-	return member(marks, strconv.Itoa(i))
+	return MemberMarks(marks, strconv.Itoa(i))
 }
